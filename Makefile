@@ -1,0 +1,35 @@
+.PHONY: build test race lint demo bench soak kernel-test package clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/weft ./cmd/weft
+
+test:
+	go test ./...
+
+race:
+	go test -race -short ./...
+
+lint:
+	go build ./...
+	go vet ./...
+	golangci-lint run
+
+demo: build
+	bin/weft run --once --sim fattree3:12
+
+# BENCH=--full adds the largest fabrics.
+bench: build
+	go run ./benchmarks --weft bin/weft $(BENCH)
+
+SEEDS ?= 1000
+soak:
+	go test ./test/chaos -timeout 0 -seeds $(SEEDS)
+
+kernel-test: build
+	test/kernel/run
+
+package: build
+	packaging/build
+
+clean:
+	rm -rf bin dist results

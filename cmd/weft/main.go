@@ -1,0 +1,46 @@
+// Weft is an InfiniBand subnet manager and subnet administrator.
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft-sm/weft/internal/exit"
+)
+
+var commands []func() *cobra.Command
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "weft",
+		Short:         "An InfiniBand subnet manager",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
+	return root
+}
+
+func main() {
+	root, args := newRootCommand(), os.Args[1:]
+	if filepath.Base(os.Args[0]) == "opensm" {
+		args = append([]string{"run"}, args...)
+	}
+	root.SetArgs(args)
+	// Whatever fails before a command starts is bad usage.
+	started := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	err := root.Execute()
+	if !started {
+		err = exit.BadInput(err)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	os.Exit(exit.Status(err))
+}

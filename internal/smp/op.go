@@ -1,0 +1,118 @@
+// Package smp carries Gets and Sets to devices: what one looks like, and the pipeline that paces,
+// matches and retries them.
+package smp
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/weft-sm/weft/hw/mad"
+)
+
+// A Route is a directed route: one byte for the port that leaves each node, the local one first.
+type Route string
+
+// Via extends the route through a port of the node at its end.
+func (r Route) Via(port uint8) Route { return r + Route([]byte{port}) }
+
+// String gives the route as the diagnostics take it, such as "0,1,17".
+func (r Route) String() string {
+	ports := []string{"0"}
+	for _, port := range []byte(r) {
+		ports = append(ports, strconv.Itoa(int(port)))
+	}
+	return strings.Join(ports, ",")
+}
+
+// A Target is how to reach a device's agent.
+type Target struct {
+	Route Route
+	MKey  uint64
+	// LID, if not zero, is used in place of Route.
+	LID uint16
+	// Performance addresses the performance agent at LID, not the subnet management agent.
+	Performance bool
+}
+
+// An Op is one Get or Set, and afterwards its outcome.
+type Op struct {
+	Target
+	Method   mad.Method
+	Attr     mad.Attr
+	Modifier uint32
+	// Data is what a Set writes. A successful response replaces it.
+	Data [mad.DataSize]byte
+	// Tag is the caller's own.
+	Tag int32
+	// Lost means that no try was answered. A lost Set may have been applied all the same.
+	Lost bool
+	// Retried means that the device may have seen the request more than once.
+	Retried bool
+	Status  mad.Status
+}
+
+// Get builds a read of an attribute.
+func (t Target) Get(attr mad.Attr, modifier uint32) Op {
+	return Op{Target: t, Method: mad.Get, Attr: attr, Modifier: modifier}
+}
+
+// Set builds a write of an attribute.
+func (t Target) Set(attr mad.Attr, modifier uint32, data [mad.DataSize]byte) Op {
+	return Op{Target: t, Method: mad.Set, Attr: attr, Modifier: modifier, Data: data}
+}
+
+// OK reports whether the device answered with success.
+func (o *Op) OK() bool { return !o.Lost && o.Status == 0 }
+
+// Err describes a failed Op, and is nil for one that succeeded. It never shows a key.
+func (o *Op) Err() error {
+	if o.OK() {
+		return nil
+	}
+	verb, where, outcome := "Get", "route "+o.Route.String(), "no answer"
+	if o.Method == mad.Set {
+		verb = "Set"
+	}
+	if o.LID != 0 {
+		where = fmt.Sprintf("LID %d", o.LID)
+	}
+	if !o.Lost {
+		outcome = fmt.Sprintf("refused with status %#04x", uint16(o.Status))
+	}
+	return fmt.Errorf("%s %s(%#x) at %s: %s", verb, o.Attr, o.Modifier, where, outcome)
+}
+
+// An Exchange sends ops, retries those that are lost, and returns when each has its outcome.
+// Ops in one call may reach the device in any order. Protocol code is written against this type:
+// an actor supplies one that suspends a task, and a test one that answers at once.
+type Exchange func(ops []Op)
+
+// One exchanges a single op.
+func (x Exchange) One(op Op) *Op {
+	ops := []Op{op}
+	x(ops)
+	return &ops[0]
+}
+
+// A Priority orders the batches that wait for the wire.
+type Priority uint8
+
+// Priorities, the most urgent first.
+const (
+	Election Priority = iota
+	Repair
+	Bulk
+	Background
+	priorities
+)
+
+// A Batch is the unit in which ops travel to the pipeline and back. The pipeline owns Ops meanwhile.
+type Batch struct {
+	// Generation is the sender's, for recognising batches that it no longer waits for.
+	Generation uint64
+	// Lane is the switch whose processor the ops load: their target, or the last one before it.
+	Lane     int32
+	Priority Priority
+	Ops      []Op
+}

@@ -1,0 +1,155 @@
+package subnet
+
+import (
+	"slices"
+
+	"github.com/weft-sm/weft/hw/mad"
+)
+
+// A Draft is the one changeable Subnet. Read it as a Subnet, but change nodes only through Edit,
+// and keep no *Node or *Port across an Edit or a Snapshot.
+type Draft struct {
+	Subnet
+	// owned marks the nodes that no snapshot shares.
+	owned      []bool
+	free       []int32
+	byNodeGUID map[uint64]int32
+	lastEpoch  uint32
+	// staleIndex means that an end port came, went or changed its LID since the last snapshot.
+	staleIndex bool
+}
+
+// NewDraft returns a draft with no nodes.
+func NewDraft() *Draft { return &Draft{byNodeGUID: map[uint64]int32{}} }
+
+// Find returns the index of the node with a node GUID.
+func (d *Draft) Find(guid uint64) (int32, bool) {
+	i, ok := d.byNodeGUID[guid]
+	return i, ok
+}
+
+// Add enters a node with no cables.
+func (d *Draft) Add(info *mad.NodeInfo) int32 {
+	i := int32(len(d.Nodes))
+	if last := len(d.free) - 1; last >= 0 {
+		i, d.free = d.free[last], d.free[:last]
+	} else {
+		d.Nodes, d.Tables, d.owned = append(d.Nodes, nil), append(d.Tables, nil), append(d.owned, false)
+	}
+	n := &Node{Info: *info, Ports: make([]Port, int(info.Ports())+1)}
+	if n.IsSwitch() {
+		n.Switch, n.Ports[0].GUID = new(mad.SwitchInfo), info.PortGUID()
+	}
+	d.Nodes[i], d.owned[i], d.byNodeGUID[info.GUID()], d.staleIndex = n, true, i, true
+	d.Restart(i)
+	return i
+}
+
+// Remove takes out a node and its cables.
+func (d *Draft) Remove(i int32) {
+	for number := range d.Nodes[i].Ports {
+		d.Disconnect(End{Node: i, Port: uint8(number)})
+	}
+	delete(d.byNodeGUID, d.Nodes[i].Info.GUID())
+	d.Nodes[i], d.Tables[i], d.free, d.staleIndex = nil, nil, append(d.free, i), true
+}
+
+// Edit returns a node that may be changed.
+func (d *Draft) Edit(i int32) *Node {
+	if !d.owned[i] {
+		n := *d.Nodes[i]
+		n.Ports = slices.Clone(n.Ports)
+		d.Nodes[i], d.owned[i] = &n, true
+	}
+	return d.Nodes[i]
+}
+
+// EditPort returns a port that may be changed.
+func (d *Draft) EditPort(e End) *Port { return &d.Edit(e.Node).Ports[e.Port] }
+
+// Connect records a cable between two free ports.
+func (d *Draft) Connect(a, b End) {
+	d.setPeer(a, b)
+	d.setPeer(b, a)
+}
+
+// Disconnect forgets the cable at e, if there is one.
+func (d *Draft) Disconnect(e End) {
+	if p := d.Port(e); p.Linked() {
+		d.setPeer(p.Peer, End{})
+		d.setPeer(e, End{})
+	}
+}
+
+func (d *Draft) setPeer(e, peer End) {
+	d.EditPort(e).Peer = peer
+	d.Reset(e)
+	d.staleIndex = d.staleIndex || !d.Nodes[e.Node].IsSwitch()
+}
+
+// Reset records that a port may have lost its settings.
+func (d *Draft) Reset(e End) {
+	d.lastEpoch++
+	p := d.EditPort(e)
+	p.Epoch, p.PKeys, p.EnforceInbound, p.EnforceOutbound = d.lastEpoch, nil, false, false
+}
+
+// Restart records that a node may have lost all its settings.
+func (d *Draft) Restart(i int32) {
+	for number := range d.Nodes[i].Ports {
+		d.Reset(End{Node: i, Port: uint8(number)})
+	}
+	d.Tables[i] = nil
+}
+
+// SetLID assigns an end port its LIDs.
+func (d *Draft) SetLID(e End, lid uint16, lmc uint8) {
+	if p := d.Port(e); p.LID != lid || p.LMC != lmc {
+		p = d.EditPort(e)
+		p.LID, p.LMC, d.staleIndex = lid, lmc, true
+	}
+}
+
+// Apply enters what a keeper's actor reported.
+func (d *Draft) Apply(keeper int32, r *Report) {
+	for i := range r.Ports {
+		u := &r.Ports[i]
+		p := d.EditPort(u.End)
+		p.Info, p.MKey = u.Info, u.MKey
+	}
+	for _, u := range r.Keys {
+		p := d.EditPort(u.End)
+		p.PKeys, p.EnforceInbound, p.EnforceOutbound = u.PKeys, u.EnforceInbound, u.EnforceOutbound
+	}
+	if r.Switch != nil {
+		d.Edit(keeper).Switch = r.Switch
+	}
+}
+
+// Snapshot freezes the draft's present state.
+func (d *Draft) Snapshot() *Subnet {
+	if d.staleIndex {
+		d.index()
+	}
+	clear(d.owned)
+	s := d.Subnet
+	s.Nodes, s.Tables = slices.Clone(s.Nodes), slices.Clone(s.Tables)
+	return &s
+}
+
+func (d *Draft) index() {
+	d.byGUID, d.byLID, d.staleIndex = make(map[uint64]End, len(d.Nodes)), nil, false
+	for e, p := range d.EndPorts() {
+		d.byGUID[p.GUID] = e
+		if p.LID == 0 {
+			continue
+		}
+		limit := int(p.LID) + 1<<p.LMC
+		for len(d.byLID) < limit {
+			d.byLID = append(d.byLID, End{Node: -1})
+		}
+		for lid := int(p.LID); lid < limit; lid++ {
+			d.byLID[lid] = e
+		}
+	}
+}

@@ -1,0 +1,60 @@
+package subnet
+
+import (
+	"fmt"
+
+	"github.com/weft-sm/weft/hw/mad"
+)
+
+// A Report is what a switch's actor learned and could not do in one step.
+type Report struct {
+	Ports []PortUpdate
+	Keys  []KeyUpdate
+	// Switch is a newer SwitchInfo, or nil.
+	Switch *mad.SwitchInfo
+	Faults []Fault
+}
+
+// A PortUpdate is a PortInfo that a device has just returned.
+type PortUpdate struct {
+	End  End
+	Info mad.PortInfo
+	MKey uint64
+}
+
+// A KeyUpdate replaces the fields of those names in a Port.
+type KeyUpdate struct {
+	End                             End
+	PKeys                           []uint16
+	EnforceInbound, EnforceOutbound bool
+}
+
+// A Fault is something wrong that stands until its cause goes away.
+type Fault struct {
+	// Kind is a short, stable word for programs, such as "unresponsive".
+	Kind string
+	// GUID and Port name the node and port concerned, where there is one.
+	GUID uint64
+	Port uint8
+	// Message names the place and the cause, and is safe to print.
+	Message  string
+	Severity Severity
+}
+
+// A Severity says what a fault means for the sweep that met it.
+type Severity uint8
+
+const (
+	// Warning is a fault that leaves the subnet up.
+	Warning Severity = iota
+	// Incomplete means that part of the fabric is not configured. That part is tried again.
+	Incomplete
+)
+
+// FaultAt builds a fault whose message begins with the port's name.
+func (s *Subnet) FaultAt(e End, severity Severity, kind, format string, args ...any) Fault {
+	return Fault{
+		Kind: kind, GUID: s.Nodes[e.Node].Info.GUID(), Port: e.Port, Severity: severity,
+		Message: s.PortName(e) + ": " + fmt.Sprintf(format, args...),
+	}
+}

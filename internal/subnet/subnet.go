@@ -1,0 +1,187 @@
+// Package subnet is what the manager knows about its fabric, as immutable snapshots that any
+// goroutine may read, and the draft in which the sweeper prepares the next one.
+package subnet
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/smp"
+)
+
+// An End names a port. A node keeps its index for as long as it stays in the fabric.
+type End = topology.End
+
+// A Subnet is one snapshot. Snapshots share the nodes and rows that did not change between them,
+// so comparing pointers finds what did.
+type Subnet struct {
+	// Nodes has nil where a node has left.
+	Nodes []*Node
+	// Local is the manager's own port.
+	Local End
+	// Tables holds the LFT that each switch has confirmed, by node index. A row is nil until it
+	// has been read or written, and LIDs past its end have no route.
+	Tables [][]byte
+
+	byLID  []End
+	byGUID map[uint64]End
+}
+
+// A Node is a switch, adapter or router that the manager can reach.
+type Node struct {
+	Info mad.NodeInfo
+	// Description comes from the device and may hold any bytes: show it through Name.
+	Description string
+	// Switch is the last SwitchInfo seen, or nil for other nodes.
+	Switch *mad.SwitchInfo
+	// Route leads to a switch. Other nodes are reached port by port: see Target.
+	Route smp.Route
+	// Ports is indexed by port number. Only a switch uses entry 0.
+	Ports []Port
+}
+
+// A Port is one port of a node.
+type Port struct {
+	// Info is the last PortInfo seen. It holds the M_Key, so it never reaches a log or the API.
+	Info mad.PortInfo
+	// PKeys is the confirmed P_Key table without its trailing empty slots, or nil if not read.
+	PKeys []uint16
+	// GUID, MKey, LID and LMC belong to end ports. MKey is the key that the port is believed to
+	// accept, and LID and LMC are as assigned; LID is 0 until then.
+	GUID uint64
+	MKey uint64
+	LID  uint16
+	LMC  uint8
+	Peer End
+	// Epoch changes whenever the port may have lost its settings: it is new, its link was reset
+	// or its switch restarted. No two ports share one, so it also keys what is remembered of a port.
+	Epoch uint32
+	// EnforceInbound and EnforceOutbound say which P_Key checks a switch port is to make.
+	// They are set only once its table is confirmed.
+	EnforceInbound, EnforceOutbound bool
+}
+
+// Linked reports whether the port's link is up and the node at Peer is known.
+func (p *Port) Linked() bool { return p.Peer.Port != 0 }
+
+// IsSwitch reports whether the node forwards packets.
+func (n *Node) IsSwitch() bool { return n.Info.Type() == mad.Switch }
+
+// Name is the node's description and GUID, safe to print.
+func (n *Node) Name() string { return fmt.Sprintf("%q (%#016x)", n.Description, n.Info.GUID()) }
+
+// PortName names a port for a message, safe to print.
+func (s *Subnet) PortName(e End) string {
+	return fmt.Sprintf("%s port %d", s.Nodes[e.Node].Name(), e.Port)
+}
+
+// Port returns the port at e.
+func (s *Subnet) Port(e End) *Port { return &s.Nodes[e.Node].Ports[e.Port] }
+
+// EndPort returns the port that holds e's address and capabilities: port 0 on a switch, else e.
+func (s *Subnet) EndPort(e End) End {
+	if s.Nodes[e.Node].IsSwitch() {
+		e.Port = 0
+	}
+	return e
+}
+
+// ByLID finds the end port that owns a LID, which need not be its base LID.
+func (s *Subnet) ByLID(lid uint16) (End, bool) {
+	if int(lid) >= len(s.byLID) || s.byLID[lid].Node < 0 {
+		return End{}, false
+	}
+	return s.byLID[lid], true
+}
+
+// ByGUID finds an end port by its port GUID.
+func (s *Subnet) ByGUID(guid uint64) (End, bool) {
+	e, ok := s.byGUID[guid]
+	return e, ok
+}
+
+// TopLID is the highest LID in use.
+func (s *Subnet) TopLID() uint16 { return uint16(max(len(s.byLID), 1) - 1) }
+
+// Switches yields each switch and its index.
+func (s *Subnet) Switches() iter.Seq2[int32, *Node] {
+	return func(yield func(int32, *Node) bool) {
+		for i, n := range s.Nodes {
+			if n != nil && n.IsSwitch() && !yield(int32(i), n) {
+				return
+			}
+		}
+	}
+}
+
+// EndPorts yields every port that needs a LID: each switch's port 0, and the linked ports of others.
+func (s *Subnet) EndPorts() iter.Seq2[End, *Port] {
+	return func(yield func(End, *Port) bool) {
+		for i, n := range s.Nodes {
+			if n == nil {
+				continue
+			}
+			isSwitch := n.IsSwitch()
+			for number := range n.Ports {
+				e, p := End{Node: int32(i), Port: uint8(number)}, &n.Ports[number]
+				if (isSwitch || p.Linked() || e == s.Local) && !yield(e, p) {
+					return
+				}
+				if isSwitch {
+					break
+				}
+			}
+		}
+	}
+}
+
+// Wards lists the end ports that a keeper's actor looks after. Every switch is the keeper of its
+// port 0 and of the end ports cabled to it. Where the manager's adapter is cabled to no switch,
+// that adapter is the keeper of its own port and of its peer.
+func (s *Subnet) Wards(keeper int32) []End {
+	n := s.Nodes[keeper]
+	wards, ports := []End{{Node: keeper}}, n.Ports
+	if !n.IsSwitch() {
+		wards, ports = []End{s.Local}, ports[s.Local.Port:][:1]
+	}
+	for i := range ports {
+		if p := &ports[i]; p.Linked() && !s.Nodes[p.Peer.Node].IsSwitch() {
+			wards = append(wards, p.Peer)
+		}
+	}
+	return wards
+}
+
+// Keeper returns the node whose actor looks after the port at e.
+func (s *Subnet) Keeper(e End) int32 {
+	if s.Nodes[e.Node].IsSwitch() {
+		return e.Node
+	}
+	if p := s.Port(e); p.Linked() && s.Nodes[p.Peer.Node].IsSwitch() {
+		return p.Peer.Node
+	}
+	return s.Local.Node
+}
+
+// Target says how an SMP reaches the agent for the port at e.
+func (s *Subnet) Target(e End) smp.Target {
+	n := s.Nodes[e.Node]
+	if n.IsSwitch() {
+		return smp.Target{Route: n.Route, MKey: n.Ports[0].MKey}
+	}
+	p := &n.Ports[e.Port]
+	if e == s.Local {
+		return smp.Target{MKey: p.MKey}
+	}
+	return smp.Target{Route: s.Nodes[p.Peer.Node].Route.Via(p.Peer.Port), MKey: p.MKey}
+}
+
+// PortInfoModifier is the modifier for a Get or Set of e's PortInfo.
+func (s *Subnet) PortInfoModifier(e End) uint32 {
+	if s.Port(s.EndPort(e)).Info.Has(mad.CapExtendedSpeeds) {
+		return uint32(e.Port) | mad.ExtendedSpeedsModifier
+	}
+	return uint32(e.Port)
+}
