@@ -1,0 +1,246 @@
+package topology
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxFileSize   = 256 << 20
+	maxLineSize   = bufio.MaxScanTokenSize
+	originComment = "# Initiated from node"
+)
+
+// Parse reads the output of ibnetdiscover, or ibsim's shorter form of it. Lines that belong to
+// neither, such as a terminal's banner and prompts, are skipped. Both ends of every cable must be
+// listed. Errors read NAME:LINE: cause.
+//
+// The origin is the port from which ibnetdiscover ran or, if the file does not say, the first node.
+// Nodes without a GUID get the one that ibsim would give them.
+func Parse(name string, from io.Reader) (*Fabric, error) {
+	p := newParser()
+	if err := p.read(from); err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", name, max(p.line, 1), err)
+	}
+	return &p.fabric, nil
+}
+
+type parser struct {
+	fabric Fabric
+	line   int // where an error would be
+	ports  int
+
+	byName    map[string]int32
+	guidLines map[uint64]int
+	cables    []listedCable
+
+	// What the lines above a node's header say about it.
+	next        Node
+	nextPort0   uint64
+	nextGUID    map[mad.NodeType]uint64
+	awaitHeader bool
+	defaults    link
+
+	originNode, originPort uint64
+}
+
+func newParser() *parser {
+	return &parser{
+		byName:    map[string]int32{},
+		guidLines: map[uint64]int{},
+		nextGUID:  map[mad.NodeType]uint64{mad.Adapter: 0x100000, mad.Switch: 0x200000, mad.Router: 0x300000},
+	}
+}
+
+var terminalControl = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
+func (p *parser) read(from io.Reader) error {
+	limited := &io.LimitedReader{R: from, N: maxFileSize + 1}
+	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	for lines.Scan() {
+		p.line++
+		line := lines.Text()
+		if strings.Contains(line, "\x1b") {
+			line = terminalControl.ReplaceAllString(line, "")
+		}
+		if err := p.take(strings.TrimSpace(line)); err != nil && limited.N > 0 {
+			return err
+		}
+	}
+	switch err := lines.Err(); {
+	case limited.N == 0:
+		return fmt.Errorf("the file is larger than %d MiB, which is the limit", maxFileSize>>20)
+	case errors.Is(err, bufio.ErrTooLong):
+		p.line++
+		return fmt.Errorf("the line is longer than %d KiB, which is the limit", maxLineSize>>10)
+	case err != nil:
+		return err
+	case len(p.fabric.Nodes) == 0:
+		return errors.New("no Switch, Ca or Rt line: this is not ibnetdiscover's output or an ibsim file")
+	case p.awaitHeader:
+		return errors.New("the file ends inside a node's record; is it cut short?")
+	}
+	if err := p.connect(); err != nil {
+		return err
+	}
+	p.chooseOrigin()
+	return nil
+}
+
+var (
+	headerWords = map[string]mad.NodeType{"Switch": mad.Switch, "Ca": mad.Adapter, "Hca": mad.Adapter, "Rt": mad.Router}
+	guidKeys    = map[string]mad.NodeType{"switchguid": mad.Switch, "caguid": mad.Adapter, "hcaguids": mad.Adapter, "rtguid": mad.Router}
+)
+
+func (p *parser) take(line string) error {
+	if rest, found := strings.CutPrefix(line, originComment); found {
+		_, _ = fmt.Sscanf(rest, "%x port %x", &p.originNode, &p.originPort) // otherwise it is just a comment
+		return nil
+	}
+	if rest, found := strings.CutPrefix(line, "["); found {
+		// A prompt may start with a bracket too, and so may a time.
+		c := cursor{rest}
+		if _, numbered := c.number(); numbered && (c.rest == "" || c.accept("]")) {
+			return p.takePort(line)
+		}
+		return nil
+	}
+	c := cursor{strings.TrimLeft(line, "abcdefghijklmnopqrstuvwxyzCHRS")}
+	word := line[:len(line)-len(c.rest)]
+	if word == "include" || word == "module" || word == "do" || strings.HasPrefix(line, "@[") {
+		return errors.New("ibsim's include, module, do and alias lines are not supported; use ibnetdiscover's output from that simulator")
+	}
+	if nodeType, found := headerWords[word]; found {
+		if ports, found := c.number(); found {
+			return p.takeHeader(nodeType, ports, c)
+		}
+	} else if c.accept("=") {
+		value, _, _ := strings.Cut(c.rest, "#")
+		return p.takeSetting(word, strings.TrimSpace(value))
+	}
+	return nil
+}
+
+func (p *parser) takeSetting(key, value string) (err error) {
+	number := func(text string, bits int) uint64 {
+		n, bad := strconv.ParseUint(text, 0, bits)
+		if bad != nil {
+			err = fmt.Errorf("%s is %.40q, which is not a number of %d bits", key, text, bits)
+		}
+		p.awaitHeader = true
+		return n
+	}
+	switch key {
+	case "vendid":
+		p.next.VendorID = uint32(number(value, 24))
+	case "devid":
+		p.next.DeviceID = uint16(number(value, 16))
+	case "sysimgguid":
+		p.next.SystemGUID = number(value, 64)
+	case "width":
+		p.defaults.rate.Lanes = 0
+		return p.defaults.set(key, value, true)
+	case "speed":
+		p.defaults.rate.Speed = 0
+		return p.defaults.set(key, value, true)
+	}
+	if nodeType, found := guidKeys[key]; found {
+		guid, port0, hasPort0 := strings.Cut(value, "(")
+		p.nextGUID[nodeType] = number(guid, 64)
+		if hasPort0 && err == nil {
+			p.nextPort0, err = parseHex(strings.TrimSuffix(port0, ")"))
+		}
+	}
+	return err
+}
+
+func (p *parser) takeHeader(nodeType mad.NodeType, ports int, c cursor) error {
+	name, found := c.between(`"`, `"`)
+	guid := p.nextGUID[nodeType]
+	p.ports += ports
+	_, repeated := p.byName[name]
+	switch {
+	case !found || name == "":
+		return errors.New(`a node's header reads TYPE PORTS "NAME"; is this one cut short?`)
+	case ports < 1 || ports > maxNodePorts:
+		return fmt.Errorf("a node has 1 to %d ports, not %d", maxNodePorts, ports)
+	case len(p.fabric.Nodes) == maxNodes || p.ports > maxAllPorts:
+		return fmt.Errorf("the limit is %d nodes with %d ports in all", maxNodes, maxAllPorts)
+	case repeated:
+		return fmt.Errorf("node %.80q was already described on line %d", name, p.guidLines[p.fabric.Nodes[p.byName[name]].GUID])
+	case guid == 0:
+		return errors.New("a node's GUID cannot be 0")
+	case p.guidLines[guid] != 0:
+		return fmt.Errorf("GUID %#016x already belongs to the node on line %d", guid, p.guidLines[guid])
+	}
+	node := p.next
+	node.Type, node.GUID, node.SystemGUID = nodeType, guid, cmp.Or(node.SystemGUID, guid)
+	node.Name, node.Ports = name, make([]Port, ports+1)
+	if err := node.readComment(c.rest); err != nil {
+		return err
+	}
+	if nodeType == mad.Switch {
+		node.Ports[0].GUID = cmp.Or(p.nextPort0, guid)
+		p.nextGUID[nodeType]++
+	} else {
+		p.nextGUID[nodeType] += uint64(ports) + 1
+	}
+	p.byName[name], p.guidLines[guid] = int32(len(p.fabric.Nodes)), p.line
+	p.fabric.Nodes = append(p.fabric.Nodes, node)
+	p.next.SystemGUID, p.nextPort0, p.awaitHeader = 0, 0, false
+	return nil
+}
+
+// port0Words begin the end of a switch's header. Old files have no quotes to end the description before them.
+var port0Words = regexp.MustCompile(`\s*\b(?:(?:enhanced|base) port 0|lid \d+ lmc).*`)
+
+// readComment takes the description, and a switch's port 0, from the rest of a header.
+func (n *Node) readComment(rest string) error {
+	_, comment, _ := strings.Cut(rest, "#")
+	comment = strings.TrimSpace(comment)
+	_, description, after := splitAtQuotes(comment)
+	if !strings.HasPrefix(comment, `"`) {
+		after = port0Words.FindString(comment)
+		description = cmp.Or(strings.TrimSuffix(comment, after), n.Name)
+	}
+	n.Description = description
+	if n.Type != mad.Switch {
+		return nil
+	}
+	n.EnhancedPort0 = strings.Contains(after, "enhanced port 0")
+	address, err := parseAddress(after)
+	n.Ports[0].LID, n.Ports[0].LMC = address.lid, address.lmc
+	return err
+}
+
+func (p *parser) chooseOrigin() {
+	f := &p.fabric
+	for i := range f.Nodes {
+		if f.Nodes[i].GUID == p.originNode {
+			f.Origin.Node = int32(i)
+		}
+	}
+	node := &f.Nodes[f.Origin.Node]
+	if node.Type == mad.Switch {
+		return
+	}
+	f.Origin.Port = 1
+	for number := len(node.Ports) - 1; number > 0; number-- {
+		if port := &node.Ports[number]; port.Linked() {
+			f.Origin.Port = uint8(number)
+			if port.GUID == p.originPort {
+				return
+			}
+		}
+	}
+}
