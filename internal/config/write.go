@@ -1,0 +1,84 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/google/renameio/v2"
+)
+
+const hiddenKey = "(hidden)"
+
+// A Setting is an option's name and its value as opensm.conf spells it.
+type Setting struct{ Name, Value string }
+
+// Settings lists the options that weft honours, with keys hidden.
+func (c *Config) Settings() []Setting {
+	var settings []Setting
+	for _, o := range c.options() {
+		if o.support == honoured {
+			settings = append(settings, Setting{o.name, c.spell(o, false)})
+		}
+	}
+	return settings
+}
+
+// Dump returns the configuration as an opensm.conf with comments, with keys hidden.
+func (c *Config) Dump() string { return c.render(false) }
+
+// WriteFile writes an opensm.conf with comments. It is private if it holds a key of the operator's.
+func (c *Config) WriteFile(path string) error {
+	content, mode, stock := []byte(c.render(true)), os.FileMode(0o644), Default()
+	if c.MKey != stock.MKey || c.SMKey != stock.SMKey || c.SAKey != stock.SAKey || !isOff(c.given["cc_key"].text) {
+		mode = 0o600
+	}
+	// Renaming over /dev/stdout or a link would replace it.
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return os.WriteFile(path, content, mode)
+	}
+	return renameio.WriteFile(path, content, mode, renameio.WithStaticPermissions(mode))
+}
+
+func (c *Config) spell(o *option, showKeys bool) string {
+	switch {
+	case o.secret && !showKeys:
+		return hiddenKey
+	case o.value == nil:
+		return cmp.Or(c.given[o.name].text, o.initial)
+	case o.input && !c.Given(o.name) && o.value.format() == null:
+		return cmp.Or(c.absent[o.name], o.initial)
+	}
+	return cmp.Or(c.absent[o.name], o.value.format())
+}
+
+func (c *Config) render(showKeys bool) string {
+	var b strings.Builder
+	section := ""
+	for _, o := range c.options() {
+		if o.support != honoured && !c.Given(o.name) {
+			continue
+		}
+		if o.section != section {
+			section = o.section
+			fmt.Fprintf(&b, "#\n# %s\n#\n\n", strings.ToUpper(section))
+		}
+		// Spelling this default out would shorten SilenceBudget.
+		disabled := ""
+		if o.name == "sminfo_polling_timeout" && !c.Given(o.name) {
+			disabled = "# "
+		}
+		text := c.spell(o, showKeys)
+		if strings.Contains(text, "#") || text != strings.TrimSpace(text) {
+			text = `"` + text + `"`
+		}
+		fmt.Fprintf(&b, "# %s\n%s%s %s\n\n", o.describe(), disabled, o.name, text)
+	}
+	return b.String()
+}
+
+func (o *option) describe() string {
+	sentence := verdicts[o.support] + o.help
+	return strings.ToUpper(sentence[:1]) + sentence[1:] + "."
+}

@@ -1,0 +1,80 @@
+// Package policy loads all of the operator's files together, so that a reload takes all or none.
+package policy
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/weft-sm/weft/internal/config"
+	"github.com/weft-sm/weft/internal/statedir"
+)
+
+// A Policy is what the operator asks of the fabric. It is never changed.
+type Policy struct {
+	Config *config.Config
+	// Warnings say what will not happen as written. Each is safe to print.
+	Warnings []string
+}
+
+// Default returns the policy of a daemon that has no files and no flags.
+func Default() *Policy { return &Policy{Config: config.Default()} }
+
+// Load reads every file. On a reload, previous is the policy in force; at start it is nil.
+func Load(flags *config.Flags, previous *Policy) (*Policy, error) {
+	var old *config.Config
+	if previous != nil {
+		old = previous.Config
+	}
+	c, warnings, err := config.Load(flags, old)
+	if err != nil {
+		return nil, err
+	}
+	return &Policy{Config: c, Warnings: warnings}, nil
+}
+
+// With returns a copy in which one option has another value.
+func (p *Policy) With(name, value string) (*Policy, error) {
+	c, err := p.Config.With(name, value)
+	if err != nil {
+		return nil, err
+	}
+	next := *p
+	next.Config = c
+	return &next, nil
+}
+
+const recordName = "partitions"
+
+// A record says that a partition file was in force.
+type record struct {
+	File string `json:"file"`
+}
+
+// Check refuses a policy that would open a fabric which a partition file has kept divided.
+func (p *Policy) Check(state *statedir.Dir) error {
+	if p.Config.PartitionConfigFile != "" {
+		return nil
+	}
+	var r record
+	err := state.Load(recordName, &r)
+	if errors.Is(err, statedir.ErrDamaged) {
+		// The damaged record was set aside, and the next start must refuse too.
+		err = errors.Join(err, state.Save(recordName, record{File: "a partition file"}))
+	}
+	if err != nil {
+		return fmt.Errorf("there is no partition file, and one may have been in force: %w", err)
+	}
+	if r.File == "" {
+		return nil
+	}
+	return fmt.Errorf("%s was in force, and without it every port would be a full member of the default partition; "+
+		"restore it or name it with -P, or confirm the change by removing %s", r.File, state.File(recordName))
+}
+
+// Record notes that the policy is about to be put in force, for Check to find later.
+func (p *Policy) Record(state *statedir.Dir) error {
+	if p.Config.PartitionConfigFile == "" {
+		return nil
+	}
+	return state.Save(recordName, record{p.Config.PartitionConfigFile})
+}

@@ -1,0 +1,215 @@
+// Package statedir keeps what must outlive the daemon. Every file is replaced atomically.
+package statedir
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	stockPath = "/var/cache/opensm"
+	lockName  = "weft.lock"
+	// scratchName holds files that are being written, so that a killed daemon's can be swept away.
+	scratchName = ".weft-tmp"
+	// maxFileSize is several times what the largest fabric needs.
+	maxFileSize = 32 << 20
+)
+
+// ErrDamaged marks a file that could not be understood and was set aside.
+// The caller reports it and goes on as if there had been none.
+var ErrDamaged = errors.New("damaged")
+
+// Path applies the rule for the directory: the option, else $OSM_CACHE_DIR, else OpenSM's default.
+func Path(option string) string { return cmp.Or(option, os.Getenv("OSM_CACHE_DIR"), stockPath) }
+
+// A Dir is a state directory. It is safe for concurrent use.
+type Dir struct {
+	path string
+	// lock is nil for a directory that is in memory or only looked at.
+	lock *os.File
+
+	mu     sync.Mutex
+	memory map[string][]byte
+	stored map[string][sha256.Size]byte
+}
+
+// Open creates a directory if need be and locks it against a second daemon until Close.
+func Open(path string) (*Dir, error) {
+	lock, err := acquire(path)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("state directory: %w; run as root or name another with --state-dir", err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("state directory: %w", err)
+	}
+	// Neither is needed to manage the fabric, and a full disk must not stop that.
+	_ = os.RemoveAll(filepath.Join(path, scratchName))
+	if lock.Truncate(0) == nil {
+		_, _ = lock.WriteString(strconv.Itoa(os.Getpid()) + "\n")
+	}
+	return &Dir{path: path, lock: lock, stored: map[string][sha256.Size]byte{}}, nil
+}
+
+func acquire(path string) (*os.File, error) {
+	if err := os.MkdirAll(path, 0o755); err != nil {
+		return nil, err
+	}
+	lock, err := os.OpenFile(filepath.Join(path, lockName), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		return lock, nil
+	}
+	defer lock.Close()
+	if !errors.Is(err, unix.EWOULDBLOCK) {
+		return nil, &fs.PathError{Op: "lock", Path: lock.Name(), Err: err}
+	}
+	holder, _ := io.ReadAll(io.LimitReader(lock, 20))
+	pid, _ := strconv.Atoi(strings.TrimSpace(string(holder)))
+	return nil, fmt.Errorf("%s is in use by another weft (process %d); give each its own --state-dir", path, pid)
+}
+
+// Memory returns a directory that touches no disk.
+func Memory() *Dir {
+	return &Dir{memory: map[string][]byte{}, stored: map[string][sha256.Size]byte{}}
+}
+
+// Inspect returns a directory that can be read while a daemon holds it, and is never changed.
+func Inspect(path string) *Dir { return &Dir{path: path, stored: map[string][sha256.Size]byte{}} }
+
+// Path is where the directory is, or "" for one in memory.
+func (d *Dir) Path() string { return d.path }
+
+// Close releases the lock.
+func (d *Dir) Close() error {
+	if d.lock == nil {
+		return nil
+	}
+	return d.lock.Close()
+}
+
+// read hands a file's content to decode, unless there is no such file.
+func (d *Dir) read(name string, decode func([]byte) error) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.stored, name)
+	content, err := d.content(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if len(content) > maxFileSize {
+		err = fmt.Errorf("larger than %d MiB", maxFileSize>>20)
+	} else {
+		err = decode(content)
+	}
+	switch {
+	case errors.Is(err, ErrNewer):
+		return err
+	case err != nil:
+		return d.setAside(name, err)
+	}
+	d.stored[name] = sha256.Sum256(content)
+	return nil
+}
+
+func (d *Dir) content(name string) ([]byte, error) {
+	if d.memory != nil {
+		if content, ok := d.memory[name]; ok {
+			return content, nil
+		}
+		return nil, fs.ErrNotExist
+	}
+	file, err := os.Open(filepath.Join(d.path, name))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
+}
+
+func (d *Dir) setAside(name string, cause error) error {
+	path := filepath.Join(d.path, name)
+	damage := fmt.Errorf("%s is %w (%w)", path, ErrDamaged, cause)
+	if d.lock == nil {
+		return damage
+	}
+	if err := os.Rename(path, path+".damaged"); err != nil {
+		return fmt.Errorf("%w and could not be set aside: %w", damage, err)
+	}
+	return fmt.Errorf("%w and was set aside as %s.damaged", damage, name)
+}
+
+// write replaces a file, unless it has that content already. A non-nil permit may veto the change
+// after seeing the present content.
+func (d *Dir) write(name string, content []byte, mode os.FileMode, permit func(old []byte) error) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	sum := sha256.Sum256(content)
+	if d.stored[name] == sum && d.exists(name) {
+		return nil
+	}
+	if len(content) > maxFileSize {
+		return fmt.Errorf("%s would be larger than %d MiB", filepath.Join(d.path, name), maxFileSize>>20)
+	}
+	if permit != nil {
+		if old, err := d.content(name); err == nil {
+			if err := permit(old); err != nil {
+				return err
+			}
+		}
+	}
+	if d.memory != nil {
+		d.memory[name] = content
+	} else if err := d.replace(name, content, mode); err != nil {
+		return fmt.Errorf("saving %s: %w", filepath.Join(d.path, name), err)
+	}
+	d.stored[name] = sum
+	return nil
+}
+
+func (d *Dir) exists(name string) bool {
+	if d.memory != nil {
+		return d.memory[name] != nil
+	}
+	_, err := os.Lstat(filepath.Join(d.path, name))
+	return err == nil
+}
+
+func (d *Dir) replace(name string, content []byte, mode os.FileMode) error {
+	if d.lock == nil {
+		return fs.ErrPermission
+	}
+	scratch := filepath.Join(d.path, scratchName)
+	if err := os.MkdirAll(scratch, 0o700); err != nil {
+		return err
+	}
+	defer os.Remove(scratch)
+	err := renameio.WriteFile(filepath.Join(d.path, name), content, mode,
+		renameio.WithTempDir(scratch), renameio.WithStaticPermissions(mode))
+	if err != nil {
+		return err
+	}
+	// A key is set on a port only once the rename would survive a power failure.
+	directory, err := os.Open(d.path)
+	if err != nil {
+		return err
+	}
+	defer directory.Close()
+	return directory.Sync()
+}

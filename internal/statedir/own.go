@@ -1,0 +1,64 @@
+package statedir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+)
+
+// version is the format of all of weft's own files. Adding a field does not change it.
+const version = 1
+
+// ErrNewer marks a file that a later weft wrote. It is neither read nor overwritten.
+var ErrNewer = errors.New("written by a newer weft")
+
+type envelope struct {
+	Version int             `json:"version"`
+	Data    json.RawMessage `json:"data"`
+}
+
+func fileName(name string) string { return "weft-" + name + ".json" }
+
+// File is the path of the file that Load and Save use for a name.
+func (d *Dir) File(name string) string { return filepath.Join(d.path, fileName(name)) }
+
+// Load fills v from one of weft's own files, and leaves it alone if there is none.
+// After an error, v must be discarded.
+func (d *Dir) Load(name string, v any) error {
+	return d.read(fileName(name), func(content []byte) error {
+		data, err := d.unwrap(name, content)
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(data, v)
+	})
+}
+
+// Save stores v as JSON, in a file that only its owner can read.
+func (d *Dir) Save(name string, v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	content := fmt.Appendf(nil, "{\"version\":%d,\"data\":%s}\n", version, data)
+	return d.write(fileName(name), content, 0o600, func(old []byte) error {
+		if _, err := d.unwrap(name, old); errors.Is(err, ErrNewer) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (d *Dir) unwrap(name string, content []byte) (json.RawMessage, error) {
+	var e envelope
+	switch err := json.Unmarshal(content, &e); {
+	case err != nil:
+		return nil, err
+	case e.Version > version:
+		return nil, fmt.Errorf("%s was %w (format %d); upgrade, or remove the file", d.File(name), ErrNewer, e.Version)
+	case e.Version < 1:
+		return nil, errors.New("no format version")
+	}
+	return e.Data, nil
+}
