@@ -17,6 +17,8 @@ type Draft struct {
 	lastEpoch  uint32
 	// staleIndex means that an end port came, went or changed its LID since the last snapshot.
 	staleIndex bool
+	// frozen is the last snapshot, until something changes.
+	frozen *Subnet
 }
 
 // NewDraft returns a draft with no nodes.
@@ -52,10 +54,12 @@ func (d *Draft) Remove(i int32) {
 	}
 	delete(d.byNodeGUID, d.Nodes[i].Info.GUID())
 	d.Nodes[i], d.Tables[i], d.free, d.staleIndex = nil, nil, append(d.free, i), true
+	d.frozen = nil
 }
 
 // Edit returns a node that may be changed.
 func (d *Draft) Edit(i int32) *Node {
+	d.frozen = nil
 	if !d.owned[i] {
 		n := *d.Nodes[i]
 		n.Ports = slices.Clone(n.Ports)
@@ -99,8 +103,11 @@ func (d *Draft) Restart(i int32) {
 	for number := range d.Nodes[i].Ports {
 		d.Reset(End{Node: i, Port: uint8(number)})
 	}
-	d.Tables[i] = nil
+	d.SetTable(i, nil)
 }
+
+// SetTable records the LFT that a switch has confirmed.
+func (d *Draft) SetTable(i int32, row []byte) { d.Tables[i], d.frozen = row, nil }
 
 // SetLID assigns an end port its LIDs.
 func (d *Draft) SetLID(e End, lid uint16, lmc uint8) {
@@ -128,13 +135,17 @@ func (d *Draft) Apply(keeper int32, r *Report) {
 
 // Snapshot freezes the draft's present state.
 func (d *Draft) Snapshot() *Subnet {
+	if d.frozen != nil {
+		return d.frozen
+	}
 	if d.staleIndex {
 		d.index()
 	}
 	clear(d.owned)
 	s := d.Subnet
 	s.Nodes, s.Tables = slices.Clone(s.Nodes), slices.Clone(s.Tables)
-	return &s
+	d.frozen = &s
+	return d.frozen
 }
 
 func (d *Draft) index() {

@@ -1,0 +1,103 @@
+package discovery
+
+import (
+	"maps"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// findRoutes gives every switch a shortest directed route over the known cables,
+// and removes the switches that have none.
+func (w *walk) findRoutes() {
+	for sw := range w.strangers {
+		if fault, failed := w.silent[subnet.End{Node: sw}]; failed && sw != w.net.Local.Node {
+			parent := w.parents[sw]
+			w.remove(sw)
+			fault.Message = w.net.PortName(parent) + " leads to " + fault.Message
+			w.unlinked[parent] = fault
+		}
+	}
+	w.staleRoutes = false
+	reached, before := make([]bool, len(w.net.Nodes)), w.parents
+	w.parents = make(map[int32]subnet.End, len(before))
+	local := w.net.Local
+	reached[local.Node] = true
+	// Cables out of a silent switch, and the one over which it was silent, are a last resort.
+	var queue []int32
+	var doubtful []subnet.End
+	cross := func(from subnet.End) {
+		to, route := w.net.Port(from).Peer.Node, w.net.Nodes[from.Node].Route
+		if reached[to] || len(route) == mad.MaxHops {
+			return
+		}
+		if route = route.Via(from.Port); w.net.Nodes[to].Route != route {
+			w.net.Edit(to).Route = route
+		}
+		reached[to], w.parents[to], queue = true, from, append(queue, to)
+	}
+	for queue = []int32{local.Node}; len(queue)+len(doubtful) > 0; {
+		if len(queue) == 0 {
+			cross(doubtful[0])
+			doubtful = doubtful[1:]
+			continue
+		}
+		at := queue[0]
+		queue = queue[1:]
+		ports := w.net.Nodes[at].Ports
+		for number := range ports {
+			from, to := subnet.End{Node: at, Port: uint8(number)}, ports[number].Peer.Node
+			switch {
+			case !ports[number].Linked() || reached[to] || !w.net.Nodes[to].IsSwitch():
+			case !w.net.Nodes[at].IsSwitch() && from != local:
+			case w.isSilent(at) || w.isSilent(to) && before[to] == from:
+				doubtful = append(doubtful, from)
+			default:
+				cross(from)
+			}
+		}
+	}
+	for sw := range w.net.Switches() {
+		if !reached[sw] {
+			w.remove(sw)
+		}
+	}
+}
+
+func (w *walk) isSilent(sw int32) bool {
+	_, silent := w.silent[subnet.End{Node: sw}]
+	return silent
+}
+
+// remove takes a switch out of the subnet and out of the walk.
+func (w *walk) remove(sw int32) {
+	w.Managers = w.Managers || w.net.Nodes[sw].Ports[0].Info.Has(mad.CapIsSM)
+	for number := range w.net.Nodes[sw].Ports {
+		e := subnet.End{Node: sw, Port: uint8(number)}
+		w.disconnect(e)
+		delete(w.unlinked, e)
+		delete(w.silent, e)
+	}
+	w.net.Remove(sw)
+	delete(w.parents, sw)
+	delete(w.wanted, sw)
+	delete(w.visited, sw)
+	delete(w.visits, sw)
+	delete(w.strangers, sw)
+	delete(w.Examined, sw)
+}
+
+// removeOrphans takes out the adapters and routers that have no cable left.
+func (w *walk) removeOrphans() {
+	for node := range w.orphans {
+		if node != w.net.Local.Node && w.anyEndPort(node) == w.net.Local {
+			w.net.Remove(node)
+		}
+	}
+	if len(w.portGUIDs) > 2*len(w.net.Nodes) {
+		maps.DeleteFunc(w.portGUIDs, func(guid uint64, _ subnet.End) bool {
+			_, held := w.holderOf(guid)
+			return !held
+		})
+	}
+}

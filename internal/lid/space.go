@@ -1,0 +1,39 @@
+package lid
+
+import (
+	"slices"
+
+	"github.com/weft-sm/weft/hw/mad"
+)
+
+// A space marks the unicast LIDs that are taken.
+type space [mad.MaxUnicastLID + 1]bool
+
+// take claims the LIDs of one port, if they are legal, aligned and free.
+func (s *space) take(first uint16, lmc uint8) bool {
+	from, count := int(first), 1<<lmc
+	if from == 0 || from%count != 0 || from+count > len(s) || slices.Contains(s[from:from+count], true) {
+		return false
+	}
+	for lid := from; lid < from+count; lid++ {
+		s[lid] = true
+	}
+	return true
+}
+
+// fill gives each port the lowest free LIDs below limit, and returns those that got none.
+func (s *space) fill(ports []*claimant, limit int) (unserved []*claimant) {
+	var next [8]int // by LMC: nothing lower is free
+	for _, c := range ports {
+		count, at := 1<<c.lmc, &next[c.lmc]
+		for c.lid = 0; c.lid == 0 && *at+count <= limit; *at += count {
+			if s.take(uint16(*at), c.lmc) {
+				c.lid = uint16(*at)
+			}
+		}
+		if c.lid == 0 {
+			unserved = append(unserved, c)
+		}
+	}
+	return unserved
+}

@@ -1,0 +1,299 @@
+package smp
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+)
+
+// Tick is how often Expire should be called while the pipeline is Busy.
+const Tick = 2 * time.Millisecond
+
+// Settings pace the pipeline. They may be replaced at any time.
+type Settings struct {
+	// MaxWindow and PerSwitch bound the SMPs on the wire, in all and for one switch.
+	MaxWindow, PerSwitch int
+	// An op is given up after Timeout times Retries+1. It is tried more often than that meanwhile.
+	Timeout time.Duration
+	Retries int
+}
+
+// An Observer is told what happens on the wire.
+type Observer interface {
+	Sent(op *Op, retry bool)
+	Answered(roundTrip time.Duration)
+	GaveUp()
+	// Stray is a response that no open transaction expects: late, duplicate or forged.
+	Stray()
+}
+
+// A Finished batch goes back to its owner.
+type Finished struct {
+	Owner any
+	Batch *Batch
+}
+
+// A Pipeline turns batches into packets, and packets into finished batches. It does no I/O.
+type Pipeline struct {
+	Settings
+	observer Observer
+	window   window
+	lanes    map[int32]*lane
+	turns    turns
+	jobs     map[*job]struct{}
+
+	slots      []*transaction
+	free, open []*transaction
+	flying     int
+	// newestAnswered is when the most recently sent of all answered SMPs was sent.
+	newestAnswered time.Time
+
+	packets  []hw.Packet
+	finished []Finished
+}
+
+// NewPipeline returns an idle pipeline.
+func NewPipeline(settings Settings, observer Observer) *Pipeline {
+	return &Pipeline{
+		Settings: settings, observer: observer, window: window{size: firstWindow},
+		lanes: map[int32]*lane{}, jobs: map[*job]struct{}{},
+	}
+}
+
+// Window is the present fabric-wide window.
+func (p *Pipeline) Window() int { return p.window.limit(&p.Settings) }
+
+// Busy reports whether any op waits for its outcome.
+func (p *Pipeline) Busy() bool { return len(p.open) > 0 }
+
+// Submit queues a batch. Owners must be comparable.
+func (p *Pipeline) Submit(owner any, b *Batch) {
+	if len(b.Ops) == 0 {
+		p.finished = append(p.finished, Finished{owner, b})
+		return
+	}
+	for i := range b.Ops {
+		op := &b.Ops[i]
+		op.Lost, op.Retried, op.Status = true, false, 0
+	}
+	l := p.lanes[b.Lane]
+	if l == nil {
+		l = &lane{}
+		p.lanes[b.Lane] = l
+	}
+	j := &job{Batch: b, owner: owner, left: len(b.Ops)}
+	p.jobs[j] = struct{}{}
+	l.jobs[b.Priority] = append(l.jobs[b.Priority], j)
+	p.turns.offer(l, &p.Settings)
+}
+
+// Withdraw sends nothing more for an owner. Its batches finish with the remaining ops lost.
+func (p *Pipeline) Withdraw(owner any) {
+	for j := range p.jobs {
+		if j.owner != owner || j.withdrawn {
+			continue
+		}
+		j.withdrawn = true
+		l, unstarted := p.lanes[j.Lane], len(j.Ops)-j.next
+		l.jobs[j.Priority] = without(l.jobs[j.Priority], j)
+		p.settle(j, unstarted)
+	}
+	for _, t := range slices.Clone(p.open) {
+		if t.job.withdrawn {
+			p.close(t)
+		}
+	}
+}
+
+// Abandon returns every batch as it stands, trusting nothing else in the pipeline,
+// which must not be used again.
+func (p *Pipeline) Abandon() []Finished {
+	for j := range p.jobs {
+		p.finished = append(p.finished, Finished{j.owner, j.Batch})
+	}
+	return p.finished
+}
+
+// Finished returns the batches that have finished since the last call, valid until the next one.
+func (p *Pipeline) Finished() []Finished {
+	done := p.finished
+	p.finished = p.finished[:0]
+	return done
+}
+
+// Packets returns what the windows allow to be sent now, valid until the next call.
+func (p *Pipeline) Packets(now time.Time) []hw.Packet {
+	count := 0
+	for len(p.open) < maxOpen || p.flying == 0 {
+		lowest := Background
+		if p.flying >= p.Window() {
+			lowest = Election
+		}
+		l, priority := p.turns.take(lowest, &p.Settings)
+		if l == nil {
+			break
+		}
+		t := p.nextTry(l, priority, now)
+		if t != nil {
+			if count == len(p.packets) {
+				p.packets = append(p.packets, hw.Packet{MAD: make(mad.MAD, mad.Size)})
+			}
+			t.tries++
+			t.stage, t.latest, t.op.Retried = flying, now, t.tries > 1
+			p.flying++
+			l.flying++
+			p.packets[count].Timeout = p.Timeout
+			t.encode(&p.packets[count])
+			p.observer.Sent(t.op, t.tries > 1)
+			count++
+		}
+		p.turns.offer(l, &p.Settings)
+	}
+	return p.packets[:count]
+}
+
+// nextTry returns the lane's next transaction, or nil if its next op has failed unsent.
+func (p *Pipeline) nextTry(l *lane, priority Priority, now time.Time) *transaction {
+	if waiting := l.due[priority]; len(waiting) > 0 {
+		t := waiting[0]
+		l.due[priority] = without(waiting, t)
+		return t
+	}
+	j := l.jobs[priority][0]
+	op := &j.Ops[j.next]
+	if j.next++; j.next == len(j.Ops) {
+		l.jobs[priority] = without(l.jobs[priority], j)
+	}
+	if slices.Contains(j.dead, op.Target) || len(op.Route) > mad.MaxHops || len(p.open) == maxOpen {
+		p.settle(j, 1)
+		return nil
+	}
+	if len(p.free) == 0 {
+		t := &transaction{slot: uint32(len(p.slots))}
+		p.slots, p.free = append(p.slots, t), append(p.free, t)
+	}
+	// The slot that has been free longest is the least likely to meet an old response.
+	t := p.free[0]
+	p.free = p.free[1:]
+	*t = transaction{slot: t.slot, use: t.use + 1, op: op, job: j, lane: l, position: len(p.open), first: now}
+	p.open = append(p.open, t)
+	l.open++
+	return t
+}
+
+// Receive takes a response that has passed mad.Check, or a transport's notice of loss.
+func (p *Pipeline) Receive(packet *hw.Packet, now time.Time) {
+	m := packet.MAD
+	var t *transaction
+	if slot := int(uint32(m.TID()) >> (useBits + tryBits)); slot < len(p.slots) && p.slots[slot].matches(m) {
+		t = p.slots[slot]
+	}
+	isLatest := t != nil && uint32(m.TID()) == t.id()
+	switch {
+	case packet.Lost:
+		if isLatest && t.stage == flying {
+			p.missed(t, 0, now)
+		}
+	case t == nil || m.Method() != mad.GetResp:
+		p.observer.Stray()
+	case m.Status() == mad.StatusBusy:
+		if t.stage == flying {
+			p.missed(t, max(t.pause(&p.Settings), Tick), now)
+		}
+	default:
+		p.measure(t, isLatest, now)
+		if t.op.Lost, t.op.Status = false, m.Status(); t.op.Status == 0 {
+			t.op.Data = *m.Data()
+		}
+		p.close(t)
+	}
+}
+
+func (p *Pipeline) measure(t *transaction, isLatest bool, now time.Time) {
+	sent := t.first
+	if isLatest {
+		sent = t.latest
+	}
+	roundTrip := now.Sub(sent)
+	t.lane.roundTrip = max(roundTrip, t.lane.roundTrip-t.lane.roundTrip/8)
+	if sent.After(p.newestAnswered) {
+		p.newestAnswered = sent
+	}
+	p.observer.Answered(roundTrip)
+	if t.tries > 1 && isLatest {
+		// Only a retry that works shows overload. A dead device says nothing about the others.
+		p.window.overloaded(t.first, now)
+	} else {
+		p.window.answered(&p.Settings, sent, now)
+	}
+}
+
+// Expire takes overdue tries for lost, and queues the retries whose pause is over.
+func (p *Pipeline) Expire(now time.Time) {
+	for i := len(p.open) - 1; i >= 0; i-- {
+		switch t := p.open[i]; t.stage {
+		case flying:
+			patience := p.window.patience(t.lane.roundTrip)
+			if !p.newestAnswered.After(t.latest) {
+				patience *= 8 // nothing has overtaken it, so the delay may be our own
+			}
+			if now.Sub(t.latest) >= min(patience, p.Timeout) {
+				p.missed(t, t.pause(&p.Settings), now)
+			}
+		case resting:
+			if !now.Before(t.wake) {
+				p.retry(t, now)
+			}
+		}
+	}
+}
+
+// missed frees the windows of a try that got no answer.
+func (p *Pipeline) missed(t *transaction, pause time.Duration, now time.Time) {
+	p.flying--
+	t.lane.flying--
+	t.stage, t.wake = resting, now.Add(pause)
+	if pause == 0 {
+		p.retry(t, now)
+	}
+	p.turns.offer(t.lane, &p.Settings)
+}
+
+func (p *Pipeline) retry(t *transaction, now time.Time) {
+	if t.exhausted(&p.Settings, now) {
+		t.job.dead = append(t.job.dead, t.op.Target)
+		p.observer.GaveUp()
+		p.close(t)
+		return
+	}
+	t.stage = due
+	t.lane.due[t.job.Priority] = append(t.lane.due[t.job.Priority], t)
+	p.turns.offer(t.lane, &p.Settings)
+}
+
+func (p *Pipeline) close(t *transaction) {
+	l, j := t.lane, t.job
+	switch t.stage {
+	case flying:
+		p.flying--
+		l.flying--
+	case due:
+		l.due[j.Priority] = without(l.due[j.Priority], t)
+	}
+	last := p.open[len(p.open)-1]
+	p.open[t.position], last.position = last, t.position
+	p.open, p.free = p.open[:len(p.open)-1], append(p.free, t)
+	l.open--
+	t.stage, t.op, t.job = idle, nil, nil
+	p.turns.offer(l, &p.Settings)
+	p.settle(j, 1)
+}
+
+func (p *Pipeline) settle(j *job, ops int) {
+	if j.left -= ops; j.left == 0 {
+		delete(p.jobs, j)
+		p.finished = append(p.finished, Finished{j.owner, j.Batch})
+	}
+}
