@@ -13,6 +13,7 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/metrics"
+	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -20,6 +21,8 @@ import (
 type View struct {
 	// Subnet is nil until the first discovery ends.
 	Subnet *subnet.Subnet
+	// Policy is nil only until the first view is published.
+	Policy *policy.Policy
 }
 
 // State is the manager's own condition.
