@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/internal/gone"
 	"github.com/weft-sm/weft/hw/internal/simwire"
 )
 
@@ -101,5 +102,5 @@ func (t *transport) failure(err error) error {
 }
 
 func (t *transport) gone() error {
-	return fmt.Errorf("%w: no ibsim answers at socket %q; start it, or check IBSIM_SOCKNAME", hw.ErrGone, t.base)
+	return gone.Errorf("no ibsim answers at socket %q; start it, or check IBSIM_SOCKNAME", t.base)
 }
