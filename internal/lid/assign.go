@@ -7,14 +7,12 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// A Range is the first and last LID of a port.
-type Range struct{ First, Last uint16 }
-
 // A Book remembers LIDs by port GUID, also for ports that are away.
-type Book map[uint64]Range
+type Book map[uint64]statedir.LIDRange
 
 // Rules are the operator's choices.
 type Rules struct {
@@ -39,7 +37,8 @@ type claimant struct {
 
 // Assign gives every end port its LIDs and enters them in the book. A port keeps the LID that it
 // is using unless another has a better claim. Ports for which there is no room get none.
-func Assign(net *subnet.Draft, book Book, rules Rules) []subnet.Fault {
+// It returns the ports whose assignment changed.
+func Assign(net *subnet.Draft, book Book, rules Rules) (changed []subnet.End, faults []subnet.Fault) {
 	ports := claimants(&net.Subnet, rules)
 	limit, smallest := capacity(&net.Subnet)
 	booked := func(c *claimant) uint16 {
@@ -76,9 +75,9 @@ func Assign(net *subnet.Draft, book Book, rules Rules) []subnet.Fault {
 	}
 	newcomers := slices.DeleteFunc(slices.Clone(ports), func(c *claimant) bool { return c.lid != 0 })
 	unserved := allocate(&net.Subnet, newcomers, taken, book, limit)
-	record(net, ports, book)
+	changed = record(net, ports, book)
 	if len(unserved) == 0 {
-		return nil
+		return changed, nil
 	}
 	room := fmt.Sprintf("InfiniBand allows %d", limit-1)
 	if smallest != nil {
@@ -88,21 +87,15 @@ func Assign(net *subnet.Draft, book Book, rules Rules) []subnet.Fault {
 	for _, c := range ports {
 		needed += 1 << c.lmc
 	}
-	return []subnet.Fault{net.FaultAt(unserved[0].End, subnet.Incomplete, "out_of_lids",
+	return changed, []subnet.Fault{net.FaultAt(unserved[0].End, subnet.Incomplete, "out_of_lids",
 		"no LID is left: the fabric needs %d LIDs and %s; ports left down: %d", needed, room, len(unserved))}
 }
 
 // claimants lists the end ports in the order of fresh LIDs: the hosts of each switch together,
 // so that their entries share table blocks, and then the switches.
 func claimants(net *subnet.Subnet, rules Rules) []*claimant {
-	var keepers []int32
-	for i := range net.Switches() {
-		keepers = append(keepers, i)
-	}
+	keepers := net.Keepers()
 	slices.SortFunc(keepers, func(a, b int32) int { return cmp.Compare(net.Nodes[a].Info.GUID(), net.Nodes[b].Info.GUID()) })
-	if len(keepers) == 0 {
-		keepers = []int32{net.Local.Node}
-	}
 	var hosts, switches []*claimant
 	for _, keeper := range keepers {
 		for _, e := range net.Wards(keeper) {
@@ -112,6 +105,7 @@ func claimants(net *subnet.Subnet, rules Rules) []*claimant {
 				hosts = append(hosts, c)
 				continue
 			}
+			c.active = n.Carrying() // a base port 0 has no state of its own
 			if !rules.EnhancedPort0LMC || !n.Switch.EnhancedPort0() {
 				c.lmc = 0
 			}
@@ -159,7 +153,7 @@ func allocate(net *subnet.Subnet, newcomers []*claimant, taken *space, book Book
 	return taken.fill(newcomers, limit)
 }
 
-func record(net *subnet.Draft, ports []*claimant, book Book) {
+func record(net *subnet.Draft, ports []*claimant, book Book) (changed []subnet.End) {
 	var used space
 	for _, c := range ports {
 		used.take(c.lid, c.lmc)
@@ -170,8 +164,12 @@ func record(net *subnet.Draft, ports []*claimant, book Book) {
 		}
 	}
 	for _, c := range ports {
+		if p := net.Port(c.End); p.LID != c.lid || p.LMC != c.lmc {
+			changed = append(changed, c.End)
+		}
 		if net.SetLID(c.End, c.lid, c.lmc); c.lid != 0 {
-			book[c.guid] = Range{c.lid, c.lid + 1<<c.lmc - 1}
+			book[c.guid] = statedir.LIDRange{First: c.lid, Last: c.lid + 1<<c.lmc - 1}
 		}
 	}
+	return changed
 }

@@ -22,11 +22,12 @@ type Settings struct {
 
 // An Observer is told what happens on the wire.
 type Observer interface {
-	Sent(op *Op, retry bool)
+	Sent(mad.MAD)
+	Retried()
 	Answered(roundTrip time.Duration)
-	GaveUp()
-	// Stray is a response that no open transaction expects: late, duplicate or forged.
-	Stray()
+	Failed()
+	// Discarded is a response that no open transaction expects: late, duplicate or forged.
+	Discarded()
 }
 
 // A Finished batch goes back to its owner.
@@ -47,6 +48,8 @@ type Pipeline struct {
 	slots      []*transaction
 	free, open []*transaction
 	flying     int
+	// unsettled counts the ops of all jobs that have no outcome yet.
+	unsettled int
 	// newestAnswered is when the most recently sent of all answered SMPs was sent.
 	newestAnswered time.Time
 
@@ -62,8 +65,10 @@ func NewPipeline(settings Settings, observer Observer) *Pipeline {
 	}
 }
 
-// Window is the present fabric-wide window.
-func (p *Pipeline) Window() int { return p.window.limit(&p.Settings) }
+// Load returns the present window, its ceiling, and the ops on the wire and not yet started.
+func (p *Pipeline) Load() (window, ceiling, flying, queued int) {
+	return p.window.limit(&p.Settings), p.MaxWindow, p.flying, p.unsettled - len(p.open)
+}
 
 // Busy reports whether any op waits for its outcome.
 func (p *Pipeline) Busy() bool { return len(p.open) > 0 }
@@ -84,7 +89,7 @@ func (p *Pipeline) Submit(owner any, b *Batch) {
 		p.lanes[b.Lane] = l
 	}
 	j := &job{Batch: b, owner: owner, left: len(b.Ops)}
-	p.jobs[j] = struct{}{}
+	p.jobs[j], p.unsettled = struct{}{}, p.unsettled+j.left
 	l.jobs[b.Priority] = append(l.jobs[b.Priority], j)
 	p.turns.offer(l, &p.Settings)
 }
@@ -128,7 +133,7 @@ func (p *Pipeline) Packets(now time.Time) []hw.Packet {
 	count := 0
 	for len(p.open) < maxOpen || p.flying == 0 {
 		lowest := Background
-		if p.flying >= p.Window() {
+		if p.flying >= p.window.limit(&p.Settings) {
 			lowest = Election
 		}
 		l, priority := p.turns.take(lowest, &p.Settings)
@@ -146,7 +151,9 @@ func (p *Pipeline) Packets(now time.Time) []hw.Packet {
 			l.flying++
 			p.packets[count].Timeout = p.Timeout
 			t.encode(&p.packets[count])
-			p.observer.Sent(t.op, t.tries > 1)
+			if p.observer.Sent(p.packets[count].MAD); t.tries > 1 {
+				p.observer.Retried()
+			}
 			count++
 		}
 		p.turns.offer(l, &p.Settings)
@@ -197,7 +204,7 @@ func (p *Pipeline) Receive(packet *hw.Packet, now time.Time) {
 			p.missed(t, 0, now)
 		}
 	case t == nil || m.Method() != mad.GetResp:
-		p.observer.Stray()
+		p.observer.Discarded()
 	case m.Status() == mad.StatusBusy:
 		if t.stage == flying {
 			p.missed(t, max(t.pause(&p.Settings), Tick), now)
@@ -264,7 +271,7 @@ func (p *Pipeline) missed(t *transaction, pause time.Duration, now time.Time) {
 func (p *Pipeline) retry(t *transaction, now time.Time) {
 	if t.exhausted(&p.Settings, now) {
 		t.job.dead = append(t.job.dead, t.op.Target)
-		p.observer.GaveUp()
+		p.observer.Failed()
 		p.close(t)
 		return
 	}
@@ -292,6 +299,7 @@ func (p *Pipeline) close(t *transaction) {
 }
 
 func (p *Pipeline) settle(j *job, ops int) {
+	p.unsettled -= ops
 	if j.left -= ops; j.left == 0 {
 		delete(p.jobs, j)
 		p.finished = append(p.finished, Finished{j.owner, j.Batch})

@@ -69,6 +69,16 @@ func (p *Port) Linked() bool { return p.Peer.Port != 0 }
 // IsSwitch reports whether the node forwards packets.
 func (n *Node) IsSwitch() bool { return n.Info.Type() == mad.Switch }
 
+// Carrying reports whether any of the node's links is Active, so that traffic may depend on it.
+func (n *Node) Carrying() bool {
+	for i := 1; i < len(n.Ports); i++ {
+		if n.Ports[i].Info.State() == mad.Active {
+			return true
+		}
+	}
+	return false
+}
+
 // Name is the node's description and GUID, safe to print.
 func (n *Node) Name() string { return fmt.Sprintf("%q (%#016x)", n.Description, n.Info.GUID()) }
 
@@ -135,6 +145,18 @@ func (s *Subnet) EndPorts() iter.Seq2[End, *Port] {
 			}
 		}
 	}
+}
+
+// Keepers lists the nodes that have an actor: see Wards.
+func (s *Subnet) Keepers() []int32 {
+	var keepers []int32
+	for i := range s.Switches() {
+		keepers = append(keepers, i)
+	}
+	if len(keepers) == 0 {
+		return []int32{s.Local.Node}
+	}
+	return keepers
 }
 
 // Wards lists the end ports that a keeper's actor looks after. Every switch is the keeper of its

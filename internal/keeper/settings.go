@@ -1,0 +1,86 @@
+package keeper
+
+import (
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// The values of force_link_* that mean all that a port supports, and no extended speed.
+const (
+	allWidths         = 255
+	allSpeeds         = 15
+	allExtendedSpeeds = 31
+	noExtendedSpeeds  = 30
+)
+
+// wanted returns the Set that would give a port its settings, starting from what it holds.
+func (v *visit) wanted(e subnet.End, held *mad.PortInfo) mad.PortInfo {
+	want := held.ForSet()
+	if v.Net.EndPort(e) == e {
+		v.wantAddress(e, &want)
+	} else {
+		v.wantSwitchPort(e, &want)
+	}
+	if v.Net.Port(e).Linked() {
+		v.wantLink(e, held, &want)
+	}
+	return want
+}
+
+func (v *visit) wantAddress(e subnet.End, want *mad.PortInfo) {
+	c, p := v.Policy.Config, v.Net.Port(e)
+	want.SetLID(p.LID)
+	want.SetLMC(p.LMC)
+	want.SetSMLID(v.Net.Port(v.Net.Local).LID)
+	want.SetSMSL(c.SMSL)
+	want.SetPrefix(c.SubnetPrefix)
+	want.SetSubnetTimeout(c.SubnetTimeout)
+	want.SetMKey(v.MKey)
+	want.SetMKeyLease(c.MKeyLeasePeriod)
+	want.SetMKeyProtection(c.MKeyProtectionLevel)
+	if v.MKey == 0 {
+		want.SetMKeyProtection(0)
+	}
+}
+
+func (v *visit) wantSwitchPort(e subnet.End, want *mad.PortInfo) {
+	c, p := v.Policy.Config, v.Net.Port(e)
+	want.SetHOQLife(c.LeafHeadOfQueueLifetime)
+	want.SetVLStallCount(c.LeafVLStallCount)
+	if v.Net.Nodes[p.Peer.Node].IsSwitch() {
+		want.SetHOQLife(c.HeadOfQueueLifetime)
+		want.SetVLStallCount(c.VLStallCount)
+		want.SetEnforcement(false, false)
+	} else if !v.unkeyed[e] { // a table that could not be checked must not lose its enforcement
+		want.SetEnforcement(p.EnforceInbound, p.EnforceOutbound)
+	}
+}
+
+func (v *visit) wantLink(e subnet.End, held, want *mad.PortInfo) {
+	c, peer := v.Policy.Config, v.Net.Port(e).Peer
+	far := &v.Net.Port(peer).Info
+	if far.State() > mad.Down { // else it has not been read since its link came up
+		want.SetNeighborMTU(max(min(held.MTUCap(), far.MTUCap()), 1))
+		want.SetOperationalVLs(max(min(held.VLCap(), far.VLCap(), c.MaxOpVLs), 1))
+	}
+	want.SetErrorThresholds(c.LocalPhyErrorsThreshold, c.OverrunErrorsThreshold)
+	want.SetWidthsEnabled(forced(c.ForceLinkWidth, allWidths, held.WidthsEnabled(), held.WidthsSupported()))
+	want.SetSpeedsEnabled(forced(c.ForceLinkSpeed, allSpeeds, held.SpeedsEnabled(), held.SpeedsSupported()))
+	enabled, supported := held.ExtendedSpeedsEnabled(), held.ExtendedSpeedsSupported()
+	if supported != 0 && (c.ForceLinkSpeedExt != noExtendedSpeeds || enabled != 0) {
+		want.SetExtendedSpeedsEnabled(forced(c.ForceLinkSpeedExt, allExtendedSpeeds, enabled, supported))
+	}
+}
+
+// forced returns what to write into a mask of enabled widths or speeds; 0 changes nothing.
+func forced(option, all, enabled, supported uint8) uint8 {
+	if option == enabled || option == all && enabled == supported {
+		return 0
+	}
+	return option
+}
+
+// linkDiffers reports whether the values that both ends of a link must agree on differ.
+func linkDiffers(a, b *mad.PortInfo) bool {
+	return a.NeighborMTU() != b.NeighborMTU() || a.OperationalVLs() != b.OperationalVLs()
+}
