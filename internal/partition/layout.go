@@ -1,0 +1,136 @@
+package partition
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A layout is a P_Key table to write, and what had to give way to make it.
+type layout struct {
+	// table has no trailing empty slots.
+	table []uint16
+	// leftOut did not fit, and reused took a slot that a queue pair may still refer to.
+	leftOut, reused []uint16
+}
+
+// arrange fits keys into a table of some capacity, so that those it holds already stay in their
+// slots. Free slots below floor are taken only when there is no other.
+func arrange(current []uint16, want Keys, capacity, floor int) layout {
+	slots := surviving(current, want.List)
+	keys, leftOut := fitting(want, slots, capacity)
+	l := layout{table: make([]uint16, min(capacity, max(floor, len(current))+len(keys))), leftOut: leftOut}
+	first := want.First
+	if !slices.Contains(keys, first) {
+		first = 0
+	}
+	if first == 0 && floor == 0 {
+		first = vacantDefault(keys, slots)
+	}
+	var homeless []uint16
+	for _, key := range keys {
+		switch slot, ok := slots[key]; {
+		case key == first:
+			l.table[0] = key
+		case ok && (slot != 0 || first == 0):
+			l.table[slot] = key
+		default:
+			homeless = append(homeless, key)
+		}
+	}
+	next, wrapped := floor, false
+	for _, key := range homeless {
+		for ; next >= len(l.table) || l.table[next] != 0; next++ {
+			if next >= len(l.table) {
+				next, wrapped = -1, true
+			}
+		}
+		if l.table[next] = key; wrapped {
+			l.reused = append(l.reused, key)
+		}
+	}
+	l.table = trimmed(l.table)
+	return l
+}
+
+// surviving finds the slot of each wanted key that a table holds, with either membership.
+func surviving(current, wanted []uint16) map[uint16]int {
+	held := make(map[uint16]int, len(current))
+	for slot, key := range slices.Backward(current) {
+		held[key] = slot
+	}
+	slots := make(map[uint16]int, len(current))
+	for _, flip := range []uint16{0, Full} {
+		for _, key := range wanted {
+			if _, placed := slots[key]; placed {
+				continue
+			}
+			if slot, ok := held[key^flip]; ok {
+				slots[key] = slot
+				delete(held, key^flip)
+			}
+		}
+	}
+	return slots
+}
+
+// vacantDefault returns the default partition's key if both it and slot 0 are unclaimed, else 0.
+func vacantDefault(keys []uint16, slots map[uint16]int) uint16 {
+	for key, slot := range slots {
+		if slot == 0 || key&^Full == DefaultKey {
+			return 0
+		}
+	}
+	for _, key := range slices.Backward(keys) {
+		if key&^Full == DefaultKey {
+			return key
+		}
+	}
+	return 0
+}
+
+// fitting chooses the keys that a table can hold: the default partition's, then the one for slot 0,
+// then those it holds already, then the others.
+func fitting(want Keys, slots map[uint16]int, capacity int) (keys, leftOut []uint16) {
+	if len(want.List) <= capacity {
+		return want.List, nil
+	}
+	hasFullDefault := slices.Contains(want.List, DefaultKey|Full)
+	rank := func(key uint16) int {
+		_, held := slots[key]
+		return slices.Index([]bool{key == DefaultKey|Full || key == DefaultKey && !hasFullDefault, key == want.First, held, true}, true)
+	}
+	keys = slices.Clone(want.List)
+	slices.SortStableFunc(keys, func(a, b uint16) int { return rank(a) - rank(b) })
+	return keys[:capacity], keys[capacity:]
+}
+
+// ForSwitch returns the keys that a switch port needs in order to pass those of an end port.
+// A full key also admits its partition's limited one.
+func ForSwitch(keys []uint16) []uint16 {
+	held := make(map[uint16]bool, len(keys))
+	for _, key := range keys {
+		held[key] = true
+	}
+	return slices.DeleteFunc(slices.Clone(keys), func(key uint16) bool { return key == 0 || key&Full == 0 && held[key|Full] })
+}
+
+func trimmed(table []uint16) []uint16 {
+	for len(table) > 0 && table[len(table)-1] == 0 {
+		table = table[:len(table)-1]
+	}
+	return table
+}
+
+// listKeys spells keys for a message, up to a length that a log line can bear.
+func listKeys(keys []uint16) string {
+	const most = 64
+	words := make([]string, 0, most+1)
+	for _, key := range keys[:min(len(keys), most)] {
+		words = append(words, fmt.Sprintf("%#04x", key))
+	}
+	if len(keys) > most {
+		words = append(words, fmt.Sprintf("and %d more", len(keys)-most))
+	}
+	return strings.Join(words, " ")
+}

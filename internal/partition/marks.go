@@ -1,0 +1,76 @@
+package partition
+
+import (
+	"maps"
+	"sync"
+
+	"github.com/weft-sm/weft/internal/statedir"
+)
+
+const (
+	marksName = "pkey-marks"
+	// maxMarks is twice the ports of the largest fabric, since ports that leave keep their marks.
+	maxMarks = 100_000
+)
+
+// Marks remembers how many slots each port has ever used, where its table no longer shows that
+// because its last keys were removed. The zero value is ready, and it is safe for concurrent use.
+type Marks struct {
+	mu      sync.Mutex
+	byGUID  map[uint64]int
+	changed bool
+}
+
+// LoadMarks returns the marks that Save stored. After an error they are empty, but usable.
+func LoadMarks(state *statedir.Dir) (*Marks, error) {
+	m := new(Marks)
+	if err := state.Load(marksName, &m.byGUID); err != nil {
+		return new(Marks), err
+	}
+	return m, nil
+}
+
+// Save stores the marks if they have changed.
+func (m *Marks) Save(state *statedir.Dir) error {
+	m.mu.Lock()
+	if !m.changed {
+		m.mu.Unlock()
+		return nil
+	}
+	marks := maps.Clone(m.byGUID)
+	m.changed = false
+	m.mu.Unlock()
+
+	err := state.Save(marksName, marks)
+	if err != nil {
+		m.mu.Lock()
+		m.changed = true
+		m.mu.Unlock()
+	}
+	return err
+}
+
+func (m *Marks) get(guid uint64) int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.byGUID[guid]
+}
+
+// set records that a port has used some slots, and is about to get a table of some length.
+func (m *Marks) set(guid uint64, used, length int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	old, marked := m.byGUID[guid]
+	switch {
+	case marked && used == 0:
+		delete(m.byGUID, guid)
+	case used > length && used != old && (marked || len(m.byGUID) < maxMarks):
+		if m.byGUID == nil {
+			m.byGUID = map[uint64]int{}
+		}
+		m.byGUID[guid] = used
+	default:
+		return
+	}
+	m.changed = true
+}
