@@ -1,0 +1,27 @@
+package subnet
+
+import "github.com/weft-sm/weft/hw/mad"
+
+// LaneTables are the QoS tables of the packets that leave by one port. They are never changed,
+// and ports that are alike share them.
+type LaneTables struct {
+	// SLToVL holds a table for each input port, or one for all, or none if the port has no mapping.
+	// Each is as on the wire: two SLs a byte, the lower one first.
+	SLToVL [][8]byte
+	// Arbitration holds blocks 1 to 4. It has nil for those that the port lacks.
+	Arbitration [4]*[mad.DataSize]byte
+}
+
+// From returns the SL-to-VL table for the packets that entered by a port. t may be nil.
+func (t *LaneTables) From(in uint8) (table [8]byte, ok bool) {
+	if t == nil || len(t.SLToVL) == 0 {
+		return table, false
+	}
+	return t.SLToVL[min(int(in), len(t.SLToVL)-1)], true
+}
+
+// A LaneUpdate replaces the Lanes of a Port.
+type LaneUpdate struct {
+	End   End
+	Lanes *LaneTables
+}
