@@ -2,6 +2,7 @@ package topology
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -64,9 +65,20 @@ func newParser() *parser {
 
 var terminalControl = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 
+// scanLines is bufio.ScanLines, except that a lone carriage return ends a line too.
+// Terminal logs end theirs with up to two and a line feed.
+func scanLines(data []byte, atEOF bool) (int, []byte, error) {
+	end := bytes.IndexAny(data, "\r\n")
+	if end >= 0 && len(data) >= end+3 && !bytes.HasPrefix(bytes.TrimLeft(data[end:end+3], "\r"), []byte("\n")) {
+		return end + 1, data[:end], nil
+	}
+	return bufio.ScanLines(data, atEOF)
+}
+
 func (p *parser) read(from io.Reader) error {
 	limited := &io.LimitedReader{R: from, N: maxFileSize + 1}
 	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	lines.Split(scanLines)
 	for lines.Scan() {
 		p.line++
 		line := lines.Text()
