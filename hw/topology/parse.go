@@ -101,6 +101,8 @@ func (p *parser) read(from io.Reader) error {
 		return errors.New("no Switch, Ca or Rt line: this is not ibnetdiscover's output or an ibsim file")
 	case p.awaitHeader:
 		return errors.New("the file ends inside a node's record; is it cut short?")
+	case len(p.cables) == 0 && p.originNode != 0 && p.guidLines[p.originNode] == 0:
+		return errors.New("the file ends before the first cable; is it cut short?")
 	}
 	if err := p.connect(); err != nil {
 		return err
