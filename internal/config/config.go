@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/weft-sm/weft/internal/textfile"
@@ -127,6 +128,15 @@ func (c *Config) Given(name string) bool {
 	return ok
 }
 
+// Changed reports whether an option has another value than its default.
+func (c *Config) Changed(name string) bool {
+	if !c.Given(name) {
+		return false
+	}
+	stock := Default()
+	return c.spell(c.options().find(name), true) != stock.spell(stock.options().find(name), true)
+}
+
 // Where names an option for a message, after the line or flag that set it.
 func (c *Config) Where(name string) string {
 	s, ok := c.given[name]
@@ -155,7 +165,7 @@ func (c *Config) DumpDirectory() string {
 }
 
 // With returns a copy in which one option has another value. It refuses options that weft
-// does not honour, that name input files or that are read only at start.
+// does not honour, that are read only at start, or on which the meaning of other files depends.
 func (c *Config) With(name, text string) (*Config, error) {
 	next := *c
 	next.given = maps.Clone(c.given)
@@ -166,8 +176,10 @@ func (c *Config) With(name, text string) (*Config, error) {
 		return nil, fmt.Errorf("unknown option %s%s", textfile.Quote(name), textfile.Suggest(name, table.names()...))
 	case o.value == nil:
 		return nil, fmt.Errorf("%s cannot be set: %s", name, o.help)
-	case o.input || o.startOnly:
-		return nil, fmt.Errorf("%s cannot be set while weft runs", name)
+	case o.startOnly:
+		return nil, fmt.Errorf("%s is read only when weft starts", name)
+	case o.input || name != "routing_workers" && slices.Contains([]string{partitionSection, qosSection, routingSection}, o.section):
+		return nil, fmt.Errorf("%s is checked together with the policy files; put it in opensm.conf and reload", name)
 	}
 	if err := next.set(o, setting{text: text}); err != nil {
 		return nil, err

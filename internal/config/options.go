@@ -2,7 +2,11 @@ package config
 
 import "math"
 
-const routingSection = "Routing"
+const (
+	partitionSection = "Partitions"
+	qosSection       = "QoS"
+	routingSection   = "Routing"
+)
 
 // options is the table: every option of OpenSM 3.3.23, and weft's own, bound to the fields of c.
 func (c *Config) options() table {
@@ -10,8 +14,8 @@ func (c *Config) options() table {
 	t.add("Addresses and keys", c.addressOptions()...)
 	t.add("Links", c.linkOptions()...)
 	t.add("Sweeps and pacing", c.sweepOptions()...)
-	t.add("Partitions", c.partitionOptions()...)
-	t.add("QoS", c.qosOptions()...)
+	t.add(partitionSection, c.partitionOptions()...)
+	t.add(qosSection, c.qosOptions()...)
 	t.add(routingSection, c.routingOptions()...)
 	t.add("Failover", c.failoverOptions()...)
 	t.add("Subnet administration", c.administrationOptions()...)

@@ -30,8 +30,8 @@ func (c *Config) Dump() string { return c.render(false) }
 
 // WriteFile writes an opensm.conf with comments. It is private if it holds a key of the operator's.
 func (c *Config) WriteFile(path string) error {
-	content, mode, stock := []byte(c.render(true)), os.FileMode(0o644), Default()
-	if c.MKey != stock.MKey || c.SMKey != stock.SMKey || c.SAKey != stock.SAKey || !isOff(c.given["cc_key"].text) {
+	content, mode := []byte(c.render(true)), os.FileMode(0o644)
+	if c.Changed("m_key") || c.Changed("sm_key") || c.Changed("sa_key") || !isOff(c.given["cc_key"].text) {
 		mode = 0o600
 	}
 	// Renaming over /dev/stdout or a link would replace it.

@@ -95,10 +95,12 @@ func (b *builder) warn(at textfile.Position, format string, args ...any) {
 func (b *builder) add(d *definition) error {
 	if d.flags.sl != 0 && !b.config.QoS {
 		b.warn(d.at, "sl=%d has no effect without QoS (-Q)", d.flags.sl)
-		d.flags.sl = 0
 		for i := range d.groups {
-			d.groups[i].flags.sl = 0
+			if inherited := &d.groups[i].flags; inherited.sl == d.flags.sl {
+				inherited.sl = 0
+			}
 		}
+		d.flags.sl = 0
 	}
 	p := b.partitions[d.key]
 	switch {

@@ -4,32 +4,61 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/weft-sm/weft/internal/config"
+	"github.com/weft-sm/weft/internal/nodename"
+	"github.com/weft-sm/weft/internal/partition"
+	"github.com/weft-sm/weft/internal/qos"
 	"github.com/weft-sm/weft/internal/statedir"
 )
 
 // A Policy is what the operator asks of the fabric. It is never changed.
 type Policy struct {
-	Config *config.Config
+	Config     *config.Config
+	Partitions *partition.Policy
+	QoS        *qos.Policy
+	NodeNames  nodename.Map
 	// Warnings say what will not happen as written. Each is safe to print.
 	Warnings []string
 }
 
 // Default returns the policy of a daemon that has no files and no flags.
-func Default() *Policy { return &Policy{Config: config.Default()} }
+func Default() *Policy {
+	p := &Policy{Config: config.Default()}
+	if err := p.readFiles(nil); err != nil {
+		panic(err)
+	}
+	return p
+}
 
 // Load reads every file. On a reload, previous is the policy in force; at start it is nil.
 func Load(flags *config.Flags, previous *Policy) (*Policy, error) {
-	var old *config.Config
-	if previous != nil {
-		old = previous.Config
+	if previous == nil {
+		previous = new(Policy)
 	}
-	c, warnings, err := config.Load(flags, old)
+	c, warnings, err := config.Load(flags, previous.Config)
 	if err != nil {
 		return nil, err
 	}
-	return &Policy{Config: c, Warnings: warnings}, nil
+	p := &Policy{Config: c, Warnings: warnings}
+	if err := p.readFiles(previous.Partitions); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Policy) readFiles(previous *partition.Policy) (err error) {
+	var aboutPartitions, aboutQoS []string
+	if p.Partitions, aboutPartitions, err = partition.Load(p.Config, previous); err != nil {
+		return err
+	}
+	if p.QoS, aboutQoS, err = qos.Load(p.Config, p.Partitions); err != nil {
+		return err
+	}
+	p.Warnings = slices.Concat(p.Warnings, aboutPartitions, aboutQoS)
+	p.NodeNames, err = nodename.Load(p.Config.NodeNameMapName)
+	return err
 }
 
 // With returns a copy in which one option has another value.

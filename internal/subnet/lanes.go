@@ -5,7 +5,7 @@ import "github.com/weft-sm/weft/hw/mad"
 // LaneTables are the QoS tables of the packets that leave by one port. They are never changed,
 // and ports that are alike share them.
 type LaneTables struct {
-	// SLToVL holds a table for each input port, or one for all, or none if the port has no mapping.
+	// SLToVL holds a table for each input port, the last standing for all further ones, or none.
 	// Each is as on the wire: two SLs a byte, the lower one first.
 	SLToVL [][8]byte
 	// Arbitration holds blocks 1 to 4. It has nil for those that the port lacks.
