@@ -1,0 +1,141 @@
+package sim
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/topology"
+)
+
+// Attributes of the performance class.
+const (
+	attrClassPortInfo        = 0x01
+	attrPortCounters         = 0x12
+	attrPortCountersExtended = 0x1d
+)
+
+// A counterField places a counter in its attribute. Its index in its table is its bit in CounterSelect.
+type counterField struct {
+	name        string
+	first, bits int
+}
+
+var narrowCounters = [...]counterField{
+	{"SymbolErrorCounter", 32, 16}, {"LinkErrorRecoveryCounter", 48, 8}, {"LinkDownedCounter", 56, 8},
+	{"PortRcvErrors", 64, 16}, {"PortRcvRemotePhysicalErrors", 80, 16}, {"PortRcvSwitchRelayErrors", 96, 16},
+	{"PortXmitDiscards", 112, 16}, {"PortXmitConstraintErrors", 128, 8}, {"PortRcvConstraintErrors", 136, 8},
+	{"LocalLinkIntegrityErrors", 152, 4}, {"ExcessiveBufferOverrunErrors", 156, 4}, {"VL15Dropped", 176, 16},
+	{"PortXmitData", 192, 32}, {"PortRcvData", 224, 32}, {"PortXmitPkts", 256, 32}, {"PortRcvPkts", 288, 32},
+	{"PortXmitWait", 320, 32},
+}
+
+// wideCounters are the traffic counters again, which PortCountersExtended keeps and resets apart.
+var wideCounters = [...]counterField{
+	{"PortXmitData", 64, 64}, {"PortRcvData", 128, 64}, {"PortXmitPkts", 192, 64}, {"PortRcvPkts", 256, 64},
+}
+
+// Indexes in narrowCounters.
+const (
+	linkDowned      = 2
+	receiveErrors   = 3
+	vl15Dropped     = 11
+	sentWords       = 12
+	receivedWords   = 13
+	sentPackets     = 14
+	receivedPackets = 15
+)
+
+type counters struct {
+	narrow [len(narrowCounters)]uint64
+	wide   [len(wideCounters)]uint64
+}
+
+// add stops at the field's largest value, as hardware does.
+func (c counterField) add(value *uint64, n uint64) {
+	*value += min(n, math.MaxUint64>>(64-c.bits)-*value)
+}
+
+func (c counterField) put(data []byte, value uint64) {
+	word := data[c.first/8:]
+	be.PutUint64(word, be.Uint64(word)|value<<(64-c.bits-c.first%8))
+}
+
+func (p *port) ensureCounters() *counters {
+	if p.counters == nil {
+		p.counters = new(counters)
+	}
+	return p.counters
+}
+
+func (p *port) count(counter int, n uint64) {
+	c := p.ensureCounters()
+	narrowCounters[counter].add(&c.narrow[counter], n)
+	if wide := counter - sentWords; wide >= 0 && wide < len(wideCounters) {
+		wideCounters[wide].add(&c.wide[wide], n)
+	}
+}
+
+func countTraffic(from, to *port, bytes int) {
+	const headerBytes = 32
+	words := uint64(headerBytes+bytes) / 4
+	from.count(sentWords, words)
+	from.count(sentPackets, 1)
+	to.count(receivedWords, words)
+	to.count(receivedPackets, 1)
+}
+
+// AddToCounter raises one of a port's counters, named as perfquery prints it,
+// such as "SymbolErrorCounter" or "PortXmitData".
+func (f *Fabric) AddToCounter(at topology.End, name string, n uint64) error {
+	counter := slices.IndexFunc(narrowCounters[:], func(c counterField) bool { return c.name == name })
+	if counter < 0 {
+		return fmt.Errorf("no port counter is named %q", name)
+	}
+	f.change(func() { f.port(at).count(counter, n) })
+	return nil
+}
+
+// performance is the performance management agent.
+func (f *Fabric) performance(at end, m mad.MAD) mad.Status {
+	const capabilities = 0x0200 | 0x1000 // extended counters, and PortXmitWait
+	data, attr, set := m[64:], m.Attr(), m.Method() == mad.Set
+	switch {
+	case m.ClassVersion() != 1:
+		return mad.StatusBadVersion
+	case !set && m.Method() != mad.Get:
+		return mad.StatusUnsupportedMethod
+	case attr == attrClassPortInfo && !set:
+		clear(data)
+		data[0], data[1], data[7] = 1, 1, 18 // the versions, and RespTimeValue
+		be.PutUint16(data[2:], capabilities)
+		return 0
+	case attr != attrPortCounters && attr != attrPortCountersExtended:
+		return mad.StatusUnsupportedAttr
+	}
+	e, ok := f.portNamed(at, uint32(data[1]))
+	if !ok {
+		return mad.StatusInvalidValue
+	}
+	c := f.port(e).counters
+	if c == nil {
+		c = new(counters)
+	}
+	fields, values := narrowCounters[:], c.narrow[:]
+	selected := uint32(be.Uint16(data[2:])) | uint32(data[18])<<16
+	if attr == attrPortCountersExtended {
+		fields, values = wideCounters[:], c.wide[:]
+	}
+	clear(data[4:])
+	for i, field := range fields {
+		if set && selected>>i&1 != 0 {
+			values[i] = 0
+		}
+		field.put(data, values[i])
+	}
+	if attr == attrPortCountersExtended {
+		copy(data[40:56], data[24:40]) // every packet counted is unicast
+	}
+	return 0
+}
