@@ -1,0 +1,165 @@
+package routing
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/check"
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/hops"
+)
+
+// An engine routes a fabric that has at least one switch, or says why it cannot.
+type engine func(*job) (*result, error)
+
+// A job is one fabric to route, and the parts that engines share.
+type job struct {
+	*graph.Graph
+	options *Options
+	hops    *hops.Table
+	notes   []Note
+}
+
+// A result is what an engine decides. It sets either rows or newFiller.
+type result struct {
+	// name is the engine that did the work, if it is not the one that was asked.
+	name string
+	// rows holds finished rows, by switch index.
+	rows [][]byte
+	// newFiller is called once for each worker. What it returns writes every entry of a row and allocates nothing.
+	newFiller func() filler
+	// hops, if not nil, holds the paths that the rows take. Its rule's ranks, if any, are what makes them safe.
+	hops *hops.Table
+	// lanes is nil if the engine does not care about SLs.
+	lanes check.Lanes
+	// tree, if not nil, is a spanning tree whose turns are safe beside the routes: by node index,
+	// the port towards the root, and 0 at the root.
+	tree []uint8
+	// mayLoop is set by an engine that does not promise freedom from credit loops.
+	mayLoop bool
+}
+
+type filler interface {
+	Fill(s int32, row []byte)
+}
+
+func (j *job) note(format string, args ...any) {
+	j.notes = append(j.notes, Note{Text: fmt.Sprintf(format, args...)})
+}
+
+func (j *job) warn(format string, args ...any) {
+	if note := (Note{Text: fmt.Sprintf(format, args...), Warning: true}); !slices.Contains(j.notes, note) {
+		j.notes = append(j.notes, note)
+	}
+}
+
+// warnAbsent reports the GUIDs in an option that name nothing in the fabric.
+func (j *job) warnAbsent(what string, guids []uint64) {
+	const listed = 8
+	slices.Sort(guids)
+	guids = slices.Compact(guids)
+	for _, guid := range guids[:min(len(guids), listed)] {
+		j.warn("%s %#016x is not in the fabric; skipped", what, guid)
+	}
+	if len(guids) > listed {
+		j.warn("%d more %ss are not in the fabric; skipped", len(guids)-listed, what)
+	}
+}
+
+// search finds the shortest paths under a rule, with the operator's hop weights. It replaces the last search.
+func (j *job) search(rule hops.Rule) *hops.Table {
+	if len(j.options.HopWeights) > 0 {
+		rule.Weight = slices.Repeat([]uint8{1}, len(j.Links))
+		var absent []uint64
+		for port, weight := range j.options.HopWeights {
+			if s := j.Find(port.GUID); s == graph.None {
+				absent = append(absent, port.GUID)
+			} else if l := j.LinkAt(s, port.Port); l != graph.None {
+				rule.Weight[l] = max(weight, 1)
+			}
+		}
+		j.warnAbsent("hop weight GUID", absent)
+	}
+	j.hops.Compute(j.Graph, rule, j.options.Workers)
+	return j.hops
+}
+
+// findEnds returns the ends that GUIDs name, in order and once each. A node's GUID names all its ends.
+func (j *job) findEnds(what string, guids []uint64) []int32 {
+	if len(guids) == 0 {
+		return nil
+	}
+	byPort, byNode := make(map[uint64][]int32, len(j.Ends)), make(map[uint64][]int32, len(j.Ends))
+	for i, end := range j.Ends {
+		at := j.Locate(end)
+		port, node := j.Fabric.Port(at).GUID, j.Fabric.Nodes[at.Node].GUID
+		byPort[port], byNode[node] = append(byPort[port], int32(i)), append(byNode[node], int32(i))
+	}
+	var found []int32
+	var absent []uint64
+	listed := make([]bool, len(j.Ends))
+	for _, guid := range guids {
+		ends := byPort[guid]
+		if ends == nil {
+			ends = byNode[guid]
+		}
+		if ends == nil {
+			absent = append(absent, guid)
+		}
+		for _, i := range ends {
+			if !listed[i] {
+				listed[i], found = true, append(found, i)
+			}
+		}
+	}
+	j.warnAbsent(what, absent)
+	return found
+}
+
+// destinations returns all ends in the order in which a balancer takes them: those that the operator listed,
+// then the hosts leaf by leaf, starting with the leaves that have the most, and then the switches.
+func (j *job) destinations() []int32 {
+	order := j.findEnds("routing order GUID", j.options.RoutingOrder)
+	listed := make([]bool, len(j.Ends))
+	for _, i := range order {
+		listed[i] = true
+	}
+	add := func(first, end int32) {
+		for i := first; i < end; i++ {
+			if !listed[i] {
+				order = append(order, i)
+			}
+		}
+	}
+	switches := slices.Clone(j.Switches)
+	slices.SortStableFunc(switches, func(a, b graph.Switch) int { return cmp.Compare(b.Hosts(), a.Hosts()) })
+	for _, sw := range switches {
+		add(sw.FirstEnd+1, sw.EndEnd)
+	}
+	for _, sw := range switches {
+		add(sw.FirstEnd, sw.FirstEnd+1)
+	}
+	return order
+}
+
+// linkCosts returns what one route adds to the load of each link, in inverse proportion to its speed.
+// The costs are all 1 where the speeds are all the same. A link of unknown speed counts as a fast one.
+func (j *job) linkCosts() []int32 {
+	const fastCost = 12
+	costs := slices.Repeat([]int32{1}, len(j.Links))
+	if !slices.ContainsFunc(j.Links, func(l graph.Link) bool { return l.Rate != j.Links[0].Rate }) {
+		return costs
+	}
+	fastest := 1
+	for _, link := range j.Links {
+		fastest = max(fastest, link.Rate.Mbps())
+	}
+	for l, link := range j.Links {
+		costs[l] = int32(fastCost * fastest / cmp.Or(link.Rate.Mbps(), fastest))
+	}
+	if slices.Max(costs) == fastCost {
+		return slices.Repeat([]int32{1}, len(j.Links))
+	}
+	return costs
+}

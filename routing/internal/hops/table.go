@@ -1,0 +1,127 @@
+// Package hops finds the shortest legal paths between all switches, 64 destinations to a machine word.
+package hops
+
+import (
+	"math/bits"
+	"sync"
+
+	"github.com/weft-sm/weft/routing/internal/graph"
+)
+
+// A Rule says which paths are legal and how long they are. The zero Rule allows every path.
+type Rule struct {
+	// Rank orders the switches, each with its own number. A link goes up if it leads to a lower
+	// number, and no path goes up after going down.
+	Rank []int32
+	// DownFirst makes a switch take a path that only goes down, however long it is.
+	// An order with several roots needs that to connect all the pairs that it can.
+	DownFirst bool
+	// Weight gives each link a length of at least 1. Nil means 1 for all.
+	Weight []uint8
+}
+
+// Unreachable is the distance to a switch to which no legal path leads.
+const Unreachable = -1
+
+// A digit holds one hexadecimal digit of 64 numbers, a bit plane to a word.
+type digit struct{ b0, b1, b2, b3 uint64 }
+
+const (
+	maxDigits = 4
+	maxValue  = 1<<(4*maxDigits) - 1
+)
+
+// A Table holds the distances under one rule. The zero Table is ready for Compute, which reuses its arrays.
+type Table struct {
+	g    *graph.Graph
+	rule Rule
+	// words is the length of a set of destinations.
+	words int
+	// digits holds, by switch and word, the distance plus one. It is 0 where there is no path.
+	digits [maxDigits][]digit
+	used   int
+	grow   sync.Mutex
+	// descending marks the destinations towards which a switch only goes down.
+	// A packet may come down to the switch for these alone.
+	descending []uint64
+	searches   []search
+}
+
+// Rule returns the rule of the last Compute.
+func (t *Table) Rule() Rule { return t.rule }
+
+// Words is the length of a set of destination switches.
+func (t *Table) Words() int { return t.words }
+
+// Hops returns the length of the shortest legal path, or Unreachable.
+func (t *Table) Hops(from, to int32) int {
+	at, bit, value := int(from)*t.words+int(to>>6), uint(to&63), 0
+	for i, digits := range t.digits[:t.used] {
+		d := &digits[at]
+		value |= int(d.b0>>bit&1|d.b1>>bit&1<<1|d.b2>>bit&1<<2|d.b3>>bit&1<<3) << (4 * i)
+	}
+	return value - 1
+}
+
+// Reaches reports whether legal paths lead from a switch to every one of a set.
+func (t *Table) Reaches(from int32, set []uint64) bool {
+	for w, want := range set {
+		for _, digits := range t.digits[:t.used] {
+			d := &digits[int(from)*t.words+w]
+			want &^= d.b0 | d.b1 | d.b2 | d.b3
+		}
+		if want != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// Leads reports whether a link begins a shortest legal path to a switch.
+func (t *Table) Leads(link, to int32) bool {
+	l := &t.g.Links[link]
+	rest := t.Hops(l.To, to)
+	return rest != Unreachable && rest+t.weight(link) == t.Hops(l.From, to) && t.Permits(link, to)
+}
+
+// Permits reports whether the rule lets packets for a switch use a link, given where they go next.
+func (t *Table) Permits(link, to int32) bool {
+	switch l := &t.g.Links[link]; {
+	case t.rule.Rank == nil:
+		return true
+	case t.goesUp(l):
+		return !Has(t.descendingAt(l.From), to)
+	default:
+		return Has(t.descendingAt(l.To), to)
+	}
+}
+
+func (t *Table) goesUp(l *graph.Link) bool {
+	return t.rule.Rank == nil || t.rule.Rank[l.To] < t.rule.Rank[l.From]
+}
+
+func (t *Table) descendingAt(s int32) []uint64 { return t.descending[int(s)*t.words:][:t.words] }
+
+func (t *Table) weight(link int32) int {
+	if t.rule.Weight == nil {
+		return 1
+	}
+	return int(t.rule.Weight[link])
+}
+
+// Has reports whether a set holds a switch.
+func Has(set []uint64, s int32) bool { return set[s>>6]>>(s&63)&1 != 0 }
+
+// Add puts a switch into a set.
+func Add(set []uint64, s int32) { set[s>>6] |= 1 << (s & 63) }
+
+// Lowest returns the first switch in word w of a set.
+func Lowest(w int, word uint64) int32 { return int32(w<<6 + bits.TrailingZeros64(word)) }
+
+// sized returns a slice of n elements with any contents, on the old array if that is large enough.
+func sized[T any](old []T, n int) []T {
+	if cap(old) < n {
+		return make([]T, n)
+	}
+	return old[:n]
+}

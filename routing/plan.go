@@ -1,0 +1,149 @@
+package routing
+
+import (
+	"sync"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/check"
+	"github.com/weft-sm/weft/routing/internal/crew"
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/rows"
+)
+
+// Tables holds linear forwarding tables by node index. A row gives the output port of each LID, or 255
+// for none. Its length is a multiple of 64, and it never changes. A row is nil if it is unknown or
+// the node is not a switch.
+type Tables = [][]byte
+
+// A Note is something for the operator to know about a plan.
+type Note struct {
+	Text    string
+	Warning bool
+}
+
+// A Plan is the routing of one fabric. Its methods may be called from many goroutines at once.
+// Row, Tables and Verify work until the Router makes its next plan, and the rest for ever.
+type Plan struct {
+	fabric  *topology.Fabric
+	engine  string
+	notes   []Note
+	workers int
+	tables  Tables
+	// filling is nil if the rows are finished.
+	filling *filling
+	// graph returns the graph of fabric.
+	graph func() (*graph.Graph, error)
+
+	// These are as in result.
+	hops    *hops.Table
+	lanes   check.Lanes
+	tree    []uint8
+	mayLoop bool
+
+	upkeep upkeep
+}
+
+// filling fills each row when it is first asked for.
+type filling struct {
+	g    *graph.Graph
+	once []sync.Once
+	// idle holds a filler for each worker, so it also limits how many callers work at one time.
+	idle chan filler
+}
+
+func (j *job) plan(routed *result) *Plan {
+	g := j.Graph
+	p := &Plan{
+		fabric: g.Fabric, engine: routed.name, workers: j.options.Workers, tables: make(Tables, len(g.Fabric.Nodes)),
+		graph: func() (*graph.Graph, error) { return g, nil },
+		hops:  routed.hops, lanes: routed.lanes, tree: routed.tree, mayLoop: routed.mayLoop,
+	}
+	bySwitch := routed.rows
+	if routed.newFiller != nil {
+		bySwitch = rows.New(g)
+		p.filling = &filling{g: g, once: make([]sync.Once, len(g.Switches)), idle: make(chan filler, p.workers)}
+		for range min(p.workers, len(g.Switches)) {
+			p.filling.idle <- routed.newFiller()
+		}
+	}
+	for s, row := range bySwitch {
+		p.tables[g.Switches[s].Node] = row
+	}
+	p.notes = j.notes
+	return p
+}
+
+// Engine names the engine that made the routes. Under "auto" it is the one that was chosen.
+func (p *Plan) Engine() string { return p.engine }
+
+// Notes says what the engines decided and why.
+func (p *Plan) Notes() []Note { return p.notes }
+
+// Row returns a switch's table, or nil for another node. It allocates nothing.
+func (p *Plan) Row(node int32) []byte {
+	if node < 0 || int(node) >= len(p.tables) {
+		return nil
+	}
+	row := p.tables[node]
+	if f := p.filling; f != nil && row != nil {
+		s := f.g.SwitchOf[node]
+		f.once[s].Do(func() {
+			worker := <-f.idle
+			defer func() { f.idle <- worker }()
+			worker.Fill(s, row)
+		})
+	}
+	return row
+}
+
+// Tables returns every row, filling on all cores those that nobody has asked for yet.
+func (p *Plan) Tables() Tables {
+	if f := p.filling; f != nil {
+		crew.Run(p.workers, len(f.once), func(_, s int) { p.Row(f.g.Switches[s].Node) })
+	}
+	return p.tables
+}
+
+// SL returns the service level that traffic between two end ports must use.
+// If ok is false, the routes are safe on any.
+func (p *Plan) SL(from, to topology.End) (sl uint8, ok bool) {
+	if p.lanes == nil {
+		return 0, false
+	}
+	source, found := p.switchAt(from)
+	target, foundToo := p.switchAt(to)
+	if !found || !foundToo {
+		return 0, false
+	}
+	return p.lanes.SL(source, target), true
+}
+
+// switchAt returns the node index of the switch at which an end port's packets enter the fabric.
+func (p *Plan) switchAt(e topology.End) (node int32, found bool) {
+	nodes := p.fabric.Nodes
+	if e.Node < 0 || int(e.Node) >= len(nodes) || int(e.Port) >= len(nodes[e.Node].Ports) {
+		return 0, false
+	}
+	if port := p.fabric.Port(e); nodes[e.Node].Type != mad.Switch && port.Linked() {
+		e = port.Peer
+	}
+	return e.Node, nodes[e.Node].Type == mad.Switch
+}
+
+// SLToVL returns the table that a node must have for a pair of ports. If ok is false, any table is safe.
+func (p *Plan) SLToVL(node int32, in, out uint8) (table [16]uint8, ok bool) {
+	if p.lanes == nil || node < 0 || int(node) >= len(p.tables) || p.tables[node] == nil {
+		return table, false
+	}
+	return p.lanes.SLToVL(node, in, out), true
+}
+
+// VLs is the number of data VLs that the routes need.
+func (p *Plan) VLs() int {
+	if p.lanes == nil {
+		return 1
+	}
+	return p.lanes.VLs()
+}

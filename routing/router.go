@@ -1,0 +1,95 @@
+// Package routing computes and verifies the unicast forwarding tables of an InfiniBand fabric.
+//
+// A [Router] turns a fabric whose ports have LIDs into a [Plan], which hands out one table row for each
+// switch and verifies tables before they are installed. The result depends on GUIDs, LIDs and cabling alone,
+// and not on the order of the nodes or the number of cores. The package does no I/O.
+package routing
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/hops"
+)
+
+const (
+	autoEngine = "auto"
+	noFallback = "no_fallback"
+)
+
+// engines holds every engine by name.
+var engines = func() map[string]engine {
+	all := map[string]engine{autoEngine: routeAuto, "minhop": routeMinHop, "updn": routeUpDown, "dnup": routeDownUp}
+	maps.Copy(all, shapeEngines())
+	return all
+}()
+
+// A Router makes plans, reusing its memory from one to the next. It is for one goroutine at a time.
+type Router struct {
+	options Options
+	chain   []string
+	hops    hops.Table
+}
+
+// NewRouter checks the options. It refuses engines that it does not know.
+func NewRouter(options Options) (*Router, error) {
+	if options.Workers < 0 {
+		return nil, fmt.Errorf("cannot route with %d workers", options.Workers)
+	}
+	options.Workers = cmp.Or(options.Workers, runtime.GOMAXPROCS(0))
+	r := &Router{options: options}
+	for _, name := range options.Engines {
+		if name == noFallback {
+			continue
+		}
+		if engines[name] == nil {
+			return nil, fmt.Errorf("unknown routing engine %q; the engines are %s",
+				name, strings.Join(slices.Sorted(maps.Keys(engines)), ", "))
+		}
+		r.chain = append(r.chain, name)
+	}
+	if len(r.chain) == 0 || !slices.Contains(options.Engines, noFallback) && !slices.Contains(r.chain, autoEngine) {
+		r.chain = append(r.chain, autoEngine)
+	}
+	return r, nil
+}
+
+// Plan routes a fabric, which must not change while the plan is in use. Ports with LID 0 get no routes.
+// The rows of the Router's previous plan stay valid, but that plan can no longer fill or verify any.
+func (r *Router) Plan(f *topology.Fabric) (*Plan, error) {
+	j, routed, err := r.choose(f)
+	if err != nil {
+		return nil, err
+	}
+	return j.plan(routed), nil
+}
+
+// choose runs the chain until an engine accepts the fabric. It fills no row.
+func (r *Router) choose(f *topology.Fabric) (*job, *result, error) {
+	g, err := graph.Build(f)
+	if err != nil {
+		return nil, nil, err
+	}
+	j := &job{Graph: g, options: &r.options, hops: &r.hops}
+	if len(g.Switches) == 0 {
+		return j, &result{name: r.chain[0]}, nil
+	}
+	var refusals []error
+	for _, name := range r.chain {
+		routed, err := engines[name](j)
+		if err == nil {
+			routed.name = cmp.Or(routed.name, name)
+			return j, routed, nil
+		}
+		refusals = append(refusals, fmt.Errorf("%s cannot route this fabric: %w", name, err))
+		j.warn("%v", refusals[len(refusals)-1])
+	}
+	return nil, nil, errors.Join(refusals...)
+}

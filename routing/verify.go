@@ -1,0 +1,110 @@
+package routing
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/check"
+	"github.com/weft-sm/weft/routing/internal/graph"
+)
+
+// A Verdict is what the verifier found in a set of tables. A host is any adapter or router port.
+type Verdict struct {
+	// Refusal says why the tables must not be installed, and is nil if they may be.
+	// Routes that do not arrive are no reason: the fabric may be split.
+	Refusal error
+	// Warnings describes what is wrong but tolerable.
+	Warnings []string
+
+	// BrokenHostRoutes counts the routes from a host to a host's LID that do not arrive.
+	BrokenHostRoutes int
+	// BrokenSMRoutes counts the switches that cannot reach the fabric's Origin, and those that it cannot reach.
+	BrokenSMRoutes int
+	// BrokenOtherRoutes counts the remaining routes, from or to switches, that do not arrive.
+	BrokenOtherRoutes int
+	// ForwardingLoops counts the LIDs for which some packet goes round for ever.
+	ForwardingLoops int
+
+	// CreditLoop is set if routes between hosts form a cycle of channel dependencies.
+	CreditLoop bool
+	// CreditLoopWithReplies is the same, once replies travel on the SL of their request.
+	CreditLoopWithReplies bool
+	// CreditLoopWithSwitches is the same, once routes from and to switches count too.
+	CreditLoopWithSwitches bool
+	// Cycle is a credit loop of the first of those kinds that has one. Each channel waits for the next.
+	Cycle []Channel
+}
+
+// A Channel is one VL of the cable that leaves a switch port.
+type Channel struct {
+	From topology.End
+	VL   uint8
+}
+
+// Verify follows every LID from every switch through the tables, on the SLs and VLs of the plan.
+// The tables need not be the plan's own.
+func (p *Plan) Verify(tables Tables) Verdict {
+	if v, ok := p.upkeep.verdict(tables); ok {
+		return v
+	}
+	g, err := p.graph()
+	if err != nil {
+		return Verdict{Refusal: err}
+	}
+	return p.judge(g, check.Run(check.Input{Graph: g, Rows: bySwitch(g, tables), Hops: p.hops, Lanes: p.lanes, Workers: p.workers}))
+}
+
+func bySwitch(g *graph.Graph, tables Tables) [][]byte {
+	rows := make([][]byte, len(g.Switches))
+	for s, sw := range g.Switches {
+		if int(sw.Node) < len(tables) {
+			rows[s] = tables[sw.Node]
+		}
+	}
+	return rows
+}
+
+func (p *Plan) judge(g *graph.Graph, found check.Findings) Verdict {
+	v := Verdict{
+		BrokenHostRoutes: found.BrokenHost, BrokenSMRoutes: found.BrokenSM, BrokenOtherRoutes: found.BrokenOther,
+		ForwardingLoops: found.Loops, CreditLoop: found.Cycles[check.Hosts] != nil,
+		CreditLoopWithReplies:  found.Cycles[check.WithReplies] != nil,
+		CreditLoopWithSwitches: found.Cycles[check.WithSwitches] != nil,
+	}
+	if found.BrokenHost > 0 {
+		v.Warnings = append(v.Warnings, fmt.Sprintf("%d routes between hosts do not arrive", found.BrokenHost))
+	}
+	if found.BrokenSM > 0 {
+		v.Warnings = append(v.Warnings, fmt.Sprintf("%d routes between the subnet manager and switches do not arrive", found.BrokenSM))
+	}
+	traffic := [...]string{
+		check.Hosts: "routes between hosts", check.WithReplies: "routes between hosts and their replies",
+		check.WithSwitches: "routes from and to switches",
+	}
+	for kind, cycle := range found.Cycles {
+		if cycle == nil {
+			continue
+		}
+		var names []string
+		for _, channel := range cycle {
+			link := g.Links[channel.Link]
+			v.Cycle = append(v.Cycle, Channel{topology.End{Node: g.Switches[link.From].Node, Port: link.Port}, channel.VL})
+			names = append(names, fmt.Sprintf("%s port %d VL %d", g.Name(link.From), link.Port, channel.VL))
+		}
+		loop := fmt.Errorf("%s form a credit loop: %s", traffic[kind], strings.Join(names, " -> "))
+		if p.mayLoop {
+			v.Warnings = append(v.Warnings, loop.Error())
+		} else {
+			v.Refusal = loop
+		}
+		break
+	}
+	if found.BadLanes > 0 {
+		v.Refusal = fmt.Errorf("%d hops use a VL beyond the %d of the plan", found.BadLanes, p.VLs())
+	}
+	if found.Loops > 0 {
+		v.Refusal = fmt.Errorf("packets for %d LIDs go round for ever, first for LID %d", found.Loops, found.FirstLoop)
+	}
+	return v
+}
