@@ -13,8 +13,10 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/metrics"
+	"github.com/weft-sm/weft/internal/nodename"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/routing"
 )
 
 // A View is a fabric and what governs it. Nothing in it changes once it is published.
@@ -23,6 +25,16 @@ type View struct {
 	Subnet *subnet.Subnet
 	// Policy is nil only until the first view is published.
 	Policy *policy.Policy
+	// Plan is nil until the fabric has been routed. Only its methods that work for ever may be used.
+	Plan *routing.Plan
+}
+
+// Names returns the node-name map in force.
+func (v *View) Names() nodename.Map {
+	if v.Policy == nil {
+		return nil
+	}
+	return v.Policy.NodeNames
 }
 
 // State is the manager's own condition.

@@ -45,6 +45,7 @@ func (b *Board) Eventf(kind, format string, args ...any) {
 }
 
 func (b *Board) announce(level zapcore.Level, kind, message string) {
+	message = b.View().Names().Rename(message)
 	b.events.add(kind, message)
 	b.log.Log(level, message)
 }
