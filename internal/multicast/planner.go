@@ -1,0 +1,186 @@
+package multicast
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// A Tree spans the switches without a loop. Every group uses a part of it.
+type Tree interface {
+	// Span lists the switch ports that join the members.
+	Span(members []subnet.End) []subnet.End
+}
+
+// An Order asks one switch to bring its table up to date.
+type Order struct {
+	Switch int32
+	Want   *Want
+}
+
+// A Planner turns membership into rounds of orders such that no single table write closes a loop.
+//
+// Entries that lie on the tree cannot loop, in whatever order they arrive. So a switch that may
+// hold others, because it is new or the tree has moved, first removes them, and nothing is added
+// anywhere until all such switches have. One that fails to is isolated: nothing is forwarded to it.
+type Planner struct {
+	registry *Registry
+	net      *subnet.Subnet
+	tree     Tree
+	setTop   bool
+
+	members map[uint64]attachment
+	spans   map[uint16]*span
+	// stale holds the MLIDs whose entries must be worked out again, and moved means all of them.
+	stale map[uint16]struct{}
+	moved bool
+
+	// blocks is how many are in use. It never falls, so that old entries stay cleared.
+	blocks int
+	wanted map[int32][]*Block
+	// behind holds the switches that have not confirmed what is wanted.
+	behind   map[int32]*lag
+	isolated map[int32]bool
+}
+
+type lag struct {
+	offTree bool
+	// resting means that the last order failed, and the next waits for Retry.
+	resting bool
+}
+
+// NewPlanner returns a planner that assumes nothing about any table. It needs SetFabric first.
+func NewPlanner(registry *Registry) *Planner {
+	return &Planner{
+		registry: registry, members: map[uint64]attachment{}, spans: map[uint16]*span{},
+		stale: map[uint16]struct{}{}, wanted: map[int32][]*Block{}, behind: map[int32]*lag{}, isolated: map[int32]bool{},
+	}
+}
+
+// SetFabric takes a newer fabric and its tree, between rounds. The tree has moved if it uses other
+// cables than before. With setTop, switches that have a MulticastFDBTop get it set.
+func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
+	old := p.net
+	p.net, p.tree, p.moved, p.setTop = net, tree, p.moved || moved, setTop
+	needs := p.registry.takeChanges(old == nil)
+	for i, pair := range net.ChangedSince(old) {
+		for _, n := range pair {
+			for number := 0; n != nil && number < len(n.Ports); number++ {
+				guid := n.Ports[number].GUID
+				if _, newer := needs[guid]; !newer && p.members[guid].uses != nil {
+					needs[guid] = p.members[guid].uses
+				}
+			}
+		}
+		switch was, is := pair[0], pair[1]; {
+		case is == nil || !is.IsSwitch():
+			delete(p.behind, i)
+			p.admit(i)
+		case p.blocks > 0 && (was == nil || was.Ports[0].Epoch != is.Ports[0].Epoch):
+			p.behind[i] = &lag{offTree: true}
+		}
+	}
+	p.reattach(needs)
+}
+
+// Next returns a round of orders, or none if there is nothing to do. Each order must be Done
+// before the next call. Joins and leaves that came meanwhile all fold into one round.
+func (p *Planner) Next() []Order {
+	p.reattach(p.registry.takeChanges(false))
+	if p.moved {
+		for mlid := range p.spans {
+			p.stale[mlid] = struct{}{}
+		}
+	}
+	blocks := p.blocks
+	for mlid := range p.stale {
+		p.respan(mlid)
+	}
+	clear(p.stale)
+	if p.blocks > blocks {
+		for node := range p.net.Switches() {
+			p.fallBehind(node).offTree = true
+		}
+	}
+	var removals, additions []Order
+	for _, node := range slices.Sorted(maps.Keys(p.behind)) {
+		l := p.behind[node]
+		switch l.offTree = l.offTree || p.moved; {
+		case l.offTree && !(l.resting && p.isolated[node]):
+			removals = append(removals, p.order(node, true))
+		case !l.resting:
+			additions = append(additions, p.order(node, false))
+		}
+	}
+	if p.moved = false; len(removals) > 0 {
+		return removals
+	}
+	return additions
+}
+
+// Done records whether a switch carried out its order.
+func (p *Planner) Done(o Order, ok bool) {
+	l := p.behind[o.Switch]
+	switch l.resting = !ok; {
+	case ok && o.Want.RemoveOnly:
+		l.offTree = false
+		p.admit(o.Switch)
+	case ok:
+		delete(p.behind, o.Switch)
+		p.registry.tables.Store(o.Switch, o.Want.Blocks)
+	case o.Want.RemoveOnly && !p.isolated[o.Switch]:
+		p.isolated[o.Switch], p.moved = true, true
+	}
+}
+
+// Failing reports whether a switch's last order failed.
+func (p *Planner) Failing(node int32) bool { return p.behind[node] != nil && p.behind[node].resting }
+
+// Retry lets the switches whose last order failed try again.
+func (p *Planner) Retry() {
+	for _, l := range p.behind {
+		l.resting = false
+	}
+}
+
+func (p *Planner) admit(node int32) {
+	if p.isolated[node] {
+		delete(p.isolated, node)
+		p.moved = true
+	}
+}
+
+func (p *Planner) fallBehind(node int32) *lag {
+	if p.behind[node] == nil {
+		p.behind[node] = new(lag)
+	}
+	return p.behind[node]
+}
+
+func (p *Planner) order(node int32, removeOnly bool) Order {
+	blocks := slices.Repeat([]*Block{emptyBlock}, p.blocks)
+	copy(blocks, p.wanted[node])
+	return Order{node, &Want{Blocks: blocks, RemoveOnly: removeOnly, SetTop: p.setTop && !removeOnly}}
+}
+
+func (p *Planner) setEntry(node int32, mlid uint16, ports portSet) {
+	number, i := int(mlid-mad.FirstMulticastLID)/blockSize, mlid%blockSize
+	p.blocks = max(p.blocks, number+1)
+	blocks := p.wanted[node]
+	for len(blocks) <= number {
+		blocks = append(blocks, emptyBlock)
+	}
+	if p.wanted[node] = blocks; blocks[number][i] == ports {
+		return
+	}
+	changed := *blocks[number]
+	changed[i] = ports
+	if blocks[number] = &changed; changed == *emptyBlock {
+		blocks[number] = emptyBlock
+	}
+	if int(node) < len(p.net.Nodes) && p.net.Nodes[node] != nil && p.net.Nodes[node].IsSwitch() {
+		p.fallBehind(node)
+	}
+}

@@ -1,0 +1,328 @@
+// Package multicast keeps the multicast groups, turns their members into forwarding entries,
+// and writes those to switches.
+package multicast
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/weft-sm/weft/internal/sa/record"
+)
+
+// Limits on membership. A join past one of them is refused for lack of resources.
+const (
+	MaxGroupsPerPort = 4096
+	MaxMemberships   = 1 << 20
+)
+
+// A Registry holds the groups and their members. It is safe for concurrent use.
+type Registry struct {
+	events Events
+
+	mu       sync.RWMutex
+	settings Settings
+	groups   map[record.GID]*group
+	mlids    mlidPool
+	// seats lists the memberships of each physical port, by its GUID.
+	seats     map[uint64][]seat
+	seatCount int
+	// changed holds the ports whose seats are newer than the last TakeChanges.
+	changed      map[uint64]struct{}
+	lastAssigned uint32
+
+	// tables holds the []*Block that each switch has confirmed, by node index.
+	tables sync.Map
+}
+
+// Events are called with the registry locked, so they must not call it.
+type Events struct {
+	// Group announces that a group has gained its first full member, or lost its last.
+	Group func(group *record.Member, alive bool)
+	// Changed announces a join or a leave.
+	Changed func()
+}
+
+// Settings are what the fabric and the configuration decide.
+type Settings struct {
+	// MLIDs is how many the smallest switch can forward.
+	MLIDs int
+	// ShareSolicited makes solicited-node groups share an MLID even while there are plenty.
+	ShareSolicited bool
+	// LaxJoins and LaxIPoIB let a request disagree with its group, and with its broadcast group.
+	LaxJoins, LaxIPoIB bool
+	// UnsafeSLs has a bit for each SL on which multicast could deadlock with the unicast routes.
+	UnsafeSLs uint16
+	Prefix    uint64
+	Lifetime  uint8
+}
+
+type group struct {
+	record record.Member
+	// standing marks a group from the configuration, which exists without members.
+	standing bool
+	// members is keyed by the GUID in the join, which may be an alias.
+	members    map[uint64]Member
+	sustainers int
+}
+
+type seat struct {
+	group *group
+	guid  uint64
+}
+
+// A Group is a copy of one group.
+type Group struct {
+	Record   record.Member
+	Standing bool
+	// Members is in order of GUID.
+	Members []Member
+}
+
+// Outdated reports whether one of the standing groups has the same MGID but other parameters.
+func (g *Group) Outdated(standing []record.Member) bool {
+	return slices.ContainsFunc(standing, func(want record.Member) bool {
+		want.SetMLID(g.Record.MLID())
+		return *want.MGID() == *g.Record.MGID() && want != g.Record
+	})
+}
+
+// A Member is one port's part in a group.
+type Member struct {
+	// GUID may be an alias of the physical port whose GUID is Port.
+	GUID, Port uint64
+	State      record.JoinState
+	Proxy      bool
+}
+
+// NewRegistry returns a registry with no groups, which needs Configure before it accepts any.
+func NewRegistry(events Events) *Registry {
+	return &Registry{
+		events: events, groups: map[record.GID]*group{}, seats: map[uint64][]seat{}, changed: map[uint64]struct{}{},
+	}
+}
+
+// Configure applies the settings and makes the standing groups. It returns those that it could not
+// make as given: hosts keep a group's parameters, so these cannot change while it has members.
+func (r *Registry) Configure(settings Settings, standing []record.Member) (refused []Refusal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.settings = settings
+	wanted := map[record.GID]bool{}
+	for i := range standing {
+		wanted[*standing[i].MGID()] = true
+	}
+	for mgid, g := range r.groups {
+		if g.standing && !wanted[mgid] {
+			g.standing = false
+			r.dissolveIfUnused(g)
+		}
+	}
+	for _, want := range standing {
+		g := r.groups[*want.MGID()]
+		if g == nil {
+			if g = r.add(want, true); g == nil {
+				refused = append(refused, *refuse(record.NoResources, "no multicast LID is left for group %s", *want.MGID()))
+				continue
+			}
+		}
+		g.standing = true
+		if want.SetMLID(g.record.MLID()); len(g.members) == 0 {
+			g.record = want
+		} else if g.record != want {
+			refused = append(refused, *refuse(record.Denied,
+				"group %s keeps its parameters while it has members; restart the manager to change them", *want.MGID()))
+		}
+	}
+	return refused
+}
+
+// Restore enters a stored group under its old MLID, and reports whether that was possible.
+func (r *Registry) Restore(stored Group) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	rec := stored.Record.Group()
+	if r.groups[*rec.MGID()] != nil || !r.mlids.claim(&rec) {
+		return false
+	}
+	g := &group{record: rec, standing: stored.Standing, members: map[uint64]Member{}}
+	r.groups[*rec.MGID()] = g
+	complete := true
+	for _, m := range stored.Members {
+		if complete = complete && r.hasRoom(m.Port); complete {
+			r.update(g, m)
+		}
+	}
+	r.dissolveIfUnused(g)
+	return complete
+}
+
+// Clear forgets every group, and announces none of them.
+func (r *Registry) Clear() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.groups)
+	clear(r.seats)
+	clear(r.changed)
+	r.tables.Clear()
+	r.mlids, r.seatCount = mlidPool{}, 0
+}
+
+// Expel ends those of a port's memberships whose group's P_Key is not in keep.
+func (r *Registry) Expel(port uint64, keep record.PKeys) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range slices.Clone(r.seats[port]) {
+		if keep.Find(s.group.record.PKey()) == 0 {
+			r.update(s.group, Member{GUID: s.guid, Port: port})
+			r.dissolveIfUnused(s.group)
+		}
+	}
+}
+
+// Ports lists the physical ports that belong to a group.
+func (r *Registry) Ports() []uint64 {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Collect(maps.Keys(r.seats))
+}
+
+// Joined reports whether a port belongs to any group under one of its GUIDs.
+func (r *Registry) Joined(port, guid uint64) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.ContainsFunc(r.seats[port], func(s seat) bool { return s.guid == guid })
+}
+
+// Find returns a group's record and a GUID's part in it, whose State is 0 if it has none.
+func (r *Registry) Find(mgid record.GID, guid uint64) (record.Member, Member, bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if g := r.groups[mgid]; g != nil {
+		return g.record, g.members[guid], true
+	}
+	return record.Member{}, Member{}, false
+}
+
+// Groups lists the groups in order of MGID, without their members.
+func (r *Registry) Groups() []Group {
+	r.mu.RLock()
+	list := make([]Group, 0, len(r.groups))
+	for _, g := range r.groups {
+		list = append(list, Group{Record: g.record, Standing: g.standing})
+	}
+	r.mu.RUnlock()
+	slices.SortFunc(list, func(a, b Group) int { return bytes.Compare(a.Record[:], b.Record[:]) })
+	return list
+}
+
+// Members lists a group's members in order of GUID.
+func (r *Registry) Members(mgid record.GID) (list []Member) {
+	r.mu.RLock()
+	if g := r.groups[mgid]; g != nil {
+		list = slices.AppendSeq(make([]Member, 0, len(g.members)), maps.Values(g.members))
+	}
+	r.mu.RUnlock()
+	slices.SortFunc(list, func(a, b Member) int { return cmp.Compare(a.GUID, b.GUID) })
+	return list
+}
+
+// List is Groups with the members.
+func (r *Registry) List() []Group {
+	list := r.Groups()
+	for i := range list {
+		list[i].Members = r.Members(*list[i].Record.MGID())
+	}
+	return list
+}
+
+// Table returns the blocks in use that a switch has confirmed.
+func (r *Registry) Table(node int32) []*Block {
+	stored, _ := r.tables.Load(node)
+	blocks, _ := stored.([]*Block)
+	return blocks
+}
+
+// takeChanges returns all that each changed port now needs from the switches, in order of MLID.
+func (r *Registry) takeChanges(everyPort bool) map[uint64][]use {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if everyPort {
+		for port := range r.seats {
+			r.changed[port] = struct{}{}
+		}
+	}
+	changes := make(map[uint64][]use, len(r.changed))
+	for port := range r.changed {
+		var uses []use
+		for _, s := range r.seats[port] {
+			uses = append(uses, use{s.group.record.MLID(), s.group.members[s.guid].State.Receives()})
+		}
+		slices.SortFunc(uses, use.compare)
+		changes[port] = slices.CompactFunc(uses, func(a, b use) bool { return a.mlid == b.mlid })
+	}
+	r.changed = map[uint64]struct{}{}
+	return changes
+}
+
+func (r *Registry) hasRoom(port uint64) bool {
+	return len(r.seats[port]) < MaxGroupsPerPort && r.seatCount < MaxMemberships
+}
+
+// add makes an empty group, or returns nil if there is no MLID for it.
+func (r *Registry) add(rec record.Member, mayUseReserve bool) *group {
+	if !r.mlids.assign(&rec, &r.settings, mayUseReserve) {
+		return nil
+	}
+	g := &group{record: rec, members: map[uint64]Member{}}
+	r.groups[*rec.MGID()] = g
+	return g
+}
+
+// update stores a member, or removes one that has no state left.
+func (r *Registry) update(g *group, m Member) {
+	old := g.members[m.GUID]
+	switch {
+	case old.State == m.State:
+		return
+	case m.State == 0:
+		delete(g.members, m.GUID)
+		r.seatCount--
+		r.seats[m.Port] = slices.DeleteFunc(r.seats[m.Port], func(s seat) bool { return s == seat{g, m.GUID} })
+		if len(r.seats[m.Port]) == 0 {
+			delete(r.seats, m.Port)
+		}
+	case old.State == 0:
+		r.seatCount++
+		r.seats[m.Port] = append(r.seats[m.Port], seat{g, m.GUID})
+		fallthrough
+	default:
+		g.members[m.GUID] = m
+	}
+	wasAlive := g.sustainers > 0
+	if old.State.Sustains() {
+		g.sustainers--
+	}
+	if m.State.Sustains() {
+		g.sustainers++
+	}
+	if alive := g.sustainers > 0; alive != wasAlive && !g.standing {
+		r.events.Group(&g.record, alive)
+	}
+	r.changed[m.Port] = struct{}{}
+	r.events.Changed()
+}
+
+// dissolveIfUnused deletes a group that nothing sustains, along with its other members.
+func (r *Registry) dissolveIfUnused(g *group) {
+	if g.standing || g.sustainers > 0 || r.groups[*g.record.MGID()] != g {
+		return
+	}
+	for _, m := range g.members {
+		r.update(g, Member{GUID: m.GUID, Port: m.Port})
+	}
+	delete(r.groups, *g.record.MGID())
+	r.mlids.release(&g.record)
+}

@@ -1,0 +1,142 @@
+package multicast
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// A use is a port's need for an MLID. Without receives, the port only sends.
+type use struct {
+	mlid     uint16
+	receives bool
+}
+
+// compare puts a receiving use before a sending one of the same MLID.
+func (u use) compare(v use) int {
+	if u.mlid != v.mlid || u.receives == v.receives {
+		return cmp.Compare(u.mlid, v.mlid)
+	}
+	if u.receives {
+		return -1
+	}
+	return 1
+}
+
+// An attachment is the switch port at which a member is reached, and what the member needs there.
+type attachment struct {
+	at   subnet.End
+	uses []use
+}
+
+var nowhere = subnet.End{Node: -1}
+
+// has reports whether the attachment includes a use at a place.
+func (a attachment) has(at subnet.End, u use) bool {
+	_, found := slices.BinarySearchFunc(a.uses, u, use.compare)
+	return found && a.at == at
+}
+
+// A span is the part of the tree that one MLID uses.
+type span struct {
+	leaves map[int32]*leaf
+	// switches lists those that have an entry.
+	switches []int32
+}
+
+// A leaf is a switch with members.
+type leaf struct {
+	members   int
+	receivers portSet
+}
+
+func (p *Planner) locate(guid uint64) subnet.End {
+	e, ok := p.net.ByGUID(guid)
+	switch {
+	case !ok:
+		return nowhere
+	case p.net.Nodes[e.Node].IsSwitch():
+		return e
+	}
+	if port := p.net.Port(e); port.Linked() && p.net.Nodes[port.Peer.Node].IsSwitch() {
+		return port.Peer
+	}
+	return nowhere
+}
+
+// reattach moves ports to where they now are, with what they now need. All leave before any
+// arrive, because one port may have taken another's place.
+func (p *Planner) reattach(needs map[uint64][]use) {
+	type move struct{ from, to attachment }
+	moves := make([]move, 0, len(needs))
+	for guid, uses := range needs {
+		to := attachment{p.locate(guid), uses}
+		moves = append(moves, move{p.members[guid], to})
+		if p.members[guid] = to; len(uses) == 0 {
+			delete(p.members, guid)
+		}
+	}
+	for _, m := range moves {
+		p.count(m.from, m.to, -1)
+	}
+	for _, m := range moves {
+		p.count(m.to, m.from, +1)
+	}
+}
+
+// count adds or removes the uses of one attachment that the other lacks.
+func (p *Planner) count(a, except attachment, step int) {
+	for _, u := range a.uses {
+		if a.at == nowhere || except.has(a.at, u) {
+			continue
+		}
+		s := p.spans[u.mlid]
+		if s == nil {
+			s = &span{leaves: map[int32]*leaf{}}
+			p.spans[u.mlid] = s
+		}
+		l := s.leaves[a.at.Node]
+		if l == nil {
+			l = new(leaf)
+			s.leaves[a.at.Node] = l
+		}
+		if l.receivers.remove(a.at.Port); step > 0 && u.receives {
+			l.receivers.add(a.at.Port)
+		}
+		if l.members += step; l.members == 0 {
+			delete(s.leaves, a.at.Node)
+		}
+		p.stale[u.mlid] = struct{}{}
+	}
+}
+
+// respan works out one MLID's entries on every switch, in time that grows with its leaves.
+func (p *Planner) respan(mlid uint16) {
+	s := p.spans[mlid]
+	entries := make(map[int32]portSet, len(s.switches))
+	leaves := make([]subnet.End, 0, len(s.leaves))
+	for node, l := range s.leaves {
+		entries[node], leaves = l.receivers, append(leaves, subnet.End{Node: node})
+	}
+	for _, e := range p.tree.Span(leaves) {
+		if port := p.net.Port(e); port.Linked() && !p.isolated[port.Peer.Node] {
+			ports := entries[e.Node]
+			ports.add(e.Port)
+			entries[e.Node] = ports
+		}
+	}
+	for _, node := range s.switches {
+		if _, still := entries[node]; !still {
+			p.setEntry(node, mlid, portSet{})
+		}
+	}
+	s.switches = s.switches[:0]
+	for node, ports := range entries {
+		s.switches = append(s.switches, node)
+		p.setEntry(node, mlid, ports)
+	}
+	if len(entries) == 0 {
+		delete(p.spans, mlid)
+	}
+}
