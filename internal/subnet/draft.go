@@ -95,7 +95,7 @@ func (d *Draft) setPeer(e, peer End) {
 func (d *Draft) Reset(e End) {
 	d.lastEpoch++
 	p := d.EditPort(e)
-	p.Epoch, p.PKeys, p.EnforceInbound, p.EnforceOutbound = d.lastEpoch, nil, false, false
+	p.Epoch, p.PKeys, p.Lanes, p.EnforceInbound, p.EnforceOutbound = d.lastEpoch, nil, nil, false, false
 }
 
 // Restart records that a node may have lost all its settings.
@@ -127,6 +127,9 @@ func (d *Draft) Apply(keeper int32, r *Report) {
 	for _, u := range r.Keys {
 		p := d.EditPort(u.End)
 		p.PKeys, p.EnforceInbound, p.EnforceOutbound = u.PKeys, u.EnforceInbound, u.EnforceOutbound
+	}
+	for _, u := range r.Lanes {
+		d.EditPort(u.End).Lanes = u.Lanes
 	}
 	if r.Switch != nil {
 		d.Edit(keeper).Switch = r.Switch

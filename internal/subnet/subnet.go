@@ -48,6 +48,8 @@ type Port struct {
 	Info mad.PortInfo
 	// PKeys is the confirmed P_Key table without its trailing empty slots, or nil if not read.
 	PKeys []uint16
+	// Lanes are the confirmed QoS tables, or nil if weft has not set them.
+	Lanes *LaneTables
 	// GUID, MKey, LID and LMC belong to end ports. MKey is the key that the port is believed to
 	// accept, and LID and LMC are as assigned; LID is 0 until then.
 	GUID uint64
@@ -157,6 +159,11 @@ func (s *Subnet) Keepers() []int32 {
 		return []int32{s.Local.Node}
 	}
 	return keepers
+}
+
+// IsKeeper reports whether the node at an index is one of the Keepers.
+func (s *Subnet) IsKeeper(i int32) bool {
+	return s.Nodes[i] != nil && (s.Nodes[i].IsSwitch() || i == s.Local.Node && s.Keeper(s.Local) == i)
 }
 
 // Wards lists the end ports that a keeper's actor looks after. Every switch is the keeper of its
