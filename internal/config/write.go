@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-
-	"github.com/google/renameio/v2"
 )
 
 const hiddenKey = "(hidden)"
@@ -25,20 +23,32 @@ func (c *Config) Settings() []Setting {
 	return settings
 }
 
+// Inputs lists the options that name a file which exists.
+func (c *Config) Inputs() []Setting {
+	var inputs []Setting
+	for _, o := range c.options() {
+		if o.input && o.value.format() != null {
+			inputs = append(inputs, Setting{o.name, o.value.format()})
+		}
+	}
+	return inputs
+}
+
 // Dump returns the configuration as an opensm.conf with comments, with keys hidden.
 func (c *Config) Dump() string { return c.render(false) }
 
 // WriteFile writes an opensm.conf with comments. It is private if it holds a key of the operator's.
 func (c *Config) WriteFile(path string) error {
-	content, mode := []byte(c.render(true)), os.FileMode(0o644)
+	mode := os.FileMode(0o644)
 	if c.Changed("m_key") || c.Changed("sm_key") || c.Changed("sa_key") || !isOff(c.given["cc_key"].text) {
 		mode = 0o600
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			if err := os.Chmod(path, mode); err != nil {
+				return err
+			}
+		}
 	}
-	// Renaming over /dev/stdout or a link would replace it.
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(path, content, mode)
-	}
-	return renameio.WriteFile(path, content, mode, renameio.WithStaticPermissions(mode))
+	return os.WriteFile(path, []byte(c.render(true)), mode)
 }
 
 func (c *Config) spell(o *option, showKeys bool) string {

@@ -98,7 +98,7 @@ func (t *Tables) follow(net *subnet.Subnet, keeper int32) []*ward {
 	return wards
 }
 
-func (w *ward) guarded(p *Policy) bool { return w.guard.capacity > 0 && (p.inbound || p.outbound) }
+func (w *ward) guarded(p *Policy) bool { return w.guard.capacity > 0 && p.Enforced() }
 
 func (w *ward) planOwn(b *batch, want *Want, report *subnet.Report) {
 	net, e := b.net, w.own.end

@@ -147,11 +147,5 @@ func resolve(rules []rule, self bool) Keys {
 	return keys
 }
 
-// NamedGUIDs returns a line on which each port GUID appears.
-func (p *Policy) NamedGUIDs() map[uint64]int {
-	lines := make(map[uint64]int, len(p.byGUID))
-	for guid, rules := range p.byGUID {
-		lines[guid] = int(rules[0].line)
-	}
-	return lines
-}
+// Enforced reports whether switch ports are to check P_Keys.
+func (p *Policy) Enforced() bool { return p.inbound || p.outbound }

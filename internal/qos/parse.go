@@ -108,7 +108,7 @@ func (ps *parser) readSetup(b *block) error {
 }
 
 func (ps *parser) readGroup(b *block) error {
-	g := &group{at: b.at, names: map[portName]bool{}}
+	g := &group{names: map[portName]bool{}}
 	if _, err := define(b, ps.groupsByName, g); err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (ps *parser) readGroup(b *block) error {
 		case "name", "use":
 			return nil
 		case "port-guid":
-			return g.guids.add(f.value, math.MaxUint64)
+			return ps.addGUIDs(g, f.at, f.value)
 		case "pkey":
 			return g.pkeys.addPKeys(f.value)
 		}
@@ -129,7 +129,15 @@ func (ps *parser) readGroup(b *block) error {
 		return nil
 	})
 	g.guids, g.pkeys = g.guids.merged(), g.pkeys.merged()
-	ps.groups = append(ps.groups, g)
+	return err
+}
+
+func (ps *parser) addGUIDs(g *group, at textfile.Position, list string) error {
+	before := len(g.guids)
+	err := g.guids.add(list, math.MaxUint64)
+	for _, s := range g.guids[before:] {
+		ps.References = append(ps.References, Reference{At: at, First: s.first, Last: s.last})
+	}
 	return err
 }
 
@@ -149,6 +157,7 @@ func (ps *parser) addToGroup(g *group, f field, item string) error {
 			return fmt.Errorf("%s is not a port name, such as \"node1 HCA-1/P1\"", textfile.Quote(item))
 		}
 		g.names[portName{item[:slash], uint8(port)}] = true
+		ps.References = append(ps.References, Reference{At: f.at, PortName: fmt.Sprintf("%s/P%d", item[:slash], port)})
 	default:
 		return g.addNodeType(item)
 	}

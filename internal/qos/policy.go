@@ -17,12 +17,14 @@ import (
 type Policy struct {
 	// Levels lists the file's named levels, also while QoS is off.
 	Levels []*Level
+	// References lists the ports that the file names.
+	References []Reference
 
 	enabled, optimized, quiet bool
+	freeSLBits                uint8
 	ports                     [kinds]portSettings
 
-	groups []*group
-	rules  []*rule
+	rules []*rule
 	// fallback is nil if there is no file.
 	fallback *Level
 }
@@ -43,6 +45,13 @@ func (l *Level) AllowsPKey(pkey uint16) bool {
 	return l.pkeys == nil || l.pkeys.contains(uint64(pkey&^partition.Full))
 }
 
+// A Reference is a port name, or else a range of port GUIDs.
+type Reference struct {
+	At          textfile.Position
+	PortName    string
+	First, Last uint64
+}
+
 // A Query is a path between two end ports, and what its requester said about it.
 type Query struct {
 	Net                                *subnet.Subnet
@@ -61,7 +70,6 @@ type rule struct {
 
 // A group is a set of end ports.
 type group struct {
-	at           textfile.Position
 	guids, pkeys ranges
 	names        map[portName]bool
 	types        [mad.Router + 1]bool

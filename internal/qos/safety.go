@@ -27,7 +27,7 @@ type claim struct {
 
 func claimOf(c *config.Config) claim {
 	engines := strings.Split(c.RoutingEngine, ",")
-	most := claim{vls: 1, freeBits: torusQoSBit}
+	most := claim{vls: 1, freeBits: 0x0f}
 	if !slices.Contains(engines, "no_fallback") {
 		engines = append(engines, "auto")
 	}
@@ -53,10 +53,14 @@ func claimOf(c *config.Config) claim {
 	return most
 }
 
+// FreeSLBits returns the bits of an SL that the routing engines leave to the operator:
+// all four, unless they choose SLs.
+func (p *Policy) FreeSLBits() uint8 { return p.freeSLBits }
+
 // checkLanes refuses the settings that would undo an engine's freedom from credit loops.
 func (p *Policy) checkLanes(c *config.Config, partitions *partition.Policy) error {
 	need := claimOf(c)
-	if need.vls == 1 {
+	if p.freeSLBits = need.freeBits; need.vls == 1 {
 		return nil
 	}
 	for _, g := range partitions.Groups {

@@ -82,12 +82,11 @@ func (ps *parser) readULP(f field) error {
 }
 
 func (ps *parser) addPortRules(level *Level, criterion, list string) (err error) {
-	g := &group{at: level.At}
-	if err := g.guids.add(list, math.MaxUint64); err != nil {
+	g := new(group)
+	if err := ps.addGUIDs(g, level.At, list); err != nil {
 		return err
 	}
 	g.guids = g.guids.merged()
-	ps.groups = append(ps.groups, g)
 	if strings.Contains(criterion, "source") {
 		err = ps.addRule(&rule{level: level, sources: []*group{g}})
 	}

@@ -200,9 +200,16 @@ func (d *Dir) replace(name string, content []byte, mode os.FileMode) error {
 		return err
 	}
 	defer os.Remove(scratch)
-	err := renameio.WriteFile(filepath.Join(d.path, name), content, mode,
-		renameio.WithTempDir(scratch), renameio.WithStaticPermissions(mode))
+	// renameio.WriteFile would keep the permissions of the file that it replaces.
+	pending, err := renameio.NewPendingFile(filepath.Join(d.path, name), renameio.WithTempDir(scratch), renameio.WithStaticPermissions(mode))
 	if err != nil {
+		return err
+	}
+	defer func() { _ = pending.Cleanup() }()
+	if _, err := pending.Write(content); err != nil {
+		return err
+	}
+	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
 	// A key is set on a port only once the rename would survive a power failure.

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/check"
+	"github.com/weft-sm/weft/internal/config"
+	"github.com/weft-sm/weft/internal/exit"
+	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/statedir"
+)
+
+func init() { commands = append(commands, newCheckCommand) }
+
+func newCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Validate and explain the configuration files, without touching a fabric",
+		Long: "Check reads the files that weft run would read with the same flags, and says what they mean.\n" +
+			"It exits with status 2 if weft run would refuse them.",
+		Example: "  weft check -F opensm.conf -P partitions.conf --topology fabric.topo",
+		Args:    cobra.NoArgs,
+	}
+	flags := config.BindFlags(cmd.Flags())
+	fabric := cmd.Flags().String("topology", "", "also find GUIDs that match nothing, and tables that will not fit, in a `TOPOLOGY` file or spec")
+	var capacities check.Capacities
+	cmd.Flags().IntVar(&capacities.Adapter, "adapter-pkeys", 128, "with --topology, the size of an adapter's P_Key table")
+	cmd.Flags().IntVar(&capacities.SwitchPort, "switch-pkeys", 32, "with --topology, the size of a switch port's P_Key table")
+	cmd.Flags().IntVar(&capacities.Port0, "port0-pkeys", 8, "with --topology, the size of the P_Key table of a switch's port 0")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if min(capacities.Adapter, capacities.SwitchPort, capacities.Port0) < 0 {
+			return exit.BadInput(errors.New("the size of a P_Key table cannot be negative"))
+		}
+		p, err := policy.Load(flags, nil)
+		if err == nil {
+			err = p.Check(statedir.Inspect(statedir.Path(p.Config.StateDir)))
+		}
+		if err != nil {
+			return exit.BadInput(err)
+		}
+		warnings := p.Warnings
+		if *fabric != "" {
+			f, err := topology.Load(*fabric)
+			if err != nil {
+				return exit.BadInput(err)
+			}
+			warnings = append(warnings, check.Fit(p, f, capacities)...)
+		}
+		if flags.Create != "" {
+			return p.Config.WriteFile(flags.Create)
+		}
+		out := bufio.NewWriter(cmd.OutOrStdout())
+		check.Explain(out, p)
+		for _, warning := range warnings {
+			fmt.Fprintln(out, "warning:", warning)
+		}
+		fmt.Fprintf(out, "ok, warnings: %d\n", len(warnings))
+		return out.Flush()
+	}
+	return cmd
+}
