@@ -97,6 +97,7 @@ func (f *Fabric) train(e end) {
 		return
 	}
 	for _, e := range ends {
+		f.port(e).rate = rate
 		setActiveRate(&f.port(e).info, rate)
 		f.setLinkState(e, mad.Init, physicalLinkUp)
 	}

@@ -74,9 +74,10 @@ type port struct {
 	// peer is where the cable leads, even while it is cut.
 	peer end
 	cut  bool
-	// best is the fastest that the port can run, and cable the fastest that its cable can.
-	best, cable mad.Rate
-	loss        float32
+	// best is the fastest that the port can run, cable the fastest that its cable can,
+	// and rate what the link last trained to.
+	best, cable, rate mad.Rate
+	loss              float32
 
 	// slToVL serves every input port, unless slToVLByInput is set.
 	slToVL        laneMap
