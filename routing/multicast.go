@@ -1,0 +1,43 @@
+package routing
+
+import (
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/mend"
+)
+
+// A MulticastTree spans a fabric's switches, and each multicast group uses a part of it. So no mixture
+// of the groups' entries can loop, and no number of groups closes a credit loop that the whole tree
+// does not. It is immutable.
+type MulticastTree struct {
+	tree     *mend.Tree
+	hasLanes bool
+}
+
+// MulticastTree returns the plan's tree. A repair changes it as little as it can. See Prepare for the cost.
+func (p *Plan) MulticastTree() *MulticastTree {
+	return &MulticastTree{p.state().Tree(), p.lanes != nil}
+}
+
+// Span returns the switch ports that forward a group with the given end ports, sorted by node and
+// number: the members' own, and both ends of each cable between them. It skips unknown members.
+func (t *MulticastTree) Span(members []topology.End) []topology.End { return t.tree.Span(members) }
+
+// Same reports whether two trees, which may be nil, are made of the same cables.
+// If not, a mixture of their entries may loop: remove the old ones before adding the new.
+func (t *MulticastTree) Same(other *MulticastTree) bool {
+	if t == nil || other == nil {
+		return t == other
+	}
+	return t.tree.Same(other.tree)
+}
+
+// SL returns the service level for a group that wants one. Routes that use VLs leave only SL 0 safe.
+func (t *MulticastTree) SL(wanted uint8) uint8 {
+	if t.hasLanes {
+		return 0
+	}
+	return wanted
+}
+
+// Safe reports whether multicast between hosts is proved to close no credit loop with the unicast routes.
+func (t *MulticastTree) Safe() bool { return t.tree.Safe() }

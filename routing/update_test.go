@@ -1,0 +1,128 @@
+package routing
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/weft-sm/weft/hw/topology"
+)
+
+// checkUpdate follows every route through every mixture that a wave can leave: since the entries of
+// one LID are in different blocks, each may be old or new whatever the others are.
+func checkUpdate(t *testing.T, f *topology.Fabric, from, to Tables) (waves int) {
+	t.Helper()
+	r, update, held := newReferee(f), OrderUpdate(f, from, to), slices.Clone(from)
+	for wave := range update.Waves() {
+		next, written := slices.Clone(held), update.Switches(wave)
+		for _, node := range r.switches {
+			row := update.Row(wave, node)
+			if (row != nil) != slices.Contains(written, node) {
+				t.Fatalf("wave %d: Row and Switches disagree on node %d", wave, node)
+			}
+			if row != nil {
+				next[node] = row
+			}
+		}
+		for lid := range r.owners {
+			if slices.ContainsFunc(written, func(node int32) bool { return entryOf(held, node, lid) != entryOf(next, node, lid) }) {
+				r.checkMixtures(t, lid, from, to, held, next)
+			}
+		}
+		held = next
+	}
+	for _, node := range r.switches {
+		if !bytes.Equal(held[node], to[node]) {
+			t.Fatalf("node %d does not end with its new row", node)
+		}
+	}
+	return update.Waves()
+}
+
+func (r *referee) checkMixtures(t *testing.T, lid int, from, to, held, next Tables) {
+	t.Helper()
+	worst := map[int32]fate{}
+	var explore func(node int32) fate
+	explore = func(node int32) fate {
+		if known, seen := worst[node]; seen {
+			return known
+		}
+		worst[node] = circles
+		found := arrives
+		for _, tables := range []Tables{held, next} {
+			alone := make(Tables, node+1)
+			alone[node] = tables[node]
+			exits, end := r.walk(alone, node, lid)
+			if len(exits) > 0 {
+				end = explore(r.Port(exits[0]).Peer.Node)
+			}
+			found = max(found, end)
+		}
+		worst[node] = found
+		return found
+	}
+	for _, node := range r.switches {
+		_, before := r.walk(from, node, lid)
+		_, after := r.walk(to, node, lid)
+		if during := explore(node); during == circles || during != arrives && before == arrives && after == arrives {
+			t.Fatalf("LID %d from node %d: fate %d before, %d after, but %d in between", lid, node, before, after, during)
+		}
+	}
+}
+
+func TestUpdatesBetweenUnrelatedTables(t *testing.T) {
+	for seed := range uint64(24) {
+		rng := rand.New(rand.NewPCG(seed, 4))
+		whole := generated(t, []string{"torus:9,1,1,1", "random:16,4,1", "fattree3:4", "dragonfly:3,1,1"}[seed%4], 0)
+		var sides [2]Tables
+		for side := range sides {
+			// Routing around a cable that is really there is how one is drained.
+			faults := &saboteur{whole: whole, rng: rng}
+			for range 3 {
+				faults.strike()
+			}
+			sides[side] = slices.Clone(planned(t, faults.fabric(), using([]string{"updn", "minhop", "dnup"}[rng.IntN(3)])).Tables())
+		}
+		for _, node := range newReferee(whole).switches {
+			if sides[1][node] == nil {
+				sides[1][node] = bytes.Repeat([]byte{0xff}, 128)
+			}
+			if rng.IntN(12) == 0 {
+				sides[0][node] = nil
+			}
+		}
+		checkUpdate(t, whole, sides[0], sides[1])
+	}
+}
+
+func TestWaveCounts(t *testing.T) {
+	f := generated(t, "fattree3:6", 0)
+	tables := planned(t, f, using("minhop")).Tables()
+	scattered := planned(t, f, Options{Engines: []string{"minhop"}, ScatterPorts: 7}).Tables()
+	if entries, _ := changedEntries(tables, scattered); entries == 0 {
+		t.Fatal("scattering changed nothing")
+	}
+	for name, c := range map[string]struct {
+		from  Tables
+		waves int
+	}{"cold": {make(Tables, len(tables)), 1}, "unchanged": {tables, 0}, "among shortest paths": {scattered, 1}} {
+		if got := checkUpdate(t, f, c.from, tables); got != c.waves {
+			t.Errorf("%s: %d waves, want %d", name, got, c.waves)
+		}
+	}
+}
+
+func TestRestoredRoutesAreWrittenFirst(t *testing.T) {
+	f := generated(t, "fattree2:8", 0)
+	r, to := newReferee(f), planned(t, f, using("minhop")).Tables()
+	from := slices.Clone(planned(t, f, Options{Engines: []string{"minhop"}, ScatterPorts: 7}).Tables())
+	var blank int32
+	for node := range r.hostPort {
+		blank = max(blank, node)
+	}
+	from[blank] = nil
+	if order := OrderUpdate(f, from, to).Switches(0); len(order) < 2 || order[0] != blank {
+		t.Errorf("the blank leaf is node %d, but the order is %v", blank, order)
+	}
+}

@@ -1,0 +1,109 @@
+package routing
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/mend"
+	"github.com/weft-sm/weft/routing/internal/wiring"
+)
+
+// upkeep is what a plan remembers for later repairs.
+type upkeep struct {
+	// planned is the fabric that the engine routed, and rank its order of the switches, by node.
+	planned *topology.Fabric
+	rank    []int32
+	// repaired is set for the result of a repair, which has its state from the start.
+	repaired bool
+	survey   sync.Once
+	state    *mend.State
+	// yardstick is the load on the busiest link under fresh routes, when that was last measured.
+	// It is nil once the fabric has grown since.
+	yardstick atomic.Pointer[float64]
+}
+
+// remember takes what a fresh plan's engine knew, before the Router reuses its memory.
+func (u *upkeep) remember(p *Plan) {
+	u.planned = p.fabric
+	if p.hops == nil || p.hops.Rule().Rank == nil {
+		return
+	}
+	g, _ := p.graph() // a fresh plan's graph is built already
+	u.rank = make([]int32, len(p.tables))
+	for s, rank := range p.hops.Rule().Rank {
+		u.rank[g.Switches[s].Node] = rank
+	}
+}
+
+func (u *upkeep) inherit(basis *Plan, result mend.Result) {
+	u.planned, u.rank, u.repaired = basis.upkeep.planned, basis.upkeep.rank, true
+	u.survey.Do(func() { u.state = result.State })
+	if !result.Grew {
+		u.yardstick.Store(basis.upkeep.yardstick.Load())
+	}
+}
+
+// verdict returns what a repair proved, if the tables are its own and it found nothing to name.
+func (u *upkeep) verdict(tables Tables) (Verdict, bool) {
+	if !u.repaired || u.state.Scope() == mend.NoTraffic || !slices.EqualFunc(tables, u.state.Tables(), wiring.Same) {
+		return Verdict{}, false
+	}
+	gaps, whole := u.state.Whole()
+	v := Verdict{BrokenOtherRoutes: gaps}
+	if u.state.Scope() < mend.AllTraffic {
+		v.CreditLoopWithSwitches = true
+		v.Warnings = []string{"routes from and to switches may form a credit loop; those between hosts do not"}
+	}
+	return v, whole
+}
+
+func (p *Plan) settings() mend.Settings {
+	return mend.Settings{Lanes: p.lanes, Guide: mend.Guide{Rank: p.upkeep.rank, Tree: p.tree}, Workers: p.workers}
+}
+
+func (p *Plan) preference() func(node int32, leaf topology.End, offset int) uint8 { return nil }
+
+func (p *Plan) state() *mend.State {
+	u := &p.upkeep
+	u.survey.Do(func() {
+		u.state = mend.Survey(p.fabric, p.Tables(), p.settings())
+		u.yardstick.Store(new(u.state.Busiest()))
+	})
+	return u.state
+}
+
+// Prepare follows every route once, to learn the turns and loads that Repair and MulticastTree need.
+// They do that themselves if it is missing, so it only saves them time. It may run beside any use of
+// the Router once all rows have been asked for. The result of a repair needs no preparing.
+func (p *Plan) Prepare() { p.state() }
+
+// Strain says how much busier the busiest link is under a plan's routes than under fresh ones:
+// 1 is no worse. It costs next to nothing until the fabric has grown or that link's load has risen
+// by half. Then it routes the fabric anew, and surveys the result. It leaves the Router's plans valid,
+// and may run beside any other use of the Router.
+func (r *Router) Strain(p *Plan) (float64, error) {
+	const suspicious = 1.5
+	u := &p.upkeep
+	if !u.repaired {
+		return 1, nil
+	}
+	busiest := u.state.Busiest()
+	if busiest == 0 {
+		return 1, nil
+	}
+	if known := u.yardstick.Load(); known != nil && busiest < *known*suspicious {
+		return busiest / *known, nil
+	}
+	fresh, err := (&Router{options: r.options, chain: r.chain}).Plan(p.fabric)
+	if err != nil {
+		return 0, err
+	}
+	best := fresh.state().Busiest()
+	if best == 0 {
+		return 1, nil
+	}
+	u.yardstick.Store(&best)
+	return busiest / best, nil
+}
