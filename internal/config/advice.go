@@ -57,7 +57,7 @@ func (l *loader) asksFor(o *option) bool {
 }
 
 func (l *loader) replaceAdaptiveEngines() {
-	engines := strings.FieldsFunc(l.config.RoutingEngine, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
+	engines := l.config.Engines()
 	for i, name := range engines {
 		if fixed, ok := adaptiveEngines[name]; ok {
 			l.warn("routing_engine", "%s runs as %s; adaptive routing is not configured", textfile.Quote(name), fixed)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weft-sm/weft/internal/textfile"
@@ -157,6 +158,11 @@ func (c *Config) SilenceBudget() time.Duration {
 		interval = stockPollingTimeout
 	}
 	return interval * time.Duration(c.PollingRetryNumber)
+}
+
+// Engines splits RoutingEngine into names.
+func (c *Config) Engines() []string {
+	return strings.Fields(strings.ReplaceAll(c.RoutingEngine, ",", " "))
 }
 
 // DumpDirectory is where dump files go.

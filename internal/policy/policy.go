@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/internal/partition"
 	"github.com/weft-sm/weft/internal/qos"
 	"github.com/weft-sm/weft/internal/statedir"
+	"github.com/weft-sm/weft/routing"
 )
 
 // A Policy is what the operator asks of the fabric. It is never changed.
@@ -18,6 +19,7 @@ type Policy struct {
 	Config     *config.Config
 	Partitions *partition.Policy
 	QoS        *qos.Policy
+	Routing    routing.Options
 	NodeNames  nodename.Map
 	// Warnings say what will not happen as written. Each is safe to print.
 	Warnings []string
@@ -57,6 +59,10 @@ func (p *Policy) readFiles(previous *partition.Policy) (err error) {
 		return err
 	}
 	p.Warnings = slices.Concat(p.Warnings, aboutPartitions, aboutQoS)
+	p.Routing = routing.Options{Engines: p.Config.Engines(), Workers: p.Config.RoutingWorkers}
+	if _, err := routing.NewRouter(p.Routing); err != nil {
+		return fmt.Errorf("%s: %w", p.Config.Where("routing_engine"), err)
+	}
 	p.NodeNames, err = nodename.Load(p.Config.NodeNameMapName)
 	return err
 }
@@ -68,7 +74,7 @@ func (p *Policy) With(name, value string) (*Policy, error) {
 		return nil, err
 	}
 	next := *p
-	next.Config = c
+	next.Config, next.Routing.Workers = c, c.RoutingWorkers
 	return &next, nil
 }
 

@@ -3,7 +3,6 @@ package qos
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weft-sm/weft/internal/config"
 	"github.com/weft-sm/weft/internal/partition"
@@ -26,7 +25,7 @@ type claim struct {
 }
 
 func claimOf(c *config.Config) claim {
-	engines := strings.Split(c.RoutingEngine, ",")
+	engines := c.Engines()
 	most := claim{vls: 1, freeBits: 0x0f}
 	if !slices.Contains(engines, "no_fallback") {
 		engines = append(engines, "auto")

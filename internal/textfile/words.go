@@ -73,9 +73,12 @@ func Suggest(word string, known ...string) string {
 	if len(word) > maxSuggested {
 		return ""
 	}
+	word = strings.ToLower(word)
 	best, least := "", min(len(word)/2, 2)+1
 	for _, candidate := range known {
-		if d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate)); d < least {
+		lower := strings.ToLower(candidate)
+		// Two edits that include the first letter more often make another word than a slip.
+		if d := levenshtein.ComputeDistance(word, lower); d < least && (d < 2 || word[0] == lower[0]) {
 			best, least = candidate, d
 		}
 	}
