@@ -4,11 +4,13 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/weft-sm/weft/internal/config"
 	"github.com/weft-sm/weft/internal/nodename"
 	"github.com/weft-sm/weft/internal/partition"
+	"github.com/weft-sm/weft/internal/plain"
 	"github.com/weft-sm/weft/internal/qos"
 	"github.com/weft-sm/weft/internal/statedir"
 	"github.com/weft-sm/weft/routing"
@@ -42,6 +44,9 @@ func Load(flags *config.Flags, previous *Policy) (*Policy, error) {
 	c, warnings, err := config.Load(flags, previous.Config)
 	if err != nil {
 		return nil, err
+	}
+	if old := previous.Config; old != nil && old.PartitionConfigFile != "" && c.PartitionConfigFile == "" {
+		return nil, wouldOpen(old.PartitionConfigFile, "restore it")
 	}
 	p := &Policy{Config: c, Warnings: warnings}
 	if err := p.readFiles(previous.Partitions); err != nil {
@@ -102,8 +107,12 @@ func (p *Policy) Check(state *statedir.Dir) error {
 	if r.File == "" {
 		return nil
 	}
-	return fmt.Errorf("%s was in force, and without it every port would be a full member of the default partition; "+
-		"restore it or name it with -P, or confirm the change by removing %s", r.File, state.File(recordName))
+	return wouldOpen(r.File, "restore it and name it with -P, or remove "+state.File(recordName))
+}
+
+func wouldOpen(file, remedy string) error {
+	return fmt.Errorf("%s was in force, and without a partition file every port could talk to every other; %s; "+
+		"or confirm the change with a partition file that holds %q", plain.Text(file), remedy, partition.OpenRule)
 }
 
 // Record notes that the policy is about to be put in force, for Check to find later.
@@ -111,5 +120,9 @@ func (p *Policy) Record(state *statedir.Dir) error {
 	if p.Config.PartitionConfigFile == "" {
 		return nil
 	}
-	return state.Save(recordName, record{p.Config.PartitionConfigFile})
+	path, err := filepath.Abs(p.Config.PartitionConfigFile)
+	if err != nil {
+		return err
+	}
+	return state.Save(recordName, record{path})
 }
