@@ -1,0 +1,5 @@
+package main
+
+import "github.com/weft-sm/weft/internal/ctl"
+
+func init() { commands = append(commands, ctl.NewCommand) }

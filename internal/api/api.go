@@ -1,0 +1,89 @@
+// Package api is what the daemon and its clients agree on: where the control socket is, and the
+// JSON of version 1. Fields may be added to it, but never removed or changed.
+package api
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// Prefix begins the path of every route.
+	Prefix = "/api/v1/"
+	// SocketName is the control socket's name in the state directory.
+	SocketName = "weft.sock"
+)
+
+// AtSocket calls use with an address for a state directory's socket, however long its path.
+func AtSocket(stateDir string, use func(address string) error) error {
+	if path := filepath.Join(stateDir, SocketName); len(path) < len(unix.RawSockaddrUnix{}.Path) {
+		return use(path)
+	}
+	dir, err := os.Open(stateDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), SocketName))
+}
+
+// A GUID is a string in JSON, whose numbers cannot hold 64 bits.
+type GUID uint64
+
+func (g GUID) String() string { return fmt.Sprintf("%#016x", uint64(g)) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (g GUID) MarshalText() ([]byte, error) { return []byte(g.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (g *GUID) UnmarshalText(text []byte) error {
+	v, err := strconv.ParseUint(string(text), 0, 64)
+	*g = GUID(v)
+	return err
+}
+
+// A Node is the identity of a switch, adapter or router. Its name is safe to print.
+type Node struct {
+	Name string `json:"name"`
+	GUID GUID   `json:"guid"`
+}
+
+func (n Node) String() string { return fmt.Sprintf("%s (%s)", n.Name, n.GUID) }
+
+// A Port is a port of a node. Port 0 stands for a whole switch.
+type Port struct {
+	Node
+	Port uint8 `json:"port"`
+}
+
+func (p Port) String() string {
+	if p.Port == 0 {
+		return p.Node.String()
+	}
+	return fmt.Sprintf("%s port %d", p.Node, p.Port)
+}
+
+// An Outcome answers a command that succeeded.
+type Outcome struct {
+	Message string `json:"message"`
+}
+
+// A Failure is the body of every answer whose status is not 200.
+type Failure struct {
+	Error string `json:"error"`
+}
+
+// A Text is a file that the daemon has written, such as a topology.
+type Text struct {
+	Text string `json:"text"`
+}
+
+// Config is the configuration in force, with keys hidden.
+type Config struct {
+	Options map[string]string `json:"options"`
+	Text
+}

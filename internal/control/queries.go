@@ -1,0 +1,174 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/weft-sm/weft/internal/api"
+	"github.com/weft-sm/weft/internal/board"
+	"github.com/weft-sm/weft/internal/inspect"
+	"github.com/weft-sm/weft/internal/plain"
+	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/version"
+)
+
+// longestWait is how long a request for events stays open while there are none.
+const longestWait = 20 * time.Second
+
+var errNoFabric = errors.New("the fabric has not been discovered yet")
+
+// queries are the routes that read the board.
+func (s *Server) queries() map[string]route {
+	return map[string]route{
+		"status": s.status,
+		"sweeps": s.sweeps,
+		"config": s.dumpConfig,
+		"mailboxes": func(context.Context, url.Values) (any, error) {
+			return s.fabric().Mailboxes(s.Metrics, s.Board.Sweeps()), nil
+		},
+		"search": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Search(q.Get("text")), nil) }),
+		"node": s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
+			e, err := f.Find(q.Get("node"))
+			if err != nil {
+				return nil, err
+			}
+			return f.Detail(e), nil
+		}),
+		"portstatus": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return f.PortStatus(cmp.Or(q.Get("type"), "all")) }),
+		"portguids":  s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.PortGUIDs(q["match"])) }),
+		"switchbalance": s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
+			return list(f.SwitchBalance(q.Get("switch"), q.Has("verbose")))
+		}),
+		"lidbalance": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.LIDBalance(q.Get("switch"))) }),
+		"trace":      s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return f.Trace(q.Get("from"), q.Get("to")) }),
+		"map":        s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return f.Map(&s.loads, s.Board), nil }),
+		"groups":     s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return list(f.Groups(s.Groups.List()), nil) }),
+		"partitions": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Partitions(q.Get("partition"))) }),
+		"topology":   s.about(topology),
+		"perfmgr":    s.perfmgr,
+		"counters":   s.about(counters),
+	}
+}
+
+// about makes a route of a question that needs a fabric.
+func (s *Server) about(question func(*inspect.Fabric, url.Values) (any, error)) route {
+	return func(_ context.Context, q url.Values) (any, error) {
+		f := s.fabric()
+		if len(f.Nodes) == 0 {
+			return nil, errNoFabric
+		}
+		return question(f, q)
+	}
+}
+
+// status lists at most "limit" faults of each kind.
+func (s *Server) status(_ context.Context, q url.Values) (any, error) {
+	limit, err := number(q, "limit", math.MaxInt32, math.MaxInt32)
+	if err != nil {
+		return nil, err
+	}
+	state, f := s.Board.State(), s.fabric()
+	status := api.Status{
+		Version: version.String(), State: state.SM.String(), Priority: state.Priority, PortGUID: api.GUID(state.Port.GUID),
+		Device: plain.Text(state.Port.Name), Master: api.GUID(state.Master), Started: state.Started, Up: state.Up,
+		Sweeping: !state.Paused, Phase: state.Phase, Engine: f.Engine(), Fabric: f.Census(),
+		FaultCounts: map[string]int{}, Faults: []api.Fault{}, Held: []api.Hold{}, Drained: []api.Port{},
+	}
+	if sweeps := s.Board.Sweeps(); len(sweeps) > 0 {
+		status.LastSweep = new(f.Sweep(sweeps[len(sweeps)-1]))
+	}
+	for _, fault := range f.Faults(s.Board) {
+		if status.FaultCounts[fault.Kind]++; status.FaultCounts[fault.Kind] <= int(limit) {
+			status.Faults = append(status.Faults, fault)
+		}
+	}
+	name := f.Namer()
+	for _, hold := range state.Held {
+		status.Held = append(status.Held, api.Hold{Port: name(hold.Place), Flaps: hold.Flaps, Until: hold.Until})
+	}
+	for _, place := range state.Drained {
+		status.Drained = append(status.Drained, name(place))
+	}
+	return status, nil
+}
+
+func (s *Server) sweeps(context.Context, url.Values) (any, error) {
+	var sweeps []api.Sweep
+	f := s.fabric()
+	for _, sweep := range s.Board.Sweeps() {
+		sweeps = append(sweeps, f.Sweep(sweep))
+	}
+	return list(sweeps, nil)
+}
+
+// events lists the "last" few events that follow "after". With "wait" it waits a while for one.
+func (s *Server) events(ctx context.Context, q url.Values) (any, error) {
+	after, errAfter := number(q, "after", 0, math.MaxUint64)
+	last, errLast := number(q, "last", math.MaxInt32, math.MaxInt32)
+	if err := cmp.Or(errAfter, errLast); err != nil {
+		return nil, err
+	}
+	if q.Has("wait") {
+		ctx, cancel := context.WithTimeout(ctx, longestWait)
+		defer cancel()
+		_ = s.Board.Wait(ctx, func() bool { return len(s.Board.Events(after)) > 0 }) // no news is an answer too
+	}
+	var events []api.Event
+	recent := s.Board.Events(after)
+	for _, e := range recent[max(len(recent)-int(last), 0):] {
+		e.Message = plain.Text(e.Message)
+		events = append(events, api.Event(e))
+	}
+	return list(events, nil)
+}
+
+func (s *Server) dumpConfig(context.Context, url.Values) (any, error) {
+	cfg := s.config()
+	answer := api.Config{Options: map[string]string{}, Text: api.Text{Text: cfg.Dump()}}
+	for _, setting := range cfg.Settings() {
+		answer.Options[setting.Name] = setting.Value
+	}
+	return answer, nil
+}
+
+func topology(f *inspect.Fabric, q url.Values) (any, error) {
+	format, err := choice(q, "format", "ibnetdiscover", "slurm")
+	if err != nil {
+		return nil, err
+	}
+	if format == "slurm" {
+		return api.Text{Text: f.Slurm()}, nil
+	}
+	var text strings.Builder
+	err = f.Named().Write(&text)
+	return api.Text{Text: text.String()}, err
+}
+
+func (s *Server) perfmgr(context.Context, url.Values) (any, error) {
+	cfg, f, last := s.config(), s.fabric(), s.Counters.Summary()
+	answer := api.Perfmgr{
+		Enabled: cfg.Perfmgr, Interval: cfg.PerfmgrSweepTimeS.Seconds(), Polls: last.Polls, LastPoll: last.Start,
+		Seconds: last.Took.Seconds(), Ports: last.Ports, Unanswered: last.Unanswered, Faults: []api.Fault{},
+	}
+	for _, fault := range append(s.Counters.Faults(f.Subnet, true, true), f.DegradedLinks()...) {
+		answer.Faults = append(answer.Faults, f.Fault(board.Fault{Fault: fault}))
+	}
+	return answer, nil
+}
+
+func counters(f *inspect.Fabric, q url.Values) (any, error) {
+	keep := func(subnet.End) bool { return true }
+	if q.Get("node") != "" {
+		at, err := f.Find(q.Get("node"))
+		if err != nil {
+			return nil, err
+		}
+		keep = func(e subnet.End) bool { return e.Node == at.Node && (at.Port == 0 || e.Port == at.Port) }
+	}
+	return list(f.Counters(keep, q.Has("errors")), nil)
+}

@@ -1,0 +1,109 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/weft-sm/weft/internal/api"
+	"github.com/weft-sm/weft/internal/exit"
+	"github.com/weft-sm/weft/internal/textfile"
+)
+
+// A route turns a query into the value to send as JSON.
+type route func(ctx context.Context, q url.Values) (any, error)
+
+// privateHandler serves the whole API, to the daemon's owner.
+func (s *Server) privateHandler() http.Handler {
+	mux := s.commonRoutes(func(r route) route { return r })
+	for name, command := range s.commands() {
+		mux.Handle("POST "+api.Prefix+name, handle(func(ctx context.Context, q url.Values) (any, error) {
+			message, err := command(ctx, q)
+			return api.Outcome{Message: message}, err
+		}))
+	}
+	return mux
+}
+
+// publicHandler serves only what changes nothing.
+func (s *Server) publicHandler() http.Handler {
+	mux := s.commonRoutes(newPacer().pace)
+	mux.Handle("GET /", pageHandler())
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func (s *Server) commonRoutes(pace func(route) route) *http.ServeMux {
+	mux := http.NewServeMux()
+	for name, query := range s.queries() {
+		mux.Handle("GET "+api.Prefix+name, handle(pace(query)))
+	}
+	mux.Handle("GET "+api.Prefix+"events", handle(s.events))
+	mux.Handle("GET /metrics", s.metricsHandler())
+	mux.HandleFunc("GET /healthz", s.healthz)
+	mux.HandleFunc("GET /readyz", s.readyz)
+	return mux
+}
+
+func handle(r route) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		answer, err := r(request.Context(), request.URL.Query())
+		switch {
+		case err == nil:
+			respond(w, http.StatusOK, answer)
+		case errors.Is(err, errBusy):
+			respond(w, http.StatusServiceUnavailable, api.Failure{Error: err.Error()})
+		case exit.Status(err) == 2:
+			respond(w, http.StatusBadRequest, api.Failure{Error: err.Error()})
+		default:
+			respond(w, http.StatusConflict, api.Failure{Error: err.Error()})
+		}
+	}
+}
+
+func respond(w http.ResponseWriter, status int, answer any) {
+	// A command may take as long as it needs. The client's time to read starts now.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	// Writing fails only when the client has gone.
+	if encoded, ok := answer.(encodedJSON); ok {
+		_, _ = w.Write(encoded)
+	} else {
+		_ = json.NewEncoder(w).Encode(answer)
+	}
+}
+
+// list makes an empty answer [] in JSON, not null.
+func list[T any](items []T, err error) (any, error) { return append([]T{}, items...), err }
+
+// number reads an argument that may be left out.
+func number(q url.Values, name string, absent, most uint64) (uint64, error) {
+	if !q.Has(name) {
+		return absent, nil
+	}
+	n, err := textfile.Number(q.Get(name), 0, most)
+	if err != nil {
+		return 0, exit.BadInput(fmt.Errorf("%s: %w", name, err))
+	}
+	return n, nil
+}
+
+// choice reads an argument that must be one of some words. The first is the default.
+func choice(q url.Values, name string, words ...string) (string, error) {
+	word := cmp.Or(q.Get(name), words[0])
+	if !slices.Contains(words, word) {
+		return "", exit.BadInput(textfile.Unknown(name, word, words...))
+	}
+	return word, nil
+}

@@ -1,0 +1,56 @@
+package inspect
+
+import (
+	"cmp"
+	"slices"
+)
+
+// neighbours lists the other switches that a switch has cables to, each once.
+func (f *Fabric) neighbours(sw int32) []int32 {
+	var list []int32
+	ports := f.Nodes[sw].Ports
+	for i := range ports {
+		if p := &ports[i]; p.Linked() && p.Peer.Node != sw && f.Nodes[p.Peer.Node].IsSwitch() {
+			list = append(list, p.Peer.Node)
+		}
+	}
+	slices.Sort(list)
+	return slices.Compact(list)
+}
+
+// levels puts the switches in rows by their distance from a leaf. Each row is in the order of
+// the switches' names, and a switch stands near those below it.
+func (f *Fabric) levels(isLeaf func(sw int32) bool) (rows [][]int32, level []int) {
+	level = slices.Repeat([]int{-1}, len(f.Nodes))
+	switches := f.switchesByGUID()
+	row := slices.DeleteFunc(slices.Clone(switches), func(sw int32) bool { return !isLeaf(sw) })
+	if len(row) == 0 {
+		row = switches
+	}
+	// A switch's place is the mean of the places of those below it.
+	sum, count := make([]float64, len(f.Nodes)), make([]float64, len(f.Nodes))
+	place := func(sw int32) float64 { return sum[sw] / max(count[sw], 1) }
+	for len(row) > 0 {
+		slices.SortFunc(row, func(a, b int32) int {
+			return cmp.Or(cmp.Compare(place(a), place(b)), compareNames(f.node(a), f.node(b)))
+		})
+		for _, sw := range row {
+			level[sw] = len(rows)
+		}
+		var next []int32
+		for i, sw := range row {
+			for _, above := range f.neighbours(sw) {
+				if level[above] >= 0 {
+					continue
+				}
+				if count[above] == 0 {
+					next = append(next, above)
+				}
+				sum[above] += float64(i)
+				count[above]++
+			}
+		}
+		rows, row = append(rows, row), next
+	}
+	return rows, level
+}
