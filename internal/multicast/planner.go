@@ -135,8 +135,11 @@ func (p *Planner) Done(o Order, ok bool) {
 	}
 }
 
-// Failing reports whether a switch's last order failed.
-func (p *Planner) Failing(node int32) bool { return p.behind[node] != nil && p.behind[node].resting }
+// Behind reports whether a switch has yet to confirm what is wanted.
+func (p *Planner) Behind(node int32) bool { return p.behind[node] != nil }
+
+// Settled reports whether no switch is behind.
+func (p *Planner) Settled() bool { return len(p.behind) == 0 }
 
 // Retry lets the switches whose last order failed try again.
 func (p *Planner) Retry() {

@@ -189,6 +189,13 @@ func (r *Registry) Ports() []uint64 {
 	return slices.Collect(maps.Keys(r.seats))
 }
 
+// Unused reports whether no group has a member.
+func (r *Registry) Unused() bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.seatCount == 0
+}
+
 // Joined reports whether a port belongs to any group under one of its GUIDs.
 func (r *Registry) Joined(port, guid uint64) bool {
 	r.mu.RLock()

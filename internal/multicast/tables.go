@@ -37,6 +37,16 @@ func (b *Block) Attribute(position int) (data [mad.DataSize]byte) {
 	return data
 }
 
+// Ports lists the ports of the block's ith MLID.
+func (b *Block) Ports(i int) (ports []uint8) {
+	for port := range len(portSet{}) * positionSize {
+		if b[i][port/positionSize]>>(port%positionSize)&1 != 0 {
+			ports = append(ports, uint8(port))
+		}
+	}
+	return ports
+}
+
 // A Want is what one switch's table should hold.
 type Want struct {
 	// Blocks starts at the first MLID and reaches as far as any group in the fabric.
