@@ -1,0 +1,225 @@
+package sa
+
+import (
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"sync"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/smp"
+)
+
+const guidsPerBlock = 8
+
+// A guidBlock is a part of a port's GUIDInfo table. The first entry of the first is left empty here.
+type guidBlock [guidsPerBlock]uint64
+
+type blockID struct {
+	port   uint64
+	number uint8
+}
+
+// aliases holds the further GUIDs of ports. A port's GUIDCap limits how many it has.
+type aliases struct {
+	mu     sync.RWMutex
+	blocks map[blockID]guidBlock
+	owners map[uint64]uint64
+	// unwritten holds the blocks that their ports may lack.
+	unwritten map[blockID]struct{}
+}
+
+func (a *aliases) clear() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.blocks, a.owners, a.unwritten = map[blockID]guidBlock{}, map[uint64]uint64{}, map[blockID]struct{}{}
+}
+
+// owner returns the GUID of the port that has an alias, or 0.
+func (a *aliases) owner(guid uint64) uint64 {
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	return a.owners[guid]
+}
+
+func (a *aliases) block(id blockID) guidBlock {
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	return a.blocks[id]
+}
+
+// set needs the lock. A GUID of 0 empties the entry.
+func (a *aliases) set(id blockID, entry int, guid uint64) {
+	b := a.blocks[id]
+	if b[entry] == guid {
+		return
+	}
+	if delete(a.owners, b[entry]); guid != 0 {
+		a.owners[guid] = id.port
+	}
+	b[entry] = guid
+	if a.blocks[id], a.unwritten[id] = b, struct{}{}; b == (guidBlock{}) {
+		delete(a.blocks, id)
+	}
+}
+
+// review drops the aliases of ports that have left, and has those of reset ports written again.
+func (a *aliases) review(v, old *view) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for id := range a.blocks {
+		e := v.byGUID(id.port)
+		if e == nil {
+			for entry := range guidsPerBlock {
+				a.set(id, entry, 0)
+			}
+		} else if old != nil && old.epoch(id.port) != v.epoch(id.port) {
+			a.unwritten[id] = struct{}{}
+		}
+	}
+}
+
+func (v *view) epoch(guid uint64) uint32 {
+	if e := v.byGUID(guid); e != nil {
+		return v.Net.Port(e.at).Epoch
+	}
+	return 0
+}
+
+func (v *view) guidCap(e *endpoint) int { return int(v.Net.Port(e.at).Info.GUIDCap()) }
+
+func (b guidBlock) attribute(id blockID) (data [mad.DataSize]byte) {
+	if id.number == 0 {
+		b[0] = id.port
+	}
+	for i, guid := range b {
+		be.PutUint64(data[8*i:], guid)
+	}
+	return data
+}
+
+func (q *query) guidRecord(e *endpoint, number uint8, b guidBlock) []byte {
+	rec, data := q.blank(e.lid), b.attribute(blockID{e.guid, number})
+	rec[2] = number
+	copy(rec[tableOffset:], data[:])
+	return rec
+}
+
+func guidRecords(q *query) mad.Status {
+	for e := range q.subjects() {
+		for number := range uint8((q.guidCap(e) + guidsPerBlock - 1) / guidsPerBlock) {
+			q.offer(q.guidRecord(e, number, q.aliases.block(blockID{e.guid, number})))
+		}
+	}
+	return 0
+}
+
+// setAliases gives each entry the GUID asked for, or one of the SA's choosing for 0.
+// An entry whose GUID belongs elsewhere comes back as 0.
+func setAliases(q *query) mad.Status {
+	return q.editAliases(func(id blockID, entry int, held uint64) (guid uint64, ok bool) {
+		guid = be.Uint64(q.template[tableOffset+8*entry:])
+		if guid == 0 && held != 0 || guid != 0 && guid == held {
+			return held, true
+		}
+		taken := func(guid uint64) bool { return q.aliases.owners[guid] != 0 || q.byGUID(guid) != nil }
+		if guid != 0 {
+			return guid, !taken(guid)
+		}
+		// The choice depends on the place alone, so that it survives a restart.
+		const openFabricsOUI = 0x001405
+		place := append(be.AppendUint64(nil, id.port), id.number, uint8(entry))
+		for serial := crc32.ChecksumIEEE(place); guid == 0 || taken(guid); serial++ {
+			guid = openFabricsOUI<<40 | uint64(q.config.SMAssignedGUID)<<32 | uint64(serial)
+		}
+		return guid, true
+	})
+}
+
+func deleteAliases(q *query) mad.Status {
+	return q.editAliases(func(blockID, int, uint64) (uint64, bool) { return 0, true })
+}
+
+// editAliases changes the entries that the request's components select, in the requester's own
+// table unless it is trusted.
+func (q *query) editAliases(choose func(id blockID, entry int, held uint64) (uint64, bool)) mad.Status {
+	const byLIDAndBlock, firstEntry record.Mask = 3, 1 << 4
+	e, number := q.byLID(be.Uint16(q.template)), q.template[2]
+	switch {
+	case !q.mask.Has(byLIDAndBlock):
+		return record.TooFewComponents
+	case !q.sees(e) || int(number)*guidsPerBlock >= q.guidCap(e):
+		return record.NoRecords
+	case e.guid != q.from.guid && !q.trusted:
+		return record.Denied
+	case number == 0 && q.mask.Has(firstEntry):
+		return record.Invalid
+	}
+	id := blockID{e.guid, number}
+	q.aliases.mu.Lock()
+	defer q.aliases.mu.Unlock()
+	held := q.aliases.blocks[id]
+	for entry, guid := range held {
+		// Groups know a member by its GUID, so that must stay while it is one.
+		if q.mask.Has(firstEntry<<entry) && guid != 0 && q.groups.Joined(e.guid, guid) {
+			if next, _ := choose(id, entry, guid); next != guid {
+				return record.Denied
+			}
+		}
+	}
+	for entry := range min(guidsPerBlock, q.guidCap(e)-int(number)*guidsPerBlock) {
+		if !q.mask.Has(firstEntry << entry) {
+			continue
+		}
+		guid, ok := choose(id, entry, held[entry])
+		if held[entry] = 0; ok {
+			held[entry] = guid
+			q.aliases.set(id, entry, guid)
+		}
+	}
+	q.unsaved.Store(true)
+	q.wake()
+	q.add(q.guidRecord(e, number, held))
+	return 0
+}
+
+// An AliasWrite is a Set of GUIDInfo.
+type AliasWrite struct {
+	Batch *smp.Batch
+	id    blockID
+}
+
+// AliasWrites returns some of the Sets that ports still need. Each must be handed back
+// to AliasWritten before the next call, so that an older block cannot overtake a newer one.
+func (s *Server) AliasWrites() (writes []AliasWrite) {
+	const maxWrites = 256
+	v := s.view.Load()
+	if v == nil {
+		return nil
+	}
+	s.aliases.mu.Lock()
+	defer s.aliases.mu.Unlock()
+	maps.DeleteFunc(s.aliases.unwritten, func(id blockID, _ struct{}) bool {
+		if len(writes) == maxWrites {
+			return false
+		}
+		if e := v.byGUID(id.port); e != nil {
+			op := v.Net.Target(e.at).Set(mad.AttrGUIDInfo, uint32(id.number), s.aliases.blocks[id].attribute(id))
+			writes = append(writes, AliasWrite{&smp.Batch{Lane: v.Net.Keeper(e.at), Priority: smp.Bulk, Ops: []smp.Op{op}}, id})
+		}
+		return true
+	})
+	return writes
+}
+
+// AliasWritten takes the outcome of a write. One that was not answered is offered again.
+func (s *Server) AliasWritten(w AliasWrite, answered bool) {
+	if !answered {
+		s.aliases.mu.Lock()
+		defer s.aliases.mu.Unlock()
+		s.aliases.unwritten[w.id] = struct{}{}
+	} else if err := w.Batch.Ops[0].Err(); err != nil {
+		s.log.Warn(fmt.Sprintf("port %#016x did not take its alias GUIDs: %v", w.id.port, err))
+	}
+}

@@ -1,0 +1,100 @@
+package sa
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"go.uber.org/zap"
+
+	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/sa/dump"
+)
+
+// saveInterval is the least time between two dumps.
+const saveInterval = 10 * time.Second
+
+// restore loads sa_db_file, and reports whether the SA now knows all that hosts had registered.
+func (s *Server) restore(p *policy.Policy) bool {
+	d, err := dump.Read(p.Config.SADBFile)
+	if err != nil {
+		s.log.Warn("the SA database was not loaded, so hosts will register again", zap.Error(err))
+		return false
+	}
+	s.restoreAliases(d.Aliases)
+	port := func(guid uint64) uint64 { return cmp.Or(s.aliases.owner(guid), guid) }
+	configured := standingGroups(p)
+	whole := !d.Running
+	for _, g := range d.Groups {
+		for i := range g.Members {
+			g.Members[i].Port = port(g.Members[i].GUID)
+		}
+		// Where the configuration has changed, the members must learn the new parameters.
+		whole = !g.Outdated(configured) && s.groups.Restore(g) && whole
+	}
+	for _, sub := range d.Subscriptions {
+		whole = s.subscriptions.add(subscription{sub.Record.Subscriber().GUID(), *sub.Record.Inform(), sub.Address, sub.Trusted}) && whole
+	}
+	s.services.mu.Lock()
+	defer s.services.mu.Unlock()
+	for _, entry := range d.Services {
+		provider := port(entry.Record.GID().GUID())
+		whole = s.services.put(&service{entry.Record, provider, provider, nil, entry.Registered}) && whole
+	}
+	s.log.Info(fmt.Sprintf("loaded %d groups, %d services and %d subscriptions from %s",
+		len(d.Groups), len(d.Services), len(d.Subscriptions), p.Config.SADBFile), zap.Bool("complete", whole))
+	return whole
+}
+
+func (s *Server) restoreAliases(blocks []dump.Aliases) {
+	s.aliases.mu.Lock()
+	defer s.aliases.mu.Unlock()
+	for _, b := range blocks {
+		for entry := range guidsPerBlock {
+			if guid := be.Uint64(b.GUIDs[8*entry:]); (entry > 0 || b.Block > 0) && s.aliases.owners[guid] == 0 {
+				s.aliases.set(blockID{b.Port, b.Block}, entry, guid)
+			}
+		}
+	}
+}
+
+// save replaces the dump, if one is wanted. It is final if no request will be answered after it.
+func (s *Server) save(final bool) {
+	v, d := s.database()
+	if d == nil {
+		return
+	}
+	d.Running = !final
+	path := filepath.Join(v.config.DumpDirectory(), dump.FileName)
+	if err := renameio.WriteFile(path, d.Encode(), 0o600, renameio.WithStaticPermissions(0o600)); err != nil {
+		s.unsaved.Store(true)
+		s.log.Warn("the SA database was not saved", zap.Error(err))
+	}
+}
+
+func (s *Server) database() (*view, *dump.Database) {
+	s.changing.RLock()
+	defer s.changing.RUnlock()
+	v := s.view.Load()
+	if v == nil || !v.config.SADBDump {
+		return nil, nil
+	}
+	s.unsaved.Store(false)
+	d := &dump.Database{Prefix: v.config.SubnetPrefix, Groups: s.groups.List()}
+	for _, entry := range s.services.list(func(*service) bool { return true }) {
+		d.Services = append(d.Services, dump.Service{Record: entry.record, Registered: entry.registered})
+	}
+	for _, sub := range s.subscriptions.list(func(*subscription) bool { return true }) {
+		d.Subscriptions = append(d.Subscriptions, dump.Subscription{Record: v.subscriptionRecord(&sub), Address: sub.address, Trusted: sub.trusted})
+	}
+	s.aliases.mu.RLock()
+	defer s.aliases.mu.RUnlock()
+	for id, block := range s.aliases.blocks {
+		d.Aliases = append(d.Aliases, dump.Aliases{Port: id.port, LID: v.lids[id.port], Block: id.number, GUIDs: block.attribute(id)})
+	}
+	slices.SortFunc(d.Aliases, func(a, b dump.Aliases) int { return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Block, b.Block)) })
+	return v, d
+}

@@ -1,0 +1,118 @@
+package sa
+
+import (
+	"fmt"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/multicast"
+	"github.com/weft-sm/weft/internal/sa/record"
+)
+
+func join(q *query) mad.Status {
+	wish := (*record.Member)(q.template)
+	// A retransmission must not have a second group named for it.
+	unnamed, asked := *wish.MGID() == record.GID{}, q.replayKey()
+	if earlier := q.replays.find(asked); unnamed && earlier != nil {
+		named := *(*record.Member)(earlier).MGID()
+		if _, _, exists := q.groups.Find(named, 0); exists {
+			*wish.MGID() = named
+		}
+	}
+	status := q.changeMembership(wish, q.groups.Join, "join")
+	if unnamed && status == 0 {
+		q.replays.keep(asked, q.reply[mad.SAHeaderSize:])
+	}
+	return status
+}
+
+func leave(q *query) mad.Status {
+	return q.changeMembership((*record.Member)(q.template), q.groups.Leave, "leave")
+}
+
+func (q *query) changeMembership(wish *record.Member, change func(*multicast.Request) (record.Member, *multicast.Refusal), verb string) mad.Status {
+	switch {
+	case q.config.DisableMulticast:
+		return mad.StatusUnsupportedAttr
+	case !q.mask.Has(record.ToJoin):
+		return record.TooFewComponents
+	case !q.understands(wish):
+		return record.Invalid
+	case !q.isLocal(wish.PortGID()):
+		return record.InvalidGID
+	}
+	port := q.byGID(wish.PortGID())
+	if port == nil {
+		return record.Invalid
+	}
+	rec, refusal := change(&multicast.Request{Mask: q.mask, Record: *wish, Port: q.groupPort(port), Requester: q.groupPort(q.from)})
+	if refusal == nil {
+		q.add(rec[:])
+		return 0
+	}
+	log := q.log.Warn
+	if refusal.Routine {
+		log = q.log.Debug
+	}
+	log(fmt.Sprintf("%s may not %s multicast group %s: %s", q.Net.PortName(port.at), verb, *wish.MGID(), refusal.Reason))
+	return refusal.Status
+}
+
+func (q *query) understands(wish *record.Member) bool {
+	return record.MTUs.Understands(wish.MTU().If(q.mask, record.MemberMTU)) &&
+		record.Rates.Understands(wish.Rate().If(q.mask, record.MemberRate))
+}
+
+func (v *view) groupPort(e *endpoint) multicast.Port {
+	link := e.capacity
+	if hops := v.hops[e.entry.Node]; hops != nil {
+		link = link.min(hops[e.entry.Port].capacity)
+	}
+	return multicast.Port{GUID: e.guid, MTU: link.mtu, Rate: v.offeredRate(link.rate), PKeys: e.keys}
+}
+
+// memberRecords lists the groups of the requester's partitions. Only a trusted requester gets
+// a record for each member.
+func memberRecords(q *query) mad.Status {
+	const ofMember = record.MemberPortGID | record.MemberState | record.MemberProxy
+	wish := (*record.Member)(q.template)
+	if !q.understands(wish) {
+		return record.Invalid
+	}
+	var groups []multicast.Group
+	if !q.mask.Has(record.MemberMGID) {
+		groups = q.groups.Groups()
+	} else if rec, _, ok := q.groups.Find(*wish.MGID(), 0); ok {
+		groups = []multicast.Group{{Record: rec}}
+	}
+	ofGroup := record.MemberLayout.Filter(q.mask&^ofMember, wish[:], false)
+	q.prepare(record.MemberPortGID)
+	for i := 0; i < len(groups) && !q.overflow; i++ {
+		group := &groups[i].Record
+		if q.from.keys.Find(group.PKey()) == 0 || !ofGroup.Match(group[:]) {
+			continue
+		}
+		switch {
+		case q.mask.Has(record.MemberPortGID):
+			_, m, _ := q.groups.Find(*group.MGID(), wish.PortGID().GUID())
+			q.offerMember(group, m)
+		case q.trusted:
+			for _, m := range q.groups.Members(*group.MGID()) {
+				q.offerMember(group, m)
+			}
+		default:
+			q.add(group[:])
+		}
+	}
+	return 0
+}
+
+func (q *query) offerMember(group *record.Member, m multicast.Member) {
+	rec := m.In(group, q.config.SubnetPrefix)
+	switch {
+	case m.State == 0 || !q.sees(q.byGUID(m.Port)) || !q.filter.Match(rec[:]):
+	case q.trusted:
+		q.add(rec[:])
+	default:
+		q.add(group[:])
+	}
+}

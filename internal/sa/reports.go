@@ -1,0 +1,200 @@
+package sa
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/sa/record"
+)
+
+// Limits on Reports. A subscriber that answers none of a Report's tries loses those behind it too.
+const (
+	maxEvents         = 1 << 16
+	maxBacklog        = 1 << 18
+	maxBacklogPerPort = 1 << 16
+	reportWindow      = 8 // unanswered Reports to one port
+	reportTries       = 4
+	reportTimeout     = 900 * time.Millisecond
+)
+
+// An event is a notice and who may hear of it: the ports that know its subject, or the members
+// of its partition, or with neither everybody.
+type event struct {
+	notice    record.Notice
+	subject   *endpoint
+	partition uint16
+}
+
+func (e *event) concerns(s *subscription, listener *endpoint) bool {
+	trap := e.notice.Trap()
+	return listener != nil && s.inform.Covers(&e.notice) &&
+		(s.trusted || !trap.Generic() || !record.Confidential(trap.Number())) &&
+		(e.subject == nil || listener.knows(e.subject)) &&
+		(e.partition == 0 || listener.keys.Find(e.partition) != 0)
+}
+
+type report struct {
+	notice   *record.Notice
+	address  hw.Address
+	tid      uint32
+	tries    int
+	deadline time.Time
+}
+
+// reports queues events, and then for each subscriber's LID the Reports that it has not answered.
+type reports struct {
+	wake func()
+
+	mu      sync.Mutex
+	events  []*event
+	backlog map[uint16][]*report
+	count   int
+	lastTID uint32
+}
+
+func (r *reports) raise(e *event) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.events) >= maxEvents {
+		return false
+	}
+	r.events = append(r.events, e)
+	r.wake()
+	return true
+}
+
+func (r *reports) takeEvents() (events []*event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	events, r.events = r.events, nil
+	return events
+}
+
+func (r *reports) enqueue(notice *record.Notice, to hw.Address) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.count >= maxBacklog || len(r.backlog[to.LID]) >= maxBacklogPerPort {
+		return false
+	}
+	if r.backlog == nil {
+		r.backlog = map[uint16][]*report{}
+	}
+	r.lastTID++
+	r.count++
+	r.backlog[to.LID] = append(r.backlog[to.LID], &report{notice: notice, address: to, tid: r.lastTID})
+	return true
+}
+
+func (r *reports) acknowledge(p *hw.Packet) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	list := r.backlog[p.Peer.LID]
+	i := slices.IndexFunc(list[:min(len(list), reportWindow)], func(sent *report) bool { return sent.tid == uint32(p.MAD.TID()) })
+	if i < 0 {
+		return
+	}
+	copy(list[1:], list[:i])
+	r.count--
+	if delete(r.backlog, p.Peer.LID); len(list) > 1 {
+		r.backlog[p.Peer.LID] = list[1:]
+		r.wake()
+	}
+}
+
+// due returns the Reports to send now, and how many were given up.
+func (r *reports) due(now time.Time) (packets []hw.Packet, abandoned int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for lid, list := range r.backlog {
+		if list[0].tries == reportTries && !now.Before(list[0].deadline) {
+			abandoned += len(list)
+			delete(r.backlog, lid)
+			continue
+		}
+		for _, next := range list[:min(len(list), reportWindow)] {
+			if next.tries == reportTries || now.Before(next.deadline) {
+				continue
+			}
+			// The transport must have given up on a try before it accepts the next.
+			next.tries, next.deadline = next.tries+1, now.Add(reportTimeout+reportTimeout/16)
+			m := record.NewRequest(mad.Report, record.AttrNotice, 0, next.notice[:])
+			m.SetTID(uint64(next.tid))
+			packets = append(packets, hw.Packet{MAD: m.MAD, Peer: next.address, Timeout: reportTimeout})
+		}
+	}
+	r.count -= abandoned
+	return packets, abandoned
+}
+
+func (r *reports) clear() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.events, r.backlog, r.count = nil, nil, 0
+}
+
+// Forward reports a device's trap to the subscribers that may know of the device.
+func (s *Server) Forward(trap *mad.Notice) {
+	if v := s.view.Load(); v != nil {
+		if issuer := v.byLID(trap.IssuerLID()); issuer != nil {
+			s.raise(&event{notice: record.NewNotice(trap, v.gid(issuer.guid)), subject: new(*issuer)})
+		}
+	}
+}
+
+// Repath tells subscribers that the paths which they hold may have the wrong SL.
+func (s *Server) Repath() { s.announce(record.TrapRepath, record.GID{}, event{}) }
+
+// announce raises one of the SA's own traps.
+func (s *Server) announce(number uint16, about record.GID, e event) {
+	const subnetManagement, classManager = 3, 4
+	if v := s.view.Load(); v != nil {
+		local := v.Net.Port(v.Net.Local)
+		trap := mad.NewNotice(subnetManagement, classManager, number, local.LID)
+		e.notice = record.NewNotice(&trap, v.gid(local.GUID))
+		*e.notice.Subject() = about
+		s.raise(&e)
+	}
+}
+
+func (s *Server) raise(e *event) {
+	if !s.subscriptions.empty() && !s.reports.raise(e) {
+		s.metrics.Dropped(string(dropReport))
+	}
+}
+
+// SendReports turns the waiting events into Reports, and sends those that are due.
+func (s *Server) SendReports() {
+	v := s.view.Load()
+	if v == nil {
+		return
+	}
+	lost := 0
+	byTrap := map[uint16][]subscription{}
+	for _, e := range s.reports.takeEvents() {
+		number := e.notice.Trap().Number()
+		if _, ok := byTrap[number]; !ok {
+			byTrap[number] = s.subscriptions.list(func(sub *subscription) bool {
+				return sub.inform.Trap() == number || sub.inform.Trap() == record.Any
+			})
+		}
+		for i := range byTrap[number] {
+			sub := &byTrap[number][i]
+			if listener := v.byGUID(sub.port); e.concerns(sub, listener) {
+				if sub.address.LID = listener.lid; !s.reports.enqueue(&e.notice, sub.address) {
+					lost++
+				}
+			}
+			if lost > maxBacklog {
+				break // a storm, and the rest would be lost as well
+			}
+		}
+	}
+	packets, abandoned := s.reports.due(time.Now())
+	s.send(packets)
+	for range lost + abandoned {
+		s.metrics.Dropped(string(dropReport))
+	}
+}

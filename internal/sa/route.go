@@ -1,0 +1,79 @@
+package sa
+
+import "github.com/weft-sm/weft/hw/mad"
+
+// A route is an imaginary packet on its way through the installed tables.
+type route struct {
+	// node and port are where the packet last arrived.
+	node int32
+	port uint8
+	lid  uint16
+	to   *endpoint
+	capacity
+	moving, delivered bool
+}
+
+func (v *view) depart(from, to *endpoint, lid uint16) route {
+	r := route{node: from.entry.Node, port: from.entry.Port, lid: lid, to: to, capacity: from.min(to.capacity)}
+	r.delivered = from.guid == to.guid || from.entry == to.at
+	r.moving = !r.delivered && (from.kind == mad.Switch || from.entry.Port != 0)
+	return r
+}
+
+// lookUp returns the port by which a moving route leaves its switch.
+func (v *view) lookUp(r *route) uint8 {
+	if row := v.Net.Tables[r.node]; r.moving && int(r.lid) < len(row) {
+		return row[r.lid]
+	}
+	return mad.NoRoute
+}
+
+func (v *view) forward(r *route, out uint8) {
+	if !r.moving {
+		return
+	}
+	hops := v.hops[r.node]
+	if int(out) >= len(hops) {
+		r.moving = false
+		return
+	}
+	next := hops[out]
+	r.capacity = r.min(next.capacity)
+	r.mtu = min(r.mtu, hops[r.port].mtu)
+	if out != 0 {
+		r.node, r.port = next.node, next.port
+		r.delivered = next.port != 0 && r.node == r.to.at.Node && r.port == r.to.at.Port
+	} else {
+		r.delivered = r.node == r.to.at.Node
+	}
+	r.moving = !r.delivered && out != 0 && next.port != 0
+}
+
+// follow sends a packet each way between two LIDs. The two move in step, so that their waits
+// for the tables, which are too large for any cache, overlap.
+func (v *view) follow(from, to *endpoint, slid, dlid uint16) (there, back route) {
+	there, back = v.depart(from, to, dlid), v.depart(to, from, slid)
+	for hops := 0; (there.moving || back.moving) && hops < len(v.hops); hops++ {
+		out, home := v.lookUp(&there), v.lookUp(&back)
+		v.forward(&there, out)
+		v.forward(&back, home)
+	}
+	if !v.Routed {
+		v.presume(&there, from)
+		v.presume(&back, to)
+	}
+	return there, back
+}
+
+// presume stands in for a route that is still being read or repaired, with what any route can carry.
+func (v *view) presume(r *route, from *endpoint) {
+	if r.delivered {
+		return
+	}
+	r.delivered, r.capacity = true, from.min(r.to.capacity).min(v.floor())
+	for _, e := range [...]*endpoint{from, r.to} {
+		if hops := v.hops[e.entry.Node]; hops != nil {
+			r.capacity = r.min(hops[e.entry.Port].capacity)
+		}
+	}
+}

@@ -1,0 +1,245 @@
+// Package sa is the subnet administrator, which answers hosts' questions about the fabric and keeps
+// their groups, services and subscriptions.
+//
+// Offer queues a request, and a worker answers it from the last View that was published. Whatever
+// is left to do afterwards, such as Reports, the SA's actor fetches when it is woken.
+package sa
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/metrics"
+	"github.com/weft-sm/weft/internal/multicast"
+	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/sa/record"
+)
+
+// A Port is the part of a transport that the SA uses.
+type Port interface {
+	Send([]hw.Packet) error
+	LocalPort() hw.LocalPort
+}
+
+// Options connect a Server to the rest of the daemon. The functions are called on any goroutine,
+// and must neither wait nor call the server.
+type Options struct {
+	Port    Port
+	Log     *zap.Logger
+	Metrics *metrics.SA
+	// Managers lists the subnet managers that are known, this one included.
+	Managers func() []mad.SMInfo
+	// Wake asks for SendReports and AliasWrites to be called.
+	Wake func()
+	// GroupsChanged says that the multicast tables may be out of date.
+	GroupsChanged func()
+}
+
+// A Server is one subnet administrator. It is silent from its start until TakeOver.
+type Server struct {
+	port       Port
+	maxMessage int
+	log        *zap.Logger
+	metrics    *metrics.SA
+	managers   func() []mad.SMInfo
+	wake       func()
+
+	master      atomic.Bool
+	view        atomic.Pointer[view]
+	quick, slow *queue
+	// patience is how long a request may wait, or 0 for ever.
+	patience atomic.Int64
+	running  sync.WaitGroup
+
+	// changing is shared by the requests that change something, and held alone while the view is
+	// replaced. So nothing is admitted on the word of a view whose successor has cleaned up.
+	changing sync.RWMutex
+	// hasServed, and what the groups were last given, are guarded by changing too.
+	hasServed  bool
+	configured struct {
+		settings multicast.Settings
+		policy   *policy.Policy
+	}
+
+	groups        *multicast.Registry
+	services      services
+	subscriptions subscriptions
+	aliases       aliases
+	reports       reports
+	replays       replays
+
+	unsaved, saving atomic.Bool
+	// Only Tick uses these.
+	lastAged, lastSaved time.Time
+}
+
+// New returns a server that has no goroutine until it has a request.
+func New(o Options) *Server {
+	s := &Server{
+		port: o.Port, maxMessage: o.Port.LocalPort().MaxMessage, log: o.Log, metrics: o.Metrics,
+		managers: o.Managers, wake: o.Wake, reports: reports{wake: o.Wake},
+	}
+	start := func(q *queue) { s.running.Go(func() { s.work(q) }) }
+	s.quick, s.slow = newQueue(quickTurn, start), newQueue(1, start)
+	s.aliases.clear()
+	s.groups = multicast.NewRegistry(multicast.Events{
+		Group: func(group *record.Member, alive bool) {
+			trap := uint16(record.TrapGroupDeleted)
+			if alive {
+				trap = record.TrapGroupCreated
+			}
+			s.announce(trap, *group.MGID(), event{partition: group.PKey()})
+		},
+		Changed: func() {
+			s.unsaved.Store(true)
+			o.GroupsChanged()
+		},
+	})
+	return s
+}
+
+// Groups returns the multicast groups.
+func (s *Server) Groups() *multicast.Registry { return s.groups }
+
+// TakeOver begins a term as master. Requests now wait for the first View. The first term
+// loads sa_db_file, and reports whether that restored everything, so that hosts need not register again.
+func (s *Server) TakeOver(p *policy.Policy) (restored bool) {
+	s.Resign()
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.master.Store(true)
+	s.unsaved.Store(true)
+	first := !s.hasServed
+	s.hasServed = true
+	return first && p.Config.SADBFile != "" && s.restore(p)
+}
+
+// Resign falls silent and forgets what hosts have registered, which the next master will relearn.
+func (s *Server) Resign() {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.master.Store(false)
+	s.view.Store(nil)
+	s.setWorkers(0)
+	s.configured.policy = nil
+	s.groups.Clear()
+	s.services.removeIf(func(*service) bool { return true })
+	s.subscriptions.clear()
+	s.aliases.clear()
+	s.reports.clear()
+}
+
+// Publish replaces the view, in time that depends mostly on what has changed. Only the caller of
+// TakeOver and Resign calls it, and outside a term as master it does nothing.
+func (s *Server) Publish(next View) {
+	if !s.master.Load() {
+		return
+	}
+	old := s.view.Load()
+	v, change := newView(next, old)
+	settings := v.groupSettings()
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.view.Store(v)
+	s.configureGroups(v, settings)
+	s.followPorts(v, old, change)
+	s.aliases.review(v, old)
+	s.patience.Store(int64(v.config.MaxMsgFIFOTimeout))
+	s.setWorkers(cmp.Or(v.config.SAWorkers, runtime.GOMAXPROCS(0)))
+	s.wake()
+}
+
+func (s *Server) setWorkers(count int) {
+	s.quick.setWorkers(count)
+	s.slow.setWorkers((count + 1) / 2)
+}
+
+func (s *Server) configureGroups(v *view, settings multicast.Settings) {
+	if s.configured.settings == settings && s.configured.policy == v.Policy {
+		return
+	}
+	s.configured.settings, s.configured.policy = settings, v.Policy
+	for _, refusal := range s.groups.Configure(settings, standingGroups(v.Policy)) {
+		s.log.Warn(refusal.Reason)
+	}
+}
+
+// followPorts announces the ports that came and went, and ends what they may no longer have.
+func (s *Server) followPorts(v, old *view, c change) {
+	gone := map[uint64]bool{}
+	if old == nil {
+		for _, port := range s.groups.Ports() { // restored ones
+			if v.byGUID(port) == nil {
+				s.groups.Expel(port, nil)
+			}
+		}
+	}
+	for _, e := range c.before {
+		if v.byGUID(e.guid) == nil {
+			gone[e.guid] = true
+			s.groups.Expel(e.guid, nil)
+			s.announce(record.TrapPortDown, v.gid(e.guid), event{subject: new(e)})
+		}
+	}
+	for _, e := range c.after {
+		var before record.PKeys
+		if old != nil && old.byGUID(e.guid) != nil {
+			before = old.byGUID(e.guid).keys
+		}
+		if e.keys == nil || slices.Equal(e.keys, before) {
+			continue
+		}
+		s.groups.Expel(e.guid, e.keys)
+		// A port is in service once its keys are known, since they decide who may hear of it.
+		if old != nil && before == nil {
+			s.announce(record.TrapPortUp, v.gid(e.guid), event{subject: new(e)})
+		}
+	}
+	if len(gone) > 0 && v.config.DropEventSubscriptions {
+		s.unsaved.Store(true)
+		s.services.removeIf(func(entry *service) bool { return gone[entry.provider] })
+		for port := range gone {
+			s.subscriptions.removeIf(port, func(subscription) bool { return true })
+		}
+	}
+}
+
+// TickInterval is how often Tick is to be called.
+const TickInterval = time.Second
+
+// Tick does what only time asks for. One goroutine calls it.
+func (s *Server) Tick() {
+	s.SendReports()
+	now := time.Now()
+	if now.Sub(s.lastAged) >= replayTime {
+		s.lastAged = now
+		s.replays.age()
+		if s.services.removeIf(func(entry *service) bool { return entry.expired(now) }) {
+			s.unsaved.Store(true)
+		}
+	}
+	v := s.view.Load()
+	if v != nil && v.config.SADBDump && now.Sub(s.lastSaved) >= saveInterval && s.unsaved.Load() && s.saving.CompareAndSwap(false, true) {
+		s.lastSaved = now
+		s.running.Go(func() {
+			defer s.saving.Store(false)
+			s.save(false)
+		})
+	}
+}
+
+// Close waits for the workers and makes the last dump. Nothing but Offer may be called after it.
+func (s *Server) Close() {
+	s.master.Store(false)
+	s.setWorkers(0)
+	s.running.Wait()
+	s.save(true)
+}

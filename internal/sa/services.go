@@ -1,0 +1,167 @@
+package sa
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/sa/record"
+)
+
+// Limits on the services that one port, and all ports together, have registered.
+const (
+	MaxServicesPerPort = 256
+	MaxServices        = 1 << 17
+)
+
+type service struct {
+	record record.Service
+	// registrant made the record and is charged for it. Provider is the port behind its GID,
+	// or the registrant where the GID is a group's. Keys are the provider's, for when it is away.
+	registrant, provider uint64
+	keys                 record.PKeys
+	registered           time.Time
+}
+
+func (s *service) expired(now time.Time) bool {
+	return s.record.Lease() != record.Forever && now.Sub(s.registered) >= time.Duration(s.record.Lease())*time.Second
+}
+
+// services holds immutable entries.
+type services struct {
+	mu      sync.RWMutex
+	entries map[record.ServiceIdentity]*service
+	counts  map[uint64]int
+}
+
+// put and remove need the lock.
+func (t *services) put(s *service) bool {
+	if t.entries == nil {
+		t.entries, t.counts = map[record.ServiceIdentity]*service{}, map[uint64]int{}
+	}
+	old := t.entries[s.record.Identity()]
+	switch {
+	case old != nil:
+		s.registrant = old.registrant
+	case t.counts[s.registrant] >= MaxServicesPerPort || len(t.entries) >= MaxServices:
+		return false
+	default:
+		t.counts[s.registrant]++
+	}
+	t.entries[s.record.Identity()] = s
+	return true
+}
+
+func (t *services) remove(s *service) {
+	delete(t.entries, s.record.Identity())
+	if t.counts[s.registrant]--; t.counts[s.registrant] == 0 {
+		delete(t.counts, s.registrant)
+	}
+}
+
+// removeIf reports whether it removed any.
+func (t *services) removeIf(doomed func(*service) bool) (any bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range t.entries {
+		if doomed(s) {
+			t.remove(s)
+			any = true
+		}
+	}
+	return any
+}
+
+// list returns the live services that are wanted, in order of ID.
+func (t *services) list(wanted func(*service) bool) (list []*service) {
+	now := time.Now()
+	t.mu.RLock()
+	for _, s := range t.entries {
+		if wanted(s) && !s.expired(now) {
+			list = append(list, s)
+		}
+	}
+	t.mu.RUnlock()
+	slices.SortFunc(list, func(a, b *service) int { return bytes.Compare(a.record[:], b.record[:]) })
+	return list
+}
+
+// admits reports whether a port is in a service's partition, if the service names one.
+func admits(keys record.PKeys, rec *record.Service) bool {
+	return record.Partition(rec.PKey()) == 0 || keys.Find(rec.PKey()) != 0
+}
+
+func (q *query) seesService(s *service) bool {
+	provider := q.byGUID(s.provider)
+	if provider == nil {
+		provider = &endpoint{guid: s.provider, keys: s.keys}
+	}
+	return admits(q.from.keys, &s.record) && q.sees(provider)
+}
+
+// mayChange protects a service that has a key from other ports that do not give it.
+func (q *query) mayChange(s *service, key *[16]byte) bool {
+	return q.trusted || q.from.guid == s.registrant || q.from.guid == s.provider ||
+		*s.record.Key() == [16]byte{} || *s.record.Key() == *key
+}
+
+func (q *query) addService(rec record.Service) bool {
+	if !q.trusted {
+		clear(rec.Key()[:])
+	}
+	return q.add(rec[:])
+}
+
+func serviceRecords(q *query) mad.Status {
+	q.prepare(0)
+	for _, s := range q.services.list(func(s *service) bool { return q.filter.Match(s.record[:]) && q.seesService(s) }) {
+		if !q.addService(s.record) {
+			break
+		}
+	}
+	return 0
+}
+
+func register(q *query) mad.Status {
+	rec, provider := record.Service(q.template), q.from
+	if !rec.GID().Multicast() {
+		provider = q.byAnyGUID(rec.GID().GUID())
+	}
+	if !q.mask.Has(record.ServiceID|record.ServiceGID) || !q.sees(provider) || !admits(q.from.keys, &rec) || !admits(provider.keys, &rec) {
+		return record.Invalid
+	}
+	if !q.mask.Has(record.ServiceLease) {
+		rec.SetLease(record.Forever)
+	}
+	t, now := &q.services, time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if old := t.entries[rec.Identity()]; old != nil && !old.expired(now) && !q.mayChange(old, rec.Key()) {
+		return record.Denied
+	}
+	if !t.put(&service{rec, q.from.guid, provider.guid, provider.keys, now}) {
+		return record.NoResources
+	}
+	q.unsaved.Store(true)
+	q.addService(rec)
+	return 0
+}
+
+func unregister(q *query) mad.Status {
+	rec, t := (*record.Service)(q.template), &q.services
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.entries[rec.Identity()]
+	switch {
+	case s == nil || s.expired(time.Now()) || !q.seesService(s):
+		return record.NoRecords
+	case !q.mayChange(s, rec.Key()):
+		return record.Denied
+	}
+	t.remove(s)
+	q.unsaved.Store(true)
+	q.addService(s.record)
+	return 0
+}

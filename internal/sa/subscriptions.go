@@ -1,0 +1,144 @@
+package sa
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/sa/record"
+)
+
+// Limits on the subscriptions of one port, and of all ports together.
+const (
+	MaxSubscriptionsPerPort = 64
+	MaxSubscriptions        = 1 << 18
+)
+
+type subscription struct {
+	port uint64
+	// inform holds the QP of address, whose LID is looked up afresh for each Report.
+	inform  record.Inform
+	address hw.Address
+	trusted bool
+}
+
+type subscriptions struct {
+	mu     sync.RWMutex
+	byPort map[uint64][]subscription
+	count  int
+}
+
+func (t *subscriptions) add(s subscription) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	own := t.byPort[s.port]
+	if i := slices.IndexFunc(own, s.same); i >= 0 {
+		own[i] = s
+		return true
+	}
+	if len(own) >= MaxSubscriptionsPerPort || t.count >= MaxSubscriptions {
+		return false
+	}
+	if t.byPort == nil {
+		t.byPort = map[uint64][]subscription{}
+	}
+	t.byPort[s.port] = append(own, s)
+	t.count++
+	return true
+}
+
+func (s subscription) same(other subscription) bool { return s.inform == other.inform }
+
+// removeIf reports whether it removed any of a port's subscriptions.
+func (t *subscriptions) removeIf(port uint64, doomed func(subscription) bool) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before := len(t.byPort[port])
+	left := slices.DeleteFunc(t.byPort[port], doomed)
+	if delete(t.byPort, port); len(left) > 0 {
+		t.byPort[port] = left
+	}
+	t.count -= before - len(left)
+	return len(left) < before
+}
+
+func (t *subscriptions) clear() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.byPort, t.count = nil, 0
+}
+
+func (t *subscriptions) empty() bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.count == 0
+}
+
+// list returns the subscriptions that are wanted, in order of port.
+func (t *subscriptions) list(wanted func(*subscription) bool) (list []subscription) {
+	t.mu.RLock()
+	for _, own := range t.byPort {
+		for i := range own {
+			if wanted(&own[i]) {
+				list = append(list, own[i])
+			}
+		}
+	}
+	t.mu.RUnlock()
+	slices.SortStableFunc(list, func(a, b subscription) int { return cmp.Compare(a.port, b.port) })
+	return list
+}
+
+func (v *view) subscriptionRecord(s *subscription) (rec record.Subscription) {
+	*rec.Subscriber(), *rec.Inform() = v.gid(s.port), s.inform
+	return rec
+}
+
+func subscriptionRecords(q *query) mad.Status {
+	q.prepare(0)
+	for _, s := range q.subscriptions.list(func(s *subscription) bool { return q.sees(q.byGUID(s.port)) }) {
+		rec := q.subscriptionRecord(&s)
+		if *s.inform.GID() != (record.GID{}) && q.byGID(s.inform.GID()) == nil {
+			continue // it would give away the port that it watches
+		}
+		if !q.trusted {
+			rec.Inform().SetQP(0)
+		}
+		q.offer(rec[:])
+	}
+	return 0
+}
+
+var unsubscribe = replayable(func(q *query) mad.Status {
+	if !q.subscriptions.removeIf(q.from.guid, q.subscription().same) {
+		return record.Invalid
+	}
+	q.unsaved.Store(true)
+	q.add(q.template[:len(record.Inform{})])
+	return 0
+})
+
+func (q *query) subscription() subscription {
+	s := subscription{q.from.guid, record.Inform(q.template), q.peer, q.trusted}
+	s.inform.SetSubscribe(1)
+	s.inform.SetQP(q.peer.QP)
+	return s
+}
+
+func inform(q *query) mad.Status {
+	wish := (*record.Inform)(q.template)
+	switch {
+	case wish.Subscribe() == 0:
+		return unsubscribe(q)
+	case wish.Subscribe() > 1, wish.Generic() && record.Confidential(wish.Trap()) && !q.trusted,
+		*wish.GID() != record.GID{} && q.byGID(wish.GID()) == nil:
+		return record.Invalid
+	case !q.subscriptions.add(q.subscription()):
+		return record.NoResources
+	}
+	q.unsaved.Store(true)
+	q.add(wish[:])
+	return 0
+}

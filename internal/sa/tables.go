@@ -1,0 +1,139 @@
+package sa
+
+import (
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/multicast"
+	"github.com/weft-sm/weft/internal/sa/record"
+)
+
+// tableOffset is where the attribute begins in the record of a table's block.
+const tableOffset = 8
+
+// tooLarge reports whether a query without components would have too many records,
+// given how many a switch has.
+func (q *query) tooLarge(count func(node int32) int) bool {
+	if q.mask != 0 {
+		return false
+	}
+	total := 0
+	for e := range q.subjects() {
+		if e.kind == mad.Switch {
+			total += count(e.at.Node)
+		}
+	}
+	return q.exceeds(total)
+}
+
+func lftRecords(q *query) mad.Status {
+	const byBlock = 1 << 1
+	blocks := func(node int32) int {
+		return min(len(q.Net.Tables[node])/mad.LFTBlockSize, int(q.Net.TopLID())/mad.LFTBlockSize+1)
+	}
+	if q.tooLarge(blocks) {
+		return record.NoResources
+	}
+	for e := range q.subjects() {
+		for block := range blocks(e.at.Node) {
+			if q.mask.Has(byBlock) && block != int(be.Uint16(q.template[2:])) {
+				continue
+			}
+			rec, first := q.blank(e.lid), block*mad.LFTBlockSize
+			be.PutUint16(rec[2:], uint16(block))
+			for i, port := range q.Net.Tables[e.at.Node][first:][:mad.LFTBlockSize] {
+				// A route would give away a hidden port.
+				if rec[tableOffset+i] = port; !q.sees(q.byLID(uint16(first + i))) {
+					rec[tableOffset+i] = mad.NoRoute
+				}
+			}
+			q.offer(rec)
+		}
+	}
+	return 0
+}
+
+func mftRecords(q *query) mad.Status {
+	for e := range q.subjects() {
+		if e.kind != mad.Switch {
+			continue
+		}
+		for number, block := range q.groups.Table(e.at.Node) {
+			for position := range multicast.Positions(q.Net.Nodes[e.at.Node]) {
+				rec, data := q.blank(e.lid), block.Attribute(position)
+				be.PutUint16(rec[2:], uint16(position<<12|number))
+				copy(rec[tableOffset:], data[:])
+				q.offer(rec)
+			}
+		}
+	}
+	return 0
+}
+
+func pKeyRecords(q *query) mad.Status {
+	const blockSize, byPort = 32, 1 << 2
+	if !q.trusted {
+		return record.Invalid
+	}
+	q.ignoreOnHosts(byPort)
+	for e, at := range q.ports() {
+		n, keys := q.Net.Nodes[at.Node], q.Net.Port(at).PKeys
+		slots := int(n.Info.PartitionCap())
+		if at != e.at {
+			slots = int(n.Switch.EnforcementCap())
+		}
+		for first := 0; first < slots && keys != nil; first += blockSize {
+			rec := q.blank(e.lid)
+			be.PutUint16(rec[2:], uint16(first/blockSize))
+			rec[4] = at.Port
+			for i, key := range keys[min(first, len(keys)):min(first+blockSize, len(keys))] {
+				be.PutUint16(rec[tableOffset+2*i:], key)
+			}
+			q.offer(rec)
+		}
+	}
+	return 0
+}
+
+// ignoreOnHosts drops components that name a port, if the query's LID already does.
+func (q *query) ignoreOnHosts(components record.Mask) {
+	if e := q.byLID(be.Uint16(q.template)); q.mask.Has(byOwnLID) && e != nil && e.kind != mad.Switch {
+		q.mask &^= components
+	}
+}
+
+func slToVLRecords(q *query) mad.Status {
+	const byInput, byOutput = 1 << 1, 1 << 2
+	if q.tooLarge(func(node int32) int { return len(q.hops[node]) * len(q.hops[node]) }) {
+		return record.NoResources
+	}
+	q.ignoreOnHosts(byInput | byOutput)
+	for e, out := range q.ports() {
+		for in := range max(len(q.hops[out.Node]), 1) {
+			rec := q.blank(e.lid)
+			if e.kind == mad.Switch {
+				rec[2], rec[3] = uint8(in), out.Port
+			}
+			if (!q.mask.Has(byInput) || rec[2] == q.template[2]) && (!q.mask.Has(byOutput) || rec[3] == q.template[3]) {
+				table, _ := q.Net.Port(out).Lanes.From(uint8(in))
+				copy(rec[tableOffset:], table[:])
+				q.offer(rec)
+			}
+		}
+	}
+	return 0
+}
+
+func arbitrationRecords(q *query) mad.Status {
+	const byPort = 1 << 1
+	q.ignoreOnHosts(byPort)
+	for e, at := range q.ports() {
+		for block := uint8(1); block <= 4; block++ {
+			rec := q.blank(e.lid)
+			rec[2], rec[3] = at.Port, block
+			if lanes := q.Net.Port(at).Lanes; lanes != nil && lanes.Arbitration[block-1] != nil {
+				copy(rec[tableOffset:], lanes.Arbitration[block-1][:])
+			}
+			q.offer(rec)
+		}
+	}
+	return 0
+}

@@ -1,0 +1,233 @@
+package sa
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/config"
+	"github.com/weft-sm/weft/internal/multicast"
+	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/routing"
+)
+
+// A View is what the SA answers from. Nothing in it changes once it is published.
+type View struct {
+	Net    *subnet.Subnet
+	Policy *policy.Policy
+	// Plan is nil until there are routes.
+	Plan *routing.Plan
+	// Routed means that Plan was made for this Net, and Net.Tables is all that could be installed
+	// of it. Until then, a route that the tables do not deliver is taken to be on its way.
+	Routed bool
+}
+
+// A view is a View with an index that is small enough to stay in the processor's cache.
+type view struct {
+	View
+	config *config.Config
+	// ends is indexed by LID, and lids by port GUID.
+	ends []endpoint
+	lids map[uint64]uint16
+	// hops is indexed by node and port, and is nil for what is not a switch.
+	hops [][]hop
+	// floor is what every link between switches can carry.
+	floor func() capacity
+}
+
+// A capacity is the codes of an MTU and a rate.
+type capacity struct{ mtu, rate uint8 }
+
+var unlimited = capacity{5, 24}
+
+func capacityOf(p *mad.PortInfo) capacity {
+	return capacity{min(max(p.MTUCap(), 1), unlimited.mtu), record.RateCode(p.Rate())}
+}
+
+func (c capacity) min(d capacity) capacity {
+	return capacity{min(c.mtu, d.mtu), record.Rates.Min(c.rate, d.rate)}
+}
+
+// A hop is a switch port and where its cable leads.
+type hop struct {
+	node int32
+	port uint8
+	capacity
+}
+
+// An endpoint is a port that has a LID.
+type endpoint struct {
+	guid uint64
+	keys record.PKeys
+	// entry is where the port's packets enter the next node, or port 0 itself on a switch.
+	at, entry subnet.End
+	lid       uint16
+	lmc       uint8
+	kind      mad.NodeType
+	capacity
+}
+
+func (e *endpoint) knows(other *endpoint) bool {
+	return e.guid == other.guid || e.keys.Common(other.keys) != 0
+}
+
+// A change lists the end ports that may differ between two views, as they were and as they are.
+type change struct{ before, after []endpoint }
+
+// newView indexes the nodes that have changed since an older view, which may be nil.
+func newView(next View, old *view) (*view, change) {
+	if old == nil {
+		old = new(view)
+	}
+	v := &view{View: next, config: next.Policy.Config, ends: old.ends, lids: old.lids, hops: old.hops}
+	v.floor = sync.OnceValue(v.findFloor)
+	var c change
+	var own bool
+	tables := map[string]record.PKeys{}
+	for i, pair := range next.Net.ChangedSince(old.Net) {
+		if !own {
+			own = true
+			v.ends, v.hops = resized(old.ends, int(next.Net.TopLID())+1), resized(old.hops, len(next.Net.Nodes))
+		}
+		c.before = appendEndpoints(c.before, old.Net, i, pair[0], tables)
+		c.after = appendEndpoints(c.after, next.Net, i, pair[1], tables)
+		v.hops[i] = hopsOf(pair[1])
+	}
+	for _, e := range c.before {
+		clear(v.ends[e.lid:][:1<<e.lmc])
+	}
+	for _, e := range c.after {
+		for offset := range 1 << e.lmc {
+			v.ends[int(e.lid)+offset] = e
+		}
+	}
+	if !slices.EqualFunc(c.before, c.after, func(a, b endpoint) bool { return a.guid == b.guid && a.lid == b.lid }) {
+		v.lids = make(map[uint64]uint16, len(old.lids)+len(c.after))
+		maps.Copy(v.lids, old.lids)
+		for _, e := range c.before {
+			delete(v.lids, e.guid)
+		}
+		for _, e := range c.after {
+			v.lids[e.guid] = e.lid
+		}
+	}
+	return v, c
+}
+
+// resized copies s into a slice of at least the given length.
+func resized[T any](s []T, length int) []T {
+	grown := make([]T, max(len(s), length))
+	copy(grown, s)
+	return grown
+}
+
+func appendEndpoints(list []endpoint, net *subnet.Subnet, i int32, n *subnet.Node, tables map[string]record.PKeys) []endpoint {
+	if n == nil {
+		return list
+	}
+	for number := range n.Ports {
+		at, p := subnet.End{Node: i, Port: uint8(number)}, &n.Ports[number]
+		if owner, ok := net.ByLID(p.LID); !ok || owner != at {
+			continue
+		}
+		e := endpoint{p.GUID, share(tables, p.PKeys), at, p.Peer, p.LID, p.LMC, n.Info.Type(), capacityOf(&p.Info)}
+		if n.IsSwitch() {
+			e.entry = at
+		}
+		list = append(list, e)
+	}
+	return list
+}
+
+// share returns one copy for equal P_Key tables, which saves a cache miss for each end of a path.
+func share(tables map[string]record.PKeys, keys []uint16) record.PKeys {
+	if len(keys) == 0 {
+		return keys
+	}
+	name := make([]byte, 0, 64)
+	for _, key := range keys {
+		name = be.AppendUint16(name, key)
+	}
+	if shared, ok := tables[string(name)]; ok {
+		return shared
+	}
+	tables[string(name)] = keys
+	return keys
+}
+
+func hopsOf(n *subnet.Node) []hop {
+	if n == nil || !n.IsSwitch() {
+		return nil
+	}
+	hops := make([]hop, len(n.Ports))
+	for i := range n.Ports {
+		p := &n.Ports[i]
+		hops[i] = hop{p.Peer.Node, p.Peer.Port, capacityOf(&p.Info)}
+	}
+	return hops
+}
+
+func (v *view) findFloor() capacity {
+	floor := unlimited
+	for _, hops := range v.hops {
+		for _, h := range hops {
+			if h.port != 0 && v.hops[h.node] != nil {
+				floor = floor.min(h.capacity)
+			}
+		}
+	}
+	return floor
+}
+
+// multicastLIDs is how many the smallest switch that has a multicast table can forward.
+func (v *view) multicastLIDs() int {
+	count := multicast.MaxMLIDs
+	for i, hops := range v.hops {
+		if hops != nil && v.Net.Nodes[i].Switch.MulticastCap() > 0 {
+			count = min(count, int(v.Net.Nodes[i].Switch.MulticastCap()))
+		}
+	}
+	return count
+}
+
+func (v *view) byLID(lid uint16) *endpoint {
+	if int(lid) >= len(v.ends) || v.ends[lid].lid == 0 {
+		return nil
+	}
+	return &v.ends[lid]
+}
+
+func (v *view) byGUID(guid uint64) *endpoint { return v.byLID(v.lids[guid]) }
+
+// owner returns the endpoint that holds the address of the port at e.
+func (v *view) owner(e subnet.End) *endpoint { return v.byLID(v.Net.Port(v.Net.EndPort(e)).LID) }
+
+// endpoints yields each once, in order of LID.
+func (v *view) endpoints() iter.Seq[*endpoint] {
+	return func(yield func(*endpoint) bool) {
+		for lid := 1; lid < len(v.ends); lid++ {
+			if e := &v.ends[lid]; int(e.lid) == lid && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+func (v *view) gid(guid uint64) record.GID { return record.NewGID(v.config.SubnetPrefix, guid) }
+
+func (v *view) isLocal(gid *record.GID) bool {
+	return gid.Prefix() == v.config.SubnetPrefix || gid.Prefix() == record.LinkLocalPrefix
+}
+
+// offeredRate lowers a rate to one that old drivers know, if the configuration asks for that.
+func (v *view) offeredRate(rate uint8) uint8 {
+	const lastOriginalRate = 18
+	for v.config.UseOriginalExtendedSARatesOnly && rate > lastOriginalRate {
+		rate, _ = record.Rates.Fit(record.Below|record.Wish(rate), rate)
+	}
+	return rate
+}

@@ -1,0 +1,131 @@
+package sa
+
+import (
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/sa/record"
+)
+
+// A dropReason labels the count of requests that got no answer.
+type dropReason string
+
+const (
+	dropMalformed dropReason = "malformed"
+	dropNotMaster dropReason = "not_master"
+	dropNotReady  dropReason = "not_ready"
+	dropStranger  dropReason = "unknown_port"
+	dropWrongKey  dropReason = "wrong_key"
+	dropFlood     dropReason = "flood"
+	dropDuplicate dropReason = "duplicate"
+	dropStale     dropReason = "stale"
+	dropFailed    dropReason = "failed"
+	dropReport    dropReason = "report"
+)
+
+// quickTurn is how many of one port's quick requests are answered and sent together.
+const quickTurn = 16
+
+// Offer takes a received SA packet and never waits. It does not keep the packet's buffer.
+func (s *Server) Offer(p *hw.Packet) {
+	var reason dropReason
+	switch {
+	case p.Lost: // Reports have deadlines of their own
+	case p.MAD.Check() != nil || p.MAD.Class() != mad.ClassSA:
+		reason = dropMalformed
+	case !s.master.Load():
+		reason = dropNotMaster
+	case p.MAD.Method() == mad.ReportResp:
+		s.reports.acknowledge(p)
+	case p.MAD.Method().IsResponse():
+		reason = dropMalformed
+	default:
+		port, q := p.Peer.LID, s.slow
+		if v := s.view.Load(); v != nil {
+			if from := v.byLID(port); from != nil {
+				port = from.lid
+			}
+		}
+		if isQuick(record.Message{MAD: p.MAD}) {
+			q = s.quick
+		}
+		reason = q.put(port, p, time.Now())
+	}
+	if reason != "" {
+		s.metrics.Dropped(string(reason))
+	}
+}
+
+// isQuick tells the requests that hosts need in order to work from those that may scan the fabric.
+// Each kind has its own workers, so that no table holds up a path or a join.
+func isQuick(m record.Message) bool {
+	switch mask := m.Mask(); {
+	case m.Attr() == record.AttrPath:
+		return mask&(record.PathSGID|record.PathSLID) != 0 && mask&(record.PathDGID|record.PathDLID) != 0
+	case m.Attr() == record.AttrMember && m.Method() == mad.Get:
+		return mask.Has(record.MemberMGID) && m.Key() == 0
+	}
+	return m.Attr() == record.AttrClassPortInfo || changesState(m.Method())
+}
+
+func changesState(m mad.Method) bool { return m == mad.Set || m == mad.Delete }
+
+// A worker is the memory with which one goroutine answers.
+type worker struct {
+	query   query
+	batch   [quickTurn]*request
+	replies [quickTurn]hw.Packet
+	buffers [quickTurn][mad.Size]byte
+}
+
+var workers = sync.Pool{New: func() any { return new(worker) }}
+
+func (s *Server) work(q *queue) {
+	w := workers.Get().(*worker)
+	for l, batch := q.take(nil, w.batch[:0]); l != nil; l, batch = q.take(l, w.batch[:0]) {
+		replies := w.replies[:0]
+		for i, r := range batch {
+			if reply := s.serve(&w.query, r, w.buffers[i][:0]); reply != nil {
+				replies = append(replies, hw.Packet{MAD: reply, Peer: r.peer})
+			}
+			requests.Put(r)
+		}
+		s.send(replies)
+		clear(replies)
+	}
+	w.query = query{}
+	workers.Put(w)
+}
+
+func (s *Server) serve(q *query, r *request, buffer []byte) (reply mad.MAD) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.log.Error("an SA request could not be answered", zap.Any("panic", cause), zap.Stack("stack"))
+			s.metrics.Dropped(string(dropFailed))
+		}
+	}()
+	reason := dropStale
+	if patience := time.Duration(s.patience.Load()); patience == 0 || time.Since(r.arrived) <= patience {
+		reply, reason = s.answer(q, r, buffer)
+	}
+	if reply == nil {
+		s.metrics.Dropped(string(reason))
+		return nil
+	}
+	s.metrics.Answered(q.attribute.name, time.Since(r.arrived))
+	return reply
+}
+
+func (s *Server) send(packets []hw.Packet) {
+	if len(packets) == 0 {
+		return
+	}
+	// Linux refuses a reply while an equal one is on its way, and clients ask again, so this is no fault.
+	if err := s.port.Send(packets); err != nil {
+		s.log.Debug("an SA message was not sent", zap.Error(err))
+	}
+}
