@@ -88,8 +88,12 @@ func Load(c *config.Config, partitions *partition.Policy) (p *Policy, warnings [
 		if lines, err = textfile.Read(c.QoSPolicyFile); err != nil {
 			return nil, nil, err
 		}
+		if len(lines) == 0 {
+			warnings = []string{textfile.Position{File: c.QoSPolicyFile, Line: 1}.Sprintf("the file is empty, so no path gets a QoS level")}
+		}
 	}
-	return build(lines, c, partitions)
+	p, more, err := build(lines, c, partitions)
+	return p, append(warnings, more...), err
 }
 
 func build(lines []textfile.Line, c *config.Config, partitions *partition.Policy) (*Policy, []string, error) {
