@@ -3,11 +3,16 @@ package routing
 import (
 	"cmp"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 
+	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/check"
+	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/rows"
 )
 
 // An engine routes a fabric that has at least one switch, or says why it cannot.
@@ -19,6 +24,9 @@ type job struct {
 	options *Options
 	hops    *hops.Table
 	notes   []Note
+	used    [optionCount]bool
+	// avoidSlow makes search double the length of throttled links.
+	avoidSlow bool
 }
 
 // A result is what an engine decides. It sets either rows or newFiller.
@@ -38,7 +46,14 @@ type result struct {
 	tree []uint8
 	// mayLoop is set by an engine that does not promise freedom from credit loops.
 	mayLoop bool
+	prefer  preference
+	// hostOrder lists compute nodes, by end index, for job placement. None is an empty position.
+	hostOrder []int32
 }
+
+// A preference gives the port by which a switch would send to a host at some switch port, or 0 for no opinion.
+// It depends on that position and the LID's LMC offset alone, is immutable, and names switches by node index.
+type preference func(node int32, leaf topology.End, offset int) (port uint8)
 
 type filler interface {
 	Fill(s int32, row []byte)
@@ -69,20 +84,61 @@ func (j *job) warnAbsent(what string, guids []uint64) {
 
 // search finds the shortest paths under a rule, with the operator's hop weights. It replaces the last search.
 func (j *job) search(rule hops.Rule) *hops.Table {
-	if len(j.options.HopWeights) > 0 {
-		rule.Weight = slices.Repeat([]uint8{1}, len(j.Links))
-		var absent []uint64
-		for port, weight := range j.options.HopWeights {
-			if s := j.Find(port.GUID); s == graph.None {
-				absent = append(absent, port.GUID)
-			} else if l := j.LinkAt(s, port.Port); l != graph.None {
-				rule.Weight[l] = max(weight, 1)
+	j.use(weightsOption, throttledOption)
+	weigh := func(link int32, weight uint8) {
+		if rule.Weight == nil {
+			rule.Weight = slices.Repeat([]uint8{1}, len(j.Links))
+		}
+		rule.Weight[link] = max(weight, 1)
+	}
+	if j.avoidSlow && j.MixedRates {
+		for l, link := range j.Links {
+			if j.mostlyFaster(link.From, link.Rate.Mbps()) && j.mostlyFaster(link.To, link.Rate.Mbps()) {
+				weigh(int32(l), 2)
 			}
 		}
-		j.warnAbsent("hop weight GUID", absent)
 	}
+	j.eachLink("hop weight GUID", maps.Keys(j.options.HopWeights), func(port SwitchPort, link int32) {
+		weigh(link, j.options.HopWeights[port])
+	})
 	j.hops.Compute(j.Graph, rule, j.options.Workers)
 	return j.hops
+}
+
+// mostlyFaster reports whether at least half the links of a switch are faster than a known rate.
+func (j *job) mostlyFaster(s int32, mbps int) bool {
+	faster := int32(0)
+	for _, link := range j.LinksOf(s) {
+		if link.Rate.Mbps() > mbps {
+			faster++
+		}
+	}
+	return mbps > 0 && 2*faster >= j.Switches[s].Degree()
+}
+
+// eachLink visits those of the operator's ports that lead to another switch.
+func (j *job) eachLink(what string, ports iter.Seq[SwitchPort], visit func(port SwitchPort, link int32)) {
+	var absent []uint64
+	for port := range ports {
+		if s := j.Find(port.GUID); s == graph.None {
+			absent = append(absent, port.GUID)
+		} else if link := j.LinkAt(s, port.Port); link != graph.None {
+			visit(port, link)
+		}
+	}
+	j.warnAbsent(what, absent)
+}
+
+// fillAll makes every row now, for an engine that goes on to improve them.
+func (j *job) fillAll(newFiller func() filler) [][]byte {
+	all, fillers := rows.New(j.Graph), make([]filler, j.options.Workers)
+	crew.Run(len(fillers), len(all), func(worker, s int) {
+		if fillers[worker] == nil {
+			fillers[worker] = newFiller()
+		}
+		fillers[worker].Fill(int32(s), all[s])
+	})
+	return all
 }
 
 // findEnds returns the ends that GUIDs name, in order and once each. A node's GUID names all its ends.
@@ -120,6 +176,7 @@ func (j *job) findEnds(what string, guids []uint64) []int32 {
 // destinations returns all ends in the order in which a balancer takes them: those that the operator listed,
 // then the hosts leaf by leaf, starting with the leaves that have the most, and then the switches.
 func (j *job) destinations() []int32 {
+	j.use(orderOption)
 	order := j.findEnds("routing order GUID", j.options.RoutingOrder)
 	listed := make([]bool, len(j.Ends))
 	for _, i := range order {
@@ -148,7 +205,7 @@ func (j *job) destinations() []int32 {
 func (j *job) linkCosts() []int32 {
 	const fastCost = 12
 	costs := slices.Repeat([]int32{1}, len(j.Links))
-	if !slices.ContainsFunc(j.Links, func(l graph.Link) bool { return l.Rate != j.Links[0].Rate }) {
+	if !j.MixedRates {
 		return costs
 	}
 	fastest := 1

@@ -1,15 +1,13 @@
 package routing
 
-import "github.com/weft-sm/weft/routing/internal/order"
+import "slices"
 
 func routeAuto(j *job) (*result, error) {
-	_, notTree := order.TreeLevels(j.Graph, j.hostCounts())
+	compute := j.computeNodes()
+	level, notTree := j.treeLevels(compute)
 	if routed, err := routeByShape(j, notTree); routed != nil || err != nil {
 		return routed, err
 	}
-	routed, err := routeUpDown(j)
-	if err == nil {
-		routed.name = "updn"
-	}
-	return routed, err
+	j.note("auto: using ftree, because this is a fat tree of %d levels", slices.Max(level)+1)
+	return j.routeTree(level, compute), nil
 }

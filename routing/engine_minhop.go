@@ -1,6 +1,8 @@
 package routing
 
 import (
+	"slices"
+
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
 	"github.com/weft-sm/weft/routing/internal/tally"
@@ -14,19 +16,20 @@ func routeMinHop(j *job) (*result, error) {
 
 // countLIDs lets each switch spread the LIDs evenly over the ports that begin one of the paths.
 func (j *job) countLIDs(paths *hops.Table) *result {
+	return j.countLIDsOver(paths, func(s int32, choices *hops.Choices) { choices.Load(s) })
+}
+
+// countLIDsOver is countLIDs with the ports that choose allows.
+func (j *job) countLIDsOver(paths *hops.Table, choose func(s int32, choices *hops.Choices)) *result {
+	j.use(ignoredOption, shiftingOption, scatterOption, switchLIDsOption)
 	settings := tally.Settings{
-		Graph: j.Graph, Hops: paths, Order: j.destinations(), Cost: j.linkCosts(), PortOrder: j.portOrder(),
+		Graph: j.Graph, Hops: paths, Choose: choose, Order: j.destinations(), Cost: j.linkCosts(), PortOrder: j.portOrder(),
 		Scatter: j.options.ScatterPorts, CountSwitches: j.options.BalanceSwitchLIDs,
 	}
-	var absent []uint64
-	for _, port := range j.options.IgnoredPorts {
-		if s := j.Find(port.GUID); s == graph.None {
-			absent = append(absent, port.GUID)
-		} else if l := j.LinkAt(s, port.Port); l != graph.None {
-			settings.Cost[l] = 0
-		}
+	if j.options.KeepOrderUnscattered {
+		settings.Unscattered = len(j.findEnds("routing order GUID", j.options.RoutingOrder))
 	}
-	j.warnAbsent("ignored GUID", absent)
+	j.eachLink("ignored GUID", slices.Values(j.options.IgnoredPorts), func(_ SwitchPort, link int32) { settings.Cost[link] = 0 })
 	if j.options.PortShifting {
 		// Levels that shifted alike would fall into step again.
 		settings.Shift = j.heights()
@@ -37,6 +40,7 @@ func (j *job) countLIDs(paths *hops.Table) *result {
 
 // portOrder returns the operator's order of ports by switch index.
 func (j *job) portOrder() map[int32][]uint8 {
+	j.use(portOrderOption)
 	order := make(map[int32][]uint8, len(j.options.PortOrder))
 	var absent []uint64
 	for guid, ports := range j.options.PortOrder {

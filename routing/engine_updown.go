@@ -34,6 +34,7 @@ func routeDownUp(j *job) (*result, error) {
 }
 
 func (j *job) givenRoots() []int32 {
+	j.use(rootsOption)
 	var roots []int32
 	for _, end := range j.findEnds("root GUID", j.options.RootGUIDs) {
 		roots = append(roots, j.Ends[end].Switch)
@@ -87,6 +88,7 @@ func (j *job) heights() []int32 {
 // searchByLevel finds the up/down paths between levels. If the top switches would leave out a route that
 // the fabric needs, it reports that and ranks from a single root, which connects any fabric.
 func (j *job) searchByLevel(level []int32, report func(string, ...any)) *hops.Table {
+	j.use(idsOption, connectRootsOption)
 	var ids []uint64
 	if len(j.options.SwitchIDs) > 0 {
 		for _, sw := range j.Switches {

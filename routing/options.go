@@ -34,9 +34,15 @@ type Options struct {
 	PortShifting bool
 	// ScatterPorts, if not 0, seeds a random choice among ports that tie.
 	ScatterPorts uint32
+	// KeepOrderUnscattered exempts the ports in RoutingOrder from ScatterPorts.
+	KeepOrderUnscattered bool
+	// AvoidThrottledLinks doubles the length of a cable that is slower than most others on both its switches.
+	AvoidThrottledLinks bool
 	// BalanceSwitchLIDs counts the LIDs of switches like those of hosts.
 	BalanceSwitchLIDs bool
 
+	// Saved is the input of the file engine.
+	Saved SavedRoutes
 	// Lanes holds the options of the engines for fabrics that are not trees.
 	Lanes LaneOptions
 }
@@ -45,4 +51,62 @@ type Options struct {
 type SwitchPort struct {
 	GUID uint64
 	Port uint8
+}
+
+// An option is one of the Options that only some engines read.
+type option int
+
+const (
+	rootsOption option = iota
+	computeOption
+	ioOption
+	reverseHopsOption
+	connectRootsOption
+	idsOption
+	orderOption
+	weightsOption
+	throttledOption
+	ignoredOption
+	portOrderOption
+	shiftingOption
+	scatterOption
+	switchLIDsOption
+	savedOption
+	optionCount
+)
+
+// use records that the engine at work has taken options into account.
+func (j *job) use(options ...option) {
+	for _, o := range options {
+		j.used[o] = true
+	}
+}
+
+// warnUnused names, as OpenSM's configuration does, the options that were set and had no effect.
+func (j *job) warnUnused(engine string) {
+	o := j.options
+	for i, given := range [optionCount]struct {
+		name string
+		set  bool
+	}{
+		rootsOption:        {"root_guid_file", len(o.RootGUIDs) > 0},
+		computeOption:      {"cn_guid_file", len(o.ComputeGUIDs) > 0},
+		ioOption:           {"io_guid_file", len(o.IOGUIDs) > 0},
+		reverseHopsOption:  {"max_reverse_hops", o.MaxReverseHops > 0},
+		connectRootsOption: {"connect_roots", o.ConnectRoots},
+		idsOption:          {"ids_guid_file", len(o.SwitchIDs) > 0},
+		orderOption:        {"guid_routing_order_file", len(o.RoutingOrder) > 0},
+		weightsOption:      {"hop_weights_file", len(o.HopWeights) > 0},
+		throttledOption:    {"avoid_throttled_links", o.AvoidThrottledLinks},
+		ignoredOption:      {"port_prof_ignore_file", len(o.IgnoredPorts) > 0},
+		portOrderOption:    {"port_search_ordering_file", len(o.PortOrder) > 0},
+		shiftingOption:     {"port_shifting", o.PortShifting},
+		scatterOption:      {"scatter_ports", o.ScatterPorts != 0},
+		switchLIDsOption:   {"port_profile_switch_nodes", o.BalanceSwitchLIDs},
+		savedOption:        {"lfts_file or lid_matrix_dump_file", len(o.Saved.Tables)+len(o.Saved.Hops) > 0},
+	} {
+		if given.set && !j.used[i] {
+			j.warn("%s has no effect on the routes that %s makes for this fabric", given.name, engine)
+		}
+	}
 }

@@ -41,6 +41,9 @@ type Plan struct {
 	lanes   check.Lanes
 	tree    []uint8
 	mayLoop bool
+	prefer  preference
+
+	hostOrder func() []topology.End
 
 	upkeep upkeep
 }
@@ -58,7 +61,10 @@ func (j *job) plan(routed *result) *Plan {
 	p := &Plan{
 		fabric: g.Fabric, engine: routed.name, workers: j.options.Workers, tables: make(Tables, len(g.Fabric.Nodes)),
 		graph: func() (*graph.Graph, error) { return g, nil },
-		hops:  routed.hops, lanes: routed.lanes, tree: routed.tree, mayLoop: routed.mayLoop,
+		hops:  routed.hops, lanes: routed.lanes, tree: routed.tree, mayLoop: routed.mayLoop, prefer: routed.prefer,
+	}
+	if order := routed.hostOrder; order != nil {
+		p.hostOrder = func() []topology.End { return locateAll(g, order) }
 	}
 	bySwitch := routed.rows
 	if routed.newFiller != nil {
@@ -80,6 +86,26 @@ func (p *Plan) Engine() string { return p.engine }
 
 // Notes says what the engines decided and why.
 func (p *Plan) Notes() []Note { return p.notes }
+
+// HostOrder lists the compute nodes in the order in which a job's ranks should be placed on them, so that
+// shift patterns meet the least congestion. An End with port 0 stands for a position without a host.
+// The order is nil unless ftree made the routes.
+func (p *Plan) HostOrder() []topology.End {
+	if p.hostOrder == nil {
+		return nil
+	}
+	return p.hostOrder()
+}
+
+func locateAll(g *graph.Graph, ends []int32) []topology.End {
+	ports := make([]topology.End, len(ends))
+	for i, end := range ends {
+		if end != graph.None {
+			ports[i] = g.Locate(g.Ends[end])
+		}
+	}
+	return ports
+}
 
 // Row returns a switch's table, or nil for another node. It allocates nothing.
 func (p *Plan) Row(node int32) []byte {

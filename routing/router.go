@@ -26,7 +26,10 @@ const (
 
 // engines holds every engine by name.
 var engines = func() map[string]engine {
-	all := map[string]engine{autoEngine: routeAuto, "minhop": routeMinHop, "updn": routeUpDown, "dnup": routeDownUp}
+	all := map[string]engine{
+		autoEngine: routeAuto, "ftree": routeFatTree, "minhop": routeMinHop, "updn": routeUpDown, "dnup": routeDownUp,
+		"file": routeFromFile,
+	}
 	maps.Copy(all, shapeEngines())
 	return all
 }()
@@ -83,9 +86,11 @@ func (r *Router) choose(f *topology.Fabric) (*job, *result, error) {
 	}
 	var refusals []error
 	for _, name := range r.chain {
+		j.used, j.avoidSlow = [optionCount]bool{}, r.options.AvoidThrottledLinks
 		routed, err := engines[name](j)
 		if err == nil {
 			routed.name = cmp.Or(routed.name, name)
+			j.warnUnused(routed.name)
 			return j, routed, nil
 		}
 		refusals = append(refusals, fmt.Errorf("%s cannot route this fabric: %w", name, err))

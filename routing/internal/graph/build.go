@@ -23,6 +23,7 @@ func Build(f *topology.Fabric) (*Graph, error) {
 	}
 	for i := range g.Links {
 		link := &g.Links[i]
+		g.MixedRates = g.MixedRates || link.Rate != g.Links[0].Rate
 		if link.Back = g.LinkAt(link.To, link.PeerPort); link.Back == None {
 			return nil, fmt.Errorf("the cable at port %d of switch %s has only one end", link.Port, g.Name(link.From))
 		}

@@ -38,6 +38,8 @@ type Graph struct {
 	Origin int32
 	// MaxDegree is the most links that one switch has.
 	MaxDegree int
+	// MixedRates is set unless all links have the same rate.
+	MixedRates bool
 
 	linkAt []int32
 }

@@ -16,6 +16,8 @@ import (
 type Settings struct {
 	Graph *graph.Graph
 	Hops  *hops.Table
+	// Choose loads the legal links of a switch.
+	Choose func(s int32, choices *hops.Choices)
 	// Order lists the ends, by index, in the order in which they get their ports.
 	Order []int32
 	// Cost is what a LID adds to each link's count: more on a slow link, and 0 on one that is not balanced.
@@ -26,16 +28,23 @@ type Settings struct {
 	Shift []int32
 	// Scatter, if not 0, seeds a random choice among ports that tie.
 	Scatter uint32
+	// Unscattered is how many ends at the start of the order Scatter leaves alone.
+	Unscattered int
 	// CountSwitches counts switches' LIDs like hosts'.
 	CountSwitches bool
 }
 
 // A run is consecutive ends of the order that are on one switch and are treated alike.
 type run struct {
-	to      int32
-	counted bool
-	// lids holds base LIDs, each the first of width.
-	lids  []uint16
+	treatment
+	// lids holds base LIDs.
+	lids []uint16
+}
+
+type treatment struct {
+	to                 int32
+	counted, scattered bool
+	// width is the number of LIDs that each end has.
 	width int
 }
 
@@ -50,13 +59,16 @@ type Tally struct {
 func New(settings Settings) *Tally {
 	t := &Tally{Settings: settings, widest: 1}
 	lids := make([]uint16, 0, len(t.Order))
-	for _, index := range t.Order {
+	for place, index := range t.Order {
 		end := t.Graph.Ends[index]
 		if end.LIDs == 0 {
 			continue
 		}
-		next := run{to: end.Switch, counted: end.IsHost() || t.CountSwitches, width: int(end.LIDs), lids: lids[len(lids):]}
-		if n := len(t.runs) - 1; n < 0 || t.runs[n].to != next.to || t.runs[n].counted != next.counted || t.runs[n].width != next.width {
+		next := run{lids: lids[len(lids):], treatment: treatment{
+			to: end.Switch, width: int(end.LIDs),
+			counted: end.IsHost() || t.CountSwitches, scattered: t.Scatter != 0 && place >= t.Unscattered,
+		}}
+		if len(t.runs) == 0 || t.runs[len(t.runs)-1].treatment != next.treatment {
 			t.runs, t.widest = append(t.runs, next), max(t.widest, next.width)
 		}
 		last := &t.runs[len(t.runs)-1]
@@ -141,7 +153,7 @@ func (f *Filler) load(s int32) {
 	for place, i := range f.link {
 		f.port[place], f.cost[place] = links[i].Port, f.Cost[sw.FirstLink+int32(i)]
 	}
-	f.choices.Load(s)
+	f.Choose(s, f.choices)
 	for k, masks := range f.masks {
 		f.choices.Transpose(f.link[min(64*k, len(links)):min(64*k+64, len(links))], masks)
 	}
@@ -187,7 +199,7 @@ func (f *Filler) fillInTurn(r *run, row []byte) {
 	count, port, cost := f.count[0], f.port, f.cost
 	for lids := r.lids; len(lids) > 0; {
 		if f.turn == len(f.due) {
-			f.listDue(count, f.legal)
+			f.listDue(r, count, f.legal)
 		}
 		if !r.counted {
 			row[lids[0]], lids = port[f.due[f.turn]], lids[1:]
@@ -204,7 +216,7 @@ func (f *Filler) fillInTurn(r *run, row []byte) {
 }
 
 // listDue starts a round over the places with the lowest count.
-func (f *Filler) listDue(count []int32, places []uint8) {
+func (f *Filler) listDue(r *run, count []int32, places []uint8) {
 	least, due := int32(math.MaxInt32), f.due[:0]
 	for _, place := range places {
 		if n := count[place]; n == least {
@@ -214,7 +226,7 @@ func (f *Filler) listDue(count []int32, places []uint8) {
 		}
 	}
 	switch {
-	case f.Scatter != 0:
+	case r.scattered:
 		for i := range due {
 			j := f.random.Uint64() >> 32 * uint64(i+1) >> 32
 			due[i], due[j] = due[j], due[i]
@@ -249,7 +261,7 @@ func (f *Filler) fillSiblings(s int32, r *run, row []byte) {
 			if least == sameCable {
 				clear(shared[:])
 			}
-			f.listDue(count, f.apart)
+			f.listDue(r, count, f.apart)
 			chosen := f.due[0]
 			row[int(base)+offset] = f.port[chosen]
 			if r.counted {

@@ -1,0 +1,167 @@
+package routing
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/balance"
+	"github.com/weft-sm/weft/routing/internal/ftree"
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/order"
+)
+
+// How much balancing an uneven tree gets. The limits count work, not time, so that the routes are repeatable.
+const (
+	// maxShavedEntries is the most table entries for hosts at which the busiest links are relieved.
+	maxShavedEntries = 32 << 20
+	// maxRegrownSteps is the most host LIDs times links at which every tree of routes is chosen again.
+	maxRegrownSteps = 8 << 20
+	regrowPasses    = 2
+	shavePasses     = 4
+)
+
+func routeFatTree(j *job) (*result, error) {
+	compute := j.computeNodes()
+	level, err := j.treeLevels(compute)
+	if err != nil {
+		return nil, err
+	}
+	return j.routeTree(level, compute), nil
+}
+
+// computeNodes marks the ends that are compute nodes.
+func (j *job) computeNodes() []bool {
+	j.use(computeOption, ioOption)
+	compute := make([]bool, len(j.Ends))
+	listed := j.findEnds("compute node GUID", j.options.ComputeGUIDs)
+	for _, i := range listed {
+		compute[i] = j.Ends[i].IsHost()
+	}
+	if len(listed) == 0 {
+		for i, end := range j.Ends {
+			compute[i] = end.IsHost()
+		}
+	}
+	for _, i := range j.findEnds("I/O node GUID", j.options.IOGUIDs) {
+		compute[i] = false
+	}
+	return compute
+}
+
+// treeLevels returns each switch's level, from the given roots or else from the cabling.
+func (j *job) treeLevels(compute []bool) ([]int32, error) {
+	hosts := make([]int32, len(j.Switches))
+	for i, end := range j.Ends {
+		if compute[i] {
+			hosts[end.Switch]++
+		}
+	}
+	roots := j.givenRoots()
+	if len(roots) == 0 {
+		return order.TreeLevels(j.Graph, hosts)
+	}
+	// The leaves are as deep as most compute nodes. What lies deeper has lost its way up, and is folded back.
+	level, hostsAt := j.Depths(roots...), make([]int32, len(j.Switches))
+	for s, depth := range level {
+		if depth != graph.None {
+			hostsAt[depth] += hosts[s]
+		}
+	}
+	leaves := int32(slices.Index(hostsAt, slices.Max(hostsAt)))
+	if leaves == 0 && len(j.Links) > 0 {
+		return nil, errors.New("most compute nodes are on the root switches")
+	}
+	for s, depth := range level {
+		if level[s] = 0; depth != graph.None {
+			level[s] = max(leaves-depth, depth-leaves)
+		}
+	}
+	return level, order.CheckGraded(j.Graph, level)
+}
+
+func (j *job) routeTree(level []int32, compute []bool) *result {
+	j.use(connectRootsOption)
+	j.checkReverseHops(level)
+	layout := ftree.NewLayout(j.Graph, level)
+	numbers := layout.Number(func(end int32) bool { return compute[end] })
+	costs, lids := j.linkCosts(), 0
+	for _, end := range j.Ends {
+		if end.IsHost() {
+			lids += int(end.LIDs)
+		}
+	}
+	ragged := layout.Missing*8 > layout.Slots
+	fits := layout.Fits(numbers) && j.evenSpeeds(level, costs)
+	balanced := !fits && len(j.Links) > 0 && (ragged || lids*len(j.Switches) <= maxShavedEntries)
+	// The closed form knows nothing of load, so all that it can do for a slow link is to stay off it.
+	j.avoidSlow = j.avoidSlow || !balanced
+	paths := j.search(hops.Rule{Rank: order.FromLeaf(j.Graph, level)})
+	routes := ftree.NewRoutes(layout, numbers, paths)
+	routed := &result{
+		name: "ftree", hops: paths, prefer: layout.Prefer, hostOrder: numbers.Compute,
+		newFiller: func() filler { return routes.NewFiller() },
+	}
+	if balanced {
+		j.note("ftree: balancing host-to-host load over the whole fabric, because the tree is uneven")
+		passes := 0
+		if ragged || lids*len(j.Links) <= maxRegrownSteps {
+			passes = regrowPasses
+		}
+		settings := balance.Settings{
+			Graph: j.Graph, Order: j.destinations(), Cost: costs, NewGrower: balance.Shortest(j.Graph, paths),
+			Price: func(load float32) float32 { return load }, Apart: 4, Passes: passes, Workers: j.options.Workers,
+		}
+		routed.rows, routed.newFiller = j.balanceTree(settings, j.fillAll(routed.newFiller), level, paths), nil
+	}
+	return routed
+}
+
+// checkReverseHops warns if I/O nodes are further from the leaves than the operator allows. They are routed anyway.
+func (j *job) checkReverseHops(level []int32) {
+	j.use(reverseHopsOption)
+	var needed int32
+	for _, i := range j.findEnds("I/O node GUID", j.options.IOGUIDs) {
+		needed = max(needed, level[j.Ends[i].Switch])
+	}
+	if limit := j.options.MaxReverseHops; limit > 0 && int(needed) > limit {
+		j.warn("ftree: routes between I/O nodes take up to %d reverse hops, although max_reverse_hops is %d; they close no credit loop",
+			needed, limit)
+	}
+}
+
+// evenSpeeds reports whether the cables between any two levels all run at one speed.
+func (j *job) evenSpeeds(level, costs []int32) bool {
+	seen := make([]int32, len(level)+1)
+	for l, link := range j.Links {
+		height := min(level[link.From], level[link.To])
+		if seen[height] != 0 && seen[height] != costs[l] {
+			return false
+		}
+		seen[height] = costs[l]
+	}
+	return true
+}
+
+// balanceTree improves on the closed form. A price in proportion to the load minimises the flows that
+// meet, which is what bandwidth depends on. Shaving then trades a little of that for the busiest links.
+func (j *job) balanceTree(settings balance.Settings, start [][]byte, level []int32, paths *hops.Table) [][]byte {
+	b := balance.New(settings, start)
+	if settings.Passes > 0 {
+		b.Run()
+	}
+	// Some switch's uplinks must carry their mean, and nothing is won by splitting a single destination.
+	var unavoidable int64
+	for s, sw := range j.Switches {
+		var up, down, links int64
+		for l := sw.FirstLink; l < sw.EndLink; l++ {
+			if link := j.Links[l]; level[link.To] > level[s] {
+				up, down, links = up+b.Load[l], down+b.Load[link.Back], links+1
+			}
+		}
+		unavoidable = max(unavoidable, max(up, down)/max(links, 1))
+	}
+	oneDestination := int64(len(j.Ends)-len(j.Switches)) * int64(slices.Min(settings.Cost))
+	b.Shave(paths, max(unavoidable+unavoidable/10, oneDestination), shavePasses)
+	return b.Rows
+}
