@@ -1,0 +1,30 @@
+name: weft
+arch: ${ARCH}
+version: ${VERSION}
+version_schema: none
+section: net
+maintainer: The weft project
+homepage: https://github.com/weft-sm/weft
+license: Apache-2.0
+description: |-
+  InfiniBand subnet manager and subnet administrator
+  weft discovers, addresses and routes an InfiniBand fabric, repairs it when
+  links fail, and answers path and multicast queries. It reads OpenSM's files
+  and can be installed beside it. Installing it starts nothing.
+umask: 0o022
+contents:
+  - {src: bin/weft, dst: /usr/bin/weft}
+  - {src: packaging/systemd/*, dst: /usr/lib/systemd/system/}
+  - {src: packaging/weft.default, dst: /etc/default/weft, type: config|noreplace}
+  - {src: packaging/alerts.yml, dst: /usr/share/weft/alerts.yml}
+  - {src: dist/stage/man/*, dst: /usr/share/man/man8/}
+  - {src: dist/stage/bash, dst: /usr/share/bash-completion/completions/weft}
+  - {src: dist/stage/fish, dst: /usr/share/fish/vendor_completions.d/weft.fish}
+  - {src: dist/stage/zsh, dst: /usr/share/zsh/vendor-completions/_weft, packager: deb}
+  - {src: dist/stage/zsh, dst: /usr/share/zsh/site-functions/_weft, packager: rpm}
+  - {src: docs/*, dst: /usr/share/doc/weft/}
+  - {src: LICENSE, dst: /usr/share/doc/weft/copyright}
+scripts:
+  postinstall: packaging/scripts/reload-units
+  preremove: packaging/scripts/preremove
+  postremove: packaging/scripts/reload-units
