@@ -21,6 +21,9 @@ func (v *visit) wanted(e subnet.End, held *mad.PortInfo) mad.PortInfo {
 	} else {
 		v.wantSwitchPort(e, &want)
 	}
+	if limit, ok := v.Policy.QoS.HighLimit(v.Net, e); ok && (e.Port != 0 || v.switchInfo.EnhancedPort0()) {
+		want.SetVLHighLimit(limit)
+	}
 	if v.Net.Port(e).Linked() {
 		v.wantLink(e, held, &want)
 	}
@@ -35,10 +38,13 @@ func (v *visit) wantAddress(e subnet.End, want *mad.PortInfo) {
 	want.SetSMSL(c.SMSL)
 	want.SetPrefix(c.SubnetPrefix)
 	want.SetSubnetTimeout(c.SubnetTimeout)
-	want.SetMKey(v.MKey)
+	if !v.SetMKey {
+		return
+	}
+	want.SetMKey(c.MKey)
 	want.SetMKeyLease(c.MKeyLeasePeriod)
 	want.SetMKeyProtection(c.MKeyProtectionLevel)
-	if v.MKey == 0 {
+	if c.MKey == 0 {
 		want.SetMKeyProtection(0)
 	}
 }
@@ -57,11 +63,11 @@ func (v *visit) wantSwitchPort(e subnet.End, want *mad.PortInfo) {
 }
 
 func (v *visit) wantLink(e subnet.End, held, want *mad.PortInfo) {
-	c, peer := v.Policy.Config, v.Net.Port(e).Peer
+	c, qos, peer := v.Policy.Config, v.Policy.QoS, v.Net.Port(e).Peer
 	far := &v.Net.Port(peer).Info
 	if far.State() > mad.Down { // else it has not been read since its link came up
 		want.SetNeighborMTU(max(min(held.MTUCap(), far.MTUCap()), 1))
-		want.SetOperationalVLs(max(min(held.VLCap(), far.VLCap(), c.MaxOpVLs), 1))
+		want.SetOperationalVLs(max(min(held.VLCap(), far.VLCap(), c.MaxOpVLs, qos.MaxVLs(v.Net, e), qos.MaxVLs(v.Net, peer)), 1))
 	}
 	want.SetErrorThresholds(c.LocalPhyErrorsThreshold, c.OverrunErrorsThreshold)
 	want.SetWidthsEnabled(forced(c.ForceLinkWidth, allWidths, held.WidthsEnabled(), held.WidthsSupported()))

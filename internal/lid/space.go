@@ -9,10 +9,15 @@ import (
 // A space marks the unicast LIDs that are taken.
 type space [mad.MaxUnicastLID + 1]bool
 
-// take claims the LIDs of one port, if they are legal, aligned and free.
+// Legal reports whether a port's LIDs are unicast and aligned to its LMC.
+func Legal(first uint16, lmc uint8) bool {
+	return first != 0 && first <= mad.MaxUnicastLID && first%(1<<lmc) == 0
+}
+
+// take claims the LIDs of one port, if they are legal and free.
 func (s *space) take(first uint16, lmc uint8) bool {
 	from, count := int(first), 1<<lmc
-	if from == 0 || from%count != 0 || from+count > len(s) || slices.Contains(s[from:from+count], true) {
+	if !Legal(first, lmc) || slices.Contains(s[from:from+count], true) {
 		return false
 	}
 	for lid := from; lid < from+count; lid++ {

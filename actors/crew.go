@@ -1,0 +1,142 @@
+package actors
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/weft-sm/weft/internal/board"
+	"github.com/weft-sm/weft/internal/keeper"
+	"github.com/weft-sm/weft/internal/smp"
+	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/messages"
+)
+
+// This file is the sweeper as sweep.Crew. Each method runs on the sweep's task, sends what it
+// must, and suspends the task until the sweeper has received the replies.
+
+// A roster lists the switch actors by node index. It is never changed once it is shared.
+type roster []post
+
+type post struct {
+	pid  *actor.PID
+	guid uint64
+}
+
+func (r roster) byGUID(guid uint64) *actor.PID {
+	if i := slices.IndexFunc(r, func(p post) bool { return p.pid != nil && p.guid == guid }); i >= 0 {
+		return r[i].pid
+	}
+	return nil
+}
+
+// computed says that a calculation has ended, with a panic's text if it failed.
+type computed struct {
+	generation uint64
+	failure    string
+}
+
+// A delegation is a step that switch actors are taking.
+type delegation struct {
+	job  *keeper.Job
+	busy map[int32]bool
+	done func(*keeper.Outcome)
+}
+
+func (w *sweeper) Phase(name string, deadline time.Duration) {
+	w.Board.BeginPhase(name)
+	w.deadline.set(w.ctx, deadline)
+	if w.verbose {
+		w.Log.Info("phase: " + name)
+	}
+}
+
+func (w *sweeper) Fanout(priority smp.Priority) smp.Fanout {
+	return w.wire.Fanout(w.task, smp.Batch{Generation: w.generation, Priority: priority})
+}
+
+func (w *sweeper) Elect(net *subnet.Subnet) error {
+	w.generation++
+	w.verdict = nil
+	w.ctx.Send(w.election, messages.Elect{Generation: w.generation, Subnet: net})
+	w.task.Wait(func() bool { return w.verdict != nil })
+	return w.verdict.NotMaster
+}
+
+func (w *sweeper) Staff(net *subnet.Subnet) {
+	next := make(roster, len(net.Nodes))
+	for _, i := range net.Keepers() {
+		guid := net.Nodes[i].Info.GUID()
+		if int(i) < len(w.staff) && w.staff[i].guid == guid {
+			next[i] = w.staff[i]
+			continue
+		}
+		next[i] = post{w.ctx.Spawn(w.props("switch", fmt.Sprintf("%#016x", guid), newSwitch(w.system, i, guid), nil)), guid}
+	}
+	w.replaceStaff(next)
+}
+
+// replaceStaff stops the switch actors that are not in the next roster.
+func (w *sweeper) replaceStaff(next roster) {
+	for i, p := range w.staff {
+		if p.pid != nil && (i >= len(next) || next[i] != p) {
+			w.ctx.Stop(p.pid)
+		}
+	}
+	w.staff = next
+	w.roster.Store(&next)
+}
+
+func (w *sweeper) Delegate(job *keeper.Job, keepers []int32, limit int, done func(*keeper.Outcome)) {
+	w.generation++
+	d := &delegation{job: job, busy: map[int32]bool{}, done: done}
+	w.delegation = d
+	defer func() { w.delegation = nil }()
+	for _, i := range keepers {
+		w.task.Wait(func() bool { return len(d.busy) < limit })
+		d.busy[i] = true
+		w.ctx.Send(w.staff[i].pid, messages.DoStep{Generation: w.generation, Job: job})
+	}
+	w.task.Wait(func() bool { return len(d.busy) == 0 })
+}
+
+// finish takes the outcome of a step that is waited for.
+func (d *delegation) finish(o *keeper.Outcome) {
+	if d != nil && d.busy[o.Keeper] {
+		delete(d.busy, o.Keeper)
+		d.done(o)
+	}
+}
+
+// lose fails the step of an actor that has restarted.
+func (d *delegation) lose(index int32) {
+	if d != nil && d.busy[index] {
+		fault := d.job.Net.FaultAt(subnet.End{Node: index}, subnet.Incomplete, "actor", "its actor restarted in the middle of a step")
+		d.finish(&keeper.Outcome{Keeper: index, Report: subnet.Report{Faults: []subnet.Fault{fault}}})
+	}
+}
+
+func (w *sweeper) Compute(calculate func()) {
+	w.generation++
+	w.computing = true
+	self, result := w.ctx.Self(), computed{generation: w.generation}
+	w.background.Go(func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				result.failure = fmt.Sprintf("%v\n%s", cause, debug.Stack())
+			}
+			w.root.Send(self, result)
+		}()
+		calculate()
+	})
+	w.task.Wait(func() bool { return !w.computing })
+}
+
+func (w *sweeper) Publish(view board.View) { w.Board.Publish(view) }
+
+func (w *sweeper) MembersRestored() bool { return false }
+
+func (w *sweeper) Urgent() bool { return w.pending != nil && !w.pending.Trapped.IsZero() }

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/weft-sm/weft/actors"
+	"github.com/weft-sm/weft/internal/board"
+	"github.com/weft-sm/weft/internal/config"
+	"github.com/weft-sm/weft/internal/daemon"
+	"github.com/weft-sm/weft/internal/exit"
+	"github.com/weft-sm/weft/internal/logging"
+	"github.com/weft-sm/weft/internal/metrics"
+	"github.com/weft-sm/weft/internal/policy"
+)
+
+// resignTime is how long a master that is told to stop tries to hand over.
+const resignTime = 3 * time.Second
+
+func init() { commands = append(commands, newRunCommand) }
+
+func newRunCommand() *cobra.Command {
+	var fabric fabricChoice
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Manage a fabric",
+		Long: "Discover the fabric at the local InfiniBand port, bring it up, and keep it up.\n" +
+			"Flags override opensm.conf. SIGHUP reloads every file, and SIGUSR1 reopens the log.",
+		Args: cobra.NoArgs,
+	}
+	flags := config.BindFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&fabric.ibsim, "ibsim", false, "attach to the ibsim at $IBSIM_SOCKNAME, as $SIM_HOST")
+	cmd.Flags().StringVar(&fabric.sim, "sim", "", "manage an embedded fabric of this `TOPOLOGY`, a file or a spec")
+	cmd.MarkFlagsMutuallyExclusive("ibsim", "sim")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := cmd.ValidateFlagGroups(); err != nil {
+			return exit.BadInput(err)
+		}
+		p, err := policy.Load(flags, nil)
+		switch {
+		case err != nil:
+			return exit.BadInput(err)
+		case flags.Create != "":
+			return p.Config.WriteFile(flags.Create)
+		case p.Config.Daemon && !daemon.Detached():
+			return daemon.Detach()
+		}
+		return run(flags, p, &fabric)
+	}
+	return cmd
+}
+
+func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1)
+	signal.Ignore(syscall.SIGPIPE) // a log that nobody reads is no reason to leave the fabric
+	open, err := fabric.opener(p.Config)
+	if err != nil {
+		return err
+	}
+	state, err := fabric.stateDir(p.Config)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	logs, err := logging.Open(p.Config, os.Stderr)
+	if err != nil {
+		return err
+	}
+	defer logs.Close()
+	m := metrics.New()
+	services := daemon.Services{Log: logs.Logger, Metrics: m, Board: board.New(logs.Logger, m), State: state, Open: open, Flags: flags}
+	if err := services.Admit(p); err != nil {
+		return exit.BadInput(err)
+	}
+	removePidfile, err := daemon.WritePidfile(p.Config.Pidfile)
+	if err != nil {
+		return err
+	}
+	defer removePidfile()
+	manager, err := actors.Start(services, p)
+	if err != nil {
+		return err
+	}
+	defer manager.Stop()
+	daemon.Ready()
+	return await(manager, signals, logs)
+}
+
+// await serves signals until the manager ends or is told to stop.
+func await(manager daemon.Manager, signals <-chan os.Signal, logs *logging.Logs) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	for {
+		select {
+		case err := <-manager.Ended():
+			return err
+		case received := <-signals:
+			switch received {
+			case syscall.SIGHUP:
+				go reload(ctx, manager, logs.Logger)
+			case syscall.SIGUSR1:
+				if err := logs.Reopen(); err != nil {
+					logs.Logger.Error("the log file cannot be reopened", zap.Error(err))
+				}
+			default:
+				logs.Logger.Info("stopping", zap.Stringer("signal", received))
+				resigning, cancel := context.WithTimeout(ctx, resignTime)
+				defer cancel()
+				return manager.Resign(resigning)
+			}
+		}
+	}
+}
+
+func reload(ctx context.Context, manager daemon.Manager, log *zap.Logger) {
+	// A refusal has been logged already.
+	if err := manager.Reload(ctx); err == nil {
+		log.Info("the files were reloaded, and the fabric has the policy")
+	} else if exit.Status(err) == 1 && !errors.Is(err, context.Canceled) {
+		log.Warn("the files were reloaded, but the fabric does not have all of the policy yet", zap.Error(err))
+	}
+}
