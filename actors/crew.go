@@ -33,11 +33,8 @@ func (r roster) byGUID(guid uint64) *actor.PID {
 	return nil
 }
 
-// computed says that a calculation has ended, with a panic's text if it failed.
-type computed struct {
-	generation uint64
-	failure    string
-}
+// computed says that a calculation has ended.
+type computed struct{ generation uint64 }
 
 // A delegation is a step that switch actors are taking.
 type delegation struct {
@@ -122,17 +119,23 @@ func (d *delegation) lose(index int32) {
 func (w *sweeper) Compute(calculate func()) {
 	w.generation++
 	w.computing = true
-	self, result := w.ctx.Self(), computed{generation: w.generation}
+	w.offload(calculate, computed{w.generation})
+	w.task.Wait(func() bool { return !w.computing })
+}
+
+// offload calculates on a goroutine of its own, and then sends the sweeper a message.
+// A panic there restarts the sweeper like one of its own.
+func (w *sweeper) offload(calculate func(), then any) {
+	self := w.ctx.Self()
 	w.background.Go(func() {
 		defer func() {
 			if cause := recover(); cause != nil {
-				result.failure = fmt.Sprintf("%v\n%s", cause, debug.Stack())
+				then = crash{fmt.Sprintf("%v\n%s", cause, debug.Stack())}
 			}
-			w.root.Send(self, result)
+			w.root.Send(self, then)
 		}()
 		calculate()
 	})
-	w.task.Wait(func() bool { return !w.computing })
 }
 
 func (w *sweeper) Publish(view board.View) { w.Board.Publish(view) }

@@ -29,10 +29,11 @@ const (
 type schedule struct {
 	interval, retry, rebalance, holds, damping alarm
 	// retrying and damped wait for the alarms of those names.
-	retrying, damped *sweep.Request
-	backoff          time.Duration
-	attempts         int
-	traps            sweep.TrapFilter
+	retrying, damped     *sweep.Request
+	backoff              time.Duration
+	attempts             int
+	traps                sweep.TrapFilter
+	surveying, surveyDue bool
 }
 
 func (w *sweeper) stopSchedule() {
@@ -130,18 +131,24 @@ func (w *sweeper) planRebalance() {
 // finish reports a sweep and plans what follows it.
 func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
 	c, wasUp := w.policy.Load().Config, w.Board.State().Up
+	newsworthy := result.Master && (result.Changed || w.verbose || wasUp != (result.Err == nil))
+	if newsworthy && result.Err == nil {
+		w.Log.Info("SUBNET UP")
+	} else if newsworthy {
+		w.Log.Warn(result.Err.Error())
+	}
 	w.Board.Update(func(s *board.State) { s.Up = result.Err == nil })
 	record := w.Board.EndSweep(result.Blocks)
 	if !request.Trapped.IsZero() && result.Blocks > 0 {
 		w.Metrics.Repaired(time.Since(request.Trapped))
 	}
-	if result.Master && (result.Changed || w.verbose || wasUp != record.Up) {
-		w.logSweep(&record, result.Err)
+	if newsworthy {
+		w.logSweep(&record)
 	}
 	request.Answer(result.Err)
 	if w.attempts++; c.Once && (result.Retry == nil || w.attempts == onceAttempts) {
-		w.retire(make(chan error, 1))
-		w.Board.Update(func(s *board.State) { s.Up = record.Up })
+		w.stopSchedule()
+		w.retired, w.suspended, w.pending = true, errors.New("the one sweep has ended"), nil
 		w.end(result.Err)
 		return
 	}
@@ -162,6 +169,35 @@ func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
 		w.interval.set(w.ctx, c.SweepInterval)
 	}
 	w.releaseHolds()
+	if w.surveyDue = w.surveyDue || result.Rerouted; w.surveyDue && w.pending == nil {
+		w.survey()
+	}
+}
+
+// surveyed carries the result of a survey of a term's routes.
+type surveyed struct {
+	term   *sweep.Term
+	faults []subnet.Fault
+}
+
+// survey has the installed routes examined in the background, one plan at a time.
+func (w *sweeper) survey() {
+	examine := w.term.Survey()
+	if w.surveying || examine == nil {
+		return
+	}
+	w.surveying, w.surveyDue = true, false
+	result := surveyed{term: w.term}
+	w.offload(func() { result.faults = examine() }, &result)
+}
+
+func (w *sweeper) surveyEnded(m *surveyed) {
+	if w.surveying = false; m.term == w.term {
+		w.Board.SetFaults("balance", m.faults)
+	}
+	if w.surveyDue && w.term != nil && w.task == nil {
+		w.survey()
+	}
 }
 
 // failedToLead follows a sweep that found another master, or not even the local port.
@@ -175,7 +211,7 @@ func (w *sweeper) failedToLead(err error) {
 	w.later(&sweep.Request{}, false)
 }
 
-func (w *sweeper) logSweep(record *board.Sweep, err error) {
+func (w *sweeper) logSweep(record *board.Sweep) {
 	var switches, others int
 	for _, n := range w.term.Net().Nodes {
 		if n != nil && n.IsSwitch() {
@@ -189,11 +225,6 @@ func (w *sweeper) logSweep(record *board.Sweep, err error) {
 		phases[i] = fmt.Sprintf("%s %v", p.Name, p.Took.Round(10*time.Microsecond))
 	}
 	_, smps := record.Usage.SMPs()
-	if err == nil {
-		w.Log.Info("SUBNET UP")
-	} else {
-		w.Log.Warn(err.Error())
-	}
 	w.Log.Info(fmt.Sprintf("%s sweep of %d switches and %d adapters and routers took %v",
 		record.Kind, switches, others, record.Usage.Span.Round(10*time.Microsecond)),
 		zap.String("cause", record.Cause), zap.String("phases", strings.Join(phases, ", ")),

@@ -45,7 +45,10 @@ type sweeper struct {
 }
 
 func newSweeper(s *system) actor.Producer {
-	return func() actor.Actor { return &sweeper{system: s, wire: newWire(s)} }
+	return func() actor.Actor {
+		// Replies to an earlier incarnation must not match.
+		return &sweeper{system: s, wire: newWire(s), generation: s.incarnations.Add(1) << 40}
+	}
 }
 
 func (w *sweeper) Receive(ctx actor.Context) {
@@ -100,10 +103,10 @@ func (w *sweeper) takeReply(message any) {
 		}
 	case computed:
 		if m.generation == w.generation {
-			if w.computing = false; m.failure != "" {
-				panic(m.failure)
-			}
+			w.computing = false
 		}
+	case *surveyed:
+		w.surveyEnded(m)
 	}
 }
 
@@ -168,6 +171,7 @@ func (w *sweeper) suspend(why error) {
 	w.stopSchedule()
 	w.Board.Update(func(s *board.State) { s.Up, s.Phase = false, "" })
 	w.Board.SetFaults("sweep", nil)
+	w.Board.SetFaults("balance", nil)
 }
 
 // retire stops sweeping for good.

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"go.uber.org/zap"
@@ -40,6 +41,8 @@ type system struct {
 	// background counts the goroutines that work outside any mailbox.
 	background sync.WaitGroup
 	ended      chan error
+	// incarnations counts the starts of the sweeper.
+	incarnations atomic.Uint64
 
 	// buffers holds the reader's free packet buffers, and represses the answers to traps.
 	buffers                chan []hw.Packet
@@ -85,7 +88,7 @@ func (s *system) newActorSystem() *actor.ActorSystem {
 	core := s.Log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel)).Core()
 	system := actor.NewActorSystem(
 		actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(zapslog.NewHandler(core)) }),
-		actor.WithDeadLetterRequestLogging(false), actor.WithDeadLetterThrottleCount(0),
+		actor.WithDeadLetterThrottleCount(0), actor.WithDeadLetterThrottleInterval(time.Millisecond),
 	)
 	system.EventStream.Subscribe(func(event any) {
 		if _, ok := event.(*actor.DeadLetterEvent); ok {

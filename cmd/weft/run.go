@@ -14,10 +14,13 @@ import (
 	"github.com/weft-sm/weft/actors"
 	"github.com/weft-sm/weft/internal/board"
 	"github.com/weft-sm/weft/internal/config"
+	"github.com/weft-sm/weft/internal/control"
 	"github.com/weft-sm/weft/internal/daemon"
 	"github.com/weft-sm/weft/internal/exit"
 	"github.com/weft-sm/weft/internal/logging"
 	"github.com/weft-sm/weft/internal/metrics"
+	"github.com/weft-sm/weft/internal/multicast"
+	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy"
 )
 
@@ -76,7 +79,10 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	}
 	defer logs.Close()
 	m := metrics.New()
-	services := daemon.Services{Log: logs.Logger, Metrics: m, Board: board.New(logs.Logger, m), State: state, Open: open, Flags: flags}
+	services := daemon.Services{
+		Log: logs.Logger, Metrics: m, Board: board.New(logs.Logger, m), State: state,
+		Counters: new(perfmgr.Monitor), Open: open, Flags: flags,
+	}
 	if err := services.Admit(p); err != nil {
 		return exit.BadInput(err)
 	}
@@ -90,6 +96,14 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 		return err
 	}
 	defer manager.Stop()
+	server, err := control.Serve(control.Daemon{
+		Board: services.Board, Metrics: m, Commands: manager, Logs: logs, Counters: services.Counters,
+		Groups: multicast.NewRegistry(multicast.Events{}), StateDir: state.Path(), Stdin: os.Stdin, Stdout: os.Stdout,
+	})
+	if err != nil {
+		return err
+	}
+	defer server.Close()
 	daemon.Ready()
 	return await(manager, signals, logs)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/internal/config"
 	"github.com/weft-sm/weft/internal/control"
 	"github.com/weft-sm/weft/internal/metrics"
+	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/statedir"
 )
@@ -21,6 +22,8 @@ type Services struct {
 	Metrics *metrics.Metrics
 	Board   *board.Board
 	State   *statedir.Dir
+	// Counters is where the performance actor leaves what it has read.
+	Counters *perfmgr.Monitor
 	// Open opens the local port, at start and whenever its device has come back.
 	Open func() (hw.Transport, error)
 	// Flags is the command line, which overrides the files at every reload.

@@ -21,6 +21,7 @@ import (
 	"github.com/weft-sm/weft/internal/config"
 	"github.com/weft-sm/weft/internal/daemon"
 	"github.com/weft-sm/weft/internal/metrics"
+	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/statedir"
 )
@@ -109,7 +110,7 @@ func (f *Fabric) Start(at topology.End, state *statedir.Dir, options ...string) 
 	core, logs := observer.New(zap.InfoLevel)
 	log, m := zap.New(core), metrics.New()
 	d := &Daemon{Logs: logs, t: f.t, Services: daemon.Services{
-		Log: log, Metrics: m, Board: board.New(log, m), State: state, Flags: flags,
+		Log: log, Metrics: m, Board: board.New(log, m), State: state, Flags: flags, Counters: new(perfmgr.Monitor),
 		Open: func() (hw.Transport, error) {
 			t, err := f.Attach(at)
 			if err == nil && f.Wrap != nil {
@@ -130,7 +131,9 @@ func (f *Fabric) Start(at topology.End, state *statedir.Dir, options ...string) 
 		f.t.Fatal(err)
 	}
 	f.t.Cleanup(func() {
-		if d.Stop(); f.t.Failed() {
+		d.Stop()
+		time.Sleep(2 * time.Millisecond) // a dead letter leaves a goroutine of the library for 1 ms
+		if f.t.Failed() {
 			f.t.Logf("the end of the manager's log:\n%s", d.LogText(60))
 		}
 	})

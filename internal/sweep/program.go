@@ -49,6 +49,7 @@ func (s *sweep) install(u *update) {
 	if !s.writeRows(rest, func(sw int32) []byte { return u.tables[sw] }) {
 		return
 	}
+	s.Rerouted, s.NewSLs = true, r.plan != nil && u.plan.ChangesSLs(r.plan)
 	r.plan, r.exact, r.stale, r.unfinished = u.plan, len(r.unsure) == 0, false, false
 	if u.fresh {
 		r.owed = false

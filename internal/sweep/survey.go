@@ -1,0 +1,28 @@
+package sweep
+
+import (
+	"fmt"
+
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// strainLimit is how much busier than under fresh routes the busiest link may be without a fault.
+const strainLimit = 2
+
+// Survey returns a calculation for the time between sweeps, or nil if no routes are installed.
+// It readies the routes for a quick repair, and reports them if fresh ones would be far better.
+// It may run on any goroutine, also while the next sweep does.
+func (t *Term) Survey() func() []subnet.Fault {
+	router, plan := t.routes.router, t.routes.plan
+	if plan == nil || !t.routes.exact {
+		return nil
+	}
+	return func() []subnet.Fault {
+		plan.Prepare()
+		if strain, err := router.Strain(plan); err == nil && strain > strainLimit {
+			return []subnet.Fault{{Kind: "unbalanced", Message: fmt.Sprintf(
+				"the busiest link carries %.1f times the routes that it would under fresh ones; `weft ctl reroute` installs those", strain)}}
+		}
+		return nil
+	}
+}
