@@ -78,7 +78,7 @@ func (f *TrapFilter) Request(b *board.Board, t *Term, notice *mad.Notice, from u
 		}
 	}
 	if f.allowances[keeper] == nil {
-		f.allowances[keeper] = rate.NewLimiter(0, trapBurst)
+		f.allowances[keeper] = rate.NewLimiter(rate.Every(wait), trapBurst)
 	}
 	allowance := f.allowances[keeper]
 	if allowance.SetLimitAt(at, rate.Every(wait)); allowance.AllowN(at, 1) {
