@@ -8,14 +8,11 @@ import (
 // A MulticastTree spans a fabric's switches, and each multicast group uses a part of it. So no mixture
 // of the groups' entries can loop, and no number of groups closes a credit loop that the whole tree
 // does not. It is immutable.
-type MulticastTree struct {
-	tree     *mend.Tree
-	hasLanes bool
-}
+type MulticastTree struct{ tree *mend.Tree }
 
 // MulticastTree returns the plan's tree. A repair changes it as little as it can. See Prepare for the cost.
 func (p *Plan) MulticastTree() *MulticastTree {
-	return &MulticastTree{p.state().Tree(), p.lanes != nil}
+	return &MulticastTree{p.state().Tree()}
 }
 
 // Span returns the switch ports that forward a group with the given end ports, sorted by node and
@@ -31,13 +28,6 @@ func (t *MulticastTree) Same(other *MulticastTree) bool {
 	return t.tree.Same(other.tree)
 }
 
-// SL returns the service level for a group that wants one. Routes that use VLs leave only SL 0 safe.
-func (t *MulticastTree) SL(wanted uint8) uint8 {
-	if t.hasLanes {
-		return 0
-	}
-	return wanted
-}
-
 // Safe reports whether multicast between hosts is proved to close no credit loop with the unicast routes.
+// Under routes that use VLs, the proof is for SL 0.
 func (t *MulticastTree) Safe() bool { return t.tree.Safe() }

@@ -14,8 +14,6 @@ type column struct {
 	last  int32
 	stamp uint32
 	hops  []hop
-	// order lists the switches found to deliver, each after its next hop.
-	order []int32
 	path  []int32
 }
 
@@ -48,7 +46,7 @@ func newColumn(st *State, untried []bool) *column {
 }
 
 func (c *column) open(lid int) {
-	c.lid, c.home, c.order = lid, c.wires.Home[lid], c.order[:0]
+	c.lid, c.home = lid, c.wires.Home[lid]
 	c.last, _ = c.wires.Split(c.home)
 	c.stamp++
 }
@@ -79,7 +77,7 @@ func (c *column) depth(s int32) int16 {
 	if h.depth == unknown {
 		h.depth = broken // which is what a loop finds
 		if further := c.depth(c.wires.Next(s, h.port, c.home)); further != broken {
-			h.depth, c.order = further+1, append(c.order, s)
+			h.depth = further + 1
 		}
 	}
 	return h.depth
@@ -120,8 +118,4 @@ func (c *column) admitOwn(s int32, path []int32) bool {
 	return !c.guarded(s) || c.eachOwnTurn(s, path, c.turns.add)
 }
 
-// required reports whether the fabric is at fault without a route from s.
-func (c *column) required(s int32) bool {
-	origin := c.wires.Origin
-	return c.weight(s) > 0 || origin >= 0 && (c.home == origin || s == origin/c.wires.Stride)
-}
+func (c *column) required(s int32) bool { return c.requires(s, c.home) }

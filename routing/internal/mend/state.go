@@ -151,6 +151,12 @@ func share(wires *wiring.Map, home int32) int64 {
 	return wholePair >> wires.Channels[home].LMC
 }
 
+// requires reports whether the fabric is at fault without a route from s to home.
+func (st *State) requires(s, home int32) bool {
+	origin := st.wires.Origin
+	return st.wires.Switches[s].Hosts > 0 && share(st.wires, home) > 0 || origin >= 0 && (home == origin || s == origin/st.wires.Stride)
+}
+
 // sls returns the set of SLs on which the hosts of one switch send to those of another. A reply
 // travels on the SL of the request.
 func (st *State) sls(from, to int32) uint16 {
