@@ -65,7 +65,7 @@ func (j *repairJob) run() *Plan {
 	failure := mend.ErrUnrelated
 	var result mend.Result
 	if j.basis != nil && j.basis.lanesSuit(j.Fabric) {
-		j.Settings, j.Prefer = j.basis.settings(), j.basis.preference()
+		j.Settings, j.Prefer = j.basis.settings(), j.basis.prefer
 		result, failure = mend.Follow(j.Job)
 	} else if j.basis = j.fresh(); j.basis != nil {
 		j.Settings = j.basis.settings()
@@ -110,7 +110,7 @@ func (j *repairJob) plan(result mend.Result) *Plan {
 	p := &Plan{
 		fabric: f, engine: basis.engine, workers: basis.workers, tables: result.Tables(),
 		graph: sync.OnceValues(func() (*graph.Graph, error) { return graph.Build(f) }),
-		lanes: basis.lanes, tree: basis.tree, mayLoop: basis.mayLoop || result.Scope() < mend.AllTraffic,
+		lanes: basis.lanes, tree: basis.tree, prefer: basis.prefer, mayLoop: basis.mayLoop || result.Scope() < mend.AllTraffic,
 	}
 	p.upkeep.inherit(basis, result)
 	if result.Moved > 0 {

@@ -63,8 +63,6 @@ func (p *Plan) settings() mend.Settings {
 	return mend.Settings{Lanes: p.lanes, Guide: mend.Guide{Rank: p.upkeep.rank, Tree: p.tree}, Workers: p.workers}
 }
 
-func (p *Plan) preference() func(node int32, leaf topology.End, offset int) uint8 { return nil }
-
 func (p *Plan) state() *mend.State {
 	u := &p.upkeep
 	u.survey.Do(func() {
