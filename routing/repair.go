@@ -125,7 +125,7 @@ func (p *Plan) lanesSuit(f *topology.Fabric) bool {
 	if p.lanes == nil {
 		return true
 	}
-	planned := p.upkeep.planned.Nodes
+	planned := p.routedFabric().Nodes
 	for i := range f.Nodes {
 		node := &f.Nodes[i]
 		if node.Type != mad.Switch {
@@ -146,7 +146,7 @@ func (p *Plan) lanesSuit(f *topology.Fabric) bool {
 
 // ChangesSLs reports whether some pair of switches that both plans have is on another SL than before.
 func (p *Plan) ChangesSLs(before *Plan) bool {
-	if p.lanes == nil || p.upkeep.planned == before.upkeep.planned {
+	if p.lanes == nil || p.upkeep.repaired && p.routedFabric() == before.routedFabric() {
 		return false
 	}
 	var common []topology.End

@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,7 +27,6 @@ type upkeep struct {
 
 // remember takes what a fresh plan's engine knew, before the Router reuses its memory.
 func (u *upkeep) remember(p *Plan) {
-	u.planned = p.fabric
 	if p.hops == nil || p.hops.Rule().Rank == nil {
 		return
 	}
@@ -38,7 +38,7 @@ func (u *upkeep) remember(p *Plan) {
 }
 
 func (u *upkeep) inherit(basis *Plan, result mend.Result) {
-	u.planned, u.rank, u.repaired = basis.upkeep.planned, basis.upkeep.rank, true
+	u.planned, u.rank, u.repaired = basis.routedFabric(), basis.upkeep.rank, true
 	u.survey.Do(func() { u.state = result.State })
 	if !result.Grew {
 		u.yardstick.Store(basis.upkeep.yardstick.Load())
@@ -58,6 +58,9 @@ func (u *upkeep) verdict(tables Tables) (Verdict, bool) {
 	}
 	return v, whole
 }
+
+// routedFabric is the fabric that the engine saw. All repairs of one plan share it.
+func (p *Plan) routedFabric() *topology.Fabric { return cmp.Or(p.upkeep.planned, p.fabric) }
 
 func (p *Plan) settings() mend.Settings {
 	return mend.Settings{Lanes: p.lanes, Guide: mend.Guide{Rank: p.upkeep.rank, Tree: p.tree}, Workers: p.workers}
