@@ -1,0 +1,139 @@
+package routing
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/balance"
+	"github.com/weft-sm/weft/routing/internal/crew"
+	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/trace"
+	"github.com/weft-sm/weft/routing/internal/turns"
+)
+
+// An ordering routes any fabric without a credit loop. It sees which turns the best shortest paths take,
+// orders the links to allow most of them, and balances the routes within that order.
+type ordering struct {
+	*job
+	// freeStart is set if the first link of each route has a VL of its own.
+	freeStart bool
+	// favoured, if not nil, picks the turns that the fabric's structure calls for, and tree, if not nil, suits them.
+	favoured func(in, out int32) bool
+	tree     turns.Tree
+}
+
+// An attempt is one order, tried on a sample of the destinations.
+type attempt struct {
+	tree       turns.Tree
+	rule       *turns.Rule
+	congestion float64
+}
+
+// Finding the best order is hard, so a fabric gets as many attempts, and rounds in each, as these allow.
+const (
+	mostAttempts  = 8
+	surveyBudget  = 20_000_000 // links searched
+	attemptBudget = 8_000_000  // links searched
+	mostRounds    = 60
+	leastRounds   = 3
+	roundBudget   = 200_000 // turns weighed
+)
+
+func (o ordering) route() *result {
+	all := o.interleaved()
+	weights, sample := o.weigh(o.sample(all, surveyBudget)), o.sample(all, attemptBudget/mostAttempts)
+	attempts := make([]attempt, min(max(attemptBudget/(len(sample)*len(o.Links)+1), 1), mostAttempts))
+	crew.Run(o.options.Workers, len(attempts), func(_, i int) {
+		a := &attempts[i]
+		if *a = o.attempt(weights, i); len(attempts) > 1 {
+			a.congestion = congestion(o.spread(sample, a.grower, 2, 1).Load)
+		}
+	})
+	best := slices.MinFunc(attempts, func(a, b attempt) int { return cmp.Compare(a.congestion, b.congestion) })
+	return &result{rows: o.spread(all, best.grower, spreadPasses, o.options.Workers).Rows, tree: best.tree.Ports(o.Graph)}
+}
+
+func (a attempt) grower() balance.Grower { return a.rule.NewSearch() }
+
+// weigh finds the traffic on each turn, were there no credit loops to fear.
+func (o ordering) weigh(sample []int32) *turns.Weights {
+	free := o.spread(sample, balance.Shortest(o.Graph, o.search(hops.Rule{})), 2, o.options.Workers)
+	weights, tree, traffic := turns.NewWeights(o.Graph), trace.New(o.Graph, free.Rows), make([]float32, len(o.Switches))
+	for s, hosts := range trace.Sources(o.Graph) {
+		traffic[s] = float32(hosts)
+	}
+	for _, end := range sample {
+		tree.Follow(int(o.Ends[end].LID))
+		weights.AddTree(tree, traffic, o.freeStart)
+	}
+	return weights
+}
+
+// attempt makes the i-th order. They differ in their tree, in how far they trust the structure, and in luck.
+func (o ordering) attempt(weights *turns.Weights, i int) attempt {
+	tree := turns.Span(o.Graph, o.leafRoot(i))
+	if shares := [...]float32{0.3, 0.03, 1}; o.favoured != nil && i%4 < len(shares) {
+		if weights = weights.Favouring(o.favoured, shares[i%4]); o.tree != nil {
+			tree = o.tree
+		}
+	}
+	heats := [...]float64{0, 0.5, 2}
+	effort := turns.Effort{Rounds: leastRounds, Heat: heats[i%len(heats)], Seed: uint64(i)}
+	if effort.Heat > 0 {
+		effort.Rounds = min(max(roundBudget/(weights.Count()+1), leastRounds), mostRounds)
+	}
+	return attempt{tree: tree, rule: turns.NewRule(o.Graph, weights.Order(tree, effort), o.freeStart)}
+}
+
+// leafRoot picks the i-th of some switches with many hosts. In a tree rooted there, the only turns
+// from down to up are at a switch through which no host route has to pass.
+func (j *job) leafRoot(i int) int32 {
+	hosts := j.hostCounts()
+	most := slices.Max(hosts)
+	busy := j.Where(func(s int32) bool { return 2*hosts[s] >= most })
+	return busy[i*len(busy)/mostAttempts]
+}
+
+// congestion is a norm that the busiest links dominate.
+func congestion(load []int64) (sum float64) {
+	for _, routes := range load {
+		sum += math.Pow(float64(routes), 4)
+	}
+	return sum
+}
+
+const spreadPasses = 3
+
+// spread balances the routes to some ends.
+func (j *job) spread(ends []int32, grower func() balance.Grower, passes, workers int) *balance.Balancer {
+	b := balance.New(balance.Settings{
+		Graph: j.Graph, Order: ends, Cost: j.linkCosts(), NewGrower: grower, Passes: passes, Workers: workers,
+		Price: func(load float32) float32 { return 1 + load*load }, Apart: 1,
+		Batch: min(len(ends)/128, 32),
+	}, nil)
+	b.Run()
+	return b
+}
+
+// interleaved returns all ends: those that the operator listed, then a host of each switch in a shuffled order,
+// then the next of each. The load then grows evenly, so that early choices are as good as late ones.
+func (j *job) interleaved() []int32 {
+	ends := j.destinations()
+	turn := rand.New(rand.NewPCG(0, 0)).Perm(len(j.Switches))
+	place := func(end int32) int {
+		s := j.Ends[end].Switch
+		return int(end-j.Switches[s].FirstEnd)*len(turn) + turn[s]
+	}
+	listed := len(j.findEnds("routing order GUID", j.options.RoutingOrder))
+	slices.SortFunc(ends[listed:], func(a, b int32) int { return place(a) - place(b) })
+	return ends
+}
+
+// sample returns the first hosts with LIDs: as many as a budget of links to search allows,
+// and at least as many as there are switches.
+func (j *job) sample(ends []int32, budget int) []int32 {
+	hosts := slices.DeleteFunc(slices.Clone(ends), func(i int32) bool { return !j.Ends[i].IsHost() || j.Ends[i].LIDs == 0 })
+	return hosts[:min(len(hosts), max(len(j.Switches), budget/(len(j.Links)+1)))]
+}

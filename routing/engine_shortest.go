@@ -1,0 +1,128 @@
+package routing
+
+import (
+	"fmt"
+
+	"github.com/weft-sm/weft/routing/internal/balance"
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/lanes"
+	"github.com/weft-sm/weft/routing/internal/rows"
+	"github.com/weft-sm/weft/routing/internal/turns"
+)
+
+func routeSSSP(j *job) (*result, error) {
+	return &result{rows: j.shortest(j.destinations()), hops: j.hops, mayLoop: true}, nil
+}
+
+func routeDFSSSP(j *job) (*result, error) {
+	return j.layer("dfsssp", j.shortest(j.destinations()), j.span(0, engineVLs)), nil
+}
+
+// routeLASH gives all the LIDs of a switch the same routes, so each pair of switches has one path each way.
+func routeLASH(j *job) (*result, error) {
+	vls := j.span(j.options.Lanes.LashStartVL, min(j.options.Lanes.LashStartVL+engineVLs, maxDataVLs))
+	if vls.base < 0 || vls.base > 0 && vls.count() < 2 {
+		return nil, fmt.Errorf("it needs two VLs from VL %d up, and a link has %d in all", vls.base, vls.end)
+	}
+	leader := make([]int32, len(j.Switches))
+	for s, sw := range j.Switches {
+		for leader[s] = sw.EndEnd - 1; leader[s] > sw.FirstEnd && j.Ends[leader[s]].LIDs == 0; {
+			leader[s]--
+		}
+	}
+	tables := j.shortest(leader)
+	for s, row := range tables {
+		for _, end := range j.Ends {
+			if end.Switch != int32(s) {
+				rows.Set(row[end.LID:][:end.LIDs], row[j.Ends[leader[end.Switch]].LID])
+			}
+		}
+	}
+	return j.layer("lash", tables, vls), nil
+}
+
+const maxDataVLs = 15
+
+func (j *job) shortest(ends []int32) [][]byte {
+	return j.spread(ends, balance.Shortest(j.Graph, j.search(hops.Rule{})), spreadPasses, j.options.Workers).Rows
+}
+
+// layer makes routes safe with SLs or, if the VLs run out, replaces them with routes that need fewer.
+func (j *job) layer(name string, tables [][]byte, vls span) *result {
+	tree := turns.Span(j.Graph, j.leafRoot(0))
+	layers, fit := turns.Layer(j.Graph, tables, tree, vls.count()-1)
+	if !fit {
+		found := j.recognise()
+		if found.grid == nil || found.grid.Missing > 0 || vls.count() < 2 {
+			j.warn("%s: its shortest paths need more than the %d VLs that there are; using nue's routes, which may be longer", name, vls.count())
+		}
+		return j.routeStructure(found, vls)
+	}
+	routed := &result{rows: tables, tree: tree.Ports(j.Graph)}
+	if layers.Count == 1 {
+		return j.withFreeStart(routed, vls)
+	}
+	routed.lanes = lanes.Layered(j.Graph, vls.base, layers)
+	return routed
+}
+
+// routeDOR always leaves for the neighbour behind the first port that begins a shortest path.
+// That is dimension order wherever the same ports lead along the same dimension.
+func routeDOR(j *job) (*result, error) {
+	paths, portOrder := j.search(hops.Rule{}), j.portOrder()
+	return &result{hops: paths, mayLoop: true, newFiller: func() filler {
+		return &firstPort{g: j.Graph, choices: paths.NewChoices(), portOrder: portOrder, count: make([]int, j.MaxDegree)}
+	}}, nil
+}
+
+type firstPort struct {
+	g         *graph.Graph
+	choices   *hops.Choices
+	portOrder map[int32][]uint8
+	// count holds the LIDs given to each link of the switch.
+	count []int
+}
+
+func (f *firstPort) Fill(s int32, row []byte) {
+	f.choices.Load(s)
+	clear(f.count)
+	rows.Set(row, graph.NoPort)
+	links := f.g.LinksOf(s)
+	for to := range int32(len(f.g.Switches)) {
+		first := f.first(s, to)
+		if first == graph.None {
+			continue
+		}
+		for _, end := range f.g.EndsOf(to) {
+			for lid := range int(end.LIDs) {
+				best := first
+				for i := range links {
+					if links[i].To == links[first].To && f.count[i] < f.count[best] && f.choices.Has(i, to) {
+						best = i
+					}
+				}
+				if row[int(end.LID)+lid] = links[best].Port; end.IsHost() {
+					f.count[best]++
+				}
+			}
+		}
+	}
+	rows.Deliver(f.g, s, row)
+}
+
+// first returns which of a switch's links is the first to begin a shortest path, or None.
+func (f *firstPort) first(s, to int32) int {
+	sw := &f.g.Switches[s]
+	for _, port := range f.portOrder[s] {
+		if link := f.g.LinkAt(s, port); link != graph.None && f.choices.Has(int(link-sw.FirstLink), to) {
+			return int(link - sw.FirstLink)
+		}
+	}
+	for i := range int(sw.Degree()) {
+		if f.choices.Has(i, to) {
+			return i
+		}
+	}
+	return graph.None
+}

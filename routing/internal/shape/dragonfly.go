@@ -1,0 +1,144 @@
+package shape
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/graph"
+)
+
+// A Dragonfly is groups of switches, with global links between most pairs of groups.
+type Dragonfly struct {
+	g      *graph.Graph
+	group  []int32
+	groups int
+	// leaf is nil where each group is fully connected. In a dragonfly+, a group is a tree of two levels.
+	leaf []bool
+}
+
+func (d *Dragonfly) String() string {
+	if d.leaf != nil {
+		return fmt.Sprintf("dragonfly+ of %d groups", d.groups)
+	}
+	return fmt.Sprintf("dragonfly of %d groups", d.groups)
+}
+
+// Minimal returns the turns of minimal routes (local, global, local) that can be kept together without a cycle.
+// In a plain dragonfly there is no such set, unless a route's first turn is free: then it returns nil.
+func (d *Dragonfly) Minimal(freeStart bool) func(in, out int32) bool {
+	if d.leaf == nil && !freeStart {
+		return nil
+	}
+	return func(in, out int32) bool { return d.stage(in) < d.stage(out) }
+}
+
+// stage is 0 for a link that leads up from a leaf, 1 for a global link and 2 for any other.
+func (d *Dragonfly) stage(l int32) int {
+	switch link := &d.g.Links[l]; {
+	case d.group[link.From] != d.group[link.To]:
+		return 1
+	case d.leaf != nil && d.leaf[link.From]:
+		return 0
+	}
+	return 2
+}
+
+// FindDragonfly returns the dragonfly or dragonfly+ that a fabric is cabled as, or nil.
+func FindDragonfly(g *graph.Graph) *Dragonfly {
+	// The links inside a fully connected group are those whose ends have the most neighbours in common.
+	common := commonNeighbours(g)
+	for least := slices.Max(append(common, 0)); least > 0; least-- {
+		if d := grouped(g, func(l int32) bool { return common[l] >= least }); d.plausible() {
+			return d
+		}
+	}
+	return nil
+}
+
+// FindDragonflyPlus returns the dragonfly+ that a fabric is cabled as, or nil.
+func FindDragonflyPlus(g *graph.Graph) *Dragonfly {
+	leaf, most := make([]bool, len(g.Switches)), int32(0)
+	for s := range g.Switches {
+		most = max(most, g.Switches[s].Hosts())
+	}
+	for s := range g.Switches {
+		leaf[s] = 3*g.Switches[s].Hosts() > most
+	}
+	d := grouped(g, func(l int32) bool { return leaf[g.Links[l].From] != leaf[g.Links[l].To] })
+	if d.leaf = leaf; d.plausible() {
+		return d
+	}
+	return nil
+}
+
+func commonNeighbours(g *graph.Graph) []int32 {
+	common, beside := make([]int32, len(g.Links)), graph.Nones(len(g.Switches))
+	counted := graph.Nones(len(g.Switches))
+	for s := range int32(len(g.Switches)) {
+		for _, link := range g.LinksOf(s) {
+			beside[link.To] = s
+		}
+		for l := g.Switches[s].FirstLink; l < g.Switches[s].EndLink; l++ {
+			for _, onward := range g.LinksOf(g.Links[l].To) {
+				if beside[onward.To] == s && counted[onward.To] != l {
+					counted[onward.To] = l
+					common[l]++
+				}
+			}
+		}
+	}
+	return common
+}
+
+// grouped makes a group of the switches that local links connect.
+func grouped(g *graph.Graph, local func(link int32) bool) *Dragonfly {
+	d := &Dragonfly{g: g, group: graph.Nones(len(g.Switches))}
+	var queue []int32
+	for first := range int32(len(d.group)) {
+		if d.group[first] != graph.None {
+			continue
+		}
+		d.group[first] = int32(d.groups)
+		for queue = append(queue, first); len(queue) > 0; queue = queue[1:] {
+			for l := g.Switches[queue[0]].FirstLink; l < g.Switches[queue[0]].EndLink; l++ {
+				if next := g.Links[l].To; d.group[next] == graph.None && local(l) {
+					d.group[next], queue = int32(d.groups), append(queue, next)
+				}
+			}
+		}
+		d.groups++
+	}
+	return d
+}
+
+// plausible reports whether three quarters of the links that the groups call for are there, inside and between them.
+// A few switches may belong to no group, having lost too many links.
+func (d *Dragonfly) plausible() bool {
+	size, leaves := make([]int, d.groups), make([]int, d.groups)
+	for s, group := range d.group {
+		if size[group]++; d.leaf != nil && d.leaf[s] {
+			leaves[group]++
+		}
+	}
+	var groups, wanted int
+	for group, n := range size {
+		if n > 1 {
+			groups++
+		}
+		if wanted += n * (n - 1); d.leaf != nil {
+			wanted += 2*leaves[group]*(n-leaves[group]) - n*(n-1)
+		}
+	}
+	if groups < 2 || 8*(d.groups-groups) > len(d.group) {
+		return false
+	}
+	inside, between := map[[2]int32]bool{}, map[[2]int32]bool{}
+	for _, link := range d.g.Links {
+		if a, b := d.group[link.From], d.group[link.To]; a == b {
+			inside[[2]int32{link.From, link.To}] = true
+		} else if size[a] > 1 && size[b] > 1 {
+			between[[2]int32{a, b}] = true
+		}
+	}
+	return 4*len(inside) >= 3*wanted && 4*len(between) >= 3*groups*(groups-1)
+}

@@ -1,0 +1,180 @@
+package turns
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/graph"
+)
+
+// An Order gives each link its own rank, from 0. A route may turn onto any link of a higher rank.
+type Order []int32
+
+// Effort says how to improve on a first order.
+type Effort struct {
+	// Rounds is how often each link moves to its best place among the others.
+	Rounds int
+	// Heat, in mean weights, is the loss that early moves may accept to escape from a local optimum.
+	Heat float64
+	Seed uint64
+}
+
+// Order finds an order that allows every turn of the tree, and much of the weight.
+// If the turns that have weight form no cycle with the tree's, it allows them all.
+func (w *Weights) Order(tree Tree, effort Effort) Order {
+	o := orderer{Weights: w, inTree: tree.links(w.g), random: rand.New(rand.NewPCG(effort.Seed, 0))}
+	order, lost := o.peel()
+	var sum float64
+	for _, weight := range w.weight {
+		sum += float64(weight)
+	}
+	for round := effort.Rounds - 1; round >= 0 && lost; round-- {
+		o.sift(order, effort.Heat*sum/float64(len(w.weight))*float64(round)/float64(effort.Rounds))
+	}
+	return order
+}
+
+type orderer struct {
+	*Weights
+	inTree []bool
+	random *rand.Rand
+	marks  []mark
+}
+
+// A neighbour is a link that comes straight before or after another. A binding turn is the tree's.
+type neighbour func(link int32, weight float32, binding bool)
+
+func (o *orderer) before(link int32, visit neighbour) {
+	sw := &o.g.Switches[o.g.Links[link].From]
+	for l := sw.FirstLink; l < sw.EndLink; l++ {
+		if in := o.g.Links[l].Back; l != link {
+			visit(in, o.of(in, link), o.inTree[in] && o.inTree[link])
+		}
+	}
+}
+
+func (o *orderer) after(link int32, visit neighbour) {
+	sw := &o.g.Switches[o.g.Links[link].To]
+	for out := sw.FirstLink; out < sw.EndLink; out++ {
+		if out != o.g.Links[link].Back {
+			visit(out, o.of(link, out), o.inTree[link] && o.inTree[out])
+		}
+	}
+}
+
+// A stake is what is left of the turns onto and off a link that has no rank yet.
+type stake struct {
+	onto, off       float64
+	wanted, binding int32
+}
+
+// regret is the weight lost by giving the link the next rank, for the weight won.
+func (s *stake) regret() float32 {
+	const least = 1e-6
+	if s.wanted == 0 {
+		return 0
+	}
+	return float32(max(s.onto, least) / max(s.off, least))
+}
+
+func (s *stake) add(weight float32, binding bool, sign int32) {
+	if s.onto += float64(sign) * float64(weight); weight > 0 {
+		s.wanted += sign
+	}
+	if binding {
+		s.binding += sign
+	}
+}
+
+// peel is a topological sort that breaks each cycle where it has least to regret, but never in the tree.
+func (o *orderer) peel() (order Order, lost bool) {
+	order = graph.Nones(len(o.g.Links))
+	stakes := make([]stake, len(order))
+	var ready heap
+	offer := func(link int32) {
+		if stakes[link].binding == 0 && order[link] == graph.None {
+			ready.push(stakes[link].regret(), link)
+		}
+	}
+	for link := range int32(len(order)) {
+		o.before(link, func(in int32, weight float32, binding bool) {
+			stakes[link].add(weight, binding, +1)
+			stakes[in].off += float64(weight)
+		})
+	}
+	for link := range int32(len(order)) {
+		offer(link)
+	}
+	for rank := int32(0); int(rank) < len(order); {
+		regret, link := ready.pop()
+		if order[link] != graph.None || regret < stakes[link].regret() {
+			offer(link) // its regret has grown since
+			continue
+		}
+		order[link], rank, lost = rank, rank+1, lost || regret > 0
+		o.before(link, func(in int32, weight float32, _ bool) { stakes[in].off -= float64(weight) })
+		o.after(link, func(out int32, weight float32, binding bool) {
+			if weight > 0 || binding {
+				stakes[out].add(weight, binding, -1)
+				offer(out)
+			}
+		})
+	}
+	return order, lost
+}
+
+// A mark is a place in the order past which a link gains or loses a turn.
+type mark struct {
+	place float64
+	gain  float32
+}
+
+// sift moves each link once, to the place where its turns weigh most, give or take the heat.
+func (o *orderer) sift(order Order, heat float64) {
+	place, links := make([]float64, len(order)), o.random.Perm(len(order))
+	for link, rank := range order {
+		place[link] = float64(rank)
+	}
+	for _, link := range links {
+		o.move(int32(link), place, heat)
+	}
+	slices.SortStableFunc(links, func(a, b int) int { return cmp.Compare(place[a], place[b]) })
+	for rank, link := range links {
+		order[link] = int32(rank)
+	}
+}
+
+func (o *orderer) move(link int32, place []float64, heat float64) {
+	low, high, marks := -1.0, float64(len(place)), o.marks[:0]
+	o.before(link, func(in int32, weight float32, binding bool) {
+		if binding {
+			low = max(low, place[in])
+		} else if weight > 0 {
+			marks = append(marks, mark{place[in], weight})
+		}
+	})
+	o.after(link, func(out int32, weight float32, binding bool) {
+		if binding {
+			high = min(high, place[out])
+		} else if weight > 0 {
+			marks = append(marks, mark{place[out], -weight})
+		}
+	})
+	o.marks = append(marks, mark{place: high})
+	slices.SortFunc(o.marks, func(a, b mark) int { return cmp.Compare(a.place, b.place) })
+	best, won := math.Inf(-1), 0.0
+	for _, m := range o.marks {
+		if inside := low + (m.place-low)*(1+2*o.random.Float64())/4; low < inside && inside < min(m.place, high) && m.place <= high {
+			score := won
+			if heat > 0 {
+				score -= heat * math.Log(o.random.ExpFloat64()) // the greatest of these is a Boltzmann sample
+			}
+			if score > best {
+				best, place[link] = score, inside
+			}
+		}
+		low, won = max(low, m.place), won+float64(m.gain)
+	}
+}
