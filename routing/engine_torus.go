@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,6 +22,8 @@ type Torus struct {
 	// Seeds each give the coordinates of a few switches, by GUID, from which the rest follow.
 	// The first one whose switches are all in the fabric is used. Datelines lie just before coordinate 0.
 	Seeds []map[uint64][3]int
+	// PortOrder lists the host ports of a switch that are first to be spread over parallel cables.
+	PortOrder []uint8
 }
 
 func routeTorus2QoS(j *job) (*result, error) {
@@ -71,6 +74,21 @@ func (j *job) torus() (*shape.Grid, error) {
 	return nil, errors.New("every configured seed names a switch that is not in the fabric")
 }
 
+// inPortOrder sorts each run of ends on one switch by the torus's order of ports.
+func (j *job) inPortOrder(ends []int32) []int32 {
+	t := j.options.Lanes.Torus
+	place := func(end int32) uint { return uint(slices.Index(t.PortOrder, j.Ends[end].Port)) } // unlisted ports come last
+	for rest := ends; t != nil && len(rest) > 0; {
+		n := 1
+		for n < len(rest) && j.Ends[rest[n]].Switch == j.Ends[rest[0]].Switch {
+			n++
+		}
+		slices.SortStableFunc(rest[:n], func(a, b int32) int { return cmp.Compare(place(a), place(b)) })
+		rest = rest[n:]
+	}
+	return ends
+}
+
 // routeGrid takes the dimensions in order where nothing is missing and there are VLs for the datelines.
 // Otherwise it orders the links, which is safe on the same SLs and VLs, so those survive any failure.
 // qos asks for the tables that keep two levels apart even if the grid needs none.
@@ -84,7 +102,7 @@ func (j *job) routeGrid(grid *shape.Grid, vls span, qos bool) *result {
 	var routed *result
 	if grid.Missing == 0 && (useSLs || datelines == 0) {
 		walk := func() balance.Grower { return dimensions.NewWalk() }
-		routed = &result{rows: j.spread(j.destinations(), walk, 1, j.options.Workers).Rows, tree: tree.Ports(j.Graph)}
+		routed = &result{rows: j.spread(j.inPortOrder(j.destinations()), walk, 1, j.options.Workers).Rows, tree: tree.Ports(j.Graph)}
 	} else {
 		freeStart := vls.count() > 2 || vls.count() == 2 && !useSLs
 		routed = ordering{job: j, freeStart: freeStart, favoured: dimensions.InOrder, tree: tree}.route()

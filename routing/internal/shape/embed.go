@@ -16,7 +16,7 @@ type embedder struct {
 	neighbours [][]int32
 
 	radixes []int16
-	wraps   bool
+	wraps   []bool
 	at      []Point
 	placed  []bool
 	// occupant is by place.
@@ -80,7 +80,7 @@ func (e *embedder) mostlySquares() bool {
 }
 
 // embed tries one shape of grid. If only one place is known, any rotation or mirror image will do.
-func (e *embedder) embed(radixes []int16, wraps bool, known map[int32]Point) bool {
+func (e *embedder) embed(radixes []int16, wraps []bool, known map[int32]Point) bool {
 	const looksPerSwitch = 200
 	places := 1
 	for _, radix := range radixes {
@@ -176,7 +176,7 @@ func (e *embedder) adjacent(a, b Point) bool {
 	var steps int16
 	for k, radix := range e.radixes {
 		distance := max(a[k]-b[k], b[k]-a[k])
-		if e.wraps {
+		if e.wraps[k] {
 			distance = min(distance, radix-distance)
 		}
 		steps += min(distance, 2)

@@ -61,6 +61,8 @@ func (g *Grid) Axis(a, b int32) (k int) {
 	return k
 }
 
+var allWrap = slices.Repeat([]bool{true}, MaxDimensions)
+
 // FindGrid returns the grid that a fabric is cabled as, or nil. At least three quarters of its links must be there.
 // The coordinates follow from GUIDs alone, so they are the same whichever cables are missing.
 func FindGrid(g *graph.Graph) *Grid {
@@ -80,10 +82,11 @@ func FindGrid(g *graph.Graph) *Grid {
 	for places := len(g.Switches); places <= len(g.Switches)+min(len(g.Switches)/8, mostFailed); places++ {
 		for _, radixes := range factorings(places, len(most), places) {
 			// A mesh fits its torus in ways that hide its edges, so it is tried first, from a corner.
-			if !e.embed(radixes, false, first(len(least))) && !e.embed(radixes, true, first(len(most))) {
+			none := make([]bool, len(radixes))
+			if !e.embed(radixes, none, first(len(least))) && !e.embed(radixes, allWrap, first(len(most))) {
 				continue
 			}
-			if grid := e.grid(make([]bool, len(radixes))); grid.Missing*4 <= grid.Neighbours {
+			if grid := e.grid(none); grid.Missing*4 <= grid.Neighbours {
 				grid.anchor()
 				return grid
 			}
@@ -116,7 +119,7 @@ func PlaceGrid(g *graph.Graph, axes []Axis, known map[int32]Point) *Grid {
 	for k, axis := range axes {
 		radixes[k], rings[k] = axis.Radix, axis.Ring
 	}
-	if e := newEmbedder(g); e != nil && e.embed(radixes, true, known) {
+	if e := newEmbedder(g); e != nil && (e.embed(radixes, rings, known) || e.embed(radixes, allWrap, known)) {
 		return e.grid(rings)
 	}
 	return nil

@@ -17,6 +17,8 @@ type Rule struct {
 	byRank []int32
 	// arrivals holds the links into each switch, by rank, where the graph has those out of it.
 	arrivals []arrival
+	// to is Links[i].To, packed for the cache.
+	to []int32
 }
 
 type arrival struct{ rank, link, from int32 }
@@ -25,7 +27,7 @@ type arrival struct{ rank, link, from int32 }
 func NewRule(g *graph.Graph, order Order, freeStart bool) *Rule {
 	r := &Rule{g: g, order: order, freeStart: freeStart, byRank: make([]int32, len(order)), arrivals: make([]arrival, len(order))}
 	for link, rank := range order {
-		r.byRank[rank] = int32(link)
+		r.byRank[rank], r.to = int32(link), append(r.to, g.Links[link].To)
 	}
 	filled := make([]int32, len(g.Switches))
 	for rank, l := range r.byRank {
@@ -46,8 +48,18 @@ type Search struct {
 	latest  []int32
 	relays  []bool
 	settled []int32
-	open    heap
+	// No link costs less than 1, so the switches whose totals have the same whole part cannot improve each
+	// other. open holds them by that part, and needs no sorting.
+	open [buckets][]entry
 }
+
+type entry struct {
+	total float32
+	at    int32
+}
+
+// buckets also limits the price of a link.
+const buckets = 256
 
 // NewSearch allocates all that Grow needs.
 func (r *Rule) NewSearch() *Search {
@@ -55,10 +67,10 @@ func (r *Rule) NewSearch() *Search {
 	return &Search{Rule: r, total: make([]float32, n), floor: make([]int32, n), latest: make([]int32, n), relays: make([]bool, n)}
 }
 
-const unreached = math.MaxFloat32
+var unreached = float32(math.Inf(1))
 
 // Grow sets via to each switch's link towards a switch, and returns those that have one,
-// each after its next hop. Every switch that is connected to the destination gets one.
+// each after its next hop. Every switch that is connected to the destination gets one. Prices are at least 1.
 func (s *Search) Grow(to int32, price []float32, via []int32) []int32 {
 	clear(s.floor)
 	for {
@@ -80,24 +92,28 @@ func (s *Search) settle(to int32, price []float32, via []int32) {
 		via[i], total[i] = graph.None, unreached
 	}
 	s.settled, total[to] = s.settled[:0], 0
-	s.open.push(0, to)
-	for len(s.open) > 0 {
-		sofar, at := s.open.pop()
-		if sofar > total[at] {
-			continue
-		}
-		s.settled = append(s.settled, at)
-		limit, sw := int32(len(s.order)), &s.g.Switches[at]
-		if at != to {
-			limit = s.order[via[at]]
-		}
-		for _, a := range s.arrivals[sw.FirstLink:sw.EndLink] {
-			if a.rank >= limit {
-				break
+	s.open[0] = append(s.open[0], entry{0, to})
+	for whole, waiting := 0, 1; waiting > 0; whole++ {
+		bucket := s.open[whole%buckets]
+		s.open[whole%buckets], waiting = bucket[:0], waiting-len(bucket)
+		for _, e := range bucket {
+			if e.total > total[e.at] {
+				continue
 			}
-			if sum := sofar + price[a.link]; sum < total[a.from] && a.rank >= floor[a.from] {
-				total[a.from], via[a.from] = sum, a.link
-				s.open.push(sum, a.from)
+			s.settled = append(s.settled, e.at)
+			limit, sw := int32(len(s.order)), &s.g.Switches[e.at]
+			if e.at != to {
+				limit = s.order[via[e.at]]
+			}
+			for _, a := range s.arrivals[sw.FirstLink:sw.EndLink] {
+				if a.rank >= limit {
+					break
+				}
+				if sum := e.total + price[a.link]; sum < total[a.from] && a.rank >= floor[a.from] {
+					sum = min(sum, e.total+buckets-2)
+					total[a.from], via[a.from] = sum, a.link
+					s.open[int(sum)%buckets], waiting = append(s.open[int(sum)%buckets], entry{sum, a.from}), waiting+1
+				}
 			}
 		}
 	}
@@ -107,7 +123,7 @@ func (s *Search) settle(to int32, price []float32, via []int32) {
 // The neighbour that it picks must then keep its own legal route.
 func (s *Search) startFreely(price []float32, via []int32) {
 	// A slight preference for switches that relay already leaves more of the others free.
-	const newRelay = 0.1
+	const preference = 0.1
 	strict := s.settled
 	clear(s.relays)
 	for at := range int32(len(via)) {
@@ -115,23 +131,19 @@ func (s *Search) startFreely(price []float32, via []int32) {
 			s.settled = append(s.settled, at)
 		}
 	}
-	for _, at := range slices.Backward(s.settled[1:]) {
+	total := s.total
+	for i := len(s.settled) - 1; i > 0; i-- {
+		at := s.settled[i]
 		if !s.relays[at] {
-			least, sw := float32(unreached), &s.g.Switches[at]
-			for l := sw.FirstLink; l < sw.EndLink; l++ {
-				next := s.g.Links[l].To
-				sum := s.total[next] + price[l]
-				if !s.relays[next] {
-					sum += newRelay
-				}
-				if sum < least && s.total[next] != unreached {
-					least, via[at] = sum, l
-				}
+			sw := &s.g.Switches[at]
+			if best := cheapest(s.to[sw.FirstLink:sw.EndLink], price[sw.FirstLink:sw.EndLink], total); best >= 0 {
+				via[at] = sw.FirstLink + int32(best)
 			}
-			s.total[at] = unreached
+			total[at] = unreached
 		}
-		if via[at] != graph.None {
-			s.relays[s.g.Links[via[at]].To] = true
+		if link := via[at]; link != graph.None && !s.relays[s.to[link]] {
+			s.relays[s.to[link]] = true
+			total[s.to[link]] -= preference
 		}
 	}
 	// Relays keep their order, and the rest may now depend on any of them.
@@ -148,6 +160,20 @@ func (s *Search) startFreely(price []float32, via []int32) {
 			s.settled = append(s.settled, int32(at))
 		}
 	}
+}
+
+// cheapest returns the link with the least sum of its price and the total beyond it, or -1 if none is finite.
+func cheapest(to []int32, price, total []float32) int {
+	// Positive floats sort as their bits do, which spares the loop a branch that cannot be predicted.
+	least := uint64(math.Float32bits(unreached)) << 32
+	none := least
+	for i, next := range to {
+		least = min(least, uint64(math.Float32bits(total[next]+price[i]))<<32|uint64(i))
+	}
+	if least == none {
+		return -1
+	}
+	return int(uint32(least))
 }
 
 // raiseFloors gives every stranded switch a way out, and reports whether that changed anything.
