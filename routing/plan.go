@@ -78,6 +78,7 @@ func (j *job) plan(routed *result) *Plan {
 		p.tables[g.Switches[s].Node] = row
 	}
 	p.notes = j.notes
+	p.upkeep.remember(p)
 	return p
 }
 
