@@ -180,9 +180,8 @@ func TestDuplicateGUIDsAreNamedAndTheRestComesUp(t *testing.T) {
 			original, twin := &named.Design.Nodes[named.Node(c.original)], &named.Design.Nodes[named.Node(c.twin)]
 			twin.GUID, twin.Ports[0].GUID, twin.Ports[1].GUID = original.GUID, original.Ports[0].GUID, original.Ports[1].GUID
 			f := daemontest.NewFabric(t, named.Design, sim.Options{})
-			d, err := once(f, statedir.Memory())
-			if message := faultOf(d, "duplicate_guid"); err == nil || strings.Count(message, "route 0") != 2 {
-				t.Errorf("the outcome is %v, and the fault %q does not name both routes", err, message)
+			if _, err := once(f, statedir.Memory()); strings.Count(fmt.Sprint(err), "at route 0") != 2 {
+				t.Errorf("the outcome does not name both routes: %v", err)
 			}
 			if got := activeHosts(f); got != c.active {
 				t.Errorf("%d hosts are Active, want %d", got, c.active)

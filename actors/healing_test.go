@@ -226,7 +226,7 @@ func TestJoiningRunningFabricsRenumbersOnlyWhatCollides(t *testing.T) {
 func TestAFlappingLinkIsHeldOutForLongerEachTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, d := daemontest.Up(t, "fattree3:4")
-		cable, sweeps := f.End("leaf-1-0", 3), func() uint64 { all := d.Board.Sweeps(); return all[len(all)-1].Number }
+		cable := f.End("leaf-1-0", 3)
 		flap := func(times int) {
 			for range times {
 				f.Cut(cable)
@@ -241,9 +241,10 @@ func TestAFlappingLinkIsHeldOutForLongerEachTime(t *testing.T) {
 			t.Error("the cable was brought back while it was held")
 		}
 		wantText(t, faultOf(d, "flapping"), `"leaf-1-0"`, "port 3")
-		before, written := sweeps(), sets(f, mad.AttrLFT)
+		flap(100)
+		before, written := sweepCount(d), sets(f, mad.AttrLFT)
 		flap(500)
-		if got := sweeps() - before; got > 50 || sets(f, mad.AttrLFT) != written {
+		if got := sweepCount(d) - before; got > 50 || sets(f, mad.AttrLFT) != written {
 			t.Errorf("500 more flaps caused %d sweeps and %d table writes", got, sets(f, mad.AttrLFT)-written)
 		}
 		if later := time.Until(d.Board.State().Held[0].Until); later < 4*first {

@@ -149,7 +149,8 @@ func (p *Pipeline) Packets(now time.Time) []hw.Packet {
 			t.stage, t.latest, t.op.Retried = flying, now, t.tries > 1
 			p.flying++
 			l.flying++
-			p.packets[count].Timeout = p.Timeout
+			// The kernel discards later answers, so a slow device gets longer with each try.
+			p.packets[count].Timeout = p.Timeout * time.Duration(min(t.tries, p.Retries+1))
 			t.encode(&p.packets[count])
 			if p.observer.Sent(p.packets[count].MAD); t.tries > 1 {
 				p.observer.Retried()

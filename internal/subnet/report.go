@@ -48,6 +48,8 @@ type Severity uint8
 const (
 	// Warning is a fault that leaves the subnet up.
 	Warning Severity = iota
+	// Error leaves the subnet up too, but part of the policy is not in force.
+	Error
 	// Incomplete means that part of the fabric is not configured. That part is tried again.
 	Incomplete
 )
