@@ -3,8 +3,9 @@
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/weft ./cmd/weft
 
+# gotestsum ends with the tests that were skipped, and why.
 test:
-	go test ./...
+	go run gotest.tools/gotestsum@v1.13.0 -- ./...
 
 race:
 	go test -race -short ./...

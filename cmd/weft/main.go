@@ -34,7 +34,7 @@ func main() {
 	root.SetArgs(args)
 	// Whatever fails before a command starts is bad usage.
 	started := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { started = cmd.ValidateFlagGroups() == nil }
 	err := root.Execute()
 	if !started {
 		err = exit.BadInput(err)
