@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft-sm/weft/internal/board"
 	"github.com/weft-sm/weft/internal/keeper"
+	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/smp"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/messages"
@@ -60,6 +61,9 @@ func (w *sweeper) Elect(net *subnet.Subnet) error {
 	w.verdict = nil
 	w.ctx.Send(w.election, messages.Elect{Generation: w.generation, Subnet: net})
 	w.task.Wait(func() bool { return w.verdict != nil })
+	if w.verdict.NotMaster == nil {
+		w.takeOverSA()
+	}
 	return w.verdict.NotMaster
 }
 
@@ -138,8 +142,11 @@ func (w *sweeper) offload(calculate func(), then any) {
 	})
 }
 
-func (w *sweeper) Publish(view board.View) { w.Board.Publish(view) }
+func (w *sweeper) Publish(view board.View, routed bool) {
+	w.Board.Publish(view)
+	w.publishSA(sa.View{Net: view.Subnet, Policy: view.Policy, Plan: view.Plan, Routed: routed})
+}
 
-func (w *sweeper) MembersRestored() bool { return false }
+func (w *sweeper) MembersRestored() bool { return w.restored }
 
 func (w *sweeper) Urgent() bool { return w.pending != nil && !w.pending.Trapped.IsZero() }

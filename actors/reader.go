@@ -70,7 +70,7 @@ func (s *system) sort(packets []hw.Packet) []hw.Packet {
 		case len(m) < mad.HeaderSize || !p.Lost && m.Check() != nil:
 			s.Metrics.SMP.Discarded()
 		case m.Class() == mad.ClassSA:
-			s.offerSA(p)
+			s.sa.Offer(p)
 		case p.Lost || m.Method() == mad.GetResp:
 			packets[kept], packets[i] = packets[i], packets[kept]
 			kept++
@@ -144,5 +144,3 @@ func (s *system) announcePort(present bool) {
 	s.root.Send(s.election, messages.PortChanged{Present: present})
 	s.root.Send(s.sweeper, messages.PortChanged{Present: present})
 }
-
-func (s *system) offerSA(*hw.Packet) { s.Metrics.SMP.Discarded() }

@@ -85,6 +85,7 @@ func (w *sweeper) trapped(trap *messages.Trap) {
 	if w.term == nil {
 		return
 	}
+	w.sa.Forward(&trap.Notice)
 	request, wait := w.traps.Request(w.Board, w.term, &trap.Notice, trap.From, trap.At)
 	switch {
 	case request == nil || !w.policy.Load().Config.SweepOnTrap:
@@ -144,6 +145,9 @@ func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
 	}
 	if newsworthy {
 		w.logSweep(&record)
+	}
+	if result.NewSLs {
+		w.sa.Repath()
 	}
 	request.Answer(result.Err)
 	if w.attempts++; c.Once && (result.Retry == nil || w.attempts == onceAttempts) {

@@ -59,6 +59,7 @@ func (w *sweeper) Receive(ctx actor.Context) {
 		w.store, w.avoids = store, sweep.NewAvoids(w.Board, drained)
 		w.beginTerm("start")
 	case *actor.Restarting, *actor.Stopping:
+		w.retired = true
 		w.suspend(errors.New("the sweeper has stopped"))
 		return
 	case *ring:
@@ -161,6 +162,9 @@ func (w *sweeper) suspend(why error) {
 	w.task.Cancel()
 	w.wire.withdraw(w.ctx)
 	w.replaceStaff(nil)
+	if !w.retired { // a manager that is stopping answers to the last, and then dumps its database
+		w.resignSA()
+	}
 	for _, r := range []*sweep.Request{w.running, w.pending} {
 		if r != nil {
 			r.Answer(why)
@@ -176,8 +180,8 @@ func (w *sweeper) suspend(why error) {
 
 // retire stops sweeping for good.
 func (w *sweeper) retire(done chan<- error) {
-	w.suspend(errors.New("the manager is stopping"))
 	w.retired = true
+	w.suspend(errors.New("the manager is stopping"))
 	done <- nil
 }
 

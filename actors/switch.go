@@ -31,6 +31,10 @@ func (a *switchActor) Receive(ctx actor.Context) {
 			x := a.wire.Exchange(t, smp.Batch{Generation: m.Generation, Lane: a.index, Priority: m.Job.Priority})
 			a.root.Send(a.sweeper, messages.StepDone{Generation: m.Generation, Outcome: a.keeper.Do(x, a.index, m.Job)})
 		})
+	case messages.WriteMulticast:
+		a.queue = append(a.queue, func(t *task.Task) {
+			a.writeMulticast(a.wire.Exchange(t, smp.Batch{Lane: a.index, Priority: smp.Repair}), m)
+		})
 	case messages.Exchanged:
 		a.wire.returned(m)
 	case *actor.Restarting:

@@ -26,6 +26,7 @@ import (
 // A system is what all actors share. It survives their restarts.
 type system struct {
 	daemon.Services
+	administration
 	port *daemon.Port
 	root *actor.RootContext
 	// policy is the latest one loaded. The fabric has it once a sweep has run.
@@ -77,6 +78,7 @@ func Start(services daemon.Services, p *policy.Policy) (daemon.Manager, error) {
 	}
 	s.sweeper = spawn("sweeper", newSweeper(s))
 	s.election = spawn("election", newElection(s))
+	s.startAdministration(spawn)
 	s.madio = spawn("madio", newMADIO(s))
 	exist.Done()
 	s.background.Go(s.read)
@@ -131,10 +133,13 @@ func (s *system) Stop() {
 		}
 	}
 	s.background.Wait()
+	s.sa.Close()
 }
 
 func (s *system) Crash(kind string, guid uint64) {
-	pid := map[string]*actor.PID{"sweeper": s.sweeper, "madio": s.madio, "election": s.election}[kind]
+	pid := map[string]*actor.PID{
+		"sweeper": s.sweeper, "madio": s.madio, "election": s.election, "sa": s.saBell.pid, "multicast": s.groupsBell.pid,
+	}[kind]
 	if r := s.roster.Load(); r != nil && kind == "switch" {
 		pid = r.byGUID(guid)
 	}

@@ -19,7 +19,6 @@ import (
 	"github.com/weft-sm/weft/internal/exit"
 	"github.com/weft-sm/weft/internal/logging"
 	"github.com/weft-sm/weft/internal/metrics"
-	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy"
 )
@@ -98,7 +97,7 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	defer manager.Stop()
 	server, err := control.Serve(control.Daemon{
 		Board: services.Board, Metrics: m, Commands: manager, Logs: logs, Counters: services.Counters,
-		Groups: multicast.NewRegistry(multicast.Events{}), StateDir: state.Path(), Stdin: os.Stdin, Stdout: os.Stdout,
+		Groups: manager.Administrator().Groups(), StateDir: state.Path(), Stdin: os.Stdin, Stdout: os.Stdout,
 	})
 	if err != nil {
 		return err

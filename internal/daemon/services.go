@@ -13,6 +13,7 @@ import (
 	"github.com/weft-sm/weft/internal/metrics"
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/statedir"
 )
 
@@ -47,6 +48,8 @@ func (s *Services) Admit(p *policy.Policy) error {
 // A Manager is a running set of actors.
 type Manager interface {
 	control.Commands
+	// Administrator is for looking at the multicast groups and at paths.
+	Administrator() *sa.Server
 	// Ended delivers the reason why the manager cannot go on or, with --once, the sweep's outcome.
 	Ended() <-chan error
 	// Resign stops sweeping and hands the fabric to a standby, if there is one.

@@ -53,9 +53,9 @@ func (v *visit) writeSwitchInfo(top uint16) bool {
 	held.SetPortStateChange(false) // echoing it would clear it, and swallow an event
 	want := held
 	want.SetLinearTop(top)
-	if v.multicastTop != 0 {
+	if v.Multicast.Top() != 0 {
 		// Discovery echoes SwitchInfo to clear PortStateChange, which can undo a recent change.
-		want.SetMulticastTop(v.multicastTop)
+		want.SetMulticastTop(v.Multicast.Top())
 	}
 	if want == held && (top == 0 || v.lifeTimeSet(held)) {
 		return true

@@ -4,6 +4,7 @@ package keeper
 
 import (
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/partition"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/qos"
@@ -66,8 +67,9 @@ type Keeper struct {
 	// unkeyed holds the ports whose P_Keys are not known to be right.
 	unkeyed map[subnet.End]bool
 	// lifeTime is the last LifeTimeValue written, and what the switch made of it.
-	lifeTime     [2]uint8
-	multicastTop uint16
+	lifeTime [2]uint8
+	// Multicast is written between steps, when the multicast actor asks.
+	Multicast multicast.Tables
 }
 
 // A visit is one step in progress.

@@ -10,6 +10,7 @@ import (
 	"github.com/google/renameio/v2"
 	"go.uber.org/zap"
 
+	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sa/dump"
 )
@@ -28,12 +29,15 @@ func (s *Server) restore(p *policy.Policy) bool {
 	port := func(guid uint64) uint64 { return cmp.Or(s.aliases.owner(guid), guid) }
 	configured := standingGroups(p)
 	whole := !d.Running
+	// Hosts copy a standing group's parameters into the groups that they make, so all are outdated with it.
+	if slices.ContainsFunc(d.Groups, func(g multicast.Group) bool { return g.Outdated(configured) }) {
+		d.Groups, whole = nil, false
+	}
 	for _, g := range d.Groups {
 		for i := range g.Members {
 			g.Members[i].Port = port(g.Members[i].GUID)
 		}
-		// Where the configuration has changed, the members must learn the new parameters.
-		whole = !g.Outdated(configured) && s.groups.Restore(g) && whole
+		whole = s.groups.Restore(g) && whole
 	}
 	for _, sub := range d.Subscriptions {
 		whole = s.subscriptions.add(subscription{sub.Record.Subscriber().GUID(), *sub.Record.Inform(), sub.Address, sub.Trusted}) && whole

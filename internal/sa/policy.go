@@ -43,7 +43,7 @@ func (s *pathSearch) terms(from, to *endpoint) (t terms, ok bool) {
 	}
 	if s.Plan != nil {
 		if sl, matters := s.Plan.SL(from.at, to.at); matters {
-			t.sl = sl | t.sl&s.Policy.QoS.FreeSLBits()
+			t.sl = sl&s.Plan.SLBits() | t.sl&^s.Plan.SLBits()
 		}
 	}
 	return t, !has(record.PathSL) || t.sl == wish.SL()
@@ -112,9 +112,8 @@ func (v *view) groupSettings() multicast.Settings {
 		MLIDs: v.multicastLIDs(), ShareSolicited: c.ConsolidateIPv6SNMReq, Prefix: c.SubnetPrefix, Lifetime: c.SubnetTimeout,
 		LaxJoins: !c.MCGroupJoinValidation, LaxIPoIB: !c.IPoIBMCGroupCreationValidation,
 	}
-	// An engine that chooses SLs leaves the groups only those that it leaves the operator.
 	for sl := range uint8(16) {
-		if v.Plan != nil && v.Plan.VLs() > 1 && sl&^v.Policy.QoS.FreeSLBits() != 0 {
+		if v.Plan != nil && sl&v.Plan.SLBits() != 0 {
 			settings.UnsafeSLs |= 1 << sl
 		}
 	}

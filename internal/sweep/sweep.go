@@ -32,8 +32,8 @@ type Crew interface {
 	Delegate(job *keeper.Job, keepers []int32, limit int, done func(*keeper.Outcome))
 	// Compute runs a long calculation without holding up the sweeper's mailbox.
 	Compute(func())
-	// Publish shows a view to the SA and to operators.
-	Publish(board.View)
+	// Publish shows a view to the SA and to operators. Routed means that its plan suits its cables and is installed.
+	Publish(view board.View, routed bool)
 	// MembersRestored reports whether the SA already knows the hosts' groups.
 	MembersRestored() bool
 	// Urgent reports whether a repair waits for this sweep to end.
@@ -263,7 +263,8 @@ func (s *sweep) conclude() {
 }
 
 func (s *sweep) publish() {
-	s.crew.Publish(board.View{Subnet: s.net.Snapshot(), Policy: s.wanted, Plan: s.routes.plan})
+	s.crew.Publish(board.View{Subnet: s.net.Snapshot(), Policy: s.wanted, Plan: s.routes.plan},
+		s.routes.plan != nil && !s.routes.stale && !s.routes.unfinished)
 }
 
 // touchedKeepers lists the touched nodes that still have an actor.
