@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/internal/partition"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/textfile"
+	"github.com/weft-sm/weft/routing"
 )
 
 // Capacities are the sizes of P_Key tables, which no topology file records.
@@ -44,6 +45,7 @@ func Fit(p *policy.Policy, f *topology.Fabric, capacities Capacities) []string {
 	slices.Sort(s.portGUIDs)
 	s.partitionGUIDs(p)
 	s.qosPorts(p)
+	s.routingGUIDs(p)
 	s.keyTables(p, capacities)
 	if err := f.AssignLIDs(p.Config.LMC); err != nil {
 		s.note("%s: %v", p.Config.Where("lmc"), err)
@@ -96,6 +98,33 @@ func (s *survey) qosPorts(p *policy.Policy) {
 			s.matchGUID(ref.At, ref.First)
 		case !s.hasPortIn(ref.First, ref.Last):
 			s.note("%s: %#016x-%#016x matches no port", ref.At, ref.First, ref.Last)
+		}
+	}
+}
+
+// routingGUIDs accepts node and port GUIDs alike, as the routing files mostly do.
+func (s *survey) routingGUIDs(p *policy.Policy) {
+	c, o := p.Config, &p.Routing
+	switchesOf := func(ports []routing.SwitchPort) (guids []uint64) {
+		for _, port := range ports {
+			guids = append(guids, port.GUID)
+		}
+		return guids
+	}
+	for _, file := range []struct {
+		path  string
+		guids []uint64
+	}{
+		{c.RootGUIDFile, o.RootGUIDs}, {c.CNGUIDFile, o.ComputeGUIDs}, {c.IOGUIDFile, o.IOGUIDs},
+		{c.GUIDRoutingOrderFile, o.RoutingOrder}, {c.PortProfIgnoreFile, switchesOf(o.IgnoredPorts)},
+		{c.HopWeightsFile, switchesOf(slices.Collect(maps.Keys(o.HopWeights)))},
+		{c.IDsGUIDFile, slices.Collect(maps.Keys(o.SwitchIDs))}, {c.PortSearchOrderingFile, slices.Collect(maps.Keys(o.PortOrder))},
+		{c.NodeNameMapName, slices.Collect(maps.Keys(p.NodeNames))},
+	} {
+		for _, guid := range slices.Compact(slices.Sorted(slices.Values(file.guids))) {
+			if s.nodes[guid] == nil && !s.hasPortIn(guid, guid) {
+				s.note("%s: %#016x matches no node or port", file.path, guid)
+			}
 		}
 	}
 }

@@ -117,7 +117,7 @@ func (w *ward) planOwn(b *batch, want *Want, report *subnet.Report) {
 	want.Marks.set(guid, floor, len(l.table))
 	b.write(&w.own, l.table)
 	if len(l.leftOut) > 0 {
-		w.faults = append(w.faults, net.FaultAt(e, subnet.Warning, "pkey-table-full",
+		w.faults = append(w.faults, net.FaultAt(e, subnet.Error, "pkey-table-full",
 			"its table holds %d of the %d P_Keys that the policy gives it; left out: %s", w.own.capacity, len(keys.List), listKeys(l.leftOut)))
 	}
 	if len(l.reused) > 0 {
@@ -137,7 +137,7 @@ func (w *ward) planGuard(b *batch, p *Policy) {
 		if p.enforceOverflow {
 			outcome = "it drops the traffic of " + listKeys(l.leftOut)
 		}
-		w.faults = append(w.faults, b.net.FaultAt(w.guard.end, subnet.Warning, "pkey-enforcement",
+		w.faults = append(w.faults, b.net.FaultAt(w.guard.end, subnet.Error, "pkey-enforcement",
 			"its table holds %d P_Keys, but %s has %d; %s", w.guard.capacity, b.net.PortName(w.own.end), len(keys), outcome))
 		if !p.enforceOverflow {
 			return

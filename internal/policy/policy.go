@@ -12,6 +12,7 @@ import (
 	"github.com/weft-sm/weft/internal/partition"
 	"github.com/weft-sm/weft/internal/plain"
 	"github.com/weft-sm/weft/internal/qos"
+	"github.com/weft-sm/weft/internal/routefiles"
 	"github.com/weft-sm/weft/internal/statedir"
 	"github.com/weft-sm/weft/routing"
 )
@@ -56,18 +57,17 @@ func Load(flags *config.Flags, previous *Policy) (*Policy, error) {
 }
 
 func (p *Policy) readFiles(previous *partition.Policy) (err error) {
-	var aboutPartitions, aboutQoS []string
+	var aboutPartitions, aboutQoS, aboutRoutes []string
 	if p.Partitions, aboutPartitions, err = partition.Load(p.Config, previous); err != nil {
 		return err
 	}
 	if p.QoS, aboutQoS, err = qos.Load(p.Config, p.Partitions); err != nil {
 		return err
 	}
-	p.Warnings = slices.Concat(p.Warnings, aboutPartitions, aboutQoS)
-	p.Routing = routing.Options{Engines: p.Config.Engines(), Workers: p.Config.RoutingWorkers}
-	if _, err := routing.NewRouter(p.Routing); err != nil {
-		return fmt.Errorf("%s: %w", p.Config.Where("routing_engine"), err)
+	if p.Routing, aboutRoutes, err = routefiles.Load(p.Config); err != nil {
+		return err
 	}
+	p.Warnings = slices.Concat(p.Warnings, aboutPartitions, aboutQoS, aboutRoutes)
 	p.NodeNames, err = nodename.Load(p.Config.NodeNameMapName)
 	return err
 }
