@@ -134,9 +134,9 @@ func (p *Plan) Tables() Tables {
 }
 
 // SL returns the service level that traffic between two end ports must use.
-// If ok is false, the routes are safe on any.
+// It decides only the bits in [Plan.SLBits]. If ok is false, the routes are safe on any.
 func (p *Plan) SL(from, to topology.End) (sl uint8, ok bool) {
-	if p.lanes == nil {
+	if p.SLBits() == 0 {
 		return 0, false
 	}
 	source, found := p.switchAt(from)

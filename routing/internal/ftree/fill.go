@@ -13,7 +13,9 @@ type Routes struct {
 	*Layout
 	paths *hops.Table
 	spans rows.Spans
-	// slots holds each LID's slot, by level. spread holds the digits that are left above that level.
+	// slots holds each LID's slot, by level, and bySlot is its inverse.
+	// spread holds a number that differs between the LIDs of a slot that are near each other.
+	bySlot [][][]uint16
 	slots  [][]uint8
 	spread [][]uint16
 }
@@ -22,15 +24,15 @@ type Routes struct {
 func NewRoutes(l *Layout, numbers Numbers, paths *hops.Table) *Routes {
 	g := l.g
 	r := &Routes{Layout: l, paths: paths, spans: rows.NewSpans(g)}
-	for height := range int32(len(l.width)) {
-		slots, spread := bytes.Repeat([]byte{noSlot}, len(g.Owner)), make([]uint16, len(g.Owner))
+	for height, width := range l.width {
+		slots, spread, bySlot := bytes.Repeat([]byte{noSlot}, len(g.Owner)), make([]uint16, len(g.Owner)), make([][]uint16, width)
 		for i, end := range g.Ends {
-			for offset := range int32(end.LIDs) {
-				slot, rest := l.slotFor(height, numbers.Of[i], offset)
-				slots[int32(end.LID)+offset], spread[int32(end.LID)+offset] = uint8(slot), uint16(rest+offset)
+			for offset := range uint16(end.LIDs) {
+				lid, slot := end.LID+offset, l.slotFor(int32(height), numbers.Of[i], int32(offset))
+				slots[lid], spread[lid], bySlot[slot] = uint8(slot), uint16(len(bySlot[slot])), append(bySlot[slot], lid)
 			}
 		}
-		r.slots, r.spread = append(r.slots, slots), append(r.spread, spread)
+		r.slots, r.spread, r.bySlot = append(r.slots, slots), append(r.spread, spread), append(r.bySlot, bySlot)
 	}
 	return r
 }
@@ -48,8 +50,9 @@ type Filler struct {
 	choices *hops.Choices
 	// templates is by level. Switches that are cabled alike follow each other without a change to it.
 	templates []template
-	// upward, once and twice are the destinations to which a slot leads, at least one link, and at least two.
-	upward, once, twice []uint64
+	// once and twice are the destinations to which at least one link leads, and at least two.
+	// fanned is those of the latter to which a slot leads.
+	fanned, once, twice []uint64
 
 	s     int32
 	row   []byte
@@ -64,7 +67,7 @@ func (r *Routes) NewFiller() *Filler {
 	words := r.paths.Words()
 	f := &Filler{
 		Routes: r, choices: r.paths.NewChoices(), templates: make([]template, len(r.width)+1),
-		upward: make([]uint64, words), once: make([]uint64, words), twice: make([]uint64, words),
+		fanned: make([]uint64, words), once: make([]uint64, words), twice: make([]uint64, words),
 		uplinks: make([]int32, noSlot), legal: make([]uint8, noSlot), best: make([]uint8, noSlot),
 	}
 	for i := range f.templates {
@@ -89,7 +92,7 @@ func (f *Filler) Fill(s int32, row []byte) {
 		f.divert(uint8(slot), i)
 	}
 	for w, twice := range f.twice {
-		for word := twice &^ f.upward[w]; word != 0; word &= word - 1 {
+		for word := twice &^ f.fanned[w]; word != 0; word &= word - 1 {
 			f.descend(hops.Lowest(w, word))
 		}
 		f.spans.Set(row, w, ^f.once[w], graph.NoPort)
@@ -105,18 +108,23 @@ func (f *Filler) load(s int32, row []byte) {
 		}
 	}
 	f.choices.Load(s)
-	clear(f.upward)
+	clear(f.fanned)
 	clear(f.once)
 	clear(f.twice)
 	for i, slot := range f.slot[f.g.Switches[s].FirstLink:f.g.Switches[s].EndLink] {
 		set := f.choices.Of(i)
-		upward, once, twice, goesUp := f.upward[:len(set)], f.once[:len(set)], f.twice[:len(set)], uint64(0)
+		fanned, once, twice, goesUp := f.fanned[:len(set)], f.once[:len(set)], f.twice[:len(set)], uint64(0)
 		if slot != noSlot {
 			f.uplinks[slot], goesUp = int32(i), ^goesUp
 		}
 		for w, word := range set {
-			upward[w], once[w], twice[w] = upward[w]|word&goesUp, once[w]|word, twice[w]|once[w]&word
+			if word != 0 {
+				fanned[w], once[w], twice[w] = fanned[w]|word&goesUp, once[w]|word, twice[w]|once[w]&word
+			}
 		}
+	}
+	for w, twice := range f.twice {
+		f.fanned[w] &= twice
 	}
 }
 
@@ -140,24 +148,27 @@ func (f *Filler) template() []byte {
 
 // divert finds other uplinks for the LIDs of a slot, whose link is the i-th, wherever that does not lead.
 func (f *Filler) divert(slot uint8, i int32) {
-	height := f.level[f.s]
-	slots, spread := f.slots[height], f.spread[height]
-	for w, word := range f.upward {
-		if word &= f.twice[w]; i != graph.None {
-			word &^= f.choices.Of(int(i))[w]
+	if i == graph.None {
+		for _, lid := range f.bySlot[f.level[f.s]][slot] {
+			if to := int32(f.spans.Home[lid]); hops.Has(f.fanned, to) {
+				f.row[lid] = f.otherUplink(to, slot, int(lid))
+			}
 		}
-		for ; word != 0; word &= word - 1 {
+		return
+	}
+	slots, leads := f.slots[f.level[f.s]], f.choices.Of(int(i))
+	for w, word := range f.fanned {
+		for word &^= leads[w]; word != 0; word &= word - 1 {
 			to := hops.Lowest(w, word)
 			for _, span := range f.spans.Of(to) {
-				for lid := int(span.First); lid < int(span.End); lid++ {
-					if slots[lid] != slot {
-						skip := bytes.IndexByte(slots[lid:span.End], slot)
-						if skip < 0 {
-							break
-						}
-						lid += skip
+				for lid, end := int(span.First), int(span.End); lid < end; lid++ {
+					if slots[lid] != slot && end-lid > 1 {
+						lid += max(bytes.IndexByte(slots[lid:end], slot), 0)
 					}
-					f.row[lid] = f.otherUplink(to, uint32(slot), uint32(spread[lid])+uint32(f.turn[f.s])+uint32(lid-int(span.First)))
+					if slots[lid] != slot {
+						break
+					}
+					f.row[lid] = f.otherUplink(to, slot, lid)
 				}
 			}
 		}
@@ -165,9 +176,13 @@ func (f *Filler) divert(slot uint8, i int32) {
 }
 
 // otherUplink takes the uplinks that lead to a switch in rotation.
-func (f *Filler) otherUplink(to int32, slot, turn uint32) uint8 {
-	width := uint32(len(f.uplinks))
-	if i := f.uplinks[(slot+1+turn%(width-1))%width]; i != graph.None && f.choices.Has(int(i), to) {
+func (f *Filler) otherUplink(to int32, slot uint8, lid int) uint8 {
+	width, turn := uint32(len(f.uplinks)), uint32(f.spread[f.level[f.s]][lid])+uint32(f.turn[f.s])
+	next := uint32(slot) + 1 + turn%(width-1)
+	if next >= width {
+		next -= width
+	}
+	if i := f.uplinks[next]; i != graph.None && f.choices.Has(int(i), to) {
 		return f.links[i].Port
 	}
 	legal := f.legal[:0]

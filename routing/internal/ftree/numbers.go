@@ -45,13 +45,13 @@ func (l *Layout) hostPorts(s int32, list []uint8) []uint8 {
 	return list
 }
 
-// slotFor returns the slot at a level for one LID of a destination, and the digits that are left.
+// slotFor returns the slot at a level for one LID of a destination.
 // Adding the LMC offset on every level sends siblings through different planes and different top switches.
-func (l *Layout) slotFor(height, number, offset int32) (slot, rest int32) {
+func (l *Layout) slotFor(height, number, offset int32) int32 {
 	for _, width := range l.width[:height] {
 		number, offset = number/width, offset+offset/width
 	}
-	return (number + offset) % l.width[height], number / l.width[height]
+	return (number + offset) % l.width[height]
 }
 
 // Prefer returns the uplink by which a switch would send to a host at some port of a leaf if every such
@@ -66,7 +66,7 @@ func (l *Layout) Prefer(node int32, leaf topology.End, offset int) uint8 {
 		return 0
 	}
 	position, _ := slices.BinarySearch(l.hostPorts(home, make([]uint8, 0, 256)), leaf.Port)
-	slot, _ := l.slotFor(l.level[s], l.leafIndex[home]*l.positions+int32(position), int32(offset))
+	slot := l.slotFor(l.level[s], l.leafIndex[home]*l.positions+int32(position), int32(offset))
 	if i := slices.Index(l.slot[g.Switches[s].FirstLink:g.Switches[s].EndLink], uint8(slot)); i >= 0 {
 		return g.LinksOf(s)[i].Port
 	}
@@ -139,7 +139,7 @@ func (l *Layout) lopsided(compute []int32) bool {
 		hosts, total := make([]float64, width), 0.0
 		for number, end := range compute {
 			if end != graph.None {
-				slot, _ := l.slotFor(int32(height), int32(number), 0)
+				slot := l.slotFor(int32(height), int32(number), 0)
 				hosts[slot]++
 				total++
 			}

@@ -16,6 +16,9 @@ const maxLMC = 7
 func Build(f *topology.Fabric) (*Graph, error) {
 	g := &Graph{Fabric: f, SwitchOf: Nones(len(f.Nodes)), Origin: None}
 	hostPorts := g.listSwitches()
+	if len(g.Switches) > MaxLID {
+		return nil, fmt.Errorf("%d switches are more than the %d LIDs of a subnet", len(g.Switches), MaxLID)
+	}
 	g.Links = make([]Link, 0, len(g.linkAt)-len(g.Switches))
 	g.Ends = make([]End, 0, hostPorts+len(g.Switches))
 	for s := range g.Switches {

@@ -58,8 +58,12 @@ func (c *Choices) Load(s int32) {
 func match(out, a, b []uint64, want, have []digit) {
 	a, b, want, have = a[:len(out)], b[:len(out)], want[:len(out)], have[:len(out)]
 	for w := range out {
-		x, y := &want[w], &have[w]
-		out[w] = a[w] & b[w] &^ ((x.b0 ^ y.b0) | (x.b1 ^ y.b1) | (x.b2 ^ y.b2) | (x.b3 ^ y.b3))
+		both := a[w] & b[w]
+		if both != 0 {
+			x, y := &want[w], &have[w]
+			both &^= (x.b0 ^ y.b0) | (x.b1 ^ y.b1) | (x.b2 ^ y.b2) | (x.b3 ^ y.b3)
+		}
+		out[w] = both
 	}
 }
 

@@ -3,12 +3,19 @@ package rows
 
 import "github.com/weft-sm/weft/routing/internal/graph"
 
+// minHugeTables is the size from which tables get huge pages. In a virtual machine the first use of one
+// can cost more than its small pages would, which small tables do not win back.
+const minHugeTables = 32 << 20
+
 // New returns a row for each switch, with any contents. Each row is its own allocation, so that
 // a row that stays in use for months keeps no other alive.
 func New(g *graph.Graph) [][]byte {
 	rows := make([][]byte, len(g.Switches))
 	for s := range rows {
 		rows[s] = make([]byte, len(g.Owner))
+	}
+	if len(rows)*len(g.Owner) >= minHugeTables {
+		wantHugePages(rows)
 	}
 	return rows
 }

@@ -3,6 +3,7 @@ package rows
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
 )
@@ -10,8 +11,13 @@ import (
 // A Span is the LIDs from First up to, but not including, End.
 type Span struct{ First, End uint16 }
 
+// NoHome marks a LID without an owner.
+const NoHome = 0xffff
+
 // Spans lists the LIDs that are delivered at each switch.
 type Spans struct {
+	// Home is the switch of each LID, or NoHome.
+	Home  []uint16
 	spans []Span
 	// first is where each switch's spans start, with one more entry for the end.
 	first []int32
@@ -29,6 +35,12 @@ func NewSpans(g *graph.Graph) Spans {
 			}
 		}
 		s.first = append(s.first, int32(len(s.spans)))
+	}
+	s.Home = slices.Repeat([]uint16{NoHome}, len(g.Owner))
+	for lid, owner := range g.Owner {
+		if owner != graph.None {
+			s.Home[lid] = uint16(g.Ends[owner].Switch)
+		}
 	}
 	return s
 }
