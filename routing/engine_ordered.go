@@ -33,11 +33,11 @@ type attempt struct {
 
 // Finding the best order is hard, so a fabric gets as many attempts, and rounds in each, as these allow.
 const (
-	mostAttempts  = 8
+	mostAttempts  = len(recipes)
 	surveyBudget  = 20_000_000 // links searched
 	attemptBudget = 8_000_000  // links searched
 	mostRounds    = 60
-	leastRounds   = 3
+	leastRounds   = 5
 	roundBudget   = 200_000 // turns weighed
 )
 
@@ -52,7 +52,7 @@ func (o ordering) route() *result {
 		}
 	})
 	best := slices.MinFunc(attempts, func(a, b attempt) int { return cmp.Compare(a.congestion, b.congestion) })
-	return &result{rows: o.spread(all, best.grower, spreadPasses, o.options.Workers).Rows, tree: best.tree.Ports(o.Graph)}
+	return &result{rows: o.spread(all, best.grower, o.passes(), o.options.Workers).Rows, tree: best.tree.Ports(o.Graph)}
 }
 
 func (a attempt) grower() balance.Grower { return a.rule.NewSearch() }
@@ -71,20 +71,33 @@ func (o ordering) weigh(sample []int32) *turns.Weights {
 	return weights
 }
 
-// attempt makes the i-th order. They differ in their tree, in how far they trust the structure, and in luck.
+// recipes are tried in turn. They differ in how much the traffic counts beside the structure, if there is one,
+// and in how the order is improved. Each has another tree, and other luck.
+var recipes = [...]struct {
+	traffic float32
+	turns.Effort
+}{
+	{0.3, turns.Effort{UpDown: true}},
+	{0.03, turns.Effort{}},
+	{1, turns.Effort{UpDown: true, Heat: 1}},
+	{0.3, turns.Effort{Heat: 0.5}},
+	{0, turns.Effort{UpDown: true}},
+	{0, turns.Effort{UpDown: true, Heat: 2}},
+}
+
 func (o ordering) attempt(weights *turns.Weights, i int) attempt {
-	tree := turns.Span(o.Graph, o.leafRoot(i))
-	if shares := [...]float32{0.3, 0.03, 1}; o.favoured != nil && i%4 < len(shares) {
-		if weights = weights.Favouring(o.favoured, shares[i%4]); o.tree != nil {
-			tree = o.tree
+	recipe, tree := recipes[i], turns.Span(o.Graph, o.leafRoot(i))
+	if o.favoured != nil && recipe.traffic > 0 {
+		weights = weights.Favouring(o.favoured, recipe.traffic)
+		if o.tree != nil {
+			tree, recipe.UpDown = o.tree, false
 		}
 	}
-	heats := [...]float64{0, 0.5, 2}
-	effort := turns.Effort{Rounds: leastRounds, Heat: heats[i%len(heats)], Seed: uint64(i)}
-	if effort.Heat > 0 {
-		effort.Rounds = min(max(roundBudget/(weights.Count()+1), leastRounds), mostRounds)
+	recipe.Rounds, recipe.Seed = leastRounds, uint64(i)
+	if recipe.Heat > 0 {
+		recipe.Rounds = min(max(roundBudget/(weights.Count()+1), leastRounds), mostRounds)
 	}
-	return attempt{tree: tree, rule: turns.NewRule(o.Graph, weights.Order(tree, effort), o.freeStart)}
+	return attempt{tree: tree, rule: turns.NewRule(o.Graph, weights.Order(tree, recipe.Effort), o.freeStart)}
 }
 
 // leafRoot picks the i-th of some switches with many hosts. In a tree rooted there, the only turns
@@ -104,7 +117,13 @@ func congestion(load []int64) (sum float64) {
 	return sum
 }
 
-const spreadPasses = 3
+// passes is how often the balancer goes over all destinations. A third pass gains little where it costs much.
+func (j *job) passes() int {
+	if len(j.Ends)*len(j.Links) > surveyBudget {
+		return 2
+	}
+	return 3
+}
 
 // spread balances the routes to some ends.
 func (j *job) spread(ends []int32, grower func() balance.Grower, passes, workers int) *balance.Balancer {

@@ -14,6 +14,9 @@ type Order []int32
 
 // Effort says how to improve on a first order.
 type Effort struct {
+	// UpDown starts from the order of up/down routing on the tree, which leaves every pair many paths.
+	// Otherwise the start follows the weights, and allows all the turns that have some if they form no cycle.
+	UpDown bool
 	// Rounds is how often each link moves to its best place among the others.
 	Rounds int
 	// Heat, in mean weights, is the loss that early moves may accept to escape from a local optimum.
@@ -22,10 +25,15 @@ type Effort struct {
 }
 
 // Order finds an order that allows every turn of the tree, and much of the weight.
-// If the turns that have weight form no cycle with the tree's, it allows them all.
 func (w *Weights) Order(tree Tree, effort Effort) Order {
 	o := orderer{Weights: w, inTree: tree.links(w.g), random: rand.New(rand.NewPCG(effort.Seed, 0))}
-	order, lost := o.peel()
+	var order Order
+	lost := true
+	if effort.UpDown {
+		order = tree.upDown(w.g)
+	} else {
+		order, lost = o.peel()
+	}
 	var sum float64
 	for _, weight := range w.weight {
 		sum += float64(weight)
@@ -133,17 +141,27 @@ type mark struct {
 
 // sift moves each link once, to the place where its turns weigh most, give or take the heat.
 func (o *orderer) sift(order Order, heat float64) {
-	place, links := make([]float64, len(order)), o.random.Perm(len(order))
+	place := make([]float64, len(order))
 	for link, rank := range order {
 		place[link] = float64(rank)
 	}
-	for _, link := range links {
+	for _, link := range o.random.Perm(len(order)) {
 		o.move(int32(link), place, heat)
 	}
-	slices.SortStableFunc(links, func(a, b int) int { return cmp.Compare(place[a], place[b]) })
+	copy(order, orderBy(place))
+}
+
+// orderBy ranks the links by a key.
+func orderBy[K cmp.Ordered](key []K) Order {
+	links, order := make([]int32, len(key)), make(Order, len(key))
+	for i := range links {
+		links[i] = int32(i)
+	}
+	slices.SortFunc(links, func(a, b int32) int { return cmp.Or(cmp.Compare(key[a], key[b]), int(a-b)) })
 	for rank, link := range links {
 		order[link] = int32(rank)
 	}
+	return order
 }
 
 func (o *orderer) move(link int32, place []float64, heat float64) {

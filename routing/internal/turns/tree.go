@@ -53,3 +53,23 @@ func (t Tree) links(g *graph.Graph) []bool {
 	}
 	return marked
 }
+
+// upDown orders the links that lead towards the root before those that lead away from it.
+func (t Tree) upDown(g *graph.Graph) Order {
+	queue, position := g.Where(func(s int32) bool { return t[s] == graph.None }), make([]int, len(t))
+	for i := 0; i < len(queue); i++ {
+		position[queue[i]] = i
+		for _, link := range g.LinksOf(queue[i]) {
+			if t[link.To] == link.Back {
+				queue = append(queue, link.To)
+			}
+		}
+	}
+	key := make([]int, len(g.Links))
+	for l, link := range g.Links {
+		if key[l] = position[link.To]; position[link.From] > position[link.To] {
+			key[l] = -position[link.From]
+		}
+	}
+	return orderBy(key)
+}
