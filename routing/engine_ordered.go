@@ -22,6 +22,8 @@ type ordering struct {
 	// favoured, if not nil, picks the turns that the fabric's structure calls for, and tree, if not nil, suits them.
 	favoured func(in, out int32) bool
 	tree     turns.Tree
+	// steer, if not nil, adjusts the prices of the links for one destination.
+	steer func(to int32, price []float32)
 }
 
 // An attempt is one order, tried on a sample of the destinations.
@@ -48,14 +50,33 @@ func (o ordering) route() *result {
 	crew.Run(o.options.Workers, len(attempts), func(_, i int) {
 		a := &attempts[i]
 		if *a = o.attempt(weights, i); len(attempts) > 1 {
-			a.congestion = congestion(o.spread(sample, a.grower, 2, 1).Load)
+			a.congestion = congestion(o.spread(sample, o.grower(a), 2, 1).Load)
 		}
 	})
 	best := slices.MinFunc(attempts, func(a, b attempt) int { return cmp.Compare(a.congestion, b.congestion) })
-	return &result{rows: o.spread(all, best.grower, o.passes(), o.options.Workers).Rows, tree: best.tree.Ports(o.Graph)}
+	return &result{rows: o.spread(all, o.grower(&best), o.passes(), o.options.Workers).Rows, tree: best.tree.Ports(o.Graph)}
 }
 
-func (a attempt) grower() balance.Grower { return a.rule.NewSearch() }
+func (o ordering) grower(a *attempt) func() balance.Grower {
+	return func() balance.Grower {
+		if o.steer == nil {
+			return a.rule.NewSearch()
+		}
+		return &steered{Grower: a.rule.NewSearch(), steer: o.steer}
+	}
+}
+
+type steered struct {
+	balance.Grower
+	steer func(to int32, price []float32)
+	price []float32
+}
+
+func (s *steered) Grow(to int32, price []float32, via []int32) []int32 {
+	s.price = append(s.price[:0], price...)
+	s.steer(to, s.price)
+	return s.Grower.Grow(to, s.price, via)
+}
 
 // weigh finds the traffic on each turn, were there no credit loops to fear.
 func (o ordering) weigh(sample []int32) *turns.Weights {
@@ -77,8 +98,8 @@ var recipes = [...]struct {
 	traffic float32
 	turns.Effort
 }{
-	{0.3, turns.Effort{UpDown: true}},
-	{0.03, turns.Effort{}},
+	{0.03, turns.Effort{UpDown: true}},
+	{0.3, turns.Effort{}},
 	{1, turns.Effort{UpDown: true, Heat: 1}},
 	{0.3, turns.Effort{Heat: 0.5}},
 	{0, turns.Effort{UpDown: true}},
@@ -112,14 +133,17 @@ func (j *job) leafRoot(i int) int32 {
 // congestion is a norm that the busiest links dominate.
 func congestion(load []int64) (sum float64) {
 	for _, routes := range load {
-		sum += math.Pow(float64(routes), 4)
+		sum += math.Pow(float64(routes), 8)
 	}
 	return sum
 }
 
-// passes is how often the balancer goes over all destinations. A third pass gains little where it costs much.
+// passes is how often the balancer goes over all destinations. Each gains less than the one before.
 func (j *job) passes() int {
-	if len(j.Ends)*len(j.Links) > surveyBudget {
+	switch work := len(j.Ends) * len(j.Links); {
+	case work > 50*surveyBudget:
+		return 1
+	case work > surveyBudget:
 		return 2
 	}
 	return 3

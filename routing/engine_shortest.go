@@ -21,7 +21,7 @@ func routeDFSSSP(j *job) (*result, error) {
 
 // routeLASH gives all the LIDs of a switch the same routes, so each pair of switches has one path each way.
 func routeLASH(j *job) (*result, error) {
-	vls := j.span(j.options.Lanes.LashStartVL, min(j.options.Lanes.LashStartVL+engineVLs, maxDataVLs))
+	vls := j.span(j.options.Lanes.LashStartVL, engineVLs)
 	if vls.base < 0 || vls.base > 0 && vls.count() < 2 {
 		return nil, fmt.Errorf("it needs two VLs from VL %d up, and a link has %d in all", vls.base, vls.end)
 	}
@@ -41,8 +41,6 @@ func routeLASH(j *job) (*result, error) {
 	}
 	return j.layer("lash", tables, vls), nil
 }
-
-const maxDataVLs = 15
 
 func (j *job) shortest(ends []int32) [][]byte {
 	return j.spread(ends, balance.Shortest(j.Graph, j.search(hops.Rule{})), j.passes(), j.options.Workers).Rows

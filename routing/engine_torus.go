@@ -105,7 +105,7 @@ func (j *job) routeGrid(grid *shape.Grid, vls span, qos bool) *result {
 		routed = &result{rows: j.spread(j.inPortOrder(j.destinations()), walk, 1, j.options.Workers).Rows, tree: tree.Ports(j.Graph)}
 	} else {
 		freeStart := vls.count() > 2 || vls.count() == 2 && !useSLs
-		routed = ordering{job: j, freeStart: freeStart, favoured: dimensions.InOrder, tree: tree}.route()
+		routed = ordering{job: j, freeStart: freeStart, favoured: dimensions.InOrder, tree: tree, steer: dimensions.Steer}.route()
 	}
 	if !useSLs {
 		return j.withFreeStart(routed, vls)

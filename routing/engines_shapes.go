@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/weft-sm/weft/hw/topology"
@@ -23,8 +22,11 @@ type LaneOptions struct {
 	Torus *Torus
 }
 
-// engineVLs is the most that dfsssp, lash and torus-2QoS use.
-const engineVLs = 8
+const (
+	// engineVLs is the most that dfsssp, lash and torus-2QoS use.
+	engineVLs  = 8
+	maxDataVLs = 15
+)
 
 func shapeEngines() map[string]engine {
 	return map[string]engine{
@@ -35,13 +37,10 @@ func shapeEngines() map[string]engine {
 // routeByShape is auto's first step. notTree says why the fabric is no fat tree, and is nil if it looks
 // like one. A nil result leaves the fabric to the fat-tree engine.
 func routeByShape(j *job, notTree error) (*result, error) {
-	if notTree == nil && !j.mimicsTree() {
+	if notTree == nil {
 		return nil, nil
 	}
 	found := j.recognise()
-	if notTree == nil && found == (structure{}) {
-		return nil, nil
-	}
 	routed := j.routeStructure(found, j.span(0, j.options.Lanes.VLs))
 	if routed.name = "nue"; found.grid != nil {
 		routed.name = "torus-2QoS"
@@ -52,18 +51,6 @@ func routeByShape(j *job, notTree error) (*result, error) {
 	}
 	j.note("auto: using %s, because this is %s", routed.name, why)
 	return routed, nil
-}
-
-// mimicsTree is a quick test that most fat trees fail: all their cables join one level to the next,
-// and the upper levels have few hosts.
-func (j *job) mimicsTree() bool {
-	var alike int
-	for _, link := range j.Links {
-		if (j.Switches[link.From].Hosts() > 0) == (j.Switches[link.To].Hosts() > 0) {
-			alike++
-		}
-	}
-	return alike > 0
 }
 
 func routeNue(j *job) (*result, error) {
@@ -99,7 +86,7 @@ type span struct{ base, end int }
 func (s span) count() int { return s.end - s.base }
 
 func (j *job) span(base, limit int) span {
-	return span{base, lanes.Available(j.Fabric, max(cmp.Or(limit, 1), 1))}
+	return span{base, lanes.Available(j.Fabric, min(max(limit, 1), maxDataVLs))}
 }
 
 // routeStructure routes any fabric safely, in the way that suits what it is.

@@ -54,6 +54,20 @@ func (d *Dimensions) InOrder(in, out int32) bool {
 	return d.axis[in] < d.axis[out] || d.axis[in] == d.axis[out] && !d.wraps[in]
 }
 
+// Steer raises the price of the links that dimension order would not take towards a switch.
+// Routes that meet then tend to stay together, so a flow competes with fewer others.
+func (d *Dimensions) Steer(to int32, price []float32) {
+	const toll = 0.7 // of the price of an idle link
+	for s := range d.g.Switches {
+		k, sw := uint8(d.Axis(int32(s), to)), &d.g.Switches[s]
+		for l := sw.FirstLink; l < sw.EndLink; l++ {
+			if d.axis[l] != k {
+				price[l] += toll
+			}
+		}
+	}
+}
+
 // Tree describes a spanning tree that suits dimension order: a line through the centre,
 // lines across that in the next dimension, and so on, none of them over a dateline.
 func (d *Dimensions) Tree() (root int32, stages []func(link int32) bool) {

@@ -9,18 +9,19 @@ import (
 
 // A Dragonfly is groups of switches, with global links between most pairs of groups.
 type Dragonfly struct {
-	g      *graph.Graph
-	group  []int32
-	groups int
+	g     *graph.Graph
+	group []int32
+	// groups includes the loners: switches that have lost too many links to belong to any.
+	groups, loners int
 	// leaf is nil where each group is fully connected. In a dragonfly+, a group is a tree of two levels.
 	leaf []bool
 }
 
 func (d *Dragonfly) String() string {
 	if d.leaf != nil {
-		return fmt.Sprintf("dragonfly+ of %d groups", d.groups)
+		return fmt.Sprintf("dragonfly+ of %d groups", d.groups-d.loners)
 	}
-	return fmt.Sprintf("dragonfly of %d groups", d.groups)
+	return fmt.Sprintf("dragonfly of %d groups", d.groups-d.loners)
 }
 
 // Minimal returns the turns of minimal routes (local, global, local) that can be kept together without a cycle.
@@ -43,11 +44,11 @@ func (d *Dragonfly) stage(l int32) int {
 	return 2
 }
 
-// FindDragonfly returns the dragonfly or dragonfly+ that a fabric is cabled as, or nil.
+// FindDragonfly returns the dragonfly that a fabric is cabled as, or nil.
 func FindDragonfly(g *graph.Graph) *Dragonfly {
 	// The links inside a fully connected group are those whose ends have the most neighbours in common.
 	common := commonNeighbours(g)
-	for least := slices.Max(append(common, 0)); least > 0; least-- {
+	for least, most := int32(1), slices.Max(append(common, 0)); least <= most; least++ {
 		if d := grouped(g, func(l int32) bool { return common[l] >= least }); d.plausible() {
 			return d
 		}
@@ -112,7 +113,6 @@ func grouped(g *graph.Graph, local func(link int32) bool) *Dragonfly {
 }
 
 // plausible reports whether three quarters of the links that the groups call for are there, inside and between them.
-// A few switches may belong to no group, having lost too many links.
 func (d *Dragonfly) plausible() bool {
 	size, leaves := make([]int, d.groups), make([]int, d.groups)
 	for s, group := range d.group {
@@ -120,16 +120,19 @@ func (d *Dragonfly) plausible() bool {
 			leaves[group]++
 		}
 	}
-	var groups, wanted int
+	var wanted int
 	for group, n := range size {
-		if n > 1 {
-			groups++
-		}
-		if wanted += n * (n - 1); d.leaf != nil {
-			wanted += 2*leaves[group]*(n-leaves[group]) - n*(n-1)
+		switch {
+		case n == 1:
+			d.loners++
+		case d.leaf == nil:
+			wanted += n * (n - 1)
+		default:
+			wanted += 2 * leaves[group] * (n - leaves[group])
 		}
 	}
-	if groups < 2 || 8*(d.groups-groups) > len(d.group) {
+	groups := d.groups - d.loners
+	if groups < 2 || 8*d.loners > len(d.group) || 3*wanted > 4*len(d.g.Links) {
 		return false
 	}
 	inside, between := map[[2]int32]bool{}, map[[2]int32]bool{}
