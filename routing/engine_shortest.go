@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/weft-sm/weft/routing/internal/balance"
+	"github.com/weft-sm/weft/routing/internal/check"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
 	"github.com/weft-sm/weft/routing/internal/lanes"
@@ -16,13 +17,12 @@ func routeSSSP(j *job) (*result, error) {
 }
 
 func routeDFSSSP(j *job) (*result, error) {
-	return j.layer("dfsssp", j.shortest(j.destinations()), j.span(0, engineVLs)), nil
+	return j.layer("dfsssp", j.shortest(j.destinations())), nil
 }
 
 // routeLASH gives all the LIDs of a switch the same routes, so each pair of switches has one path each way.
 func routeLASH(j *job) (*result, error) {
-	vls := j.span(j.options.Lanes.LashStartVL, engineVLs)
-	if vls.base < 0 || vls.base > 0 && vls.count() < 2 {
+	if vls := j.layerSpan("lash"); vls.base < 0 || vls.base > 0 && vls.count() < 2 {
 		return nil, fmt.Errorf("it needs two VLs from VL %d up, and a link has %d in all", vls.base, vls.end)
 	}
 	leader := make([]int32, len(j.Switches))
@@ -39,7 +39,7 @@ func routeLASH(j *job) (*result, error) {
 			}
 		}
 	}
-	return j.layer("lash", tables, vls), nil
+	return j.layer("lash", tables), nil
 }
 
 func (j *job) shortest(ends []int32) [][]byte {
@@ -47,15 +47,32 @@ func (j *job) shortest(ends []int32) [][]byte {
 }
 
 // layer makes routes safe with SLs or, if the VLs run out, replaces them with routes that need fewer.
-func (j *job) layer(name string, tables [][]byte, vls span) *result {
+func (j *job) layer(name string, tables [][]byte) *result {
+	vls := j.layerSpan(name)
+	if routed := j.layered(tables, vls); routed != nil {
+		return routed
+	}
+	found := j.recognise()
+	// The routes of a whole torus are shortest too.
+	if found.grid == nil || found.grid.Missing > 0 || vls.count() < 2 {
+		j.warn("%s: its shortest paths need more than the %d VLs that there are; using nue's routes, which may be longer", name, vls.count())
+	}
+	return j.routeStructure(found, vls)
+}
+
+func (j *job) layerSpan(name string) span {
+	if name == "lash" {
+		return j.span(j.options.Lanes.LashStartVL, engineVLs)
+	}
+	return j.span(0, engineVLs)
+}
+
+// layered returns nil if the routes need more VLs.
+func (j *job) layered(tables [][]byte, vls span) *result {
 	tree := turns.Span(j.Graph, j.leafRoot(0))
 	layers, fit := turns.Layer(j.Graph, tables, tree, vls.count()-1)
 	if !fit {
-		found := j.recognise()
-		if found.grid == nil || found.grid.Missing > 0 || vls.count() < 2 {
-			j.warn("%s: its shortest paths need more than the %d VLs that there are; using nue's routes, which may be longer", name, vls.count())
-		}
-		return j.routeStructure(found, vls)
+		return nil
 	}
 	routed := &result{rows: tables, tree: tree.Ports(j.Graph)}
 	if layers.Count == 1 {
@@ -63,6 +80,20 @@ func (j *job) layer(name string, tables [][]byte, vls span) *result {
 	}
 	routed.lanes = lanes.Layered(j.Graph, vls.base, layers)
 	return routed
+}
+
+// relayer finds SLs for installed tables that are not safe on those of a fresh plan, so that no route has to move.
+// It returns nil if there are none, or if the plan's engine does not choose SLs to suit its routes.
+func (r *Router) relayer(fresh *Plan, installed Tables) check.Lanes {
+	g, err := fresh.graph()
+	if err != nil || len(g.Switches) == 0 || fresh.engine != "dfsssp" && fresh.engine != "lash" {
+		return nil
+	}
+	j := &job{Graph: g, options: &r.options}
+	if routed := j.layered(bySwitch(g, installed), j.layerSpan(fresh.engine)); routed != nil {
+		return routed.lanes
+	}
+	return nil
 }
 
 // routeDOR always leaves for the neighbour behind the first port that begins a shortest path.

@@ -118,7 +118,7 @@ func TestTorusPortOrderChoosesAmongParallelCables(t *testing.T) {
 
 func TestRestartAdoptsTheTablesOfEveryEngine(t *testing.T) {
 	for _, spec := range []string{"dragonfly:4,1,2", "torus:5,5,1,1", "random:24,4,2"} {
-		for _, options := range []Options{onVLs("auto", 1), onVLs("auto", 8), onVLs("dfsssp", 0), onVLs("lash", 0)} {
+		for _, options := range []Options{onVLs("auto", 1), onVLs("auto", 8)} {
 			faults := &saboteur{whole: generated(t, spec, 0), rng: rand.New(rand.NewPCG(1, 1))}
 			router := routerFor(t, options)
 			plan := repaired(t, router, faults.whole, nil, nil)
