@@ -88,8 +88,10 @@ type Changes struct {
 	Cabling bool
 	// NewEndPorts is set when a port may need a LID.
 	NewEndPorts bool
-	// NewPaths is set when there is a new cable between switches, or a switch has lost its table.
-	NewPaths bool
+	// Added holds the new cables between switches.
+	Added []Cable
+	// Restarted is set when a switch has lost its table.
+	Restarted bool
 	// Managers is set when a port gained or lost IsSM.
 	Managers bool
 }

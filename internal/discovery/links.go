@@ -150,7 +150,9 @@ func (w *walk) connect(near, far subnet.End, probe *smp.Op, isNew bool) {
 		w.greet(far, probe)
 		return
 	}
-	w.NewPaths = w.NewPaths || w.net.Nodes[near.Node].IsSwitch()
+	if w.net.Nodes[near.Node].IsSwitch() {
+		w.Added = append(w.Added, CableAt(&w.net.Subnet, near))
+	}
 	switch {
 	case isNew:
 		w.greet(subnet.End{Node: far.Node}, probe)

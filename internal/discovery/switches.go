@@ -102,7 +102,7 @@ func (w *walk) readSwitch(x smp.Exchange, sw int32, describe bool) (restarted bo
 	restarted = !w.strangers[sw] && (address.LID() != old.Ports[0].Info.LID() || info.LinearTop() != old.Switch.LinearTop())
 	if restarted {
 		w.net.Restart(sw)
-		w.Cabling, w.NewPaths = true, true
+		w.Cabling, w.Restarted = true, true
 	}
 	w.recordEndPort(self, &port0[0])
 	w.net.Edit(sw).Switch = &info

@@ -11,8 +11,6 @@ import (
 // A portMemory is what is known of a port beyond its PortInfo, for one epoch.
 type portMemory struct {
 	epoch uint32
-	// registered is set once the port's host has had its chance to register with this manager.
-	registered bool
 	// ignored is the hash of a Set that the port accepts without taking on all of it.
 	ignored uint64
 }
@@ -85,7 +83,7 @@ func (v *visit) mustReregister(e subnet.End, want *mad.PortInfo) bool {
 		return false
 	}
 	moved := held.SMLID() != want.SMLID() || held.LID() != want.LID()
-	return moved || !v.memory(e).registered && (held.State() != mad.Active || !v.MembersRestored)
+	return moved || !v.Net.Port(e).Configured && (held.State() != mad.Active || !v.MembersRestored)
 }
 
 // checkPrefixes names the ports that kept another subnet prefix. Some hosts take one only at boot.
@@ -214,8 +212,11 @@ func (v *visit) accept(s *portSet, held *mad.PortInfo, key uint64) {
 	if held.State() < s.want.State() {
 		v.fail(s.End, "not_active", "it accepted state %s but stays in %s", s.want.State(), held.State())
 	}
-	m := v.memory(s.End)
-	m.registered, m.ignored = true, maphash.Comparable(seed, v.wanted(s.End, held))
+	if v.Net.EndPort(s.End) == s.End && !v.addressed(s.End, held) {
+		v.fail(s.End, "port", "it accepted LID %d and SM LID %d, but holds %d and %d", s.want.LID(), s.want.SMLID(), held.LID(), held.SMLID())
+	} else {
+		v.memory(s.End).ignored = maphash.Comparable(seed, v.wanted(s.End, held))
+	}
 	v.Ports = append(v.Ports, subnet.PortUpdate{End: s.End, Info: *held, MKey: key})
 	if before.State() == mad.Active && !v.Net.Nodes[s.Node].IsSwitch() && linkDiffers(before, held) {
 		v.bounce(s.End, held, key)

@@ -95,7 +95,7 @@ func (d *Draft) setPeer(e, peer End) {
 func (d *Draft) Reset(e End) {
 	d.lastEpoch++
 	p := d.EditPort(e)
-	p.Epoch, p.PKeys, p.Lanes, p.EnforceInbound, p.EnforceOutbound = d.lastEpoch, nil, nil, false, false
+	*p = Port{Info: p.Info, GUID: p.GUID, MKey: p.MKey, LID: p.LID, LMC: p.LMC, Peer: p.Peer, Epoch: d.lastEpoch}
 }
 
 // Restart records that a node may have lost all its settings.
@@ -122,7 +122,7 @@ func (d *Draft) Apply(keeper int32, r *Report) {
 	for i := range r.Ports {
 		u := &r.Ports[i]
 		p := d.EditPort(u.End)
-		p.Info, p.MKey = u.Info, u.MKey
+		p.Info, p.MKey, p.Configured = u.Info, u.MKey, true
 	}
 	for _, u := range r.Keys {
 		p := d.EditPort(u.End)

@@ -60,6 +60,8 @@ type Port struct {
 	// Epoch changes whenever the port may have lost its settings: it is new, its link was reset
 	// or its switch restarted. No two ports share one, so it also keys what is remembered of a port.
 	Epoch uint32
+	// Configured is set once the port has accepted a Set from this manager, in this epoch.
+	Configured bool
 	// EnforceInbound and EnforceOutbound say which P_Key checks a switch port is to make.
 	// They are set only once its table is confirmed.
 	EnforceInbound, EnforceOutbound bool

@@ -91,6 +91,10 @@ func (a *Avoids) Expire(now time.Time) (released bool, next time.Time) {
 	return released, next
 }
 
+func (a *Avoids) usable(c discovery.Cable) bool {
+	return a.flaps[c] == nil || a.flaps[c].until.IsZero()
+}
+
 // Holding reports whether a switch has a cable that is held.
 func (a *Avoids) Holding(guid uint64) bool {
 	for cable, f := range a.flaps {
@@ -172,7 +176,7 @@ func (a *Avoids) ends(net *subnet.Subnet, deaf []int32) (ends []subnet.End) {
 		add(subnet.End{Node: sw})
 	}
 	for _, cable := range slices.SortedFunc(maps.Keys(a.flaps), compareCables) {
-		if a.flaps[cable].until.IsZero() {
+		if a.usable(cable) {
 			continue
 		}
 		if e, found := locate(net, placeOf(cable)); found && net.Port(e).Linked() && discovery.CableAt(net, e) == cable {

@@ -59,7 +59,7 @@ func (s *sweep) route() *update {
 	cold := !slices.ContainsFunc(net.Tables, func(row []byte) bool { return row != nil })
 	// A repair comes first. Fresh routes that only balance better can follow at leisure.
 	fresh := cold || r.owed || s.Rebalance && !r.stale
-	s.Unbalanced = !fresh && (s.Rebalance || s.changes.NewPaths && !s.first || s.first && s.lacksTables())
+	s.Unbalanced = !fresh && (s.Rebalance || s.newPaths && !s.first || s.first && s.lacksTables())
 	u, err := s.plan(net, fresh)
 	if err != nil && !fresh {
 		s.board.Eventf("routing", "the routes in use cannot be mended, so fresh ones replace them: %v", err)

@@ -101,6 +101,8 @@ type sweep struct {
 	priority smp.Priority
 	// first is set in the sweep that makes this manager master.
 	first bool
+	// newPaths is set if fresh routes could use cables or switches that the present ones do not.
+	newPaths bool
 	// touched holds the keepers that may have something to do.
 	touched map[int32]bool
 	// failedNow holds the switches whose tables this sweep has given up on.
@@ -153,7 +155,11 @@ func (s *sweep) discover() (err error) {
 	}
 	maps.Copy(s.touched, s.changes.Examined)
 	s.avoids.noteLosses(s.changes.Lost, time.Now())
-	s.Recabled = s.changes.NewPaths || slices.ContainsFunc(s.changes.Lost, func(l discovery.Loss) bool { return l.BetweenSwitches })
+	// A cable that flaps on while it is held must neither cause a rebalance nor put one off for ever.
+	s.newPaths = s.changes.Restarted || slices.ContainsFunc(s.changes.Added, s.avoids.usable)
+	s.Recabled = s.newPaths || slices.ContainsFunc(s.changes.Lost, func(l discovery.Loss) bool {
+		return l.BetweenSwitches && s.avoids.usable(l.Cable)
+	})
 	if s.Changed = s.changes.Cabling || len(s.changes.Lost) > 0; s.Changed && s.kind() == "light" {
 		s.board.SetSweepKind("repair")
 	}
