@@ -172,6 +172,7 @@ func (e *elector) order(o election.Order) {
 
 func (e *elector) publish() {
 	m, before := e.machine, e.Board.State()
+	e.smInfos.Store(new(m.Managers()))
 	if !e.task.Running() {
 		e.Board.SetFaults("election", m.Faults())
 	}
