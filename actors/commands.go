@@ -63,7 +63,10 @@ func (s *system) SetSweeping(ctx context.Context, on bool) error {
 		wasPaused := w.Board.State().Paused
 		w.Board.Update(func(state *board.State) { state.Paused = !on })
 		if on && wasPaused { // traps and retries have been ignored meanwhile
-			w.request(&sweep.Request{Scope: discovery.Scope{All: discovery.Everything}, Causes: []string{"sweeps were turned on"}})
+			w.request(&sweep.Request{
+				Scope: discovery.Scope{All: discovery.Everything}, Rebalance: w.missedRebalance, Causes: []string{"sweeps were turned on"},
+			})
+			w.missedRebalance = false
 		}
 		done <- nil
 	})
@@ -105,7 +108,9 @@ func (s *system) Reload(ctx context.Context) error {
 			err = s.Admit(next)
 		}
 		if s.Board.SetFaults("reload", nil); err != nil {
-			s.Board.SetFaults("reload", []subnet.Fault{{Kind: "reload", Message: "the reload was refused, and the last good policy stays: " + err.Error()}})
+			s.Board.SetFaults("reload", []subnet.Fault{{
+				Kind: "reload", Severity: subnet.Error, Message: "the reload was refused, and the last good policy stays: " + err.Error(),
+			}})
 		}
 		return next, err
 	})

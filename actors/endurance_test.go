@@ -75,12 +75,16 @@ func TestAStateDirectoryThatCannotBeWrittenStopsOnlyTheMKey(t *testing.T) {
 	}
 	defer state.Close()
 	synctest.Test(t, func(t *testing.T) {
-		if err := errors.Join(os.RemoveAll(path), os.WriteFile(path, nil, 0o600)); err != nil { // every write fails, as on a full disk
+		f := cold(t, "fattree2:4", sim.Options{})
+		late := f.Node("node00007 HCA-1")
+		f.PowerOff(late)
+		d := f.Start(f.Design.Origin, state)
+		d.WaitUp()
+		// Every write now fails, as on a full disk.
+		if err := errors.Join(os.RemoveAll(path), os.WriteFile(path, nil, 0o600), d.Set(t.Context(), "m_key", "0x77")); err != nil {
 			t.Fatal(err)
 		}
-		f := cold(t, "fattree2:4", sim.Options{})
-		d := f.Start(f.Design.Origin, state, "m_key 0x77")
-		d.WaitUp()
+		f.PowerOn(late)
 		f.Cut(f.End("leaf-0-1", 3))
 		pass(time.Minute)
 		f.Verify()

@@ -2,11 +2,7 @@ package actors
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/board"
@@ -16,7 +12,7 @@ import (
 	"github.com/weft-sm/weft/messages"
 )
 
-// This file decides when the sweeper sweeps by itself, and what follows a sweep.
+// This file decides when the sweeper sweeps by itself.
 
 const (
 	// A part that failed is tried again after firstRetry, and then twice as late each time.
@@ -34,6 +30,7 @@ type schedule struct {
 	attempts             int
 	traps                sweep.TrapFilter
 	surveying, surveyDue bool
+	missedRebalance      bool
 }
 
 func (w *sweeper) stopSchedule() {
@@ -73,9 +70,11 @@ func (w *sweeper) wake(r *ring) {
 
 // unasked requests a sweep that the operator has not asked for, and so can turn off.
 func (w *sweeper) unasked(r *sweep.Request) {
-	if !w.Board.State().Paused {
-		w.request(r)
+	if w.Board.State().Paused {
+		w.missedRebalance = w.missedRebalance || r.Rebalance
+		return
 	}
+	w.request(r)
 }
 
 func (w *sweeper) trapped(trap *messages.Trap) {
@@ -149,6 +148,9 @@ func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
 	if result.NewSLs {
 		w.sa.Repath()
 	}
+	if result.Fresh {
+		w.writeHostOrder()
+	}
 	request.Answer(result.Err)
 	if w.attempts++; c.Once && (result.Retry == nil || w.attempts == onceAttempts) {
 		w.stopSchedule()
@@ -178,32 +180,6 @@ func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
 	}
 }
 
-// surveyed carries the result of a survey of a term's routes.
-type surveyed struct {
-	term   *sweep.Term
-	faults []subnet.Fault
-}
-
-// survey has the installed routes examined in the background, one plan at a time.
-func (w *sweeper) survey() {
-	examine := w.term.Survey()
-	if w.surveying || examine == nil {
-		return
-	}
-	w.surveying, w.surveyDue = true, false
-	result := surveyed{term: w.term}
-	w.offload(func() { result.faults = examine() }, &result)
-}
-
-func (w *sweeper) surveyEnded(m *surveyed) {
-	if w.surveying = false; m.term == w.term {
-		w.Board.SetFaults("balance", m.faults)
-	}
-	if w.surveyDue && w.term != nil && w.task == nil {
-		w.survey()
-	}
-}
-
 // failedToLead follows a sweep that found another master, or not even the local port.
 func (w *sweeper) failedToLead(err error) {
 	w.suspend(err)
@@ -213,24 +189,4 @@ func (w *sweeper) failedToLead(err error) {
 	}
 	w.Board.SetFaults("sweep", []subnet.Fault{{Kind: "local_port", Severity: subnet.Incomplete, Message: err.Error()}})
 	w.later(&sweep.Request{}, false)
-}
-
-func (w *sweeper) logSweep(record *board.Sweep) {
-	var switches, others int
-	for _, n := range w.term.Net().Nodes {
-		if n != nil && n.IsSwitch() {
-			switches++
-		} else if n != nil {
-			others++
-		}
-	}
-	phases := make([]string, len(record.Phases))
-	for i, p := range record.Phases {
-		phases[i] = fmt.Sprintf("%s %v", p.Name, p.Took.Round(10*time.Microsecond))
-	}
-	_, smps := record.Usage.SMPs()
-	w.Log.Info(fmt.Sprintf("%s sweep of %d switches and %d adapters and routers took %v",
-		record.Kind, switches, others, record.Usage.Span.Round(10*time.Microsecond)),
-		zap.String("cause", record.Cause), zap.String("phases", strings.Join(phases, ", ")),
-		zap.Any("smps", smps), zap.Int("lft_blocks", record.Blocks))
 }

@@ -110,7 +110,7 @@ func (f *Fabric) Start(at topology.End, state *statedir.Dir, options ...string) 
 	core, logs := observer.New(zap.InfoLevel)
 	log, m := zap.New(core), metrics.New()
 	d := &Daemon{Logs: logs, t: f.t, Services: daemon.Services{
-		Log: log, Metrics: m, Board: board.New(log, m), State: state, Flags: flags, Counters: new(perfmgr.Monitor),
+		Log: log, Metrics: m, Board: board.New(log, m), State: state, Embedded: true, Flags: flags, Counters: new(perfmgr.Monitor),
 		Open: func() (hw.Transport, error) {
 			t, err := f.Attach(at)
 			if err == nil && f.Wrap != nil {

@@ -79,8 +79,9 @@ type Result struct {
 	FreshTrouble bool
 	// Changed means that the fabric or its tables did.
 	Changed bool
-	// Rerouted means that a plan was installed, and NewSLs that it puts some pairs on other SLs.
-	Rerouted, NewSLs bool
+	// Rerouted means that a plan was installed, Fresh that it is not a mended one,
+	// and NewSLs that it puts some pairs on other SLs.
+	Rerouted, Fresh, NewSLs bool
 	// Recabled means that a cable between switches came or went.
 	Recabled bool
 	// Unbalanced means that there are cables that fresh routes would use better.
