@@ -36,7 +36,7 @@ type system struct {
 	// roster is the sweeper's latest list of switch actors.
 	roster atomic.Pointer[roster]
 
-	sweeper, madio, election *actor.PID
+	sweeper, madio, election, performance *actor.PID
 	// spawned holds the top-level actors in the order in which they stop.
 	spawned []*actor.PID
 	// background counts the goroutines that work outside any mailbox.
@@ -79,6 +79,7 @@ func Start(services daemon.Services, p *policy.Policy) (daemon.Manager, error) {
 	s.sweeper = spawn("sweeper", newSweeper(s))
 	s.election = spawn("election", newElection(s))
 	s.startAdministration(spawn)
+	s.performance = spawn("performance", newPerformance(s))
 	s.madio = spawn("madio", newMADIO(s))
 	exist.Done()
 	s.background.Go(s.read)
@@ -139,6 +140,7 @@ func (s *system) Stop() {
 func (s *system) Crash(kind string, guid uint64) {
 	pid := map[string]*actor.PID{
 		"sweeper": s.sweeper, "madio": s.madio, "election": s.election, "sa": s.saBell.pid, "multicast": s.groupsBell.pid,
+		"performance": s.performance,
 	}[kind]
 	if r := s.roster.Load(); r != nil && kind == "switch" {
 		pid = r.byGUID(guid)

@@ -94,7 +94,7 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	defer manager.Stop()
 	server, err := control.Serve(control.Daemon{
 		Board: services.Board, Metrics: m, Commands: manager, Logs: logs, Counters: services.Counters,
-		Groups: manager.Administrator().Groups(), StateDir: state.Path(), Stdin: os.Stdin, Stdout: os.Stdout,
+		SA: manager.Administrator(), StateDir: state.Path(), Stdin: os.Stdin, Stdout: os.Stdout,
 	})
 	if err != nil {
 		return err

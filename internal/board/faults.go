@@ -67,6 +67,10 @@ func (b *Board) announceFaults(level zapcore.Level, event, prefix string, byKind
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
 		faults := byKind[kind]
 		slices.SortFunc(faults, compareFaults)
+		level := level
+		if level == zapcore.WarnLevel && faults[0].Severity >= subnet.Error {
+			level = zapcore.ErrorLevel
+		}
 		b.announceSome(level, event, prefix+"faults of kind "+kind, len(faults), func(i int) string { return prefix + faults[i].Message })
 	}
 }

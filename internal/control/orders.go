@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/board"
@@ -27,6 +30,7 @@ func (s *Server) commands() map[string]order {
 		"set":      s.set,
 		"drain":    s.drain,
 		"undrain":  s.undrain,
+		"dump":     s.dump,
 		"reload":   s.reload,
 		"reroute": func(ctx context.Context, _ url.Values) (string, error) {
 			err := s.Commands.Reroute(ctx)
@@ -103,6 +107,15 @@ func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {
 		message += "\nwarning: " + warning
 	}
 	return message, nil
+}
+
+func (s *Server) dump(_ context.Context, q url.Values) (string, error) {
+	dir := q.Get("directory")
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() || !filepath.IsAbs(dir) {
+		return "", exit.BadInput(fmt.Errorf("%q is not the absolute path of a directory", dir))
+	}
+	names, err := s.fabric().WriteDumps(dir, s.SA.Groups())
+	return fmt.Sprintf("Wrote %s in %s.", strings.Join(names, ", "), dir), err
 }
 
 // placeOf finds a switch, or a cable by one of its ends.

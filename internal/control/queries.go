@@ -45,9 +45,9 @@ func (s *Server) queries() map[string]route {
 			return list(f.SwitchBalance(q.Get("switch"), q.Has("verbose")))
 		}),
 		"lidbalance": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.LIDBalance(q.Get("switch"))) }),
-		"trace":      s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return f.Trace(q.Get("from"), q.Get("to")) }),
+		"trace":      s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return f.Trace(s.SA, q.Get("from"), q.Get("to")) }),
 		"map":        s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return f.Map(&s.loads, s.Board), nil }),
-		"groups":     s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return list(f.Groups(s.Groups.List()), nil) }),
+		"groups":     s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return list(f.Groups(s.SA.Groups().List()), nil) }),
 		"partitions": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Partitions(q.Get("partition"))) }),
 		"topology":   s.about(topology),
 		"perfmgr":    s.perfmgr,

@@ -22,8 +22,8 @@ import (
 	"github.com/weft-sm/weft/internal/inspect"
 	"github.com/weft-sm/weft/internal/logging"
 	"github.com/weft-sm/weft/internal/metrics"
-	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/perfmgr"
+	"github.com/weft-sm/weft/internal/sa"
 )
 
 // Limits on clients. No route takes a body: arguments travel in the query.
@@ -42,7 +42,7 @@ type Daemon struct {
 	Commands Commands
 	Logs     *logging.Logs
 	Counters *perfmgr.Monitor
-	Groups   *multicast.Registry
+	SA       *sa.Server
 	// StateDir gets the control socket, and must be locked. If it is empty there is no socket.
 	StateDir string
 	// Stdin and Stdout carry the console, if the configuration asks for one.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,6 +21,7 @@ import (
 func (c *client) fabricCommands() []*cobra.Command {
 	return append(c.openSMCommands(), c.topology(),
 		command("trace FROM TO", "Show the hops, SL and rate between two nodes, or why there is no path", 2, 2, c.trace),
+		command("dump [DIR]", "Write OpenSM's dump files, which ibdmchk reads, into DIR or here", 0, 1, c.dump),
 		command("groups [verbose]", "List the multicast groups, and with verbose their members", 0, 1, c.groups, "verbose"),
 		command("partitions [NAME|PKEY]", "Count each partition's members, or list those of one", 0, 1, get(c, "partitions", printPartitions, "partition")),
 	)
@@ -48,6 +50,14 @@ func printTrace(w io.Writer, t api.Trace) {
 	if t.Path != nil {
 		fmt.Fprintf(w, "SL %d, %v Gb/s, MTU %d, P_Key %s\n", t.SL, t.Gbps, t.MTU, t.PKey)
 	}
+}
+
+func (c *client) dump(cmd *cobra.Command, args []string) error {
+	dir, err := filepath.Abs(filepath.Join(args...))
+	if err != nil {
+		return err
+	}
+	return c.post("dump", "directory")(cmd, []string{dir})
 }
 
 func (c *client) groups(cmd *cobra.Command, args []string) error {

@@ -15,7 +15,7 @@ var gravity = map[string]int{api.Notice: 1, api.Warning: 2, api.Error: 3}
 // Fault prepares a fault for the API.
 func (f *Fabric) Fault(fault board.Fault) api.Fault {
 	severity := api.Warning
-	if fault.Severity == subnet.Incomplete {
+	if fault.Severity >= subnet.Error {
 		severity = api.Error
 	}
 	return api.Fault{

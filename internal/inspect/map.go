@@ -7,6 +7,7 @@ import (
 	"github.com/weft-sm/weft/internal/api"
 	"github.com/weft-sm/weft/internal/board"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/routing"
 )
 
 // More lines than these make a picture in which none can be followed.
@@ -34,13 +35,10 @@ func (l *Loads) of(f *Fabric) []int64 {
 	defer l.mu.Unlock()
 	if !slices.Equal(rows, l.rows) {
 		l.rows, l.busiest = rows, make([]int64, len(f.Nodes))
-		lids := f.hostLIDs()
-		for sw, n := range f.Switches() {
-			loads := f.lidsByPort(sw, lids)
-			for number := range n.Ports {
-				if f.betweenSwitches(subnet.End{Node: sw, Port: uint8(number)}) {
-					l.busiest[sw] = max(l.busiest[sw], int64(loads[number]))
-				}
+		loads, _ := routing.PortLoads(f.Topology(), f.Tables) // a fabric that cannot be routed has no load
+		for sw, byPort := range loads {
+			for _, load := range byPort {
+				l.busiest[sw] = max(l.busiest[sw], load)
 			}
 		}
 	}

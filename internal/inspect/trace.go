@@ -6,12 +6,12 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/api"
-	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// Trace follows the installed tables from one node to another, and back.
-func (f *Fabric) Trace(fromText, toText string) (api.Trace, error) {
+// Trace follows the installed tables from one node to another and back, and asks the SA for the path.
+func (f *Fabric) Trace(administrator *sa.Server, fromText, toText string) (api.Trace, error) {
 	from, slid, errFrom := f.address(fromText)
 	to, dlid, errTo := f.address(toText)
 	if err := cmp.Or(errFrom, errTo); err != nil {
@@ -30,12 +30,11 @@ func (f *Fabric) Trace(fromText, toText string) (api.Trace, error) {
 		t.Problem = "packets arrive, but on the way back " + problem
 		return t, nil
 	}
-	pkey := record.PKeys(f.Port(from).PKeys).Common(f.Port(to).PKeys)
-	if pkey == 0 {
-		t.Problem = "the ports share no partition in which one is a full member"
-		return t, nil
+	if p, err := administrator.Path(from, to); err != nil {
+		t.Problem = "packets arrive, but the SA gives no path: " + err.Error()
+	} else {
+		t.Path = new(path(p.SL(), p.MTU().Code(), p.Rate().Code(), p.PKey()))
 	}
-	t.Path = &api.Path{PKey: fmt.Sprintf("%#04x", pkey)}
 	return t, nil
 }
 
