@@ -1,0 +1,51 @@
+package main
+
+// A metric is one kind of figure.
+type metric struct {
+	// name is for the JSON. A metric with parts has a figure for each, named "name/part".
+	name, title string
+	// higher is set where more is better.
+	higher bool
+}
+
+func (m metric) of(part string) metric { return metric{name: m.name + "/" + part} }
+
+// metrics is in the order of the tables.
+var metrics []metric
+
+func define(name, title string, higher bool) metric {
+	metrics = append(metrics, metric{name, title, higher})
+	return metrics[len(metrics)-1]
+}
+
+var (
+	routingTime     = define("routing_seconds", "Routing time (s)", false)
+	entryTime       = define("routing_ns_per_entry", "Routing time for each table entry (ns)", false)
+	verifyTime      = define("verify_seconds", "Verification time (s)", false)
+	maxLinkLoad     = define("max_link_load", "Most host pairs on one link", false)
+	bisection       = define("bisection", "Bisection bandwidth (1 is ideal)", true)
+	worstShift      = define("worst_shift", "Most flows on a link in a shift", false)
+	meanHops        = define("mean_hops", "Mean cables between switches on a route", false)
+	bringUpTime     = define("bring_up_seconds", "Cold bring-up (s)", false)
+	byPhase         = define("phase_seconds", "Cold bring-up by phase (s)", false)
+	peakMemory      = define("peak_mib", "Peak memory in bring-up (MiB)", false)
+	wireRate        = define("wire_smps_per_second", "The simulator's limit (SMPs a second)", true)
+	bringUpSMPs     = define("smps", "SMPs sent in bring-up", false)
+	byAttribute     = define("smps_by_attribute", "SMPs sent in bring-up, by attribute", false)
+	overWire        = define("bring_up_over_wire", "Bring-up over the wire time of its SMPs", false)
+	pathRate        = define("paths_per_second", "Path queries answered in a second", true)
+	busyPathWait    = define("busy_path_p99_seconds", "Path queries during a full sweep, 99th percentile (s)", false)
+	sweepTime       = define("full_sweep_seconds", "Full sweep of a running fabric (s)", false)
+	repairTime      = define("repair_seconds", "Repair of one cable, seen from the fabric (s)", false)
+	repairSweep     = define("repair_sweep_seconds", "The repair's sweep (s)", false)
+	repairSMPs      = define("repair_smps", "SMPs sent in the repair", false)
+	repairOverWire  = define("repair_over_wire", "The repair's sweep over the wire time of its SMPs", false)
+	sweepOverRepair = define("sweep_over_repair", "A full sweep over the repair's sweep", true)
+	restartAnswer   = define("restart_answer_seconds", "Restart, to the first answered path query (s)", false)
+	restartTime     = define("restart_seconds", "Restart, to SUBNET UP (s)", false)
+	restartChanges  = define("restart_changes", "LIDs moved, and LFT and P_Key blocks written, by a restart", false)
+	idleCPU         = define("idle_cpu_percent", "Idle (% of one core)", false)
+	earlyMemory     = define("faults_early_mib", "Memory in the first fifth of the faults (MiB)", false)
+	lateMemory      = define("faults_late_mib", "Memory in the last fifth of the faults (MiB)", false)
+	faultPeakMemory = define("faults_peak_mib", "Peak memory by the last fault (MiB)", false)
+)

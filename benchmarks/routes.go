@@ -1,0 +1,68 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"slices"
+
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/routing"
+)
+
+func (b *bench) routeOffline(t trial, f *fabric, r recorder) error {
+	var report struct {
+		Routing *float64 `json:"routing_seconds"`
+		Verify  float64  `json:"verify_seconds"`
+	}
+	args := slices.Concat([]string{"route", f.file, "--json"}, t.weftFlags())
+	if err := runJSON(exec.Command(b.weft, args...), &report); err != nil {
+		return err
+	}
+	if report.Routing == nil {
+		return fmt.Errorf("weft %q gave no routing time", args)
+	}
+	r.add(routingTime, *report.Routing)
+	r.add(entryTime, *report.Routing*1e9/float64(max(f.entries, 1)))
+	r.add(verifyTime, report.Verify)
+	return nil
+}
+
+// measureQuality judges the tables that the switches hold, so that both managers are judged alike.
+func (s *session) measureQuality() error {
+	l := s.layout
+	router, err := routing.NewRouter(routing.Options{Engines: []string{"minhop"}})
+	if err != nil {
+		return err
+	}
+	// The plan serves only as a judge.
+	plan, err := router.Plan(l.Fabric)
+	if err != nil || len(l.switches) == 0 {
+		return err
+	}
+	tables, blocks := make(routing.Tables, len(l.Nodes)), len(plan.Row(l.switches[0]))/mad.LFTBlockSize
+	for _, node := range l.switches {
+		tables[node] = make([]byte, blocks*mad.LFTBlockSize)
+	}
+	count := len(l.switches)
+	err = s.probe.ask(count*blocks, func(i int, packet *hw.Packet) {
+		get(packet, l.routes[l.switches[i%count]], mad.AttrLFT, i/count)
+	}, func(i int, answer mad.MAD) {
+		copy(tables[l.switches[i%count]][i/count*mad.LFTBlockSize:], answer.Data()[:])
+	})
+	if err != nil {
+		return err
+	}
+	if broken := plan.Verify(tables).BrokenHostRoutes; broken > 0 {
+		return fmt.Errorf("%d routes between hosts do not arrive", broken)
+	}
+	quality, err := plan.Measure(tables)
+	if err != nil {
+		return err
+	}
+	s.record.add(maxLinkLoad, float64(quality.MaxLinkLoad))
+	s.record.add(bisection, quality.Bisection)
+	s.record.add(worstShift, float64(quality.WorstShift))
+	s.record.add(meanHops, quality.MeanHops)
+	return nil
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/api"
+)
+
+// measureWire compares bring-up with the time that the simulator needs for as many SMPs.
+func (s *session) measureWire() error {
+	if err := s.findWireRate(); err != nil {
+		return err
+	}
+	s.record.add(bringUpSMPs, float64(s.first.SMPs))
+	s.record.add(overWire, s.manager.bringUp.Seconds()/(float64(s.first.SMPs)/s.wireRate))
+	for attribute, count := range s.first.ByAttribute {
+		s.record.add(byAttribute.of(attribute), float64(count))
+	}
+	for _, phase := range s.first.Phases {
+		s.record.add(byPhase.of(phase.Name), phase.Seconds)
+	}
+	return nil
+}
+
+func (s *session) findWireRate() (err error) {
+	if l := s.layout; s.wireRate == 0 {
+		s.wireRate, err = s.probe.rate(50_000, func(i int, packet *hw.Packet) {
+			get(packet, l.routes[l.switches[i%len(l.switches)]], mad.AttrLFT, 0)
+		})
+		if err == nil {
+			s.record.add(wireRate, s.wireRate)
+		}
+	}
+	return err
+}
+
+// randomPath asks for the path between two hosts that i picks.
+func (s *session) randomPath(i int, packet *hw.Packet) {
+	l, rng := s.layout, rand.New(rand.NewPCG(uint64(i), 1))
+	host := func() uint16 { return l.Port(l.hosts[rng.IntN(len(l.hosts))]).LID }
+	getPath(packet, l.Port(l.Origin).LID, host(), host())
+}
+
+func (s *session) askOnePath(i int) error {
+	return s.probe.ask(1, func(_ int, packet *hw.Packet) { s.randomPath(i, packet) }, func(int, mad.MAD) {})
+}
+
+func (s *session) measurePaths() error {
+	const warmUp, seconds = 2000, 2
+	rate, err := s.probe.rate(warmUp, s.randomPath)
+	if err == nil {
+		rate, err = s.probe.rate(max(warmUp, int(rate*seconds)), s.randomPath)
+	}
+	if err == nil {
+		s.record.add(pathRate, rate)
+	}
+	return err
+}
+
+// resweep has weft look at the whole fabric again, and returns how long that took.
+func (s *session) resweep() (float64, error) {
+	before, err := s.lastSweep()
+	if err != nil {
+		return 0, err
+	}
+	if err := s.ctl(new(any), "resweep", "heavy"); err != nil {
+		return 0, err
+	}
+	sweep, err := s.sweepAfter(before.Number, isFull)
+	return sweep.Seconds, err
+}
+
+func (s *session) measureSweep() (err error) {
+	if s.fullSweep, err = s.resweep(); err == nil {
+		s.record.add(sweepTime, s.fullSweep)
+	}
+	return err
+}
+
+// measureBusySA asks for paths at a steady pace during full sweeps. A query that had to wait for
+// the one before counts from when it was due, so that a long stall is not mistaken for one slow answer.
+func (s *session) measureBusySA() error {
+	const pace, enough = 5 * time.Millisecond, 500
+	var waits []float64
+	for len(waits) < enough {
+		swept := make(chan error, 1)
+		go func() {
+			_, err := s.resweep()
+			swept <- err
+		}()
+		for due := time.Now(); len(swept) == 0; due = due.Add(pace) {
+			if early := time.Until(due); early > 0 {
+				time.Sleep(early)
+				due = time.Now()
+			}
+			if err := s.askOnePath(len(waits)); err != nil {
+				return errors.Join(err, <-swept)
+			}
+			waits = append(waits, time.Since(due).Seconds())
+		}
+		if err := <-swept; err != nil {
+			return err
+		}
+	}
+	slices.Sort(waits)
+	s.record.add(busyPathWait, waits[len(waits)*99/100])
+	return nil
+}
+
+func (s *session) measureIdle() error {
+	share, err := s.manager.cpuShare(s.idle)
+	if err == nil {
+		s.record.add(idleCPU, 100*share)
+	}
+	return err
+}
+
+func (s *session) measureRestart() error {
+	s.manager.Stop()
+	if err := s.startManager(); err != nil {
+		return err
+	}
+	usual := s.probe.patience
+	s.probe.patience = 10 * time.Millisecond
+	for s.askOnePath(0) != nil {
+		select {
+		case <-s.manager.Exited():
+			return s.manager.failure("ended after its restart")
+		case <-time.After(s.probe.patience):
+		}
+		if time.Since(s.manager.started) > patience {
+			return s.manager.failure("never answered a path query")
+		}
+	}
+	answered := time.Since(s.manager.started)
+	s.probe.patience = usual
+	if err := s.manager.waitUp(); err != nil {
+		return err
+	}
+	sweep, err := s.sweepAfter(0, func(sweep api.Sweep) bool { return sweep.Up })
+	if err != nil {
+		return err
+	}
+	moved, err := s.readLIDs()
+	if err != nil {
+		return err
+	}
+	s.record.add(restartAnswer, answered.Seconds())
+	s.record.add(restartTime, s.manager.bringUp.Seconds())
+	s.record.add(restartChanges, float64(uint64(moved)+sweep.ByAttribute["Set "+mad.AttrLFT.String()]+sweep.ByAttribute["Set "+mad.AttrPKeyTable.String()]))
+	return nil
+}

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"slices"
+	"time"
+
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/api"
+	"github.com/weft-sm/weft/internal/lab"
+)
+
+// The cases that others refer to.
+const (
+	caseRoute  = "route"
+	caseUp     = "up"
+	caseDelay  = "delay"
+	caseBusySA = "busy-sa"
+)
+
+// A stage is a case that is measured on a running manager.
+type stage struct {
+	name    string
+	measure func(*session) error
+	// shared stages apply to OpenSM too. single ones are left out of repeats.
+	shared, single bool
+}
+
+// stages is in the order of running: those that damage the fabric come last.
+var stages = []stage{
+	{caseUp, (*session).measureWire, false, false},
+	{"quality", (*session).measureQuality, true, true},
+	{"sa", (*session).measurePaths, true, false},
+	{"sweep", (*session).measureSweep, false, false},
+	{caseBusySA, (*session).measureBusySA, false, false},
+	{"idle", (*session).measureIdle, false, true},
+	{"repair", (*session).measureRepairs, true, false},
+	{"restart", (*session).measureRestart, false, false},
+	{"faults", (*session).measureFaults, false, true},
+}
+
+func caseNames() []string {
+	names := []string{caseRoute, caseDelay}
+	for _, s := range stages {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// hardwareDelay is about what real switches do: their agents are slow, and have little room for SMPs.
+var hardwareDelay = []string{"--service-time", "100us", "--queue-depth", "8", "--latency", "1us"}
+
+// A session is one manager's run on a cold fabric.
+type session struct {
+	*options
+	trial  trial
+	fabric *fabric
+	record recorder
+	isWeft bool
+
+	lab     *lab.Lab
+	layout  *layout
+	probe   *probe
+	manager *manager
+	// first is weft's sweep that brought the fabric up. fullSweep and wireRate are 0 until measured.
+	first               api.Sweep
+	fullSweep, wireRate float64
+}
+
+func (s *session) run(cases []string, first bool) (err error) {
+	if s.lab, err = lab.Open(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.lab.Close()) }()
+	if err := s.startFabric(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.probe.close()) }()
+	if err := s.bringUp(); err != nil {
+		return err
+	}
+	for _, stage := range stages {
+		if !slices.Contains(cases, stage.name) || !s.isWeft && !stage.shared || stage.single && !first {
+			continue
+		}
+		log.Printf("    %s", stage.name)
+		if err := errors.Join(s.manager.settle(), stage.measure(s)); err != nil {
+			return fmt.Errorf("%s: %w", stage.name, err)
+		}
+	}
+	return nil
+}
+
+func (s *session) startFabric() error {
+	design, err := topology.Load(s.fabric.file)
+	if err != nil {
+		return err
+	}
+	s.layout = newLayout(design)
+	if s.trial.setting == onIbsim {
+		err = s.lab.StartIbsim(s.fabric.file)
+	} else {
+		args := []string{"sim", s.fabric.file}
+		if s.trial.setting == withDelay {
+			args = append(args, hardwareDelay...)
+		}
+		_, err = s.lab.Start(s.lab.Command(context.Background(), "", s.weft, args...))
+	}
+	if err != nil {
+		return err
+	}
+	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		transport, err := s.lab.Dial("")
+		if err == nil {
+			s.probe = newProbe(transport)
+		}
+		if !errors.Is(err, hw.ErrGone) || time.Since(start) > time.Minute {
+			return err
+		}
+	}
+}
+
+func (s *session) bringUp() error {
+	if err := s.startManager(); err != nil {
+		return err
+	}
+	m := s.manager
+	if err := errors.Join(m.waitUp(), m.settle()); err != nil {
+		return err
+	}
+	_, peak, err := m.memory()
+	if err != nil {
+		return err
+	}
+	s.record.add(bringUpTime, m.bringUp.Seconds())
+	s.record.add(peakMemory, peak)
+	if !s.isWeft {
+		if asked := s.trial.openSMFlags()[3]; m.engine != asked {
+			s.record.note("fell back from %s to %s", asked, m.engine)
+		}
+		if s.trial.setting == onIbsim {
+			s.record.add(routingTime, m.routing.Seconds())
+		}
+	} else if s.first, err = s.sweepAfter(0, isFull); err != nil {
+		return err
+	}
+	_, err = s.readLIDs()
+	return err
+}
+
+// readLIDs brings the layout's LIDs up to date, and returns how many differed.
+func (s *session) readLIDs() (changed int, err error) {
+	l, ends := s.layout, slices.Clone(s.layout.hosts)
+	for _, node := range l.switches {
+		ends = append(ends, topology.End{Node: node})
+	}
+	err = s.probe.ask(len(ends), func(i int, packet *hw.Packet) {
+		route := l.routes[ends[i].Node]
+		if leaf := l.Port(ends[i]).Peer; ends[i].Port != 0 {
+			route = l.routes[leaf.Node].Via(leaf.Port)
+		}
+		get(packet, route, mad.AttrPortInfo, int(ends[i].Port))
+	}, func(i int, answer mad.MAD) {
+		if port, lid := l.Port(ends[i]), (*mad.PortInfo)(answer.Data()).LID(); port.LID != lid {
+			port.LID, changed = lid, changed+1
+		}
+	})
+	return changed, err
+}
