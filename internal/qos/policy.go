@@ -108,10 +108,11 @@ func build(lines []textfile.Line, c *config.Config, partitions *partition.Policy
 			warnings = append(warnings, c.Where("qos_policy_file")+": the policy has no effect without QoS (-Q)")
 		}
 	}
-	if err := p.checkLanes(c, partitions); err != nil {
+	need := claimOf(c)
+	if err := p.checkLanes(need, c, partitions); err != nil {
 		return nil, nil, err
 	}
-	return p, warnings, nil
+	return p, append(warnings, p.yieldTo(need, c)...), nil
 }
 
 // Level returns the level of the first rule that matches, or nil if no policy file is in force.

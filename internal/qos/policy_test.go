@@ -1,6 +1,7 @@
 package qos
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -206,6 +207,30 @@ func TestSettingsThatUndoAnEnginesSafetyAreRefusedByName(t *testing.T) {
 		_, _, err := newReader(t, test.options+"\nqos TRUE", test.partitions+partition.OpenRule).read(test.file)
 		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%+v: got %v", test, err)
+		}
+	}
+}
+
+func TestSettingsYieldToTheEngine(t *testing.T) {
+	p, warnings, err := newReader(t, "qos TRUE\nrouting_engine torus-2QoS\nqos_swe_sl2vl 0,1,2,3,4,5,6,7", partition.OpenRule).read("")
+	if err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "o.conf:3: qos_swe_sl2vl: switch ports get the tables of torus-2QoS") {
+		t.Fatal(warnings, err)
+	}
+	if table := p.ports[adapterPort].slToVL; table[7] != 0 || table[8] != 1 || p.FreeSLBits() != 8 {
+		t.Error(table, p.FreeSLBits())
+	}
+}
+
+func TestALinkThatCannotCarryTheLanesIsFound(t *testing.T) {
+	p, _, _ := newReader(t, "", partition.OpenRule).read("")
+	for s, want := range map[shape]string{
+		{mask: 7, lowCap: 8, maps: true}: "<nil>",
+		{mask: 1, lowCap: 8, maps: true}: "VL 2, which is not operational",
+		{mask: 7, lowCap: 2, maps: true}: "VL 2, which gets no weight",
+		{mask: 7, lowCap: 8}:             "cannot map SLs",
+	} {
+		if got := fmt.Sprint(s.carries(p.arbitration(s), 0b101)); !strings.Contains(got, want) {
+			t.Errorf("%+v: got %s, want %s", s, got, want)
 		}
 	}
 }

@@ -57,9 +57,8 @@ func claimOf(c *config.Config) claim {
 func (p *Policy) FreeSLBits() uint8 { return p.freeSLBits }
 
 // checkLanes refuses the settings that would undo an engine's freedom from credit loops.
-func (p *Policy) checkLanes(c *config.Config, partitions *partition.Policy) error {
-	need := claimOf(c)
-	if p.freeSLBits = need.freeBits; need.vls == 1 {
+func (p *Policy) checkLanes(need claim, c *config.Config, partitions *partition.Policy) error {
+	if need.vls == 1 {
 		return nil
 	}
 	for _, g := range partitions.Groups {
@@ -85,13 +84,34 @@ func (p *Policy) checkLanes(c *config.Config, partitions *partition.Policy) erro
 	}
 	for k := range kinds {
 		if suffix, cause := need.conflict(&p.ports[k], k); cause != "" {
-			name := optionPrefixes[k] + suffix
-			if !c.Changed(name) {
-				name = "qos_" + suffix
-			}
 			return fmt.Errorf("%s: %s, but %s needs SLs and VLs 0 to %d to avoid credit loops; remove the option",
-				c.Where(name), cause, need.by, need.vls-1)
+				origin(c, k, suffix), cause, need.by, need.vls-1)
 		}
+	}
+	return nil
+}
+
+// origin names the option that gave a kind of port one of its settings.
+func origin(c *config.Config, k kind, suffix string) string {
+	if own := optionPrefixes[k] + suffix; c.Changed(own) {
+		return c.Where(own)
+	}
+	return c.Where("qos_" + suffix)
+}
+
+// yieldTo adapts the settings that checkLanes has let pass to the engines.
+func (p *Policy) yieldTo(need claim, c *config.Config) (warnings []string) {
+	p.freeSLBits = need.freeBits
+	for _, k := range []kind{adapterPort, routerPort} {
+		if s := &p.ports[k]; need.freeBits == torusQoSBit && !s.mapped {
+			// The two QoS levels are kept apart from the first link on.
+			for sl := range s.slToVL {
+				s.slToVL[sl] = uint8(sl / torusQoSBit)
+			}
+		}
+	}
+	if need.vls > 1 && p.ports[switchPort].mapped {
+		return []string{fmt.Sprintf("%s: switch ports get the tables of %s instead, whenever it uses VLs", origin(c, switchPort, "sl2vl"), need.by)}
 	}
 	return nil
 }
