@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/mend"
@@ -25,7 +24,7 @@ func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*
 	if !slices.ContainsFunc(installed, func(row []byte) bool { return row != nil }) && previous == nil {
 		return r.Plan(f)
 	}
-	job := &repairJob{Job: mend.Job{Fabric: f, Installed: installed}, basis: previous}
+	job := &repairJob{Job: mend.Job{Fabric: f, Installed: installed}, router: r, basis: previous}
 	if previous != nil {
 		job.Previous = previous.state()
 	}
@@ -44,7 +43,7 @@ func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*
 	if job.freshErr != nil {
 		return nil, job.freshErr
 	}
-	if previous != nil && plan.ChangesSLs(previous) {
+	if previous == nil && job.relayered || previous != nil && plan.ChangesSLs(previous) {
 		plan.notes = append(plan.notes, Note{"the SLs of some paths have changed, so their users must ask for them again", true})
 	}
 	return plan, nil
@@ -53,6 +52,9 @@ func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*
 // A repairJob is one call of Repair.
 type repairJob struct {
 	mend.Job
+	router *Router
+	// relayered is set if new SLs were chosen to suit the installed routes.
+	relayered bool
 	// basis is the plan whose engine, lanes and ranks the result takes over.
 	basis *Plan
 	// fresh routes the fabric anew. If it returns nil, freshErr says why.
@@ -62,29 +64,47 @@ type repairJob struct {
 
 // run tries ever more costly ways, down to new routes for everything.
 func (j *repairJob) run() *Plan {
-	failure := mend.ErrUnrelated
 	var result mend.Result
-	if j.basis != nil && j.basis.lanesSuit(j.Fabric) {
-		j.Settings, j.Prefer = j.basis.settings(), j.basis.prefer
+	failure := mend.ErrUnrelated
+	if j.basis != nil && j.buildOn(j.basis) {
 		result, failure = mend.Follow(j.Job)
-	} else if j.basis = j.fresh(); j.basis != nil {
-		j.Settings = j.basis.settings()
+	} else if j.fresh() == nil {
+		return nil
+	} else {
+		j.basis, j.Settings, j.Prefer = j.fresh(), j.fresh().settings(), nil
 	}
-	// Loops through the switches' own traffic are put up with only where nobody promised otherwise.
-	least := mend.HostTraffic
-	if j.Previous != nil && j.Previous.Scope() == mend.AllTraffic && j.freshErr == nil && !j.basis.mayLoop {
-		least = mend.AllTraffic
+	if failure != nil {
+		result, failure = j.rebuild()
 	}
-	for most := mend.AllTraffic; most >= least && failure != nil && j.freshErr == nil; most-- {
-		result, failure = mend.Rebuild(j.Job, least, most)
-		if errors.Is(failure, mend.ErrUseless) || errors.Is(failure, mend.ErrCreditLoop) {
-			break
+	if errors.Is(failure, mend.ErrCreditLoop) && j.Settings.Lanes != nil && j.fresh() != nil {
+		if lanes := j.router.relayer(j.fresh(), j.Installed); lanes != nil {
+			j.basis, j.Settings.Lanes, j.relayered = j.fresh(), lanes, true
+			result, failure = j.rebuild()
 		}
 	}
-	if failure == nil {
-		return j.plan(result)
+	if failure != nil {
+		return j.giveUp(failure)
 	}
-	return j.giveUp(failure)
+	return j.plan(result)
+}
+
+// buildOn takes over a plan's settings, unless its lanes do not suit the fabric.
+func (j *repairJob) buildOn(basis *Plan) (ok bool) {
+	j.Settings, j.Prefer = basis.settings(), basis.prefer
+	j.Settings.Lanes, ok = basis.lanesOn(j.Fabric)
+	return ok
+}
+
+func (j *repairJob) rebuild() (mend.Result, error) {
+	// Loops through the switches' own traffic are put up with only where nobody promised otherwise.
+	if j.Previous != nil && j.Previous.Scope() == mend.AllTraffic && !j.basis.mayLoop {
+		return mend.Rebuild(j.Job, mend.AllTraffic, mend.AllTraffic)
+	}
+	result, err := mend.Rebuild(j.Job, mend.HostTraffic, mend.AllTraffic)
+	if errors.Is(err, mend.ErrStuck) || errors.Is(err, mend.ErrNoTree) {
+		return mend.Rebuild(j.Job, mend.HostTraffic, mend.HostTraffic)
+	}
+	return result, err
 }
 
 // giveUp returns fresh routes, unless they are no better than a repair with a credit loop.
@@ -110,7 +130,7 @@ func (j *repairJob) plan(result mend.Result) *Plan {
 	p := &Plan{
 		fabric: f, engine: basis.engine, workers: basis.workers, tables: result.Tables(),
 		graph: sync.OnceValues(func() (*graph.Graph, error) { return graph.Build(f) }),
-		lanes: basis.lanes, tree: basis.tree, prefer: basis.prefer, mayLoop: basis.mayLoop || result.Scope() < mend.AllTraffic,
+		lanes: j.Settings.Lanes, notes: basis.upkeep.notes, tree: basis.tree, prefer: basis.prefer, mayLoop: basis.mayLoop || result.Scope() < mend.AllTraffic,
 	}
 	p.upkeep.inherit(basis, result)
 	if result.Moved > 0 {
@@ -119,34 +139,9 @@ func (j *repairJob) plan(result mend.Result) *Plan {
 	return p
 }
 
-// lanesSuit reports whether the plan's SLs and VLs, which may depend on the switches and on where
-// their hosts are, hold for a later fabric.
-func (p *Plan) lanesSuit(f *topology.Fabric) bool {
-	if p.lanes == nil {
-		return true
-	}
-	planned := p.routedFabric().Nodes
-	for i := range f.Nodes {
-		node := &f.Nodes[i]
-		if node.Type != mad.Switch {
-			continue
-		}
-		if i >= len(planned) || planned[i].GUID != node.GUID || len(planned[i].Ports) != len(node.Ports) {
-			return false
-		}
-		for number, port := range node.Ports {
-			was := planned[i].Ports[number]
-			if port.Linked() && f.Nodes[port.Peer.Node].Type != mad.Switch && was.Linked() && planned[was.Peer.Node].Type == mad.Switch {
-				return false
-			}
-		}
-	}
-	return true
-}
-
 // ChangesSLs reports whether some pair of switches that both plans have is on another SL than before.
 func (p *Plan) ChangesSLs(before *Plan) bool {
-	if p.lanes == nil || p.upkeep.repaired && p.routedFabric() == before.routedFabric() {
+	if p.SLBits() == 0 || p.upkeep.repaired && p.routedFabric() == before.routedFabric() {
 		return false
 	}
 	var common []topology.End
@@ -158,7 +153,7 @@ func (p *Plan) ChangesSLs(before *Plan) bool {
 	for _, from := range common {
 		for _, to := range common {
 			now, _ := p.SL(from, to)
-			if was, _ := before.SL(from, to); now != was {
+			if was, _ := before.SL(from, to); (now^was)&p.SLBits() != 0 {
 				return true
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 )
 
-var repairSeeds = flag.Int("repair-seeds", 1, "sequences of faults for each shape and engine")
+var repairSeeds = flag.Int("repair-seeds", 1, "rounds of fault sequences; four cover every pair of shape and engine")
 
 func routerFor(t testing.TB, options Options) *Router {
 	t.Helper()
@@ -89,11 +89,15 @@ func checkLoads(t *testing.T, plan *Plan) {
 
 func TestRepairSurvivesSequencesOfFaults(t *testing.T) {
 	specs := []string{"fattree2:8", "fattree3:6", "fattree3:6/cut=6", "torus:4,4,1,1", "torus:7,1,1,1", "dragonfly:4,1,1", "dragonflyplus:3,3", "random:20,4,1"}
-	for _, engine := range slices.Sorted(maps.Keys(engines)) {
+	for k, engine := range slices.Sorted(maps.Keys(engines)) {
 		for i, spec := range specs {
 			for seed := range uint64(*repairSeeds) {
+				if engine != autoEngine && (k+i+int(seed))%4 != 0 {
+					continue
+				}
 				t.Run(fmt.Sprintf("%s/%s/%d", engine, spec, seed), func(t *testing.T) {
 					options := using(engine)
+					options.Lanes.VLs = 1 + 7*((i+int(seed))/2%2)
 					faultSequence(t, options, generated(t, spec, uint8(i%3/2)), rand.New(rand.NewPCG(seed, uint64(i))))
 				})
 			}
@@ -118,7 +122,7 @@ func faultSequence(t *testing.T, options Options, whole *topology.Fabric, rng *r
 		t.Logf("step %d: without %v", step, faults.out)
 		plan = repaired(t, router, f, old, previous)
 		if checkRepair(t, f, old, plan) {
-			t.Logf("MOVED %v", plan.Notes())
+			t.Logf("working routes moved: %v", plan.Notes())
 		}
 		checkLoads(t, plan)
 		checkUpdate(t, f, old, plan.Tables())

@@ -16,6 +16,8 @@ type upkeep struct {
 	// planned is the fabric that the engine routed, and rank its order of the switches, by node.
 	planned *topology.Fabric
 	rank    []int32
+	// notes holds the engine's own.
+	notes []Note
 	// repaired is set for the result of a repair, which has its state from the start.
 	repaired bool
 	survey   sync.Once
@@ -27,6 +29,7 @@ type upkeep struct {
 
 // remember takes what a fresh plan's engine knew, before the Router reuses its memory.
 func (u *upkeep) remember(p *Plan) {
+	u.notes = slices.Clip(p.notes)
 	if p.hops == nil || p.hops.Rule().Rank == nil {
 		return
 	}
@@ -39,6 +42,7 @@ func (u *upkeep) remember(p *Plan) {
 
 func (u *upkeep) inherit(basis *Plan, result mend.Result) {
 	u.planned, u.rank, u.repaired = basis.routedFabric(), basis.upkeep.rank, true
+	u.notes = basis.upkeep.notes
 	u.survey.Do(func() { u.state = result.State })
 	if !result.Grew {
 		u.yardstick.Store(basis.upkeep.yardstick.Load())
