@@ -7,6 +7,7 @@ import (
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/rows"
 	"github.com/weft-sm/weft/routing/internal/trace"
+	"github.com/weft-sm/weft/routing/internal/traffic"
 )
 
 // A Grower finds trees. It is one goroutine's memory, and what it finds depends on its arguments alone.
@@ -82,7 +83,10 @@ func New(settings Settings, start [][]byte) *Balancer {
 		})
 	}
 	if start != nil {
-		b.inBatches(b.Order, func(batch []int32) { b.each(batch, +1, b.measure) })
+		routes, _ := traffic.Load(g, start, settings.Workers)
+		for link, n := range routes {
+			b.add(int32(link), n)
+		}
 	}
 	return b
 }

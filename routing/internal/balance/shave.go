@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/rows"
 	"github.com/weft-sm/weft/routing/internal/trace"
 )
 
@@ -12,12 +13,18 @@ import (
 // a limit. Growing a tree moves all its sources at once, which is too coarse for the busiest links.
 func (b *Balancer) Shave(paths *hops.Table, limit int64, passes int) {
 	s := shaver{Balancer: b, limit: limit, tree: b.workers[0].old, flow: b.workers[0].flow}
-	for moved := true; moved && passes > 0 && slices.Max(b.Load) > limit; passes-- {
+	for _, load := range b.Load {
+		s.over += max(load-limit, 0)
+	}
+	spans := rows.NewSpans(b.Graph)
+	for moved := true; moved && passes > 0; passes-- {
 		moved = false
-		for _, i := range b.Order {
-			end := b.Graph.Ends[i]
-			for lid := int(end.LID); end.IsHost() && lid < int(end.LID)+int(end.LIDs); lid++ {
-				moved = s.shave(paths, lid) || moved
+		for sw := range int32(len(b.Graph.Switches)) {
+			if s.over == 0 {
+				return
+			}
+			for _, span := range spans.Of(sw) {
+				s.tree.FollowEach(int(span.First), int(span.End), b.Graph.IsHostLID, func(lid int) { moved = s.shave(paths, lid) || moved })
 			}
 		}
 	}
@@ -26,15 +33,15 @@ func (b *Balancer) Shave(paths *hops.Table, limit int64, passes int) {
 type shaver struct {
 	*Balancer
 	dag
-	limit int64
-	tree  *trace.Tree
-	flow  []int32
+	// over is the load above the limit, on all links together.
+	limit, over int64
+	tree        *trace.Tree
+	flow        []int32
 }
 
 // shave tries the switches nearest to the destination first, which keeps its routes together for longest.
 func (s *shaver) shave(paths *hops.Table, lid int) (moved bool) {
 	t := s.tree
-	t.Follow(lid)
 	t.Flows(s.sources, s.flow)
 	if !slices.ContainsFunc(t.Senders(), func(sw int32) bool { return s.flow[sw] > 0 && s.Load[t.Out[sw]] > s.limit }) {
 		return false
@@ -74,7 +81,9 @@ func (s *shaver) overloaded(sw int32) bool {
 // carry adds routes to a step and to the tree beyond it.
 func (s *shaver) carry(at step, routes int32) {
 	for ; at.link != graph.None; at = (step{s.tree.Out[at.to], s.tree.Next[at.to]}) {
+		s.over -= max(s.Load[at.link]-s.limit, 0)
 		s.add(at.link, int64(routes))
+		s.over += max(s.Load[at.link]-s.limit, 0)
 		s.flow[at.to] += routes
 	}
 }

@@ -69,18 +69,14 @@ func inspect(in Input, chosen func(lid int) bool, start func(worker int, i *insp
 	inspectors, visits := make([]inspector, in.Workers), make([]func(), in.Workers)
 	crew.Run(in.Workers, len(g.Owner)/graph.BlockSize, func(worker, block int) {
 		i := &inspectors[worker]
-		for lid := block * graph.BlockSize; lid < (block+1)*graph.BlockSize; lid++ {
-			if g.Owner[lid] == graph.None || !chosen(lid) {
-				continue
-			}
-			if i.Tree == nil {
-				i.Tree, i.g, i.sources = trace.New(g, in.Rows), g, sources
-				visits[worker] = start(worker, i)
-			}
-			i.Follow(lid)
+		if i.Tree == nil {
+			i.Tree, i.g, i.sources = trace.New(g, in.Rows), g, sources
+			visits[worker] = start(worker, i)
+		}
+		i.FollowEach(block*graph.BlockSize, (block+1)*graph.BlockSize, chosen, func(lid int) {
 			i.countBroken(lid)
 			visits[worker]()
-		}
+		})
 	})
 	for _, i := range inspectors {
 		total.BrokenHost += i.BrokenHost
@@ -168,18 +164,24 @@ func followAll(in Input) Findings {
 func newRecorder(i *inspector, record *[kinds]*dependencies) func() {
 	hosts, others := newDependencies(i.g, 1), newDependencies(i.g, 1)
 	record[Hosts], record[WithSwitches] = hosts, others
-	flow := make([]int32, len(i.sources))
+	flow, firstLink := make([]int32, len(i.sources)), make([]int32, len(i.sources))
+	for s, sw := range i.g.Switches {
+		firstLink[s] = sw.FirstLink
+	}
 	return func() {
 		if clear(flow); i.To.IsHost() {
 			copy(flow, i.sources)
 		}
-		for _, s := range slices.Backward(i.Senders()) {
-			next, d := i.Next[s], others
+		order, out, nexts, home := i.Order, i.Out, i.Next, i.To.Switch
+		for k := len(order) - 1; k > 0; k-- {
+			s := order[k]
+			next, d := nexts[s], others
 			if flow[s] > 0 {
 				flow[next], d = 1, hosts
 			}
-			if next != i.To.Switch {
-				d.add(Channel{Link: i.Out[s]}, i.Out[next]-i.g.Switches[next].FirstLink, 0)
+			if next != home {
+				turn := uint32(out[next] - firstLink[next])
+				d.bits[int(out[s])*d.words+int(turn>>6)] |= 1 << (turn & 63)
 			}
 		}
 	}

@@ -19,7 +19,7 @@ func Build(f *topology.Fabric) (*Graph, error) {
 	if len(g.Switches) > MaxLID {
 		return nil, fmt.Errorf("%d switches are more than the %d LIDs of a subnet", len(g.Switches), MaxLID)
 	}
-	g.Links = make([]Link, 0, len(g.linkAt)-len(g.Switches))
+	g.Links = make([]Link, 0, max(len(g.exits)-len(g.Switches)-hostPorts, 0))
 	g.Ends = make([]End, 0, hostPorts+len(g.Switches))
 	for s := range g.Switches {
 		g.addPorts(int32(s))
@@ -41,7 +41,11 @@ func (g *Graph) listSwitches() (hostPorts int) {
 		case node.Type == mad.Switch:
 			g.Switches = append(g.Switches, Switch{GUID: node.GUID, Node: int32(i), ports: int32(len(node.Ports))})
 		default:
-			hostPorts += len(node.Ports) - 1
+			for number := range node.Ports {
+				if node.Ports[number].Linked() {
+					hostPorts++
+				}
+			}
 		}
 	}
 	slices.SortFunc(g.Switches, func(a, b Switch) int { return cmp.Or(cmp.Compare(a.GUID, b.GUID), cmp.Compare(a.Node, b.Node)) })
@@ -51,7 +55,7 @@ func (g *Graph) listSwitches() (hostPorts int) {
 		g.SwitchOf[sw.Node], sw.firstPort = int32(s), ports
 		ports += sw.ports
 	}
-	g.linkAt = Nones(int(ports))
+	g.exits = slices.Repeat([]Exit{{None, None}}, int(ports))
 	return hostPorts
 }
 
@@ -70,7 +74,7 @@ func (g *Graph) addPorts(s int32) {
 		case None:
 			g.addEnd(s, uint8(number), port.Peer)
 		default:
-			g.linkAt[int(sw.firstPort)+number] = int32(len(g.Links))
+			g.exits[int(sw.firstPort)+number] = Exit{int32(len(g.Links)), peer}
 			g.Links = append(g.Links, Link{From: s, To: peer, Port: uint8(number), PeerPort: port.Peer.Port, Rate: port.Rate})
 		}
 	}

@@ -41,8 +41,11 @@ type Graph struct {
 	// MixedRates is set unless all links have the same rate.
 	MixedRates bool
 
-	linkAt []int32
+	exits []Exit
 }
+
+// An Exit is the link that leaves by a port and the switch that it leads to. Both are None if there is no such link.
+type Exit struct{ Link, To int32 }
 
 // A Switch owns Links[FirstLink:EndLink] and Ends[FirstEnd:EndEnd].
 type Switch struct {
@@ -81,6 +84,9 @@ type End struct {
 // IsHost tells a host from a switch's own port.
 func (e End) IsHost() bool { return e.Port != 0 }
 
+// IsHostLID reports whether a host owns a LID.
+func (g *Graph) IsHostLID(lid int) bool { return g.Owner[lid] != None && g.Ends[g.Owner[lid]].IsHost() }
+
 // LinksOf returns the links that leave a switch.
 func (g *Graph) LinksOf(s int32) []Link {
 	return g.Links[g.Switches[s].FirstLink:g.Switches[s].EndLink]
@@ -91,10 +97,16 @@ func (g *Graph) EndsOf(s int32) []End {
 	return g.Ends[g.Switches[s].FirstEnd:g.Switches[s].EndEnd]
 }
 
+// Exits returns a switch's exits by port number.
+func (g *Graph) Exits(s int32) []Exit {
+	sw := &g.Switches[s]
+	return g.exits[sw.firstPort : sw.firstPort+sw.ports]
+}
+
 // LinkAt returns the link that leaves a switch by a port, or None.
 func (g *Graph) LinkAt(s int32, port uint8) int32 {
-	if sw := &g.Switches[s]; int32(port) < sw.ports {
-		return g.linkAt[sw.firstPort+int32(port)]
+	if exits := g.Exits(s); int(port) < len(exits) {
+		return exits[port].Link
 	}
 	return None
 }

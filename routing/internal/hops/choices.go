@@ -105,12 +105,19 @@ func (c *Choices) Transpose(links []uint8, masks []uint64) {
 
 // transpose mirrors a matrix of bits by swapping ever smaller blocks.
 func transpose(m *[64]uint64) {
-	low := uint64(1)<<32 - 1
-	for width := uint(32); width != 0; width, low = width>>1, low^low<<(width>>1) {
-		for i := uint(0); i < 64; i = (i + width + 1) &^ width {
-			swap := (m[i]>>(width&63) ^ m[(i+width)&63]) & low
-			m[i] ^= swap << (width & 63)
-			m[(i+width)&63] ^= swap
-		}
+	swapBlocks(m, 32, 0x00000000ffffffff)
+	swapBlocks(m, 16, 0x0000ffff0000ffff)
+	swapBlocks(m, 8, 0x00ff00ff00ff00ff)
+	swapBlocks(m, 4, 0x0f0f0f0f0f0f0f0f)
+	swapBlocks(m, 2, 0x3333333333333333)
+	swapBlocks(m, 1, 0x5555555555555555)
+}
+
+func swapBlocks(m *[64]uint64, width uint, low uint64) {
+	for k := range uint(32) {
+		i := (k + k&^(width-1)) & 63
+		a, b := m[i], m[(i+width)&63]
+		swap := (a>>width ^ b) & low
+		m[i], m[(i+width)&63] = a^swap<<width, b^swap
 	}
 }

@@ -77,6 +77,8 @@ func New(settings Settings) *Tally {
 	return t
 }
 
+type counts [256]int32
+
 // A Filler is one goroutine's memory. Its places are a switch's links in the order of search.
 type Filler struct {
 	*Tally
@@ -84,9 +86,10 @@ type Filler struct {
 	// masks holds, for each 64 places, the ones that lead to each destination.
 	masks [][]uint64
 	// link, port and cost are by place. count is by LMC offset and place, so that base LIDs are balanced too.
-	link, port []uint8
-	cost       []int32
-	count      [][]int32
+	link  []uint8
+	port  [256]uint8
+	cost  [256]int32
+	count []*counts
 	// legal holds the places that lead to the current destination, and due those of them next in turn.
 	legal, due []uint8
 	turn       int
@@ -99,15 +102,14 @@ type Filler struct {
 func (t *Tally) NewFiller() *Filler {
 	degree := t.Graph.MaxDegree
 	f := &Filler{
-		Tally: t, choices: t.Hops.NewChoices(), cost: make([]int32, degree),
-		link: make([]uint8, degree), port: make([]uint8, degree),
+		Tally: t, choices: t.Hops.NewChoices(), link: make([]uint8, degree),
 		legal: make([]uint8, degree), due: make([]uint8, degree), apart: make([]uint8, degree),
 	}
 	for range (degree + 63) / 64 {
 		f.masks = append(f.masks, make([]uint64, 64*t.Hops.Words()))
 	}
 	for range t.widest {
-		f.count = append(f.count, make([]int32, degree))
+		f.count = append(f.count, new(counts))
 	}
 	return f
 }
@@ -158,7 +160,7 @@ func (f *Filler) load(s int32) {
 		f.choices.Transpose(f.link[min(64*k, len(links)):min(64*k+64, len(links))], masks)
 	}
 	for _, count := range f.count {
-		clear(count)
+		clear(count[:len(links)])
 	}
 	f.random.Seed(uint64(f.Scatter), sw.GUID)
 	if f.Shift != nil {
@@ -196,7 +198,7 @@ func (f *Filler) fillOnly(r *run, row []byte) {
 }
 
 func (f *Filler) fillInTurn(r *run, row []byte) {
-	count, port, cost := f.count[0], f.port, f.cost
+	count, port, cost := f.count[0], &f.port, &f.cost
 	for lids := r.lids; len(lids) > 0; {
 		if f.turn == len(f.due) {
 			f.listDue(r, count, f.legal)
@@ -216,7 +218,7 @@ func (f *Filler) fillInTurn(r *run, row []byte) {
 }
 
 // listDue starts a round over the places with the lowest count.
-func (f *Filler) listDue(r *run, count []int32, places []uint8) {
+func (f *Filler) listDue(r *run, count *counts, places []uint8) {
 	least, due := int32(math.MaxInt32), f.due[:0]
 	for _, place := range places {
 		if n := count[place]; n == least {

@@ -1,11 +1,7 @@
 // Package trace follows forwarding tables, one LID at a time, from every switch at once.
 package trace
 
-import (
-	"slices"
-
-	"github.com/weft-sm/weft/routing/internal/graph"
-)
+import "github.com/weft-sm/weft/routing/internal/graph"
 
 // States of a switch while a LID is followed.
 const (
@@ -30,6 +26,8 @@ type Tree struct {
 	rows  [][]byte
 	state []uint8
 	path  []int32
+	// outs and nexts hold Out and Next for several LIDs, so that a row is read once for them all.
+	outs, nexts []int32
 }
 
 // New prepares to follow rows, which are by switch and may be short or nil.
@@ -37,7 +35,7 @@ func New(g *graph.Graph, rows [][]byte) *Tree {
 	n := len(g.Switches)
 	return &Tree{
 		g: g, rows: rows, state: make([]uint8, n), path: make([]int32, n),
-		Out: make([]int32, n), Next: make([]int32, n), Order: make([]int32, n),
+		Order: make([]int32, n),
 	}
 }
 
@@ -51,13 +49,64 @@ func Entry(row []byte, lid int) uint8 {
 
 // Follow finds the routes to a LID that has an owner.
 func (t *Tree) Follow(lid int) {
-	g, state, next := t.g, t.state, t.Next
-	t.To, t.Looped = g.Ends[g.Owner[lid]], false
+	t.read(lid, 1)
+	t.resolve(lid, 0)
+}
+
+// FollowEach follows the LIDs of a range that have an owner and that chosen accepts, and calls visit after each.
+// It is several times as fast as Follow. visit may change the entries of its own LID only.
+func (t *Tree) FollowEach(first, end int, chosen func(lid int) bool, visit func(lid int)) {
+	const together = 16
+	wanted := func(lid int) bool { return t.g.Owner[lid] != graph.None && chosen(lid) }
+	for ; first < end; first++ {
+		if !wanted(first) {
+			continue
+		}
+		last := min(first+together, end) - 1
+		for !wanted(last) {
+			last--
+		}
+		t.read(first, last+1-first)
+		for lid := first; lid <= last; lid++ {
+			if wanted(lid) {
+				t.resolve(lid, lid-first)
+				visit(lid)
+			}
+		}
+		first = last
+	}
+}
+
+// stride keeps the arrays of different LIDs out of each other's cache sets.
+func (t *Tree) stride() int { return (len(t.rows)+15)&^15 | 16 }
+
+func (t *Tree) read(first, count int) {
+	stride := t.stride()
+	if len(t.outs) < count*stride {
+		t.outs, t.nexts = make([]int32, count*stride), make([]int32, count*stride)
+	}
+	outs, nexts := t.outs, t.nexts[:len(t.outs)]
 	for s, row := range t.rows {
-		if t.Out[s] = g.LinkAt(int32(s), Entry(row, lid)); t.Out[s] == graph.None {
+		exits := t.g.Exits(int32(s))
+		for lid, at := first, s; lid < first+count; lid, at = lid+1, at+stride {
+			exit := graph.Exit{Link: graph.None, To: graph.None}
+			if port := int(Entry(row, lid)); port < len(exits) {
+				exit = exits[port]
+			}
+			outs[at], nexts[at] = exit.Link, exit.To
+		}
+	}
+}
+
+// resolve finds out where the packets for the i-th LID that was read end up.
+func (t *Tree) resolve(lid, i int) {
+	state := t.state
+	t.To, t.Looped = t.g.Ends[t.g.Owner[lid]], false
+	t.Out, t.Next = t.outs[i*t.stride():][:len(state)], t.nexts[i*t.stride():][:len(state)]
+	next := t.Next
+	for s, to := range next {
+		if state[s] = unseen; to == graph.None {
 			state[s] = lost
-		} else {
-			state[s], next[s] = unseen, g.Links[t.Out[s]].To
 		}
 	}
 	order := t.Order[:0]
@@ -65,6 +114,13 @@ func (t *Tree) Follow(lid int) {
 		state[t.To.Switch], order = arrives, append(order, t.To.Switch)
 	}
 	for start := range int32(len(state)) {
+		if state[start] != unseen {
+			continue
+		}
+		if state[next[start]] == arrives {
+			state[start], order = arrives, append(order, start)
+			continue
+		}
 		s, path := start, t.path[:0]
 		for ; state[s] == unseen; s = next[s] {
 			state[s], path = onPath, append(path, s)
@@ -91,8 +147,10 @@ func (t *Tree) Senders() []int32 { return t.Order[min(1, len(t.Order)):] }
 // Flows sets flow to the number of sources whose packets leave each switch, given the number at each.
 func (t *Tree) Flows(sources, flow []int32) {
 	copy(flow, sources)
-	for _, s := range slices.Backward(t.Senders()) {
-		flow[t.Next[s]] += flow[s]
+	for i := len(t.Order) - 1; i > 0; i-- {
+		if s := t.Order[i]; flow[s] != 0 {
+			flow[t.Next[s]] += flow[s]
+		}
 	}
 }
 

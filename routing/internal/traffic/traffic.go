@@ -28,19 +28,17 @@ func Load(g *graph.Graph, rows [][]byte, workers int) (load []int64, routes int6
 		if t.tree == nil {
 			t.tree, t.flow, t.load = trace.New(g, rows), make([]int32, len(sources)), make([]int64, len(g.Links))
 		}
-		for lid := block * graph.BlockSize; lid < (block+1)*graph.BlockSize; lid++ {
-			if g.Owner[lid] == graph.None || !g.Ends[g.Owner[lid]].IsHost() {
-				continue
-			}
-			t.tree.Follow(lid)
+		t.tree.FollowEach(block*graph.BlockSize, (block+1)*graph.BlockSize, g.IsHostLID, func(int) {
 			t.tree.Flows(sources, t.flow)
 			for _, s := range t.tree.Senders() {
-				t.load[t.tree.Out[s]] += int64(t.flow[s])
+				if flow := t.flow[s]; flow != 0 {
+					t.load[t.tree.Out[s]] += int64(flow)
+				}
 			}
 			if home := t.tree.To.Switch; t.tree.Arrives(home) {
 				t.routes += int64(t.flow[home] - 1)
 			}
-		}
+		})
 	})
 	load = make([]int64, len(g.Links))
 	for _, t := range tallies {
