@@ -38,12 +38,8 @@ func (w *sweeper) logSweep(record *board.Sweep) {
 // writeHostOrder saves the order of the hosts in a fresh fat-tree plan, for job placement.
 func (w *sweeper) writeHostOrder() {
 	view := w.Board.View()
-	c := view.Policy.Config
-	if w.Embedded && c.Where("dump_files_dir") != "--dump_files_dir" {
-		return
-	}
 	w.background.Go(func() {
-		if err := routefiles.WriteHostOrder(c.DumpDirectory(), view.Subnet.Topology(), view.Plan); err != nil {
+		if err := routefiles.WriteHostOrder(view.Policy.Config.DumpDirectory(), view.Subnet.Topology(), view.Plan); err != nil {
 			w.Log.Warn("the host order cannot be written", zap.Error(err))
 		}
 	})

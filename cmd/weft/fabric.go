@@ -1,6 +1,10 @@
 package main
 
 import (
+	"os"
+
+	"github.com/spf13/pflag"
+
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/ibsim"
 	"github.com/weft-sm/weft/hw/sim"
@@ -40,9 +44,31 @@ func (f *fabricChoice) opener(c *config.Config) (func() (hw.Transport, error), e
 	}, nil
 }
 
-// stateDir keeps an embedded fabric out of the machine's real state, unless --state-dir names a place.
+// confine keeps a run on the embedded fabric away from the files of the machine's real manager,
+// which opensm.conf and the defaults name. Only flags can send its output to lasting places.
+func confine(given *pflag.FlagSet, flags *config.Flags) (release func(), err error) {
+	for option, flag := range map[string]string{"state_dir": "state-dir", "log_file": "log_file", "pidfile": "pidfile"} {
+		if !given.Changed(flag) {
+			flags.Set(option, "(null)")
+		}
+	}
+	if given.Changed("dump_files_dir") {
+		return func() {}, nil
+	}
+	if given.Changed("state-dir") {
+		c, _, err := config.Load(flags, nil)
+		if err == nil {
+			flags.Set("dump_files_dir", c.StateDir)
+		}
+		return func() {}, exit.BadInput(err)
+	}
+	scratch, err := os.MkdirTemp("", "weft")
+	flags.Set("dump_files_dir", scratch)
+	return func() { os.RemoveAll(scratch) }, err
+}
+
 func (f *fabricChoice) stateDir(c *config.Config) (*statedir.Dir, error) {
-	if f.sim != "" && c.Where("state_dir") != "--state-dir" {
+	if f.sim != "" && c.StateDir == "" {
 		return statedir.Memory(), nil
 	}
 	return statedir.Open(statedir.Path(c.StateDir))

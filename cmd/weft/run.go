@@ -42,6 +42,13 @@ func newRunCommand() *cobra.Command {
 	cmd.Flags().StringVar(&fabric.sim, "sim", "", "manage an embedded fabric of this `TOPOLOGY`, a file or a spec")
 	cmd.MarkFlagsMutuallyExclusive("ibsim", "sim")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if fabric.sim != "" && flags.Create == "" {
+			release, err := confine(cmd.Flags(), flags)
+			if err != nil {
+				return err
+			}
+			defer release()
+		}
 		p, err := policy.Load(flags, nil)
 		switch {
 		case err != nil:
@@ -77,7 +84,7 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	m := metrics.New()
 	services := daemon.Services{
 		Log: logs.Logger, Metrics: m, Board: board.New(logs.Logger, m), State: state,
-		Counters: new(perfmgr.Monitor), Open: open, Embedded: fabric.sim != "", Flags: flags,
+		Counters: new(perfmgr.Monitor), Open: open, Flags: flags,
 	}
 	if err := services.Admit(p); err != nil {
 		return exit.BadInput(err)

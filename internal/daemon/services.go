@@ -27,8 +27,6 @@ type Services struct {
 	Counters *perfmgr.Monitor
 	// Open opens the local port, at start and whenever its device has come back.
 	Open func() (hw.Transport, error)
-	// Embedded means that the fabric is not real, so no file goes to a default place.
-	Embedded bool
 	// Flags is the command line, which overrides the files at every reload.
 	Flags *config.Flags
 }

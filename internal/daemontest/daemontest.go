@@ -100,6 +100,7 @@ type Daemon struct {
 func (f *Fabric) Start(at topology.End, state *statedir.Dir, options ...string) *Daemon {
 	f.t.Helper()
 	flags, once := new(config.Flags), false
+	flags.Set("dump_files_dir", f.t.TempDir())
 	for _, option := range options {
 		if name, value, _ := strings.Cut(option, " "); name == "once" {
 			once = true
@@ -110,7 +111,7 @@ func (f *Fabric) Start(at topology.End, state *statedir.Dir, options ...string) 
 	core, logs := observer.New(zap.InfoLevel)
 	log, m := zap.New(core), metrics.New()
 	d := &Daemon{Logs: logs, t: f.t, Services: daemon.Services{
-		Log: log, Metrics: m, Board: board.New(log, m), State: state, Embedded: true, Flags: flags, Counters: new(perfmgr.Monitor),
+		Log: log, Metrics: m, Board: board.New(log, m), State: state, Flags: flags, Counters: new(perfmgr.Monitor),
 		Open: func() (hw.Transport, error) {
 			t, err := f.Attach(at)
 			if err == nil && f.Wrap != nil {
