@@ -6,30 +6,33 @@ import (
 	"github.com/weft-sm/weft/routing/internal/wiring"
 )
 
-// mostRoots bounds the search for a root from which a safe tree grows.
-const mostRoots = 24
+// Limits on the search for a safe tree.
+const (
+	mostRoots = 16
+	// triesPerRoot lets the switches that were left out go first in the next try.
+	triesPerRoot = 8
+	// plantingEffort is the number of vertices that searches for cycles may visit in all tries.
+	plantingEffort = 30_000_000
+)
 
-// plant grows the multicast tree and adds its turns to the sets. It stays as close as it can to
+// plant grows the multicast tree and adds its turns to the set. It stays as close as it can to
 // like, which may be nil, or else to the guide's tree.
 func (st *State) plant(like *Tree) {
 	preferred, roots := st.suggestions(like)
-	var first *Tree
-	for _, root := range roots {
+	st.tree = newTree(st.wires, preferred, wiring.Nothing, len(roots) == 0)
+	var urgent []bool
+	for try, effort := 0, 0; try < len(roots)*triesPerRoot && effort < plantingEffort; try++ {
+		if try%triesPerRoot == 0 {
+			urgent = make([]bool, len(st.rows))
+		}
 		trial := *st
 		trial.turns = st.turns.rewired(st.wires, nil)
-		if trial.tree = trial.grow(root, preferred); trial.tree.safe {
+		trial.tree = trial.grow(roots[try/triesPerRoot], preferred, urgent)
+		if trial.tree.safe || st.turns == nil {
 			*st = trial
 			return
 		}
-		if first == nil {
-			first = trial.tree
-		}
-		if st.turns == nil {
-			break
-		}
-	}
-	if st.tree = first; first == nil {
-		st.tree = newTree(st.wires, preferred, wiring.Nothing, true)
+		st.tree, effort = trial.tree, effort+trial.turns.effort+trial.turns.vertices()
 	}
 }
 
@@ -69,7 +72,8 @@ func (st *State) suggestions(like *Tree) (preferred []uint8, roots []int32) {
 
 // The tiers of cables by which a switch can join a growing tree, best first.
 const (
-	tierPreferred = iota
+	tierUrgent = iota
+	tierPreferred
 	tierFitting
 	tierSafe
 	tierAny
@@ -79,17 +83,18 @@ const (
 // A grower holds a tree as it grows.
 type grower struct {
 	*State
-	preferred, up []uint8
-	joined        []bool
+	preferred, up  []uint8
+	joined, urgent []bool
 	// branches lists each switch's ports in the tree.
 	branches [][]uint8
 	// offers holds channels out of the tree.
 	offers [tiers][]int32
 }
 
-func (st *State) grow(root int32, preferred []uint8) *Tree {
+// grow marks as urgent the switches that it cannot join safely.
+func (st *State) grow(root int32, preferred []uint8, urgent []bool) *Tree {
 	count := len(st.rows)
-	g := &grower{State: st, preferred: preferred, up: make([]uint8, count), joined: make([]bool, count), branches: make([][]uint8, count)}
+	g := &grower{State: st, preferred: preferred, urgent: urgent, up: make([]uint8, count), joined: make([]bool, count), branches: make([][]uint8, count)}
 	// A switch without hosts may hang on unproved: only its own traffic is at stake.
 	safe, unproved := st.turns != nil, make([]bool, count)
 	for g.join(root); ; {
@@ -106,9 +111,13 @@ func (st *State) grow(root int32, preferred []uint8) *Tree {
 		switch s, port := st.wires.Split(channel); {
 		case g.joined[far.Peer]:
 		case tier < tierAny && !st.conclude(g.admitBranch(s, port, tier)):
+			if tier != tierFitting {
+				tier = tierSafe // which has just been tried
+			}
 			g.offers[tier+1] = append(g.offers[tier+1], channel)
 		default:
 			unproved[far.Peer] = unproved[s] || tier == tierAny
+			urgent[far.Peer] = urgent[far.Peer] || tier == tierAny
 			safe = safe && (!unproved[far.Peer] || st.wires.Switches[far.Peer].Hosts == 0)
 			g.up[far.Peer] = far.PeerPort
 			g.branches[s], g.branches[far.Peer] = append(g.branches[s], port), []uint8{far.PeerPort}
@@ -137,6 +146,9 @@ func (g *grower) join(s int32) {
 		tier := tierFitting
 		if g.preferred[far.Peer] == far.PeerPort {
 			tier = tierPreferred
+		}
+		if g.urgent[far.Peer] {
+			tier = tierUrgent
 		}
 		g.offers[tier] = append(g.offers[tier], g.wires.Channel(s, uint8(port)))
 	}
