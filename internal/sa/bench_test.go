@@ -1,0 +1,132 @@
+package sa_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/sim"
+	"github.com/weft-sm/weft/internal/daemontest"
+	"github.com/weft-sm/weft/internal/sa"
+	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/simhost"
+)
+
+var benchFabric = flag.String("fabric", "fattree3:36", "the topology that the benchmarks run on")
+
+func benchRig(b *testing.B) *rig { return newRig(b, daemontest.Load(b, *benchFabric), sim.Options{}) }
+
+// pathAsker returns a function that answers IPoIB's query for another random pair of hosts.
+func pathAsker(r *rig) func() {
+	answer, dice := sa.Answerer(r.daemon.Administrator()), rand.New(rand.NewPCG(1, 2))
+	lids, gids := make([]uint16, len(r.hosts)), make([]record.GID, len(r.hosts))
+	for host := range r.hosts {
+		lids[host], gids[host] = r.lid(host), r.gid(host)
+	}
+	request := record.NewRequest(mad.Get, record.AttrPath, byGIDs|record.PathClass|record.PathCount|record.PathPKey, nil)
+	wish := (*record.Path)(request.Payload())
+	wish.SetPKey(record.DefaultPKey)
+	wish.SetCount(1)
+	return func() {
+		from, to := dice.IntN(len(lids)), dice.IntN(len(lids))
+		*wish.SGID(), *wish.DGID() = gids[from], gids[to]
+		if reply := answer(lids[from], request.MAD); (*record.Path)(reply[mad.SAHeaderSize:]).DLID() != lids[to] {
+			r.t.Fatalf("the answer is %x", reply)
+		}
+	}
+}
+
+func TestPathGetDoesNotAllocate(t *testing.T) {
+	r := newRig(t, daemontest.Load(t, "fattree3:4"), sim.Options{}).up()
+	if allocations := testing.AllocsPerRun(1000, pathAsker(r)); allocations != 0 {
+		t.Errorf("%v allocations for each", allocations)
+	}
+}
+
+// BenchmarkPathGet is one core's work from a request's bytes to the reply's.
+func BenchmarkPathGet(b *testing.B) {
+	ask := pathAsker(benchRig(b).up())
+	b.ReportAllocs()
+	for b.Loop() {
+		ask()
+	}
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "paths/s")
+}
+
+// BenchmarkBootStorm boots every host as its port becomes active, and then checks who gets
+// each group's packets.
+func BenchmarkBootStorm(b *testing.B) {
+	for b.Loop() {
+		r := benchRig(b)
+		fleet := r.fleet(simhost.Options{Peers: 16})
+		r.up()
+		up := time.Now()
+		r.must(fleet.Settle(nil, time.Minute))
+		s := fleet.Stats()
+		if s.Timeouts+s.Failures > 0 {
+			b.Errorf("the hosts' requests: %+v", s)
+		}
+		b.ReportMetric(time.Since(up).Seconds(), "s-after-up")
+		b.ReportMetric(float64(s.Requests), "requests")
+		b.ReportMetric(s.SlowestJoin.Seconds(), "s-slowest-join")
+		b.ReportMetric(s.SlowestPath.Seconds(), "s-slowest-path")
+		b.ReportMetric(float64(r.sent(mad.Get, mad.AttrMFT)+r.sent(mad.Set, mad.AttrMFT)), "MFT-SMPs")
+		fleet.Stop()
+		r.daemon.Stop()
+	}
+}
+
+// BenchmarkPathsDuringSweep asks for a path every millisecond, whether or not the last has been
+// answered, while the whole fabric is read and routed again.
+func BenchmarkPathsDuringSweep(b *testing.B) {
+	r := benchRig(b).up()
+	c := r.client(len(r.hosts) - 1)
+	var waits []time.Duration
+	for b.Loop() {
+		swept, answered, asked := make(chan error, 1), make(chan time.Duration, 1<<20), 0
+		go func() { swept <- r.daemon.Reroute(context.Background()) }()
+		for began := time.Now(); len(swept) == 0; asked++ {
+			due, to := began.Add(time.Duration(asked)*time.Millisecond), r.gid(asked*7919%len(r.hosts))
+			time.Sleep(time.Until(due))
+			go func() {
+				sent := time.Now()
+				if _, err := c.Path(to, record.DefaultPKey); err != nil {
+					b.Error(err)
+				}
+				answered <- time.Since(sent)
+			}()
+		}
+		r.must(<-swept)
+		for range asked {
+			waits = append(waits, <-answered)
+		}
+	}
+	slices.Sort(waits)
+	b.ReportMetric(float64(len(waits)), "queries")
+	b.ReportMetric(waits[len(waits)/2].Seconds()*1000, "ms-median")
+	b.ReportMetric(waits[len(waits)*99/100].Seconds()*1000, "ms-p99")
+}
+
+// BenchmarkFirstAnswerAfterRestart compares the wait for the first path with that for the whole sweep.
+func BenchmarkFirstAnswerAfterRestart(b *testing.B) {
+	r := benchRig(b).up()
+	c := r.client(len(r.hosts) - 1)
+	for b.Loop() {
+		r.daemon.Stop()
+		began := time.Now()
+		r.daemon = r.Start(r.Design.Origin, r.state)
+		for _, err := c.Path(r.gid(1), record.DefaultPKey); err != nil; _, err = c.Path(r.gid(1), record.DefaultPKey) {
+			if !errors.Is(err, simhost.ErrTimeout) {
+				b.Fatal(err)
+			}
+		}
+		b.ReportMetric(time.Since(began).Seconds(), "s-first-answer")
+		r.daemon.WaitUp()
+		b.ReportMetric(time.Since(began).Seconds(), "s-subnet-up")
+	}
+}
