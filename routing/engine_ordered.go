@@ -40,7 +40,6 @@ const (
 	attemptBudget = 8_000_000  // links searched
 	mostRounds    = 60
 	leastRounds   = 5
-	roundBudget   = 200_000 // turns weighed
 )
 
 func (o ordering) route() *result {
@@ -59,22 +58,30 @@ func (o ordering) route() *result {
 
 func (o ordering) grower(a *attempt) func() balance.Grower {
 	return func() balance.Grower {
-		if o.steer == nil {
-			return a.rule.NewSearch()
+		s := &steered{Grower: a.rule.NewSearch(), steer: o.steer, lengths: o.hops.Rule().Weight}
+		if s.steer == nil && s.lengths == nil {
+			return s.Grower
 		}
-		return &steered{Grower: a.rule.NewSearch(), steer: o.steer}
+		return s
 	}
 }
 
+// steered adds to the prices that the load sets. lengths holds the operator's hop weights.
 type steered struct {
 	balance.Grower
-	steer func(to int32, price []float32)
-	price []float32
+	steer   func(to int32, price []float32)
+	lengths []uint8
+	price   []float32
 }
 
 func (s *steered) Grow(to int32, price []float32, via []int32) []int32 {
 	s.price = append(s.price[:0], price...)
-	s.steer(to, s.price)
+	for link, length := range s.lengths {
+		s.price[link] *= float32(length)
+	}
+	if s.steer != nil {
+		s.steer(to, s.price)
+	}
 	return s.Grower.Grow(to, s.price, via)
 }
 
@@ -116,7 +123,7 @@ func (o ordering) attempt(weights *turns.Weights, i int) attempt {
 	}
 	recipe.Rounds, recipe.Seed = leastRounds, uint64(i)
 	if recipe.Heat > 0 {
-		recipe.Rounds = min(max(roundBudget/(weights.Count()+1), leastRounds), mostRounds)
+		recipe.Rounds = weights.Rounds(leastRounds, mostRounds)
 	}
 	return attempt{tree: tree, rule: turns.NewRule(o.Graph, weights.Order(tree, recipe.Effort), o.freeStart)}
 }

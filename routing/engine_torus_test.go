@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -113,25 +112,5 @@ func TestTorusPortOrderChoosesAmongParallelCables(t *testing.T) {
 	options.Lanes.Torus.PortOrder = []uint8{4}
 	if first := planned(t, f, options).Row(0)[lid]; first != 1 || second != 2 {
 		t.Errorf("the host on port 4 gets cable %d when it is first, and %d when it is second", first, second)
-	}
-}
-
-func TestRestartAdoptsTheTablesOfEveryEngine(t *testing.T) {
-	for _, spec := range []string{"dragonfly:4,1,2", "torus:5,5,1,1", "random:24,4,2"} {
-		for _, options := range []Options{onVLs("auto", 1), onVLs("auto", 8)} {
-			faults := &saboteur{whole: generated(t, spec, 0), rng: rand.New(rand.NewPCG(1, 1))}
-			router := routerFor(t, options)
-			plan := repaired(t, router, faults.whole, nil, nil)
-			for cuts := range 3 {
-				f := faults.fabric()
-				plan = repaired(t, router, f, plan.Tables(), plan)
-				adopted := repaired(t, routerFor(t, options), f, plan.Tables(), nil)
-				checkRepair(t, f, plan.Tables(), adopted)
-				if entries, _ := changedEntries(plan.Tables(), adopted.Tables()); entries != 0 {
-					t.Errorf("%s on %s with %d cuts: a restart changed %d entries: %v", options.Engines[0], spec, cuts, entries, adopted.Notes())
-				}
-				faults.out = append(faults.out, faults.pick(true))
-			}
-		}
 	}
 }

@@ -40,7 +40,8 @@ func Layer(g *graph.Graph, rows [][]byte, tree Tree, limit int) (Layers, bool) {
 		clear(l.faults)
 		var fitting int
 		for _, share := range patience {
-			if fitting = l.countFaults(l.weigh(share).Order(tree, Effort{Rounds: 8})); fitting == left {
+			weights := l.weigh(share)
+			if fitting = l.countFaults(weights.Order(tree, Effort{Rounds: weights.Rounds(1, 8)})); fitting == left {
 				break
 			}
 		}

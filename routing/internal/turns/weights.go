@@ -31,8 +31,11 @@ func NewWeights(g *graph.Graph) *Weights {
 	return w
 }
 
-// Count is the number of turns.
-func (w *Weights) Count() int { return len(w.weight) }
+// Rounds is how many rounds of Effort these weights can have in some tens of milliseconds, within bounds.
+func (w *Weights) Rounds(least, most int) int {
+	const budget = 200_000 // turns weighed
+	return min(max(budget/(len(w.weight)+1), least), most)
+}
 
 func (w *Weights) of(in, out int32) float32 { return w.weight[w.offset[in]+out] }
 
