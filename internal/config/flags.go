@@ -34,6 +34,8 @@ func BindFlags(set *pflag.FlagSet) *Flags {
 		return c.set(t.find("log_flags"), s)
 	})
 	f.add(set, "debug", "d", "", "turn on debugging aid `N`: 0 ignore_other_sm, 1 single_thread, 2 force_log_flush, 3 disable_multicast", debug)
+	set.BoolFuncP("?", "?", "", func(string) error { return pflag.ErrHelp })
+	set.Lookup("?").Hidden = true
 	return f
 }
 

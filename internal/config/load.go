@@ -111,7 +111,7 @@ func (l *loader) parse(lines []textfile.Line) error {
 		if earlier, ok := l.config.given[o.name]; ok && o.value != nil && earlier.text != text {
 			l.warnings = append(l.warnings, line.Sprintf("%s overrides the value at %s", name, earlier.where))
 		}
-		if err := l.config.set(o, setting{text: text, where: line.Position.String()}); err != nil {
+		if err := l.config.set(o, setting{text: text, where: line.String()}); err != nil {
 			return err
 		}
 	}

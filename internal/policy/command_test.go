@@ -47,6 +47,7 @@ func TestALinkNamedOpensmRuns(t *testing.T) {
 	if content, _ := os.ReadFile(written); !strings.Contains(string(content), "\nlmc 2\n") {
 		t.Errorf("-c wrote\n%s", content)
 	}
+	wantExit(t, exec.CommandContext(t.Context(), link, "-?"), 0, "--Pconfig FILE")
 	wantExit(t, exec.CommandContext(t.Context(), link, "-o", "-F", written, "--sim", smallTree), 0, "SUBNET UP")
 }
 
