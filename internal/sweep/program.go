@@ -83,7 +83,7 @@ func (s *sweep) writeRows(switches []int32, row func(sw int32) []byte) bool {
 	switches = slices.DeleteFunc(slices.Clone(switches), func(sw int32) bool { return s.failedNow[sw] })
 	job := s.job(keeper.WriteTable)
 	job.Row = row
-	s.crew.Delegate(job, switches, len(switches), func(o *keeper.Outcome) {
+	s.crew.Delegate(job, switches, s.atOnce(), func(o *keeper.Outcome) {
 		s.enter(keeper.WriteTable, o)
 		if o.Row == nil {
 			r.unsure[o.Keeper]++

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"runtime"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/topology"
@@ -12,6 +13,9 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing"
 )
+
+// rowsPerCore keeps every core busy filling rows while the sweeper takes in the finished ones.
+const rowsPerCore = 16
 
 // routes is what a term knows about its forwarding tables.
 type routes struct {
@@ -158,7 +162,7 @@ func (s *sweep) readTables() bool {
 	}
 	failures := r.unsure
 	r.unsure, s.trouble.restarted = map[int32]int{}, nil
-	s.crew.Delegate(s.job(keeper.ReadTable), unknown, len(unknown), func(o *keeper.Outcome) {
+	s.crew.Delegate(s.job(keeper.ReadTable), unknown, s.atOnce(), func(o *keeper.Outcome) {
 		s.enter(keeper.ReadTable, o)
 		if len(o.Faults) > 0 {
 			r.unsure[o.Keeper], s.failedNow[o.Keeper] = failures[o.Keeper]+1, true
@@ -186,7 +190,7 @@ func (s *sweep) fillRows(u *update) bool {
 	}
 	job, filled := s.job(keeper.FillRow), true
 	job.Row = u.plan.Row
-	s.crew.Delegate(job, switches, cmp.Or(s.wanted.Config.RoutingWorkers, len(switches)), func(o *keeper.Outcome) {
+	s.crew.Delegate(job, switches, cmp.Or(s.wanted.Config.RoutingWorkers, rowsPerCore*runtime.GOMAXPROCS(0)), func(o *keeper.Outcome) {
 		u.tables[o.Keeper], filled = o.Row, filled && o.Row != nil
 	})
 	return filled

@@ -289,8 +289,12 @@ func (s *sweep) job(step keeper.Step) *keeper.Job {
 
 // step has keepers take a step, and enters what they report.
 func (s *sweep) step(step keeper.Step, keepers []int32) {
-	s.crew.Delegate(s.job(step), keepers, len(keepers), func(o *keeper.Outcome) { s.enter(step, o) })
+	s.crew.Delegate(s.job(step), keepers, s.atOnce(), func(o *keeper.Outcome) { s.enter(step, o) })
 }
+
+// atOnce is how many keepers send at a time: enough to fill the window, yet few enough that
+// they neither crowd the other actors off the processors nor hold much memory.
+func (s *sweep) atOnce() int { return max(256, 2*s.wanted.Config.MaxWireSMPs) }
 
 func (s *sweep) enter(step keeper.Step, o *keeper.Outcome) {
 	s.net.Apply(o.Keeper, &o.Report)
