@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -106,17 +107,25 @@ func (s *Server) sweeps(context.Context, url.Values) (any, error) {
 	return list(sweeps, nil)
 }
 
-// events lists the "last" few events that follow "after". With "wait" it waits a while for one.
-func (s *Server) events(ctx context.Context, q url.Values) (any, error) {
+// awaitingEvents holds a request with "wait" for a while, until an event follows its "after".
+func (s *Server) awaitingEvents(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		q := r.URL.Query()
+		if after, err := number(q, "after", 0, math.MaxUint64); err == nil && q.Has("wait") {
+			ctx, cancel := context.WithTimeout(r.Context(), longestWait)
+			defer cancel()
+			_ = s.Board.Wait(ctx, func() bool { return len(s.Board.Events(after)) > 0 }) // no news is an answer too
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// events lists the "last" few events that follow "after".
+func (s *Server) events(_ context.Context, q url.Values) (any, error) {
 	after, errAfter := number(q, "after", 0, math.MaxUint64)
 	last, errLast := number(q, "last", math.MaxInt32, math.MaxInt32)
 	if err := cmp.Or(errAfter, errLast); err != nil {
 		return nil, err
-	}
-	if q.Has("wait") {
-		ctx, cancel := context.WithTimeout(ctx, longestWait)
-		defer cancel()
-		_ = s.Board.Wait(ctx, func() bool { return len(s.Board.Events(after)) > 0 }) // no news is an answer too
 	}
 	var events []api.Event
 	recent := s.Board.Events(after)

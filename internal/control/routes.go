@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -21,7 +20,7 @@ type route func(ctx context.Context, q url.Values) (any, error)
 
 // privateHandler serves the whole API, to the daemon's owner.
 func (s *Server) privateHandler() http.Handler {
-	mux := s.commonRoutes(func(r route) route { return r })
+	mux := s.commonRoutes(func(h http.Handler) http.Handler { return h })
 	for name, command := range s.commands() {
 		mux.Handle("POST "+api.Prefix+name, handle(func(ctx context.Context, q url.Values) (any, error) {
 			message, err := command(ctx, q)
@@ -42,13 +41,13 @@ func (s *Server) publicHandler() http.Handler {
 	})
 }
 
-func (s *Server) commonRoutes(pace func(route) route) *http.ServeMux {
+func (s *Server) commonRoutes(pace func(http.Handler) http.Handler) *http.ServeMux {
 	mux := http.NewServeMux()
 	for name, query := range s.queries() {
-		mux.Handle("GET "+api.Prefix+name, handle(pace(query)))
+		mux.Handle("GET "+api.Prefix+name, pace(handle(query)))
 	}
-	mux.Handle("GET "+api.Prefix+"events", handle(s.events))
-	mux.Handle("GET /metrics", s.metricsHandler())
+	mux.Handle("GET "+api.Prefix+"events", s.awaitingEvents(pace(handle(s.events))))
+	mux.Handle("GET /metrics", pace(s.metricsHandler()))
 	mux.HandleFunc("GET /healthz", s.healthz)
 	mux.HandleFunc("GET /readyz", s.readyz)
 	return mux
@@ -60,8 +59,6 @@ func handle(r route) http.HandlerFunc {
 		switch {
 		case err == nil:
 			respond(w, http.StatusOK, answer)
-		case errors.Is(err, errBusy):
-			respond(w, http.StatusServiceUnavailable, api.Failure{Error: err.Error()})
 		case exit.Status(err) == 2:
 			respond(w, http.StatusBadRequest, api.Failure{Error: err.Error()})
 		default:
@@ -71,17 +68,16 @@ func handle(r route) http.HandlerFunc {
 }
 
 func respond(w http.ResponseWriter, status int, answer any) {
-	// A command may take as long as it needs. The client's time to read starts now.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
+	startAnswer(w, status)
+	_ = json.NewEncoder(w).Encode(answer) // fails only when the client has gone
+}
+
+// startAnswer starts the client's time to read, since a command may take as long as it needs.
+func startAnswer(w http.ResponseWriter, status int) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
 	w.WriteHeader(status)
-	// Writing fails only when the client has gone.
-	if encoded, ok := answer.(encodedJSON); ok {
-		_, _ = w.Write(encoded)
-	} else {
-		_ = json.NewEncoder(w).Encode(answer)
-	}
 }
 
 // list makes an empty answer [] in JSON, not null.

@@ -15,7 +15,7 @@ import (
 func (s *Server) metricsHandler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(prometheus.CollectorFunc(s.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return promhttp.HandlerFor(prometheus.Gatherers{s.Metrics.Registry, registry}, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(prometheus.Gatherers{s.Metrics.Registry, registry}, promhttp.HandlerOpts{DisableCompression: true})
 }
 
 // collect reads the gauges off the board.

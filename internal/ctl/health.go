@@ -58,7 +58,7 @@ func since(t time.Time) time.Duration { return time.Since(t).Round(time.Second) 
 
 func printStatus(w io.Writer, s api.Status) {
 	table(w, "", func(w io.Writer) {
-		fmt.Fprintf(w, "State:\t%s, priority %d, for %v\n", s.State, s.Priority, since(s.Started))
+		fmt.Fprintf(w, "State:\t%s, priority %d, started %v ago\n", s.State, s.Priority, since(s.Started))
 		fmt.Fprintf(w, "Port:\t%s (%s)\n", s.Device, s.PortGUID)
 		switch {
 		case s.Up:

@@ -19,7 +19,7 @@ const (
 	busiestShown = 5
 	// lossy is the share of retried SMPs above which more pressure would only lose more.
 	lossy = 0.01
-	// saturated is the share of a core, or of all, above which the processor is the limit.
+	// saturated is the share of its time above which an actor is the limit.
 	saturated = 0.7
 	// slowAnswer is what 99% of SA answers should beat.
 	slowAnswer = 10 * time.Millisecond
@@ -69,10 +69,6 @@ func diagnose(s board.Sweep, cfg *config.Config, cores int) api.Finding {
 	limit := metrics.Limit(slices.Index(u.Limited[:], slices.Max(u.Limited[:])))
 	during := fmt.Sprintf("For %.0f%% of the sweep", 100*share(u.Limited[limit]))
 	_, sent := u.SMPs()
-	var busy time.Duration
-	for _, a := range u.Actors {
-		busy += a.Handling.Sum
-	}
 	madio := u.Actors["madio"]
 	switch {
 	case limit == metrics.Idle:
@@ -87,10 +83,10 @@ func diagnose(s board.Sweep, cfg *config.Config, cores int) api.Finding {
 			found.Setting, found.Value = "max_switch_smps", strconv.Itoa(cfg.MaxSwitchSMPs/2)
 		}
 		return found
-	case share(madio.Handling.Sum) > saturated || share(busy) > saturated*float64(cores) || 2*madio.Wait.Mean() > u.RoundTrip.Mean():
+	case share(madio.Handling.Sum) > saturated || 2*madio.Wait.Mean() > u.RoundTrip.Mean():
 		return api.Finding{Bottleneck: "processor", Explanation: fmt.Sprintf(
-			"The actors kept %.1f of %d cores busy, and messages waited %v for madio against a round trip of %v. The fabric keeps up, so wider windows will not help.",
-			share(busy), cores, madio.Wait.Mean().Round(time.Microsecond), u.RoundTrip.Mean().Round(time.Microsecond))}
+			"madio was busy for %.0f%% of the sweep, and messages waited %v for it against a round trip of %v. The fabric keeps up, so wider windows will not help.",
+			100*share(madio.Handling.Sum), madio.Wait.Mean().Round(time.Microsecond), u.RoundTrip.Mean().Round(time.Microsecond))}
 	case limit == metrics.Ceiling:
 		return raise("max_wire_smps", min(4*cfg.MaxWireSMPs, 4096), cfg.MaxWireSMPs,
 			during+" the fabric-wide window was full and could not grow, though hardly any SMP was lost.")

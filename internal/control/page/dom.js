@@ -10,7 +10,7 @@ export function el(tag, properties, ...children) {
   return element;
 }
 
-const present = children => children.flat().filter(child => child !== false && child != null);
+const present = children => children.flat(Infinity).filter(child => child !== false && child != null);
 
 // fill leaves an element alone if nothing in it would change, which keeps focus and selections.
 export function fill(id, ...children) {

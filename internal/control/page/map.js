@@ -15,9 +15,20 @@ export function onChoose(choose) {
   canvas.onclick = event => { const tile = tileAt(event); if (tile) choose(tile.guid); };
 }
 
+// layOutRing suits a fabric in which every switch has hosts, such as a torus or a dragonfly.
+function layOutRing(width, row) {
+  const height = Math.min(tallest, 180 + 5 * row.length), w = Math.min(row.length > 12 ? 26 : 70, 2.2 * height / row.length), h = Math.min(26, w);
+  tiles = new Map(row.map((sw, i) => {
+    const angle = 2 * Math.PI * i / row.length, across = Math.min(width - w, 1.7 * height);
+    return [sw.guid, { ...sw, w, h, x: margin + (width + across * Math.sin(angle)) / 2, y: margin + (height - (height - h) * Math.cos(angle)) / 2 }];
+  }));
+  return { height: height + 2 * margin, wrapped: false };
+}
+
 // layOut gives each row one line if its tiles can be seen that way, and else a block of lines.
 function layOut(width) {
   const rows = fabric.rows.toReversed(), longest = Math.max(1, ...rows.map(row => row.length));
+  if (rows.length === 1 && longest > 2 && longest <= 160) return layOutRing(width, rows[0]);
   const linesAt = pitch => rows.reduce((sum, row) => sum + Math.ceil(row.length / Math.floor(width / pitch)), 0);
   let pitch = Math.min(96, width / longest);
   const wrapped = pitch < 11;
@@ -41,7 +52,7 @@ function wires(pairs, tone, width, alpha) {
   pen.beginPath();
   for (const [a, b] of pairs.map(pair => pair.map(guid => tiles.get(guid)))) {
     if (!a || !b) continue;
-    const bow = a.y === b.y ? Math.min(60, 14 + Math.abs(a.x - b.x) / 6) : 0;
+    const bow = a.y === b.y && fabric.rows.length > 1 ? -Math.min(60, 14 + Math.abs(a.x - b.x) / 6) : 0;
     pen.moveTo(a.x, a.y);
     pen.quadraticCurveTo((a.x + b.x) / 2, (a.y + b.y) / 2 + bow, b.x, b.y);
   }
@@ -55,9 +66,8 @@ function outline(tile, grow) {
 }
 
 function ring(tile, tone, grow) {
-  Object.assign(pen, { strokeStyle: colour(tone), lineWidth: 2.5 });
   outline(tile, grow);
-  pen.stroke();
+  for (const [style, lineWidth] of [['card', 5], [tone, 2.5]]) Object.assign(pen, { strokeStyle: colour(style), lineWidth }).stroke();
 }
 
 function drawTiles(share) {
@@ -77,30 +87,31 @@ function drawTiles(share) {
 
 function draw() {
   const width = canvas.clientWidth, { height, wrapped } = layOut(width - 2 * margin), byErrors = byId('by-errors').checked;
-  const flat = fabric.rows.length === 1 && !wrapped ? 34 : 0; // room for the cables within the only row
-  Object.assign(canvas, { width: width * devicePixelRatio, height: (height + flat) * devicePixelRatio });
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   pen.scale(devicePixelRatio, devicePixelRatio);
 
   const links = wrapped ? [] : fabric.links ?? [];
   wires(links, 'wire', 1, Math.max(0.12, Math.min(0.7, 6 / Math.sqrt(links.length))));
   const value = tile => byErrors ? tile.errors ?? 0 : tile.load, scale = byErrors ? Math.log1p : n => n;
-  const most = Math.max(0, ...[...tiles.values()].map(value));
+  // An evenly loaded fabric stays pale, so that hot spots and faults stand out.
+  const values = [...tiles.values()].map(value), highest = Math.max(0, ...values);
+  const least = byErrors ? 0 : Math.min(highest, ...values), most = Math.max(highest, Math.round(1.3 * least));
   const highlight = () => {
     wires(fabric.faulty ?? [], 'warning', 2, 0.9);
     wires(marks.neighbours.map(guid => [marks.chosen, guid]), 'text', 1, wrapped ? 0.3 : 0.6);
     wires(marks.path.slice(1).map((guid, i) => [marks.path[i], guid]), 'ok', 3, 1);
   };
   if (!wrapped) highlight();
-  drawTiles(tile => scale(value(tile)) / (scale(most) || 1));
+  drawTiles(tile => scale(value(tile) - least) / (scale(most - least) || 1));
   if (wrapped) highlight();
   for (const tile of tiles.values()) if (tile.severity) ring(tile, tile.severity, 2);
   for (const guid of marks.path) if (tiles.has(guid)) ring(tiles.get(guid), 'ok', 4);
   if (tiles.has(marks.chosen)) ring(tiles.get(marks.chosen), 'text', 4);
 
   fill('legend',
-    span('', '0', span('key ramp'), count(most), byErrors ? ' errors counted' : ' routes on its busiest cable'),
+    span('', count(least), span('key ramp'), count(most), byErrors ? ' errors counted' : ' routes on its busiest cable'),
     ['error', 'warning', 'notice'].map(tone => span('', span(`key ring ${tone}`), tone)),
-    span('', 'Hosts hang off the bottom row.'));
+    fabric.rows.length > 1 && span('', 'Hosts hang off the bottom row.'));
   canvas.dataset.switches = tiles.size;
 }
 

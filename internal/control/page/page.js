@@ -6,10 +6,12 @@ import { setMap } from './map.js';
 
 const period = 2000, faultsOfAKind = 25, sweepsShown = 8, lightSweepsShown = 2;
 
+const withCode = text => text.split('`').map((part, i) => i % 2 ? el('code', null, part) : part);
+
 // Messages name a node as "name" (GUID). Here the name is a link, and the GUID is not shown.
 function linked(message) {
   const parts = message.split(/"((?:[^"\\]|\\.)*)" \((0x[0-9a-f]{16})\)/);
-  return parts.map((part, i) => i % 3 === 0 ? part : i % 3 === 1 && nodeLink({ guid: parts[i + 1] }, part || parts[i + 1]));
+  return parts.flatMap((part, i) => i % 3 === 0 ? withCode(part) : i % 3 === 1 && nodeLink({ guid: parts[i + 1] }, part || parts[i + 1]));
 }
 
 function setVerdict(tone, text) {
@@ -56,15 +58,14 @@ function phaseColour(name) {
 function showSweeps(sweeps) {
   const light = sweeps.filter(sweep => sweep.kind === 'light').slice(-lightSweepsShown);
   const shown = sweeps.filter(sweep => sweep.kind !== 'light' || light.includes(sweep)).slice(-sweepsShown);
-  const longest = Math.max(...shown.map(sweep => sweep.seconds));
   const names = [...new Set(shown.flatMap(sweep => sweep.phases.map(phase => phase.name)))];
   fill('phases', names.map(name => span('', el('span', { className: 'key', style: { background: phaseColour(name) } }), name)));
-  const bar = sweep => el('div', { className: 'bar', style: { width: `${100 * sweep.seconds / longest}%` } },
+  const bar = sweep => el('div', { className: 'bar' },
     sweep.phases.map(phase => el('span', {
       title: `${phase.name}: ${duration(phase.seconds)}`, style: { width: `${100 * phase.seconds / sweep.seconds}%`, background: phaseColour(phase.name) },
     })));
-  fill('sweeps', table(['Start', 'Kind and cause', 'Phases', '>Took', '>SMPs', '>Blocks'], shown.toReversed().map(sweep => [
-    clock(sweep.start), el('span', { title: sweep.cause }, sweep.kind, span('quiet', ` ${sweep.cause}`)), bar(sweep),
+  fill('sweeps', table(['Start', 'Kind and cause', 'Phases, from start to end', '>Took', '>SMPs', '>Blocks'], shown.toReversed().map(sweep => [
+    clock(sweep.start), el('span', { title: sweep.cause }, sweep.kind, span('quiet', ' ', linked(sweep.cause))), bar(sweep),
     duration(sweep.seconds), count(sweep.smps), count(sweep.blocks_changed),
   ])));
 }
@@ -77,7 +78,7 @@ function showMailboxes({ actors, busiest_switches: busiest, findings }) {
     ])),
     busiest.length > 0 && el('p', { className: 'quiet' }, 'Busiest switches: ', busiest.flatMap((sw, i) => [i ? ', ' : '', nodeLink(sw, sw.name)])),
     findings.map(finding => el('p', null, el('strong', null, `Bottleneck: ${finding.bottleneck}. `), finding.explanation,
-      finding.setting && [' Try ', el('code', null, `weft ctl set ${finding.setting} ${finding.value}`)])));
+      finding.setting ? withCode(` Try \`weft ctl set ${finding.setting} ${finding.value}\`.`) : null)));
 }
 
 function showEvents(events) {
