@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -37,14 +38,22 @@ func (m tenancy) String() string {
 	return b.String()
 }
 
-// watchIndexes looks at a host's table whenever an SMP leaves it. It fails the test if a key has
+// doomed picks a share of the requests and responses by their place and block, so that every retry
+// meets the same fate. Scattered loss alone never gets past the pipeline. Outage 0 is none.
+func doomed(outage uint64, at topology.End, m mad.MAD) bool {
+	which := uint64(at.Node)<<48 | uint64(at.Port)<<40 | uint64(m.Method())<<32 | uint64(m.Modifier())
+	return outage != 0 && rand.NewPCG(outage, which).Uint64()%5 == 0
+}
+
+// watchIndexes looks at a host's table whenever an SMP passes. It fails the test if a key has
 // moved, or if a slot has passed to another partition.
-func (s *site) watchIndexes() {
+func (s *site) watchIndexes(outage *atomic.Uint64) {
 	var mu sync.Mutex
 	last, owners := map[topology.End][]uint16{}, map[topology.End]*[256]uint16{}
 	s.Filter(func(at topology.End, m mad.MAD) bool {
+		lost := m.Attr() == mad.AttrPKeyTable && doomed(outage.Load(), at, m)
 		if m.Attr() != mad.AttrPKeyTable || !slices.Contains(s.hosts, at) {
-			return false
+			return lost
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -61,7 +70,7 @@ func (s *site) watchIndexes() {
 			*owner = max(*owner, key)
 		}
 		last[at] = table
-		return false
+		return lost
 	})
 }
 
@@ -79,18 +88,19 @@ func TestRandomEditsUnderLoss(t *testing.T) {
 }
 
 func editAtRandom(s *site, random *rand.Rand) {
-	// Without retries in the pipeline, every loss reaches the code that owns the tables.
-	const noRetries = "transaction_retries 0"
+	var outage atomic.Uint64
 	model := tenancy{{}, {}, {}, {}}
-	s.watchIndexes()
-	s.start(model.String(), noRetries)
+	s.watchIndexes(&outage)
+	s.start(model.String())
 	for range 6 {
 		s.SetConditions(sim.Conditions{Loss: 0.2})
 		for range 1 + random.IntN(4) {
+			outage.Store(random.Uint64())
 			model.edit(random)
 			s.write(model.String())
 			_ = s.manager.Reload(s.t.Context()) // the next edit may meet a half-written table
 		}
+		outage.Store(0)
 		s.manager.WaitUp()
 		for host, keys := range model {
 			want := append(slices.Collect(maps.Values(keys)), 0x7fff)
@@ -104,7 +114,7 @@ func editAtRandom(s *site, random *rand.Rand) {
 			s.wantChecks(host, true, true)
 		}
 		if s.SetConditions(sim.Conditions{}); random.IntN(3) == 0 {
-			s.start(model.String(), noRetries)
+			s.start(model.String())
 		}
 	}
 }

@@ -70,7 +70,12 @@ func TestLaneTablesAreWrittenOnceAndAfterEachReset(t *testing.T) {
 
 func TestLaneTablesArriveUnderLoss(t *testing.T) {
 	onSite(t, sim.Options{Seed: 1, Conditions: sim.Conditions{Loss: 0.2}}, func(t *testing.T, s *site) {
-		s.start(partition.OpenRule, append(laneOptions, "transaction_retries 1")...)
+		s.Filter(func(at topology.End, m mad.MAD) bool { return m.Attr() == mad.AttrSLToVL && doomed(1, at, m) })
+		s.write(partition.OpenRule)
+		s.launch(laneOptions...)
+		s.manager.Until("the sweep has failed", func() bool { return s.faults("qos") != "" })
+		s.Filter(nil)
+		s.manager.WaitUp()
 		s.wantLanes()
 	})
 }
