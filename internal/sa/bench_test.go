@@ -48,14 +48,22 @@ func TestPathGetDoesNotAllocate(t *testing.T) {
 	}
 }
 
-// BenchmarkPathGet is one core's work from a request's bytes to the reply's.
+// BenchmarkPathGet is one core's work from a request's bytes to the reply's. Once a link between
+// switches is slower than the hosts' own, every path must be followed through the tables.
 func BenchmarkPathGet(b *testing.B) {
-	ask := pathAsker(benchRig(b).up())
-	b.ReportAllocs()
-	for b.Loop() {
-		ask()
+	r := benchRig(b).up()
+	measure := func(b *testing.B) {
+		ask := pathAsker(r)
+		b.ReportAllocs()
+		for b.Loop() {
+			ask()
+		}
+		b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "paths/s")
 	}
-	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "paths/s")
+	b.Run("as-built", measure)
+	r.Degrade(r.trunks()[0], mad.Rate{Lanes: 1, Speed: mad.SDR})
+	r.must(r.daemon.Resweep(context.Background(), false))
+	b.Run("one-slow-link", measure)
 }
 
 // BenchmarkBootStorm boots every host as its port becomes active, and then checks who gets

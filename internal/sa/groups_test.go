@@ -221,16 +221,7 @@ func churn(r *rig, seed uint64) {
 	r.up()
 	r.must(fleet.Settle(nil, time.Minute))
 	terms := r.client(0).broadcast(record.DefaultPKey)
-	var switches, cables []topology.End
-	for i, n := range r.Design.Nodes {
-		for number, p := range n.Ports {
-			if e := (topology.End{Node: int32(i), Port: uint8(number)}); n.Type == mad.Switch && number == 0 {
-				switches = append(switches, e)
-			} else if n.Type == mad.Switch && p.Linked() && p.Peer.Node > e.Node && r.Design.Nodes[p.Peer.Node].Type == mad.Switch {
-				cables = append(cables, e)
-			}
-		}
-	}
+	cables := r.trunks()
 	var writes atomic.Int64
 	r.OnTableWrite(func(node int32, attr mad.Attr, _ uint32) {
 		for mlid := uint16(mad.FirstMulticastLID); attr == mad.AttrMFT && mlid < mad.FirstMulticastLID+8; mlid++ {

@@ -63,10 +63,7 @@ func (q *query) understands(wish *record.Member) bool {
 }
 
 func (v *view) groupPort(e *endpoint) multicast.Port {
-	link := e.capacity
-	if hops := v.hops[e.entry.Node]; hops != nil {
-		link = link.min(hops[e.entry.Port].capacity)
-	}
+	link := v.link(e)
 	return multicast.Port{GUID: e.guid, MTU: link.mtu, Rate: v.offeredRate(link.rate), PKeys: e.keys}
 }
 

@@ -85,7 +85,7 @@ func (s *pathSearch) choosePKey(from, to *endpoint, level *qos.Level) uint16 {
 
 // carries reports whether no port on the way to a LID discards an SL.
 func (v *view) carries(from, to *endpoint, lid uint16, sl uint8) bool {
-	if !v.Policy.QoS.Drops() || from.guid == to.guid {
+	if !v.discards || from.guid == to.guid {
 		return true
 	}
 	discards := func(in uint8, out subnet.End) bool {

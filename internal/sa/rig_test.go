@@ -67,6 +67,18 @@ func (r *rig) leafLID(host int) uint16 {
 	return r.PortInfo(topology.End{Node: r.leaf(host).Node}).LID()
 }
 
+// trunks lists one end of each cable between switches.
+func (r *rig) trunks() (ends []topology.End) {
+	for i, n := range r.Design.Nodes {
+		for number, p := range n.Ports {
+			if n.Type == mad.Switch && p.Linked() && int(p.Peer.Node) > i && r.Design.Nodes[p.Peer.Node].Type == mad.Switch {
+				ends = append(ends, topology.End{Node: int32(i), Port: uint8(number)})
+			}
+		}
+	}
+	return ends
+}
+
 // file writes a file in which %[1]x is the port GUID of host 1, and so on.
 func (r *rig) file(text string) string {
 	var guids []any

@@ -49,31 +49,28 @@ func (v *view) forward(r *route, out uint8) {
 	r.moving = !r.delivered && out != 0 && next.port != 0
 }
 
-// follow sends a packet each way between two LIDs. The two move in step, so that their waits
-// for the tables, which are too large for any cache, overlap.
+// follow sends a packet each way between two LIDs.
 func (v *view) follow(from, to *endpoint, slid, dlid uint16) (there, back route) {
+	// Each table on the way costs a wait for memory. None can change the outcome if the route is
+	// known to arrive and has no link slower than those at its ends.
+	if v.Proven && from.kind != mad.Switch && to.kind != mad.Switch && from.guid != to.guid {
+		if ends := v.link(from).min(v.link(to)); ends.min(v.floor()) == ends {
+			there = route{capacity: ends, delivered: true}
+			return there, there
+		}
+	}
+	// The two move in step, so that their waits overlap.
 	there, back = v.depart(from, to, dlid), v.depart(to, from, slid)
 	for hops := 0; (there.moving || back.moving) && hops < len(v.hops); hops++ {
 		out, home := v.lookUp(&there), v.lookUp(&back)
 		v.forward(&there, out)
 		v.forward(&back, home)
 	}
-	if !v.Routed {
-		v.presume(&there, from)
-		v.presume(&back, to)
-	}
-	return there, back
-}
-
-// presume stands in for a route that is still being read or repaired, with what any route can carry.
-func (v *view) presume(r *route, from *endpoint) {
-	if r.delivered {
-		return
-	}
-	r.delivered, r.capacity = true, from.min(r.to.capacity).min(v.floor())
-	for _, e := range [...]*endpoint{from, r.to} {
-		if hops := v.hops[e.entry.Node]; hops != nil {
-			r.capacity = r.min(hops[e.entry.Port].capacity)
+	// A route that is still being read or repaired will carry what any route can.
+	for _, r := range [...]*route{&there, &back} {
+		if !r.delivered && !v.Routed {
+			r.delivered, r.capacity = true, v.link(from).min(v.link(to)).min(v.floor())
 		}
 	}
+	return there, back
 }

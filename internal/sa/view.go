@@ -24,6 +24,8 @@ type View struct {
 	// Routed means that Plan was made for this Net, and Net.Tables is all that could be installed
 	// of it. Until then, a route that the tables do not deliver is taken to be on its way.
 	Routed bool
+	// Proven means, further, that the verifier found these very tables to join every pair of hosts.
+	Proven bool
 }
 
 // A view is a View with an index that is small enough to stay in the processor's cache.
@@ -37,6 +39,8 @@ type view struct {
 	hops [][]hop
 	// floor is what every link between switches can carry.
 	floor func() capacity
+	// discards means that some port may discard an SL.
+	discards bool
 }
 
 // A capacity is the codes of an MTU and a rate.
@@ -84,7 +88,7 @@ func newView(next View, old *view) (*view, change) {
 		old = new(view)
 	}
 	v := &view{View: next, config: next.Policy.Config, ends: old.ends, lids: old.lids, hops: old.hops}
-	v.floor = sync.OnceValue(v.findFloor)
+	v.floor, v.discards = sync.OnceValue(v.findFloor), next.Policy.QoS.Drops()
 	var c change
 	var own bool
 	tables := map[string]record.PKeys{}
@@ -169,6 +173,14 @@ func hopsOf(n *subnet.Node) []hop {
 		hops[i] = hop{p.Peer.Node, p.Peer.Port, capacityOf(&p.Info)}
 	}
 	return hops
+}
+
+// link is what an end port's own cable can carry.
+func (v *view) link(e *endpoint) capacity {
+	if hops := v.hops[e.entry.Node]; hops != nil {
+		return e.min(hops[e.entry.Port].capacity)
+	}
+	return e.capacity
 }
 
 func (v *view) findFloor() capacity {
