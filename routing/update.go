@@ -1,6 +1,8 @@
 package routing
 
 import (
+	"runtime"
+
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/waves"
 	"github.com/weft-sm/weft/routing/internal/wiring"
@@ -19,8 +21,9 @@ type Update struct {
 // from forwards nothing, and a switch with a nil row in to is left alone. Rows that are the same
 // slice in both cost nothing.
 func OrderUpdate(f *topology.Fabric, from, to Tables) *Update {
-	wires := wiring.New(f, nil)
-	return &Update{wires, waves.New(wires, wires.Rows(from), wires.Rows(to))}
+	workers := runtime.GOMAXPROCS(0)
+	wires := wiring.New(f, nil, workers)
+	return &Update{wires, waves.New(wires, wires.Rows(from), wires.Rows(to), workers)}
 }
 
 // Waves is the number of waves, which is 0 if nothing changes.

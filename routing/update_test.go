@@ -126,3 +126,68 @@ func TestRestoredRoutesAreWrittenFirst(t *testing.T) {
 		t.Errorf("the blank leaf is node %d, but the order is %v", blank, order)
 	}
 }
+
+func BenchmarkOrderRebalance(b *testing.B) {
+	for _, spec := range []string{"fattree3:24", "fattree3:56"} {
+		b.Run(spec, func(b *testing.B) {
+			f := generated(b, spec, 0)
+			from, to := planned(b, f, using("updn")).Tables(), planned(b, f, Options{}).Tables()
+			for b.Loop() {
+				b.ReportMetric(float64(OrderUpdate(f, from, to).Waves()), "waves")
+			}
+		})
+	}
+}
+
+// transientLoop reports whether the turns of host routes in all the mixtures of all waves form a cycle.
+func transientLoop(f *topology.Fabric, from, to Tables) bool {
+	r, update, held, w := newReferee(f), OrderUpdate(f, from, to), from, waits{}
+	for wave := range update.Waves() {
+		next := slices.Clone(held)
+		for _, node := range update.Switches(wave) {
+			next[node] = update.Row(wave, node)
+		}
+		for lid, owner := range r.owners {
+			var follow func(node int32, in Channel)
+			follow = func(node int32, in Channel) {
+				for _, port := range slices.Compact([]uint8{entryOf(held, node, lid), entryOf(next, node, lid)}) {
+					out := Channel{From: topology.End{Node: node, Port: port}}
+					if port != 0xff && r.Port(out.From).Linked() && r.isSwitch(r.Port(out.From).Peer.Node) {
+						w.add(in, out)
+						follow(r.Port(out.From).Peer.Node, out)
+					}
+				}
+			}
+			for node := range r.hostPort {
+				if !r.isSwitch(owner.Node) {
+					follow(node, Channel{})
+				}
+			}
+		}
+		held = next
+	}
+	return w.cyclic()
+}
+
+func TestFatTreeUpdatesCloseNoCreditLoop(t *testing.T) {
+	whole, router := generated(t, "fattree3:6", 0), routerFor(t, Options{})
+	first := repaired(t, router, whole, nil, nil)
+	original := first.Tables()
+	if transientLoop(whole, planned(t, whole, using("updn")).Tables(), original) {
+		t.Error("a rebalance risks a credit loop")
+	}
+	for seed := range uint64(12) {
+		faults := &saboteur{whole: whole, rng: rand.New(rand.NewPCG(seed, 5))}
+		faults.out = []topology.End{faults.pick(true)}
+		f := faults.fabric()
+		mended := repaired(t, router, f, original, first).Tables()
+		cut, drain, back := transientLoop(f, original, mended), transientLoop(whole, original, mended), transientLoop(whole, mended, original)
+		if cut || drain || back {
+			t.Errorf("cable %v risks a credit loop: cut %v, drained %v, brought back %v", faults.out, cut, drain, back)
+		}
+	}
+	ring := generated(t, "torus:8,1,1,1", 0)
+	if !transientLoop(ring, planned(t, ring, using("updn")).Tables(), planned(t, ring, using("minhop")).Tables()) {
+		t.Error("the check misses the credit loop of shortest paths on a ring")
+	}
+}

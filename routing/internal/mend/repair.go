@@ -62,7 +62,7 @@ func begin(job Job) *repair {
 	if job.Previous != nil {
 		known = job.Previous.wires
 	}
-	wires := wiring.New(job.Fabric, known)
+	wires := wiring.New(job.Fabric, known, job.Settings.Workers)
 	r := &repair{job: job, State: &State{wires: wires, Settings: job.Settings}}
 	r.rows = wires.Rows(job.Installed)
 	r.proposed, r.untried = make([]bool, len(wires.Home)), make([]bool, len(r.rows))

@@ -11,7 +11,7 @@ import (
 
 // Survey follows every route of tables, which are indexed by node.
 func Survey(f *topology.Fabric, tables [][]byte, settings Settings) *State {
-	st := &State{Settings: settings, wires: wiring.New(f, nil)}
+	st := &State{Settings: settings, wires: wiring.New(f, nil, settings.Workers)}
 	st.rows = st.wires.Rows(tables)
 	faulty, _ := st.survey(AllTraffic, nil, nil)
 	st.whole = len(faulty) == 0

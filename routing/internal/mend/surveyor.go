@@ -7,8 +7,7 @@ import (
 	"github.com/weft-sm/weft/routing/internal/wiring"
 )
 
-// A surveyor gathers the turns and loads of some blocks of LIDs. It takes a block switch by switch,
-// with a bit for each LID, because following one LID at a time misses the cache at every hop.
+// A surveyor gathers the turns and loads of some blocks of LIDs. Its sets of LIDs are as in a Tide.
 type surveyor struct {
 	*column
 	proposed []bool
@@ -22,11 +21,8 @@ type surveyor struct {
 	// arrive and fail count the routes from a switch with hosts to a host.
 	arrive, fail int
 
-	// peers holds the switch beyond each channel. One past the last switch stands for anything else.
-	peers  []uint16
-	blocks [][graph.BlockSize]uint8
-	// arrives holds the LIDs that each switch delivers, and owns those for which it is the last.
-	arrives, owns []uint64
+	*wiring.Tide
+	blocks wiring.Sheet
 	// flow holds the numbers of hosts whose traffic waits at a switch, for the LIDs in waiting.
 	flow    [][graph.BlockSize]int32
 	waiting []uint64
@@ -36,19 +32,12 @@ type surveyor struct {
 
 func newSurveyor(st *State, proposed, untried []bool) *surveyor {
 	count := len(st.rows)
-	v := &surveyor{
+	return &surveyor{
 		column: newColumn(st, untried), proposed: proposed, loads: make([]int64, len(st.wires.Channels)),
 		taken: [...]*turnSet{HostTraffic: newTurnSet(st.wires, st.vls()), AllTraffic: newTurnSet(st.wires, st.vls())},
-		peers: make([]uint16, len(st.wires.Channels)), blocks: make([][graph.BlockSize]uint8, count),
-		arrives: make([]uint64, count+1), owns: make([]uint64, count),
+		Tide:  wiring.NewTide(st.wires), blocks: make(wiring.Sheet, count),
 		flow: make([][graph.BlockSize]int32, count), waiting: make([]uint64, count),
 	}
-	for c, far := range st.wires.Channels {
-		if v.peers[c] = uint16(far.Peer); far.Peer < 0 {
-			v.peers[c] = uint16(count)
-		}
-	}
-	return v
 }
 
 func (v *surveyor) merge(other *surveyor) {
@@ -65,10 +54,10 @@ func (v *surveyor) merge(other *surveyor) {
 
 func (v *surveyor) follow(block int) {
 	lids, hostLIDs := v.read(block)
-	v.findArrivals(lids)
+	v.Rise(block, lids, v.blocks)
 	v.noteFaults(block, lids, hostLIDs)
 	for s := range v.blocks {
-		onward := v.arrives[s] &^ v.owns[s]
+		onward := v.Arrives[s] &^ v.Owns[s]
 		if hosts := v.wires.Switches[s].Hosts; hosts > 0 {
 			for i := range v.flow[s] {
 				v.flow[s][i] += int32(hosts) * int32(onward&hostLIDs>>i&1)
@@ -88,14 +77,12 @@ func (v *surveyor) follow(block int) {
 
 // read loads a block, and returns its LIDs that are to be surveyed, and those of them that are hosts'.
 func (v *surveyor) read(block int) (lids, hostLIDs uint64) {
-	for s, row := range v.rows {
-		if v.untried != nil && v.untried[s] {
-			row = nil
+	v.blocks.Load(v.rows, block)
+	for s, untried := range v.untried {
+		if untried {
+			v.blocks[s] = *wiring.Block(nil, block)
 		}
-		v.blocks[s] = *wiring.Block(row, block)
 	}
-	clear(v.arrives)
-	clear(v.owns)
 	for i := range graph.BlockSize {
 		lid := block*graph.BlockSize + i
 		home := v.wires.Home[lid]
@@ -106,34 +93,8 @@ func (v *surveyor) read(block int) (lids, hostLIDs uint64) {
 		if v.shares[i] = share(v.wires, home); v.shares[i] > 0 {
 			hostLIDs |= 1 << i
 		}
-		if s, port := v.wires.Split(home); v.blocks[s][i] == port {
-			v.arrives[s], v.owns[s] = v.arrives[s]|1<<i, v.owns[s]|1<<i
-		}
 	}
 	return lids, hostLIDs
-}
-
-func (v *surveyor) peersOf(s int) []uint16 {
-	return v.peers[s*int(v.wires.Stride):][:v.wires.Stride]
-}
-
-// findArrivals spreads arrives outwards until it grows no more.
-func (v *surveyor) findArrivals(lids uint64) {
-	for grew, backwards := true, false; grew; backwards = !backwards {
-		grew = false
-		for s := range v.blocks {
-			if backwards {
-				s = len(v.blocks) - 1 - s
-			}
-			entries, peers, found := &v.blocks[s], v.peersOf(s), v.arrives[s]
-			for open := lids &^ found; open != 0; open &= open - 1 {
-				if port := int(entries[bits.TrailingZeros64(open)%graph.BlockSize]); port < len(peers) {
-					found |= v.arrives[peers[port]] & open & -open
-				}
-			}
-			grew, v.arrives[s] = grew || found != v.arrives[s], found
-		}
-	}
 }
 
 func (v *surveyor) noteFaults(block int, lids, hostLIDs uint64) {
@@ -142,7 +103,7 @@ func (v *surveyor) noteFaults(block int, lids, hostLIDs uint64) {
 		if !sw.Present {
 			continue
 		}
-		failing := lids &^ v.arrives[s]
+		failing := lids &^ v.Arrives[s]
 		if sw.Hosts > 0 {
 			v.arrive += bits.OnesCount64(hostLIDs &^ failing)
 			v.fail += bits.OnesCount64(hostLIDs & failing)
@@ -161,13 +122,13 @@ func (v *surveyor) noteFaults(block int, lids, hostLIDs uint64) {
 func (v *surveyor) forward(s int, lids uint64) {
 	v.waiting[s] = 0
 	v.noteTurns(s, lids, v.taken[HostTraffic])
-	entries, peers, flow, loads := &v.blocks[s], v.peersOf(s), &v.flow[s], v.loads[s*int(v.wires.Stride):]
+	entries, peers, flow, loads := &v.blocks[s], v.Peers(s), &v.flow[s], v.loads[s*int(v.wires.Stride):]
 	for ; lids != 0; lids &= lids - 1 {
 		i := bits.TrailingZeros64(lids) % graph.BlockSize
 		port, hosts := entries[i], flow[i]
 		loads[port] += int64(hosts) * v.shares[i]
 		flow[i] = 0
-		if next := peers[port]; v.owns[next]>>i&1 == 0 {
+		if next := peers[port]; v.Owns[next]>>i&1 == 0 {
 			if v.waiting[next] == 0 {
 				v.queue = append(v.queue, next)
 			}
@@ -183,12 +144,12 @@ func (v *surveyor) noteTurns(s int, lids uint64, set *turnSet) {
 		return
 	}
 	words := int(set.words)
-	entries, peers, turns := &v.blocks[s], v.peersOf(s), set.next[s*int(v.wires.Stride)*words:]
+	entries, peers, turns := &v.blocks[s], v.Peers(s), set.next[s*int(v.wires.Stride)*words:]
 	for ; lids != 0; lids &= lids - 1 {
 		i := bits.TrailingZeros64(lids) % graph.BlockSize
 		next := peers[entries[i]]
 		out := int(v.blocks[next][i])
-		turns[int(entries[i])*words+out/64] |= (^v.owns[next] >> i & 1) << (out % 64)
+		turns[int(entries[i])*words+out/64] |= (^v.Owns[next] >> i & 1) << (out % 64)
 	}
 }
 
@@ -197,7 +158,7 @@ func (v *surveyor) noteLanes(block int, lids uint64) {
 	for ; lids != 0; lids &= lids - 1 {
 		v.open(block*graph.BlockSize + bits.TrailingZeros64(lids))
 		for s := range int32(len(v.blocks)) {
-			if v.arrives[s]&lids&-lids == 0 {
+			if v.Arrives[s]&lids&-lids == 0 {
 				continue
 			}
 			scope := AllTraffic

@@ -1,6 +1,8 @@
 package waves
 
 import (
+	"math"
+	"math/bits"
 	"unique"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
@@ -30,6 +32,10 @@ type planner struct {
 	hops    []hop
 	// waves is indexed like the changes of the block in hand.
 	waves [][graph.BlockSize]uint8
+	// byEntry lists, for each LID of the block, the changes that may have to wait.
+	byEntry [graph.BlockSize][]int32
+	tide    *wiring.Tide
+	sheets  [2]wiring.Sheet
 	// late is the wave after the last that writes a delivering entry of this LID.
 	late int
 }
@@ -54,16 +60,8 @@ func newPlanner(o *Order) *planner {
 
 func (p *planner) planBlock(number int, changes []change) {
 	p.waves = append(p.waves[:0], make([][graph.BlockSize]uint8, len(changes))...)
-	var byEntry [graph.BlockSize][]int32
-	for k, c := range changes {
-		from, to := wiring.Block(p.from[c.s], number), wiring.Block(p.to[c.s], number)
-		for i := range from {
-			if from[i] != to[i] {
-				byEntry[i] = append(byEntry[i], int32(k))
-			}
-		}
-	}
-	for i, changed := range byEntry {
+	p.listChanges(number, changes)
+	for i, changed := range p.byEntry {
 		p.lid, p.late = number*graph.BlockSize+i, 0
 		p.home = p.wires.HomeOf(p.lid)
 		p.stamp++
@@ -90,6 +88,34 @@ func (p *planner) planBlock(number int, changes []change) {
 			b.waves = p.switches[changes[k-1].s].blocks[changes[k-1].block].waves
 		} else {
 			b.waves = unique.Make(p.waves[k])
+		}
+	}
+}
+
+func (p *planner) listChanges(number int, changes []change) {
+	for i := range p.byEntry {
+		p.byEntry[i] = p.byEntry[i][:0]
+	}
+	// In a rebalance most switches change, and most entries deliver in any mixture.
+	widespread := len(changes) > len(p.switches)/2
+	if widespread {
+		if p.tide == nil {
+			p.tide, p.sheets = wiring.NewTide(p.wires), [2]wiring.Sheet{make(wiring.Sheet, len(p.to)), make(wiring.Sheet, len(p.to))}
+		}
+		p.sheets[before].Load(p.from, number)
+		p.sheets[after].Load(p.to, number)
+		p.tide.Rise(number, math.MaxUint64, p.sheets[:]...)
+	}
+	for k, c := range changes {
+		from, to := wiring.Block(p.from[c.s], number), wiring.Block(p.to[c.s], number)
+		doubtful := uint64(math.MaxUint64)
+		if widespread {
+			doubtful &^= p.tide.Arrives[c.s]
+		}
+		for ; doubtful != 0; doubtful &= doubtful - 1 {
+			if i := bits.TrailingZeros64(doubtful); from[i] != to[i] {
+				p.byEntry[i] = append(p.byEntry[i], int32(k))
+			}
 		}
 	}
 }

@@ -4,7 +4,6 @@ package waves
 import (
 	"bytes"
 	"cmp"
-	"runtime"
 	"slices"
 	"unique"
 
@@ -39,18 +38,19 @@ type block struct {
 	waves unique.Handle[[graph.BlockSize]uint8]
 }
 
+var allFirst = unique.Make([graph.BlockSize]uint8{})
+
 // A change names one of a switch's blocks.
 type change struct{ s, block int32 }
 
 // New orders an update. The rows are indexed by switch; a nil row in to stays as it is.
-func New(wires *wiring.Map, from, to [][]byte) *Order {
+func New(wires *wiring.Map, from, to [][]byte, workers int) *Order {
 	o := &Order{wires: wires, from: from, to: to, switches: make([]schedule, len(to))}
 	for s := range to {
 		if to[s] == nil {
 			to[s] = from[s]
 		}
 	}
-	workers := runtime.GOMAXPROCS(0)
 	// Any part of the new tables is safe while there are no others.
 	if slices.ContainsFunc(from, func(row []byte) bool { return row != nil }) {
 		crew.Run(workers, len(to), func(_, s int) { o.compare(s) })
@@ -114,7 +114,10 @@ func (o *Order) summarize(s int) {
 	// A row that only grows or shrinks has no changed entry to go by.
 	used[0] = len(sw.blocks) == 0 && len(o.from[s]) != len(o.to[s])
 	for _, b := range sw.blocks {
-		sw.mended += int(b.mended)
+		if sw.mended += int(b.mended); b.waves == allFirst {
+			used[0] = true
+			continue
+		}
 		from, to := wiring.Block(o.from[s], int(b.number)), wiring.Block(o.to[s], int(b.number))
 		for i, wave := range b.waves.Value() {
 			if from[i] != to[i] {

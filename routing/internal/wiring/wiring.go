@@ -7,12 +7,13 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 )
 
 // What lies beyond a channel, where that is not a switch.
 const (
-	Nothing int32 = -1 - iota
+	Nothing int32 = graph.None - iota
 	EndPort
 	// Arrived is what Next gives for the end port that owns the LID.
 	Arrived
@@ -58,25 +59,30 @@ type Channel struct {
 func (c Channel) End() topology.End { return topology.End{Node: c.PeerNode, Port: c.PeerPort} }
 
 // New maps f. Switches keep the numbers that they have in previous, which may be nil.
-func New(f *topology.Fabric, previous *Map) *Map {
+func New(f *topology.Fabric, previous *Map, workers int) *Map {
 	m := &Map{Index: make([]int32, len(f.Nodes)), Origin: Nothing}
 	m.number(f, previous)
-	m.Channels = slices.Repeat([]Channel{{Peer: Nothing}}, len(m.Switches)*int(m.Stride))
-	for s := range m.Switches {
-		if m.Switches[s].Present {
-			m.connect(f, int32(s))
+	m.Channels = make([]Channel, len(m.Switches)*int(m.Stride))
+	const chunk = 128
+	lids := make([]uint16, len(m.Channels))
+	crew.Run(workers, (len(m.Switches)+chunk-1)/chunk, func(_, task int) {
+		for s := task * chunk; s < min((task+1)*chunk, len(m.Switches)); s++ {
+			m.connect(f, int32(s), lids)
 		}
-	}
+	})
+	m.index(lids)
 	return m
 }
 
 func (m *Map) number(f *topology.Fabric, previous *Map) {
-	known := map[int32]int32{}
+	known := graph.Nones(len(f.Nodes))
 	if previous != nil {
 		m.Stride = previous.Stride
+		m.Switches = make([]Switch, len(previous.Switches))
 		for s, old := range previous.Switches {
-			m.Switches = append(m.Switches, Switch{GUID: old.GUID, Node: old.Node})
-			known[old.Node] = int32(s)
+			if m.Switches[s] = (Switch{GUID: old.GUID, Node: old.Node}); int(old.Node) < len(known) {
+				known[old.Node] = int32(s)
+			}
 		}
 	}
 	for i := range f.Nodes {
@@ -84,8 +90,8 @@ func (m *Map) number(f *topology.Fabric, previous *Map) {
 		if m.Index[i] = Nothing; node.Type != mad.Switch {
 			continue
 		}
-		s, ok := known[int32(i)]
-		if !ok {
+		s := known[i]
+		if s == Nothing {
 			s = int32(len(m.Switches))
 			m.Switches = append(m.Switches, Switch{})
 		}
@@ -94,43 +100,52 @@ func (m *Map) number(f *topology.Fabric, previous *Map) {
 	}
 }
 
-func (m *Map) connect(f *topology.Fabric, s int32) {
-	sw := &m.Switches[s]
+// connect fills in the channels of a switch, and the base LIDs of the end ports beyond them.
+func (m *Map) connect(f *topology.Fabric, s int32, lids []uint16) {
+	sw, channels := &m.Switches[s], m.Ports(s)
+	for number := range channels {
+		channels[number].Peer = Nothing
+	}
+	if !sw.Present {
+		return
+	}
 	ports := f.Nodes[sw.Node].Ports
 	for number := range ports {
-		port, c := &ports[number], m.Channel(s, uint8(number))
+		far := ports[number].Peer
 		switch {
 		case number == 0:
-			m.attach(f, c, topology.End{Node: sw.Node})
-		case !port.Linked():
-		case m.Index[port.Peer.Node] >= 0:
-			m.Channels[c] = Channel{Peer: m.Index[port.Peer.Node], PeerNode: port.Peer.Node, PeerPort: port.Peer.Port, Rate: port.Rate}
-		case m.attach(f, c, port.Peer):
+			far = topology.End{Node: sw.Node}
+		case !ports[number].Linked():
+			continue
+		case m.Index[far.Node] >= 0:
+			channels[number] = Channel{Peer: m.Index[far.Node], PeerNode: far.Node, PeerPort: far.Port, Rate: ports[number].Rate}
+			continue
+		}
+		end, c := f.Port(far), m.Channel(s, uint8(number))
+		channels[number], lids[c] = Channel{Peer: EndPort, PeerNode: far.Node, PeerPort: far.Port, LMC: end.LMC}, end.LID
+		if far == f.Origin {
+			m.Origin = c
+		}
+		if number > 0 && end.LID != 0 {
 			sw.Hosts, sw.HostPort = sw.Hosts+1, uint8(number)
 		}
 	}
 }
 
-// attach records the end port beyond c, and reports whether it has an address.
-func (m *Map) attach(f *topology.Fabric, c int32, end topology.End) bool {
-	port := f.Port(end)
-	m.Channels[c] = Channel{Peer: EndPort, PeerNode: end.Node, PeerPort: end.Port, LMC: port.LMC}
-	if end == f.Origin {
-		m.Origin = c
-	}
-	if port.LID == 0 {
-		return false
-	}
-	for lid := int(port.LID); lid < int(port.LID)+1<<port.LMC; lid++ {
-		for lid >= len(m.Home) {
-			m.Home = append(m.Home, emptyBlock...)
+func (m *Map) index(lids []uint16) {
+	top := 0
+	for c, lid := range lids {
+		if lid != 0 {
+			top = max(top, int(lid)+1<<m.Channels[c].LMC-1)
 		}
-		m.Home[lid] = c
 	}
-	return true
+	m.Home = graph.Nones((top/graph.BlockSize + 1) * graph.BlockSize)
+	for c, lid := range lids {
+		for offset := 0; lid != 0 && offset < 1<<m.Channels[c].LMC; offset++ {
+			m.Home[int(lid)+offset] = int32(c)
+		}
+	}
 }
-
-var emptyBlock = slices.Repeat([]int32{Nothing}, graph.BlockSize)
 
 // Channel numbers a port of switch s.
 func (m *Map) Channel(s int32, port uint8) int32 { return s*m.Stride + int32(port) }
