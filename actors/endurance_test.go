@@ -156,3 +156,36 @@ func TestANewNumberOfVLsResetsLiveAdapterLinks(t *testing.T) {
 		}
 	})
 }
+
+func TestAFullSweepRemovesAKeyWrittenBehindItsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, d := daemontest.Up(t, "fattree2:4")
+		host := f.End("node00005 HCA-1", 1)
+		port, err := f.Attach(host)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer port.Close()
+		set := hw.Packet{MAD: make(mad.MAD, mad.Size), Peer: hw.Address{LID: mad.PermissiveLID}}
+		set.MAD.Init(mad.ClassDirected, mad.Set, mad.AttrPKeyTable, 0)
+		set.MAD.SetRoute("")
+		copy(set.MAD.Data()[:], []byte{0xff, 0xff, 0x80, 0x10})
+		if err := port.Send([]hw.Packet{set}); err != nil || len(f.PKeys(host)) != 2 {
+			t.Fatal(err, f.PKeys(host))
+		}
+		if err := d.Resweep(t.Context(), false); err != nil || len(f.PKeys(host)) != 1 {
+			t.Error(err, f.PKeys(host))
+		}
+	})
+}
+
+func TestALinkWithoutItsSLToVLTablesStaysDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := cold(t, "torus:5,5,1,1", sim.Options{})
+		link := f.End("sw-7", 1)
+		f.Filter(func(at topology.End, m mad.MAD) bool { return at.Node == link.Node && m.Attr() == mad.AttrSLToVL })
+		if _, err := once(f, statedir.Memory(), "routing_vls 8"); err == nil || f.PortInfo(link).State() == mad.Active {
+			t.Errorf("the link is %s, and the outcome %v", f.PortInfo(link).State(), err)
+		}
+	})
+}

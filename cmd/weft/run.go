@@ -21,6 +21,7 @@ import (
 	"github.com/weft-sm/weft/internal/metrics"
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/version"
 )
 
 // resignTime is how long a master that is told to stop tries to hand over.
@@ -35,7 +36,8 @@ func newRunCommand() *cobra.Command {
 		Short: "Manage a fabric",
 		Long: "Discover the fabric at the local InfiniBand port, bring it up, and keep it up.\n" +
 			"Flags override opensm.conf. SIGHUP reloads every file, and SIGUSR1 reopens the log.",
-		Args: cobra.NoArgs,
+		Args:    cobra.NoArgs,
+		Version: version.String(),
 	}
 	flags := config.BindFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&fabric.ibsim, "ibsim", false, "attach to the ibsim at $IBSIM_SOCKNAME, as $SIM_HOST")

@@ -42,6 +42,8 @@ type Job struct {
 	Row func(sw int32) []byte
 	// SetMKey says that the configured M_Key has been stored. Until then ports keep theirs.
 	SetMKey bool
+	// RereadKeys distrusts the P_Key tables on record, since others may have written them.
+	RereadKeys bool
 	// MembersRestored spares the hosts of a running fabric from registering again.
 	MembersRestored bool
 }
@@ -64,8 +66,9 @@ type Keeper struct {
 	keys  partition.Tables
 	lanes qos.Tables
 	ports []portMemory
-	// unkeyed holds the ports whose P_Keys are not known to be right.
-	unkeyed map[subnet.End]bool
+	// unkeyed holds the ports whose P_Keys are not known to be right, and unmapped those
+	// whose SL-to-VL tables are not. Neither kind is activated.
+	unkeyed, unmapped map[subnet.End]bool
 	// lifeTime is the last LifeTimeValue written, and what the switch made of it.
 	lifeTime [2]uint8
 	// Multicast is written between steps, when the multicast actor asks.
@@ -122,21 +125,29 @@ func (k *Keeper) follow(n *subnet.Node) {
 }
 
 func (v *visit) writeKeys() {
+	if v.RereadKeys {
+		v.keys = partition.Tables{}
+	}
 	v.keys.Apply(v.x, v.Net, v.self.Node, &partition.Want{Policy: v.Policy.Partitions, Marks: v.Marks}, &v.Report)
-	v.unkeyed = nil
+	v.unkeyed = v.failedPorts()
+}
+
+// failedPorts returns the ports that this step has left incomplete.
+func (v *visit) failedPorts() (failed map[subnet.End]bool) {
 	for _, fault := range v.Faults {
 		if fault.Severity != subnet.Incomplete {
 			continue
 		}
-		if v.unkeyed == nil {
-			v.unkeyed = map[subnet.End]bool{}
+		if failed == nil {
+			failed = map[subnet.End]bool{}
 		}
 		for _, e := range append(v.links(), v.Net.Wards(v.self.Node)...) {
 			if v.Net.Nodes[e.Node].Info.GUID() == fault.GUID && e.Port == fault.Port {
-				v.unkeyed[e] = true
+				failed[e] = true
 			}
 		}
 	}
+	return failed
 }
 
 func (v *visit) writeLanes() {
@@ -145,6 +156,7 @@ func (v *visit) writeLanes() {
 		want.Lanes = v.Plan
 	}
 	v.lanes.Apply(v.x, v.Net, v.self.Node, want, &v.Report)
+	v.unmapped = v.failedPorts()
 }
 
 func (v *visit) fail(e subnet.End, kind, format string, args ...any) {

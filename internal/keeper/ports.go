@@ -152,7 +152,8 @@ func (v *visit) ready(e subnet.End, to mad.PortState) bool {
 	if v.node.IsSwitch() && v.Net.Tables[v.self.Node] == nil {
 		return false
 	}
-	if p.Linked() && (v.Net.Port(p.Peer).Info.State() < to-1 || v.unkeyed[p.Peer]) || v.unkeyed[e] {
+	unsafe := func(e subnet.End) bool { return v.unkeyed[e] || v.unmapped[e] }
+	if unsafe(e) || v.unmapped[v.self] || p.Linked() && (v.Net.Port(p.Peer).Info.State() < to-1 || unsafe(p.Peer)) {
 		return false
 	}
 	host := v.hostEnd(e)

@@ -284,6 +284,7 @@ func (s *sweep) job(step keeper.Step) *keeper.Job {
 	return &keeper.Job{
 		Step: step, Priority: s.priority, Net: s.net.Snapshot(), Policy: s.wanted, Marks: s.store.marks,
 		Plan: s.routes.plan, SetMKey: s.mkeyStored, MembersRestored: s.crew.MembersRestored(),
+		RereadKeys: s.Scope.All == discovery.Everything,
 	}
 }
 
