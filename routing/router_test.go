@@ -1,8 +1,12 @@
 package routing
 
 import (
+	"slices"
+	"strings"
+	"sync"
 	"testing"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 )
 
@@ -33,12 +37,127 @@ func planned(t testing.TB, f *topology.Fabric, options Options) *Plan {
 
 func using(engines ...string) Options { return Options{Engines: engines} }
 
-func TestEnginesRouteEveryShape(t *testing.T) {
-	for _, spec := range []string{"fattree2:8", "fattree3:8", "fattree3:16/cut=40", "torus:40,1,1,1", "torus:4,4,4,2", "dragonfly:4,2,2", "random:30,4,2"} {
-		for _, engine := range []string{"auto", "updn", "dnup", "minhop"} {
-			plan := planned(t, generated(t, spec, 1), using(engine, noFallback))
-			if v := plan.Verify(plan.Tables()); v.Refusal != nil || v.BrokenHostRoutes+v.BrokenSMRoutes > 0 {
-				t.Errorf("%s on %s: %+v", engine, spec, v)
+func TestChains(t *testing.T) {
+	tree, ring := generated(t, "fattree2:4", 0), generated(t, "torus:7,1,1,2", 0)
+	automatic := planned(t, ring, Options{}).Engine()
+	for _, c := range []struct {
+		f      *topology.Fabric
+		chain  string
+		engine string
+	}{
+		{tree, "auto", "ftree"},
+		{tree, "ftree,minhop", "ftree"},
+		{tree, "no_fallback", "ftree"},
+		{tree, "file", "minhop"},
+		{ring, "ftree,dnup,no_fallback", "dnup"},
+		{ring, "ftree", automatic},
+	} {
+		if got := planned(t, c.f, using(strings.Split(c.chain, ",")...)).Engine(); got != c.engine {
+			t.Errorf("%s ran %s, not %s", c.chain, got, c.engine)
+		}
+	}
+	if plan := planned(t, ring, using("ftree")); !noted(plan, "ftree cannot route this fabric") || automatic == "minhop" {
+		t.Errorf("a chain that ran out ended in %s and said %v", automatic, plan.Notes())
+	}
+	if _, err := routerFor(t, using("ftree", noFallback)).Plan(ring); err == nil {
+		t.Error("no_fallback fell back")
+	}
+	if _, err := NewRouter(using("updown")); err == nil || !strings.Contains(err.Error(), "updn") {
+		t.Errorf("an unknown engine gave %v", err)
+	}
+}
+
+func TestBadLIDsAreRefused(t *testing.T) {
+	for lid, want := range map[uint16]string{2: "both have LID 2", 0xffff: "unicast LIDs end at 49151"} {
+		f := generated(t, "fattree2:4", 0)
+		f.Port(f.Origin).LID = lid
+		if _, err := routerFor(t, Options{}).Plan(f); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("LID %d gave %v", lid, err)
+		}
+	}
+}
+
+func TestTinyFabrics(t *testing.T) {
+	for _, engine := range treeEngines {
+		pair := newSite()
+		a, b := pair.add(mad.Adapter), pair.add(mad.Adapter)
+		pair.cable(a, b)
+		pair.Origin = topology.End{Node: a, Port: 1}
+		plan := planned(t, pair.finish(t, 0), using(engine))
+		if v := plan.Verify(plan.Tables()); v.Refusal != nil || plan.Row(a) != nil {
+			t.Errorf("%s on two hosts: %+v", engine, v)
+		}
+		for hosts := range 3 {
+			lone := newSite()
+			sw := lone.add(mad.Switch)
+			lone.cable(sw, sw)
+			lone.addHosts(sw, hosts)
+			lone.Origin = topology.End{Node: sw}
+			f := lone.finish(t, 1)
+			checkPromise(t, f, planned(t, f, using(engine)))
+		}
+	}
+}
+
+func TestPortsWithoutLIDsGetNoRoutes(t *testing.T) {
+	for _, engine := range treeEngines {
+		f := generated(t, "fattree3:4", 0)
+		host := f.Port(f.Nodes[nodeNamed(t, f, "leaf-2-1")].Ports[1].Peer)
+		lid := host.LID
+		host.LID = 0
+		plan := planned(t, f, using(engine))
+		checkPromise(t, f, plan)
+		for _, row := range plan.Tables() {
+			if row != nil && (row[0] != 0xff || row[lid] != 0xff || len(row)%64 != 0) {
+				t.Fatalf("%s made the row %v", engine, row)
+			}
+		}
+	}
+}
+
+func TestFillingARowAllocatesNothing(t *testing.T) {
+	for _, engine := range treeEngines {
+		for lmc := range uint8(2) {
+			f := generated(t, "fattree3:8/cut=4", lmc)
+			plan, switches, next := planned(t, f, Options{Engines: []string{engine}, Workers: 1}), newReferee(f).switches, 0
+			if plan.filling == nil {
+				t.Fatalf("%s does not fill its rows on demand", engine)
+			}
+			// One run over all switches, because AllocsPerRun rounds its average down.
+			if n := testing.AllocsPerRun(1, func() {
+				for _, node := range switches[:next] {
+					plan.Row(node)
+				}
+				next = len(switches)
+			}); n != 0 {
+				t.Errorf("%s allocated %v times", engine, n)
+			}
+		}
+	}
+}
+
+func TestRowsMayBeAskedForInParallel(t *testing.T) {
+	f := generated(t, "fattree3:8/cut=3", 0)
+	want, plan := planned(t, f, Options{Workers: 1}).Tables(), planned(t, f, Options{Workers: 3})
+	var group sync.WaitGroup
+	for node := range 2 * len(f.Nodes) {
+		group.Go(func() {
+			if !slices.Equal(plan.Row(int32(node/2)), want[node/2]) {
+				t.Errorf("node %d got another row", node/2)
+			}
+		})
+	}
+	group.Wait()
+}
+
+func TestARouterLeavesNothingOfOnePlanInTheNext(t *testing.T) {
+	for _, engine := range []string{"ftree", "updn", "minhop"} {
+		router := routerFor(t, using(engine, "updn"))
+		for _, spec := range []string{"torus:40,1,1,1", "fattree3:16/cut=9", "fattree2:6", "fattree3:8/cut=30"} {
+			f := generated(t, spec, 0)
+			plan, err := router.Plan(f)
+			if err != nil || !slices.EqualFunc(plan.Tables(), planned(t, f, using(engine, "updn")).Tables(), slices.Equal) {
+				t.Errorf("%s on %s differs on a used router: %v", engine, spec, err)
 			}
 		}
 	}

@@ -171,7 +171,7 @@ func (b *Balancer) grow(w *worker, to graph.End, changes []change) []change {
 		for _, s := range order {
 			b.Rows[s][lid] = g.Links[w.via[s]].Port
 			if to.LIDs > 1 {
-				price[w.via[s]] += b.Apart
+				b.deter(price, w.via[s])
 			}
 		}
 		if to.IsHost() {
@@ -179,6 +179,17 @@ func (b *Balancer) grow(w *worker, to graph.End, changes []change) []change {
 		}
 	}
 	return changes
+}
+
+// deter raises the price of a link that a sibling has taken, and by less that of the cables beside it.
+func (b *Balancer) deter(price []float32, taken int32) {
+	g, link := b.Graph, &b.Graph.Links[taken]
+	for l := g.Switches[link.From].FirstLink; l < g.Switches[link.From].EndLink; l++ {
+		if g.Links[l].To == link.To {
+			price[l] += b.Apart / 2
+		}
+	}
+	price[taken] += b.Apart / 2
 }
 
 func (b *Balancer) flows(w *worker, order, via []int32, changes []change) []change {

@@ -57,7 +57,7 @@ func (s *shaver) shave(paths *hops.Table, lid int) (moved bool) {
 		s.carry(best, -routes)
 		old, least := best, strain{excess: s.strain(best, routes).excess}
 		for _, step := range steps {
-			if strain := s.strain(step, routes); strain.less(least) {
+			if strain := s.strain(step, routes); strain.less(least) && s.siblings(sw, lid, step) <= s.siblings(sw, lid, old) {
 				best, least = step, strain
 			}
 		}
@@ -67,6 +67,17 @@ func (s *shaver) shave(paths *hops.Table, lid int) (moved bool) {
 		}
 	}
 	return moved
+}
+
+// siblings counts the port's other LIDs that a switch sends to the next switch of a step.
+func (s *shaver) siblings(sw int32, lid int, at step) (count int) {
+	to, exits := s.tree.To, s.Graph.Exits(sw)
+	for i, port := range s.Rows[sw][to.LID:][:to.LIDs] {
+		if int(to.LID)+i != lid && int(port) < len(exits) && exits[port].To == at.to {
+			count++
+		}
+	}
+	return count
 }
 
 func (s *shaver) overloaded(sw int32) bool {
