@@ -80,6 +80,8 @@ func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 			p.admit(i)
 		case p.blocks > 0 && (was == nil || was.Ports[0].Epoch != is.Ports[0].Epoch):
 			p.behind[i] = &lag{offTree: true}
+		case p.blocks > 0 && setTop && topInDoubt(was.Switch, is, topFor(is, p.blocks)):
+			p.fallBehind(i)
 		}
 	}
 	p.reattach(needs)

@@ -63,6 +63,8 @@ type Tables struct {
 	// held has nil for a block that must be read before it is trusted.
 	held []*Block
 	top  uint16
+	// before is the subnet's SwitchInfo at the time that top was confirmed.
+	before *mad.SwitchInfo
 }
 
 // Apply brings a switch's table to what is wanted, and writes only the attributes that differ.
@@ -71,8 +73,8 @@ func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *W
 	if t.epoch != n.Ports[0].Epoch {
 		*t = Tables{epoch: n.Ports[0].Epoch}
 	}
-	capacity := min(int(n.Switch.MulticastCap()), MaxMLIDs, blockSize*len(want.Blocks))
-	for number, block := range want.Blocks[:(capacity+blockSize-1)/blockSize] {
+	top := topFor(n, len(want.Blocks))
+	for number, block := range want.Blocks[:(top+blockSize-mad.FirstMulticastLID)/blockSize] {
 		if number == len(t.held) {
 			t.held = append(t.held, nil)
 		}
@@ -85,15 +87,25 @@ func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *W
 			return err
 		}
 	}
-	top := uint16(mad.FirstMulticastLID + capacity - 1)
-	if !want.SetTop || t.top == top || !n.Ports[0].Info.Has(mad.CapMulticastTop) {
+	if !want.SetTop || t.top == top && !topInDoubt(t.before, n, top) || !n.Ports[0].Info.Has(mad.CapMulticastTop) {
 		return nil
 	}
 	if err := setTop(x, target, top); err != nil {
 		return err
 	}
-	t.top = top
+	t.top, t.before = top, n.Switch
 	return nil
+}
+
+// topFor is the last MLID that a switch has of some blocks, or for none the LID before the first.
+func topFor(n *subnet.Node, blocks int) uint16 {
+	return uint16(mad.FirstMulticastLID + min(int(n.Switch.MulticastCap()), MaxMLIDs, blockSize*blocks) - 1)
+}
+
+// topInDoubt reports whether a sweep has read another top since before. A sweep echoes what it
+// reads in order to clear PortStateChange, and so undoes a Set that falls in between.
+func topInDoubt(before *mad.SwitchInfo, n *subnet.Node, top uint16) bool {
+	return n.Switch != before && n.Switch.MulticastTop() != top && n.Ports[0].Info.Has(mad.CapMulticastTop)
 }
 
 // Top is the MulticastFDBTop that the switch has confirmed, or 0.

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
@@ -141,6 +142,26 @@ func TestOnlyChangedBlocksAreWrittenAndABurstIsOneUpdate(t *testing.T) {
 				t.Errorf("%s has the top %#x", n.Description, info.MulticastTop())
 			}
 		}
+	})
+}
+
+func TestMulticastTopThatWasUndoneIsSetAgain(t *testing.T) {
+	bubble(t, tree, func(r *rig) {
+		group, leaf := r.up().client(1).broadcast(record.DefaultPKey), topology.End{Node: r.leaf(1).Node}
+		r.client(2).broadcast(record.DefaultPKey)
+		r.reaches(1, group, 2)
+		port, err := r.Attach(leaf)
+		r.must(err)
+		defer port.Close()
+		set := make(mad.MAD, mad.Size)
+		set.Init(mad.ClassDirected, mad.Set, mad.AttrSwitchInfo, 0)
+		set.SetRoute("")
+		*set.Data() = *r.Read(leaf, mad.AttrSwitchInfo, 0)
+		(*mad.SwitchInfo)(set.Data()).SetMulticastTop(mad.MaxUnicastLID)
+		r.must(port.Send([]hw.Packet{{MAD: set, Peer: hw.Address{LID: mad.PermissiveLID}}}))
+		r.reaches(1, group)
+		r.Cut(r.hosts[3])
+		r.reaches(1, group, 2)
 	})
 }
 
