@@ -142,9 +142,9 @@ func (w *sweeper) offload(calculate func(), then any) {
 	})
 }
 
-func (w *sweeper) Publish(view board.View, routed bool) {
-	w.Board.Publish(view)
-	w.publishSA(sa.View{Net: view.Subnet, Policy: view.Policy, Plan: view.Plan, Routed: routed})
+func (w *sweeper) Publish(view sa.View) {
+	w.Board.Publish(board.View{Subnet: view.Net, Policy: view.Policy, Plan: view.Plan})
+	w.publishSA(view)
 }
 
 func (w *sweeper) MembersRestored() bool { return w.restored }

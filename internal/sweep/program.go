@@ -51,7 +51,7 @@ func (s *sweep) install(u *update) {
 	}
 	s.Rerouted, s.NewSLs = true, r.plan != nil && u.plan.ChangesSLs(r.plan)
 	r.plan, r.exact, r.stale, r.unfinished = u.plan, len(r.unsure) == 0, false, false
-	if u.fresh {
+	if r.complete = u.complete; u.fresh {
 		r.owed, s.Fresh = false, true
 	}
 	s.store.saveEngine(s.wanted.Config)

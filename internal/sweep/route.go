@@ -24,6 +24,8 @@ type routes struct {
 	// plan is the last one installed, and exact says that the switches hold just its tables.
 	plan  *routing.Plan
 	exact bool
+	// complete means that the verifier followed plan between all hosts, and every route arrived.
+	complete bool
 	// stale means that the fabric has changed since then.
 	stale bool
 	// unfinished means that the last update stopped short.
@@ -38,10 +40,10 @@ type routes struct {
 
 // An update is a verified plan and the order in which to install it.
 type update struct {
-	plan   *routing.Plan
-	tables routing.Tables
-	order  *routing.Update
-	fresh  bool
+	plan            *routing.Plan
+	tables          routing.Tables
+	order           *routing.Update
+	fresh, complete bool
 }
 
 // route returns the tables that the fabric should have, or nil if it has them or none can be made.
@@ -114,6 +116,7 @@ func (s *sweep) plan(net *subnet.Subnet, fresh bool) (u *update, err error) {
 	if verdict.Refusal != nil {
 		return nil, verdict.Refusal
 	}
+	u.complete = verdict.BrokenHostRoutes == 0 && len(avoided) == 0
 	s.announce(u, &verdict)
 	return u, nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/weft-sm/weft/internal/keeper"
 	"github.com/weft-sm/weft/internal/lid"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/smp"
 	"github.com/weft-sm/weft/internal/subnet"
 )
@@ -32,8 +33,8 @@ type Crew interface {
 	Delegate(job *keeper.Job, keepers []int32, limit int, done func(*keeper.Outcome))
 	// Compute runs a long calculation without holding up the sweeper's mailbox.
 	Compute(func())
-	// Publish shows a view to the SA and to operators. Routed means that its plan suits its cables and is installed.
-	Publish(view board.View, routed bool)
+	// Publish shows a view to the SA and to operators.
+	Publish(sa.View)
 	// MembersRestored reports whether the SA already knows the hosts' groups.
 	MembersRestored() bool
 	// Urgent reports whether a repair waits for this sweep to end.
@@ -270,8 +271,9 @@ func (s *sweep) conclude() {
 }
 
 func (s *sweep) publish() {
-	s.crew.Publish(board.View{Subnet: s.net.Snapshot(), Policy: s.wanted, Plan: s.routes.plan},
-		s.routes.plan != nil && !s.routes.stale && !s.routes.unfinished)
+	r := &s.routes
+	routed := r.plan != nil && !r.stale && !r.unfinished
+	s.crew.Publish(sa.View{Net: s.net.Snapshot(), Policy: s.wanted, Plan: r.plan, Routed: routed, Proven: routed && r.exact && r.complete})
 }
 
 // touchedKeepers lists the touched nodes that still have an actor.
