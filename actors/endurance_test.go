@@ -189,3 +189,20 @@ func TestALinkWithoutItsSLToVLTablesStaysDown(t *testing.T) {
 		}
 	})
 }
+
+func TestALinkThatNeverSettlesDoesNotKeepANewSwitchDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := cold(t, "fattree2:4", sim.Options{})
+		flapping := f.End("leaf-0-2", 1)
+		f.OnTableWrite(func(node int32, attr mad.Attr, _ uint32) {
+			if node == flapping.Node && attr == mad.AttrLFT {
+				f.Cut(flapping)
+				f.Restore(flapping)
+			}
+		})
+		start(f)
+		if pass(time.Minute); f.PortInfo(f.End("node00005 HCA-1", 1)).State() != mad.Active {
+			t.Error("the switch's other host is not Active")
+		}
+	})
+}

@@ -35,6 +35,9 @@ func (w *walk) visitLocal(x smp.Exchange, depth Depth) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrLocalPort, err)
 	}
+	if before.State() == mad.Active && w.net.Port(local).Info.State() == mad.Init {
+		return errors.New("the manager's own link was down, and another manager may have changed the fabric meanwhile")
+	}
 	w.followLocalCable(x, before, depth)
 	return nil
 }

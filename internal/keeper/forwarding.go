@@ -56,6 +56,8 @@ func (v *visit) writeSwitchInfo(top uint16) bool {
 	if v.Multicast.Top() != 0 {
 		// Discovery echoes SwitchInfo to clear PortStateChange, which can undo a recent change.
 		want.SetMulticastTop(v.Multicast.Top())
+	} else if top != 0 && !v.node.Carrying() && v.Policy.Config.UseMFTTop && v.node.Ports[0].Info.Has(mad.CapMulticastTop) {
+		want.SetMulticastTop(mad.MaxUnicastLID) // none, until whatever its MFT holds has been cleared
 	}
 	if want == held && (top == 0 || v.lifeTimeSet(held)) {
 		return true
@@ -67,6 +69,9 @@ func (v *visit) writeSwitchInfo(top uint16) bool {
 		return false
 	}
 	answer := mad.SwitchInfo(op.Data)
+	if answer.PortStateChange() && top > held.LinearTop() && !v.node.Carrying() && !v.survivedSetUp() {
+		return false // not recording the new top makes discovery see the restart
+	}
 	v.switchInfo, v.Switch, v.lifeTime = answer, &answer, [2]uint8{want.LifeTime(), answer.LifeTime()}
 	return true
 }

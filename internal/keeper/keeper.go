@@ -111,6 +111,7 @@ func (k *Keeper) Do(x smp.Exchange, index int32, job *Job) *Outcome {
 		v.writeLanes()
 	case Arm:
 		v.advance(mad.Armed)
+		v.checkArmed()
 	case Activate:
 		v.advance(mad.Active)
 	}
