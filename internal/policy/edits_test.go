@@ -77,7 +77,7 @@ func (s *site) watchIndexes(outage *atomic.Uint64) {
 func TestRandomEditsUnderLoss(t *testing.T) {
 	seeds := uint64(20)
 	if testing.Short() {
-		seeds = 4
+		seeds = 2
 	}
 	for seed := range seeds {
 		options := sim.Options{Seed: seed, Device: func(_ int32, d *sim.Device) { d.PartitionCap, d.EnforcementCap = 256, 64 }}
