@@ -33,7 +33,12 @@ func (r *rig) configureIP(a *adapter, number int) ipHost {
 		}
 	}
 	r.run("ip netns add %s", a.name)
-	r.Cleanup(func() { r.must(exec.Command("ip", "netns", "delete", a.name).Run()) })
+	r.Cleanup(func() {
+		// With its link up, IPoIB would wait for an answer as it leaves each group.
+		r.fabric.Cut(a.at)
+		a.refresh(false)
+		r.must(exec.Command("ip", "netns", "delete", a.name).Run())
+	})
 	r.run("ip link add link %s name child type ipoib pkey 0x8010", parent)
 	r.run("ip link set child netns %s", a.name)
 	r.run("ip link set %s netns %s name parent", parent, a.name)

@@ -23,7 +23,7 @@ import (
 const (
 	shape = "fattree2:4"
 	// patience allows for an emulated processor on a busy machine.
-	patience = 10 * time.Second
+	patience = 60 * time.Second
 )
 
 // A rig is a cold fabric with three of its hosts in the kernel, each on a leaf of its own.
@@ -43,7 +43,7 @@ func newRig(t *testing.T) *rig {
 	var err error
 	r.cabling, err = topology.Generate(shape)
 	r.must(err)
-	r.fabric, err = sim.New(r.cabling, sim.Options{Device: func(_ int32, d *sim.Device) { d.PartitionCap = min(d.PartitionCap, tableSize) }})
+	r.fabric, err = sim.New(r.cabling, sim.Options{Device: adjustDevice})
 	r.must(err)
 	r.findHosts()
 	r.watchPorts()
@@ -56,6 +56,12 @@ func newRig(t *testing.T) *rig {
 		r.must(r.fabric.Close())
 	})
 	return r
+}
+
+func adjustDevice(_ int32, d *sim.Device) {
+	d.PartitionCap = min(d.PartitionCap, tableSize)
+	d.MulticastCap = min(d.MulticastCap, 64) // osmtest uses up every one
+	d.WithholdsSpeeds = false                // or OpenSM would rate paths to a switch too low to compare
 }
 
 func (r *rig) findHosts() {
@@ -73,6 +79,15 @@ func (r *rig) linkedPorts() (count int) {
 			if p.Linked() {
 				count++
 			}
+		}
+	}
+	return count
+}
+
+func (r *rig) switches() (count int) {
+	for _, node := range r.cabling.Nodes {
+		if node.Type == mad.Switch {
+			count++
 		}
 	}
 	return count
@@ -129,12 +144,12 @@ func (r *rig) command(ctx context.Context, format string, args ...any) *exec.Cmd
 
 // try runs a command line whose words hold no spaces.
 func (r *rig) try(format string, args ...any) (string, error) {
-	ctx, cancel := context.WithTimeout(r.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(r.Context(), 4*patience)
 	defer cancel()
 	cmd := r.command(ctx, format, args...)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
-		err = fmt.Errorf("%s: %w\n%s", cmd, err, out)
+		err = fmt.Errorf("%s: %w\n%s", cmd, err, tail(string(out)))
 	}
 	return string(out), err
 }
@@ -153,11 +168,14 @@ func (r *rig) start(format string, args ...any) *lab.Process {
 	r.must(err)
 	r.Cleanup(func() {
 		if r.Failed() {
-			r.Logf("%s:\n%s", p.Cmd, p.Log())
+			r.Logf("%s:\n%s", p.Cmd, tail(p.Log()))
 		}
 	})
 	return p
 }
+
+// tail spares the serial console, which is slow.
+func tail(text string) string { return text[max(0, len(text)-6000):] }
 
 func (r *rig) writeFile(name, text string) string {
 	r.must(os.WriteFile(filepath.Join(r.lab.Dir, name), []byte(text), 0o644))

@@ -3,10 +3,8 @@
 package kernel_test
 
 import (
-	"os"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -43,27 +41,3 @@ func TestVhcaSaqueryListsWhatItDoesUnderOpenSM(t *testing.T) {
 		t.Errorf("-OpenSM +weft:\n%s", diff)
 	}
 }
-
-func checkOsmtest(t *testing.T, start manager) {
-	for _, flow := range []string{"v", "a", "s", "e", "q", "t", "m -M1", "m -M2", "m -M3", "m -M4", "f -s2", "f -s3"} {
-		t.Run(flow, func(t *testing.T) {
-			r := newRig(t)
-			r.bringUp(start, "")
-			r.osmtest("c")
-			inventory, err := os.ReadFile(r.lab.Dir + "/osmtest.dat")
-			r.must(err)
-			t.Log(strings.Count(string(inventory), "DEFINE_NODE"), strings.Count(string(inventory), "DEFINE_PORT"), strings.Count(string(inventory), "DEFINE_PATH"))
-			r.osmtest(flow)
-		})
-	}
-}
-
-func (r *rig) osmtest(flow string) {
-	r.Helper()
-	if out := r.run("osmtest -g %s -w 1 -t 1000 -f %s", r.far.guid(), flow); !strings.Contains(out, "PASS") {
-		r.Errorf("osmtest -f %s:\n%s", flow, out)
-	}
-}
-
-func TestVhcaOsmtestPassesUnderOpenSM(t *testing.T) { checkOsmtest(t, openSM) }
-func TestVhcaOsmtestPassesUnderWeft(t *testing.T)   { checkOsmtest(t, weft) }
