@@ -117,7 +117,7 @@ func anyShape(t *testing.T, rng *rand.Rand) *topology.Fabric {
 func TestAnyFabricIsRoutedSafelyOnAnyNumberOfVLs(t *testing.T) {
 	seeds := *shapeSeeds
 	if testing.Short() {
-		seeds /= 6
+		seeds /= 10
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
@@ -139,6 +139,9 @@ func TestAnyFabricIsRoutedSafelyOnAnyNumberOfVLs(t *testing.T) {
 }
 
 func TestQualityOffTheTree(t *testing.T) {
+	if testing.Short() {
+		t.Skip("routes nine fabrics of some size")
+	}
 	for _, c := range []struct {
 		spec      string
 		vls, load int
