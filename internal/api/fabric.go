@@ -40,14 +40,16 @@ type PortStatus struct {
 	Rates    map[string]int `json:"rates"`
 	Disabled []Port         `json:"disabled"`
 	Degraded []Degraded     `json:"degraded"`
+	// Slow links run as fast as their ends allow, but slower than most others of their switches.
+	Slow []Degraded `json:"slow"`
 }
 
-// A Degraded link runs below what both its ends have enabled.
+// A Degraded link runs below the rate that is expected of it.
 type Degraded struct {
 	Port
-	Peer    Port   `json:"peer"`
-	Rate    string `json:"rate"`
-	Enabled string `json:"enabled"`
+	Peer     Port   `json:"peer"`
+	Rate     string `json:"rate"`
+	Expected string `json:"expected"`
 }
 
 // A SwitchBalance counts the hosts' LIDs at each healthy port that leads to another switch.

@@ -40,6 +40,7 @@ func TestCommandsTakeEffect(t *testing.T) {
 		r.sees(r.ctl("set", name, "3"), name+" is now 3")
 	}
 	r.ctl("resweep")
+	r.sees(r.ctl("events"), "weft ctl priority: The priority is now 9")
 	r.sees(r.get("/metrics"), "weft_smp_window 3\n")
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/api"
+	"github.com/weft-sm/weft/internal/daemontest"
 )
 
 // everyQuery has each command that changes nothing, and something that it prints about the tree.
@@ -106,6 +107,18 @@ func TestOperatorFindsAPulledCableAndADegradedLink(t *testing.T) {
 	r.fabric.Degrade(r.fabric.End("L1", 6), mad.Rate{Lanes: 4, Speed: mad.SDR})
 	r.ctl("resweep")
 	r.Until("no fault stands", func() bool { return len(r.status().Faults) == 0 })
+}
+
+func TestPortStatusListsALinkThatIsSlowByDesign(t *testing.T) {
+	design := daemontest.Load(t, "fattree2:4")
+	design.Connect(design.Origin, design.Port(design.Origin).Peer, mad.Rate{Lanes: 4, Speed: mad.QDR})
+	var text strings.Builder
+	if err := design.Write(&text); err != nil {
+		t.Fatal(err)
+	}
+	r := startOn(t, write(t, "slow.topo", text.String()))
+	r.sees(r.ctl("portstatus"), "1 link(s) slower than most", "node00000", "4xQDR, not 4xEDR")
+	r.sees(r.ctl("status"), "Faults:      0")
 }
 
 func TestTraceFollowsTheSwitchesOrSaysWhyNot(t *testing.T) {

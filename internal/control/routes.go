@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weft-sm/weft/internal/api"
@@ -24,6 +25,9 @@ func (s *Server) privateHandler() http.Handler {
 	for name, command := range s.commands() {
 		mux.Handle("POST "+api.Prefix+name, handle(func(ctx context.Context, q url.Values) (any, error) {
 			message, err := command(ctx, q)
+			if outcome, _, _ := strings.Cut(message, "\n"); err == nil {
+				s.Board.Eventf("command", "weft ctl %s: %s", name, outcome)
+			}
 			return api.Outcome{Message: message}, err
 		}))
 	}

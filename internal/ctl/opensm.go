@@ -62,7 +62,7 @@ func printPortStatus(w io.Writer, s api.PortStatus) {
 	for _, rate := range slices.Sorted(maps.Keys(s.Rates)) {
 		fmt.Fprintf(w, "   %d at %s\n", s.Rates[rate], rate)
 	}
-	if len(s.Disabled)+len(s.Degraded) > 0 {
+	if len(s.Disabled)+len(s.Degraded)+len(s.Slow) > 0 {
 		fmt.Fprintln(w, "\nPossible issues:")
 	}
 	if len(s.Disabled) > 0 {
@@ -71,11 +71,16 @@ func printPortStatus(w io.Writer, s api.PortStatus) {
 	for _, p := range s.Disabled {
 		fmt.Fprintf(w, "      %v\n", p)
 	}
-	if len(s.Degraded) > 0 {
-		fmt.Fprintf(w, "   %d link(s) with reduced speed or width\n", len(s.Degraded))
+	printLinks(w, s.Degraded, "with reduced speed or width")
+	printLinks(w, s.Slow, "slower than most on the same switch")
+}
+
+func printLinks(w io.Writer, links []api.Degraded, what string) {
+	if len(links) > 0 {
+		fmt.Fprintf(w, "   %d link(s) %s\n", len(links), what)
 	}
-	for _, d := range s.Degraded {
-		fmt.Fprintf(w, "      %v to %v: %s, not %s\n", d.Port, d.Peer, d.Rate, d.Enabled)
+	for _, l := range links {
+		fmt.Fprintf(w, "      %v to %v: %s, not %s\n", l.Port, l.Peer, l.Rate, l.Expected)
 	}
 }
 

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"iter"
+	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/api"
@@ -112,7 +113,7 @@ func (f *Fabric) Census() api.Census {
 
 // PortStatus sums up the ports of one type of node, or of "all".
 func (f *Fabric) PortStatus(nodeType string) (api.PortStatus, error) {
-	s := api.PortStatus{Type: nodeType, States: map[string]int{}, Rates: map[string]int{}, Disabled: []api.Port{}, Degraded: []api.Degraded{}}
+	s := api.PortStatus{Type: nodeType, States: map[string]int{}, Rates: map[string]int{}, Disabled: []api.Port{}, Degraded: []api.Degraded{}, Slow: []api.Degraded{}}
 	if nodeType != "all" && nodeType != "ca" && nodeType != "switch" && nodeType != "router" {
 		return s, exit.BadInput(textfile.Unknown("type of node", nodeType, "ca", "switch", "router"))
 	}
@@ -133,13 +134,42 @@ func (f *Fabric) PortStatus(nodeType string) (api.PortStatus, error) {
 			}
 		}
 	}
+	usual := f.usualRates()
 	for e := range f.cables() {
 		p := f.Port(e)
-		if best, degraded := f.degraded(e); degraded && (wanted(e.Node) || wanted(p.Peer.Node)) {
-			s.Degraded = append(s.Degraded, api.Degraded{Port: f.PortAt(e), Peer: f.PortAt(p.Peer), Rate: p.Info.Rate().String(), Enabled: best.String()})
+		if !wanted(e.Node) && !wanted(p.Peer.Node) {
+			continue
+		}
+		below := func(expected mad.Rate) api.Degraded {
+			return api.Degraded{Port: f.PortAt(e), Peer: f.PortAt(p.Peer), Rate: p.Info.Rate().String(), Expected: expected.String()}
+		}
+		expected := slices.MinFunc([]mad.Rate{usual[e.Node], usual[f.Keeper(p.Peer)]}, compareRates)
+		if best, degraded := f.degraded(e); degraded {
+			s.Degraded = append(s.Degraded, below(best))
+		} else if compareRates(p.Info.Rate(), expected) < 0 {
+			s.Slow = append(s.Slow, below(expected))
 		}
 	}
 	return s, nil
+}
+
+func compareRates(a, b mad.Rate) int { return cmp.Compare(a.Mbps(), b.Mbps()) }
+
+// usualRates gives the median rate of each switch's links.
+func (f *Fabric) usualRates() []mad.Rate {
+	usual := make([]mad.Rate, len(f.Nodes))
+	for sw, n := range f.Switches() {
+		var rates []mad.Rate
+		for i := range n.Ports {
+			if p := &n.Ports[i]; p.Linked() {
+				rates = append(rates, p.Info.Rate())
+			}
+		}
+		if slices.SortFunc(rates, compareRates); rates != nil {
+			usual[sw] = rates[(len(rates)-1)/2]
+		}
+	}
+	return usual
 }
 
 // Detail describes the node at e and each of its ports.

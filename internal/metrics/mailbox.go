@@ -11,7 +11,7 @@ import (
 
 // A kind gathers the mailboxes that share the label "actor".
 type kind struct {
-	wait, handling prometheus.Histogram
+	wait, handling *histogram
 	restarts       atomic.Uint64
 	// live is guarded by Metrics.mu.
 	live map[*Mailbox]struct{}
@@ -51,7 +51,7 @@ func (m *Metrics) newKind(label prometheus.Labels) *kind {
 		_, depth := m.census(k)
 		return float64(depth)
 	})
-	s.counterOf("mailbox_messages_total", "Messages handled.", label, func() float64 { return float64(read(k.handling).Count) })
+	s.counterOf("mailbox_messages_total", "Messages handled.", label, func() float64 { return float64(k.handling.read().Count) })
 	s.counterOf("actor_restarts_total", "Restarts after a panic.", label, func() float64 { return float64(k.restarts.Load()) })
 	return k
 }
@@ -70,8 +70,8 @@ func (b *Mailbox) Handled(wait, busy time.Duration) {
 	b.messages.Add(1)
 	b.wait.Add(int64(wait))
 	b.busy.Add(int64(busy))
-	b.kind.wait.Observe(wait.Seconds())
-	b.kind.handling.Observe(busy.Seconds())
+	b.kind.wait.observe(wait)
+	b.kind.handling.observe(busy)
 }
 
 // Restarted records a restart.

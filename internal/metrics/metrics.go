@@ -12,11 +12,8 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 )
 
-var (
-	// shortBuckets run from 4 µs to 4 s, and longBuckets from 250 µs to 262 s.
-	shortBuckets = prometheus.ExponentialBuckets(4e-6, 4, 11)
-	longBuckets  = prometheus.ExponentialBuckets(250e-6, 4, 11)
-)
+// longBuckets run from 250 µs to 262 s.
+var longBuckets = prometheus.ExponentialBuckets(250e-6, 4, 11)
 
 // Metrics holds the series of one daemon. Any goroutine may call its methods.
 type Metrics struct {
@@ -39,7 +36,7 @@ type Metrics struct {
 // New returns metrics with a registry of their own.
 func New() *Metrics {
 	registry := prometheus.NewRegistry()
-	s := series{promauto.With(registry)}
+	s := series{promauto.With(registry), registry}
 	m := &Metrics{
 		Registry: registry, series: s, epoch: time.Now(), kinds: map[string]*kind{},
 		sweeps:      s.histograms("sweep_seconds", "Duration of sweeps.", longBuckets, "kind"),
@@ -89,7 +86,10 @@ func (m *Metrics) Trap(number uint16) {
 }
 
 // series makes and registers series under the project's prefix.
-type series struct{ promauto.Factory }
+type series struct {
+	promauto.Factory
+	registry *prometheus.Registry
+}
 
 func (s series) counters(name, help string, labels ...string) *prometheus.CounterVec {
 	return s.NewCounterVec(prometheus.CounterOpts{Namespace: "weft", Name: name, Help: help}, labels)
@@ -97,10 +97,6 @@ func (s series) counters(name, help string, labels ...string) *prometheus.Counte
 
 func (s series) histograms(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
 	return s.NewHistogramVec(prometheus.HistogramOpts{Namespace: "weft", Name: name, Help: help, Buckets: buckets}, labels)
-}
-
-func (s series) histogramOf(name, help string, labels prometheus.Labels) prometheus.Histogram {
-	return s.NewHistogram(prometheus.HistogramOpts{Namespace: "weft", Name: name, Help: help, Buckets: shortBuckets, ConstLabels: labels})
 }
 
 func (s series) counterOf(name, help string, labels prometheus.Labels, read func() float64) {

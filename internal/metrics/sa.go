@@ -10,7 +10,7 @@ import (
 // SA measures the subnet administrator.
 type SA struct {
 	requests, drops *prometheus.CounterVec
-	latency         prometheus.Histogram
+	latency         *histogram
 	dropped         atomic.Uint64
 }
 
@@ -25,7 +25,7 @@ func newSA(s series) *SA {
 // Answered records a request. The record's name must come from a fixed set, never from the wire.
 func (s *SA) Answered(record string, took time.Duration) {
 	s.requests.WithLabelValues(record).Inc()
-	s.latency.Observe(took.Seconds())
+	s.latency.observe(took)
 }
 
 // Dropped counts a request that gets no answer. The reason must come from a fixed set.

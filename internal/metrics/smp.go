@@ -55,7 +55,7 @@ var methodNames = [...]string{"Get", "Set"}
 type SMP struct {
 	now                        func() time.Duration
 	sent                       [attributeSlots][len(methodNames)]atomic.Uint64
-	roundTrip                  prometheus.Histogram
+	roundTrip                  *histogram
 	retried, failed, discarded atomic.Uint64
 	window, inFlight, queued   atomic.Int64
 
@@ -110,7 +110,7 @@ func (p *SMP) Sent(m mad.MAD) {
 }
 
 // Answered records a response's round trip.
-func (p *SMP) Answered(roundTrip time.Duration) { p.roundTrip.Observe(roundTrip.Seconds()) }
+func (p *SMP) Answered(roundTrip time.Duration) { p.roundTrip.observe(roundTrip) }
 
 // Retried counts a request that is sent again.
 func (p *SMP) Retried() { p.retried.Add(1) }

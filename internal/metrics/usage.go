@@ -2,11 +2,7 @@ package metrics
 
 import (
 	"maps"
-	"math"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	dto "github.com/prometheus/client_model/go"
 )
 
 // Usage is the work done over a span of time.
@@ -29,14 +25,6 @@ type ActorUsage struct {
 	Restarts       uint64
 }
 
-// Times is a distribution of durations.
-type Times struct {
-	Count uint64
-	Sum   time.Duration
-	// atMost counts the durations within each of shortBuckets.
-	atMost [11]uint64
-}
-
 // An SMPCount is the number of requests with one attribute and method.
 type SMPCount struct {
 	Attribute, Method string
@@ -47,8 +35,8 @@ type SMPCount struct {
 func (m *Metrics) Usage() Usage {
 	u := Usage{
 		Span: m.Now(), Actors: map[string]ActorUsage{}, Limited: m.SMP.timeLimited(),
-		RoundTrip: read(m.SMP.roundTrip), Retries: m.SMP.retried.Load(), Failures: m.SMP.failed.Load(),
-		SA: read(m.SA.latency), SADropped: m.SA.dropped.Load(),
+		RoundTrip: m.SMP.roundTrip.read(), Retries: m.SMP.retried.Load(), Failures: m.SMP.failed.Load(),
+		SA: m.SA.latency.read(), SADropped: m.SA.dropped.Load(),
 	}
 	for slot := range u.sent {
 		for method := range u.sent[slot] {
@@ -59,7 +47,7 @@ func (m *Metrics) Usage() Usage {
 	kinds := maps.Clone(m.kinds)
 	m.mu.Unlock()
 	for name, k := range kinds {
-		u.Actors[name] = ActorUsage{read(k.wait), read(k.handling), k.restarts.Load()}
+		u.Actors[name] = ActorUsage{k.wait.read(), k.handling.read(), k.restarts.Load()}
 	}
 	return u
 }
@@ -97,44 +85,4 @@ func (u Usage) SMPs() (counts []SMPCount, total uint64) {
 		}
 	}
 	return counts, total
-}
-
-func read(h prometheus.Histogram) Times {
-	var m dto.Metric
-	_ = h.Write(&m) // a histogram's Write has no failure
-	t := Times{Count: m.Histogram.GetSampleCount(), Sum: seconds(m.Histogram.GetSampleSum())}
-	for i, b := range m.Histogram.Bucket {
-		t.atMost[i] = b.GetCumulativeCount()
-	}
-	return t
-}
-
-func seconds(s float64) time.Duration { return time.Duration(math.Round(s * float64(time.Second))) }
-
-func (t Times) since(earlier Times) Times {
-	t.Count -= earlier.Count
-	t.Sum -= earlier.Sum
-	for i := range t.atMost {
-		t.atMost[i] -= earlier.atMost[i]
-	}
-	return t
-}
-
-// Mean is zero where there are no durations.
-func (t Times) Mean() time.Duration { return t.Sum / time.Duration(max(t.Count, 1)) }
-
-// Quantile estimates as Prometheus does: linearly within a bucket, and no higher than the last.
-func (t Times) Quantile(q float64) time.Duration {
-	if t.Count == 0 {
-		return 0
-	}
-	rank, low, below := q*float64(t.Count), 0.0, 0.0
-	for i, high := range shortBuckets {
-		within := float64(t.atMost[i])
-		if within >= rank && within > below {
-			return seconds(low + (high-low)*(rank-below)/(within-below))
-		}
-		low, below = high, within
-	}
-	return seconds(low)
 }
