@@ -22,9 +22,14 @@ type upkeep struct {
 	repaired bool
 	survey   sync.Once
 	state    *mend.State
-	// yardstick is the load on the busiest link under fresh routes, when that was last measured.
-	// It is nil once the fabric has grown since.
-	yardstick atomic.Pointer[float64]
+	// yardstick is nil until fresh routes have been surveyed.
+	yardstick atomic.Pointer[yardstick]
+}
+
+// A yardstick compares the load on the busiest link under fresh routes and under those then in use.
+type yardstick struct {
+	wires        *wiring.Map
+	fresh, inUse float64
 }
 
 // remember takes what a fresh plan's engine knew, before the Router reuses its memory.
@@ -44,9 +49,7 @@ func (u *upkeep) inherit(basis *Plan, result mend.Result) {
 	u.planned, u.rank, u.repaired = basis.routedFabric(), basis.upkeep.rank, true
 	u.notes = basis.upkeep.notes
 	u.survey.Do(func() { u.state = result.State })
-	if !result.Grew {
-		u.yardstick.Store(basis.upkeep.yardstick.Load())
-	}
+	u.yardstick.Store(basis.upkeep.yardstick.Load())
 }
 
 // verdict returns what a repair proved, if the tables are its own and it found nothing to name.
@@ -74,7 +77,8 @@ func (p *Plan) state() *mend.State {
 	u := &p.upkeep
 	u.survey.Do(func() {
 		u.state = mend.Survey(p.fabric, p.Tables(), p.settings())
-		u.yardstick.Store(new(u.state.Busiest()))
+		busiest := u.state.Busiest()
+		u.yardstick.Store(&yardstick{u.state.Wires(), busiest, busiest})
 	})
 	return u.state
 }
@@ -85,30 +89,25 @@ func (p *Plan) state() *mend.State {
 func (p *Plan) Prepare() { p.state() }
 
 // Strain says how much busier the busiest link is under a plan's routes than under fresh ones:
-// 1 is no worse. It costs next to nothing until the fabric has grown or that link's load has risen
-// by half. Then it routes the fabric anew, and surveys the result. It leaves the Router's plans valid,
-// and may run beside any other use of the Router.
+// 1 is no worse. It goes by the last fresh routes, at next to no cost, until there are cables that
+// those lacked or that link's load has risen by half. Then it routes the fabric anew and surveys the
+// result. It leaves the Router's plans valid, and may run beside any other use of the Router.
 func (r *Router) Strain(p *Plan) (float64, error) {
-	const suspicious = 1.5
 	u := &p.upkeep
 	if !u.repaired {
 		return 1, nil
 	}
-	busiest := u.state.Busiest()
-	if busiest == 0 {
+	busiest, wires, known := u.state.Busiest(), u.state.Wires(), u.yardstick.Load()
+	if known == nil || busiest > max(1.5*known.fresh, 1.1*known.inUse) || wires.Beyond(known.wires) != nil {
+		fresh, err := (&Router{options: r.options, chain: r.chain}).Plan(p.fabric)
+		if err != nil {
+			return 0, err
+		}
+		known = &yardstick{wires, fresh.state().Busiest(), busiest}
+		u.yardstick.Store(known)
+	}
+	if known.fresh == 0 {
 		return 1, nil
 	}
-	if known := u.yardstick.Load(); known != nil && busiest < *known*suspicious {
-		return busiest / *known, nil
-	}
-	fresh, err := (&Router{options: r.options, chain: r.chain}).Plan(p.fabric)
-	if err != nil {
-		return 0, err
-	}
-	best := fresh.state().Busiest()
-	if best == 0 {
-		return 1, nil
-	}
-	u.yardstick.Store(&best)
-	return busiest / best, nil
+	return busiest / known.fresh, nil
 }

@@ -2,21 +2,7 @@ package mend
 
 import (
 	"bytes"
-
-	"github.com/weft-sm/weft/routing/internal/wiring"
 )
-
-// compareCables finds the cables that went and came since Previous.
-func (r *repair) compareCables() {
-	r.grew = len(r.wires.Channels) > len(r.job.Previous.wires.Channels)
-	for c, was := range r.job.Previous.wires.Channels {
-		if now := r.wires.Channels[c]; now.Peer != was.Peer || now.PeerPort != was.PeerPort {
-			if r.grew = r.grew || now.Peer != wiring.Nothing; was.Peer >= 0 {
-				r.lost = append(r.lost, int32(c))
-			}
-		}
-	}
-}
 
 // shift adds load to the route that s had in Previous, if it had one.
 func (r *repair) shift(past *column, s int32, load int64) {
@@ -67,7 +53,7 @@ func (r *repair) compareLIDs() (dropped []int) {
 			continue
 		}
 		if now >= 0 {
-			r.proposed[lid], r.grew = true, true
+			r.proposed[lid] = true
 		}
 		if lid < len(r.wires.Home) && was != now {
 			dropped = append(dropped, lid)

@@ -49,7 +49,7 @@ func (m *mender) condemn(s int32) {
 
 // condemnUpstream adds every entry that leads to a condemned one.
 func (m *mender) condemnUpstream() {
-	for i := 0; i < len(m.listed); i++ {
+	for i := 0; i < len(m.listed); i++ { //nolint:intrange // the list grows
 		for _, far := range m.wires.Ports(m.listed[i]) {
 			if far.Peer >= 0 && m.hop(far.Peer).port == far.PeerPort {
 				m.condemn(far.Peer)
@@ -157,7 +157,7 @@ func (m *mender) keepRoute(source int32) bool {
 // estimate sets the least depth of every broken entry that a search can reach.
 func (m *mender) estimate() {
 	var queue []int32
-	for i := 0; i < len(m.listed); i++ {
+	for i := 0; i < len(m.listed); i++ { //nolint:intrange // the list grows
 		s := m.listed[i]
 		h := m.hop(s)
 		if h.depth != broken {
@@ -230,8 +230,8 @@ func (m *mender) mendOtherRoutes(fill bool) bool {
 				failures++
 			}
 		}
-		for i := 0; i < len(m.listed); i++ {
-			attempt(m.listed[i])
+		for _, s := range m.listed {
+			attempt(s)
 		}
 	}
 	return m.insist()

@@ -40,8 +40,6 @@ type Result struct {
 	*State
 	// Moved counts the entries that were changed although they delivered.
 	Moved int
-	// Grew is set if there are cables or LIDs that Previous lacked.
-	Grew bool
 }
 
 // A repair is a Job in progress.
@@ -54,7 +52,9 @@ type repair struct {
 	// lost lists the channels of Previous whose cables are gone.
 	lost []int32
 	// sketched is set if the proposals come from Prefer.
-	grew, sketched, recount, mayMove bool
+	sketched bool
+	// recount is set if the gaps are not known, and mayMove as in a mender.
+	recount, mayMove bool
 }
 
 func begin(job Job) *repair {
@@ -85,7 +85,7 @@ func Follow(job Job) (Result, error) {
 		return Result{}, ErrUnrelated
 	}
 	old := job.Previous
-	r.compareCables()
+	r.lost = old.wires.Beyond(r.wires)
 	r.turns, r.scope, r.gaps = old.turns.rewired(r.wires, r.lost), old.scope, old.gaps
 	r.load = append(slices.Clone(old.load), make([]int64, len(r.wires.Channels)-len(old.load))...)
 	r.whole = true
@@ -161,7 +161,7 @@ func Rebuild(job Job, least, most Scope) (Result, error) {
 	if err := r.replant(false); err != nil {
 		return Result{}, err
 	}
-	r.whole, r.grew, r.recount, r.mayMove = true, true, true, r.scope == least
+	r.whole, r.recount, r.mayMove = true, true, r.scope == least
 	lids := slices.DeleteFunc(r.allLIDs(), func(lid int) bool {
 		_, found := slices.BinarySearch(faulty, lid)
 		return !found && !r.proposed[lid]
@@ -208,7 +208,7 @@ func (r *repair) mendEach(lids []int, diagnose func(*mender)) (Result, error) {
 	if r.recount || m.sawGap || r.gaps > 0 {
 		r.countGaps()
 	}
-	return Result{r.State, m.moved, r.grew}, nil
+	return Result{r.State, m.moved}, nil
 }
 
 // replant keeps or regrows the multicast tree, before the routes can take the turns that it needs.

@@ -114,6 +114,9 @@ func (st *State) countGaps() {
 	}
 }
 
+// Wires returns the cabling.
+func (st *State) Wires() *wiring.Map { return st.wires }
+
 // Tree returns the spanning tree for multicast.
 func (st *State) Tree() *Tree { return st.tree }
 

@@ -156,6 +156,16 @@ func (m *Map) Split(c int32) (s int32, port uint8) { return c / m.Stride, uint8(
 // Reverse returns the other direction of a channel between switches.
 func (m *Map) Reverse(c int32) int32 { return m.Channel(m.Channels[c].Peer, m.Channels[c].PeerPort) }
 
+// Beyond returns the channels between switches that another Map with the same numbering lacks.
+func (m *Map) Beyond(other *Map) (channels []int32) {
+	for c, far := range m.Channels {
+		if far.Peer >= 0 && (c >= len(other.Channels) || other.Channels[c].Peer != far.Peer || other.Channels[c].PeerPort != far.PeerPort) {
+			channels = append(channels, int32(c))
+		}
+	}
+	return channels
+}
+
 // IndexOf returns the switch of any node index, or Nothing.
 func (m *Map) IndexOf(node int32) int32 {
 	if node < 0 || int(node) >= len(m.Index) {
