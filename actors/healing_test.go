@@ -278,7 +278,7 @@ func TestANodeThatAnswersOnlySometimes(t *testing.T) {
 			f, d := daemontest.Up(t, "fattree3:4")
 			before := tables(f)
 			f.SetSilent(f.Node(name), true)
-			wantText(t, d.Resweep(t.Context(), false), name, "does not answer")
+			wantText(t, d.Resweep(t.Context(), false), name, "no answer")
 			if pass(time.Minute); d.Board.State().Up || cmp.Diff(before, tables(f)) != "" {
 				t.Error("it is reported as up, or routes that still worked were moved")
 			}
