@@ -89,21 +89,33 @@ func launch(l *lab.Lab, cmd *exec.Cmd) (*manager, error) {
 
 var engineLine = regexp.MustCompile(`(\S+) tables configured on all switches`)
 
+// openSMTime reads the start of a line such as "Dec 25 13:50:01 123456 [F00] 0x02 -> SUBNET UP".
+func openSMTime(line string) (time.Time, bool) {
+	if len(line) < len(time.StampMicro) {
+		return time.Time{}, false
+	}
+	stamp, err := time.Parse(time.StampMicro, line[:len(time.Stamp)]+"."+line[len(time.Stamp)+1:len(time.StampMicro)])
+	return stamp, err == nil
+}
+
 // follow times the log's lines as they come, and copies them to the process's log file.
 func (m *manager) follow(output *os.File) {
 	defer output.Close()
 	kept, _ := os.Create(m.LogFile) // the copy only improves error messages
 	defer kept.Close()
-	var routingBegan time.Time
+	var routingBegan, logged time.Time
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		line, now := lines.Text(), time.Now()
 		fmt.Fprintln(kept, line)
+		if stamp, ok := openSMTime(line); ok {
+			logged = stamp
+		}
 		switch {
 		case m.bringUp != 0:
 		case strings.Contains(line, "STARTING SWITCH TABLE CONFIG") && routingBegan.IsZero():
-			routingBegan = now
+			routingBegan = logged
 		case strings.Contains(line, "osm_si_rcv_process") && !routingBegan.IsZero() && m.routing == 0:
-			m.routing = now.Sub(routingBegan)
+			m.routing = logged.Sub(routingBegan)
 		case strings.Contains(line, "tables configured") && engineLine.MatchString(line):
 			m.engine = engineLine.FindStringSubmatch(line)[1]
 		case strings.Contains(line, "SUBNET UP"):

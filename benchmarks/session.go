@@ -143,7 +143,9 @@ func (s *session) bringUp() error {
 		if asked := s.trial.openSMFlags()[3]; m.engine != asked {
 			s.record.note("fell back from %s to %s", asked, m.engine)
 		}
-		if s.trial.setting == onIbsim {
+		if m.routing <= 0 {
+			s.record.note("its log gave no routing time")
+		} else if s.trial.setting == onIbsim {
 			s.record.add(routingTime, m.routing.Seconds())
 		}
 	} else if s.first, err = s.sweepAfter(0, isFull); err != nil {

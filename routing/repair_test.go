@@ -98,7 +98,16 @@ func TestRepairSurvivesSequencesOfFaults(t *testing.T) {
 				t.Run(fmt.Sprintf("%s/%s/%d", engine, spec, seed), func(t *testing.T) {
 					options := using(engine)
 					options.Lanes.VLs = 1 + 7*((i+int(seed))/2%2)
-					faultSequence(t, options, generated(t, spec, uint8(i%3/2)), rand.New(rand.NewPCG(seed, uint64(i))))
+					whole := generated(t, spec, uint8(i%3/2))
+					if engine == "file" {
+						options.Saved.Tables = map[uint64][]byte{}
+						for node, row := range planned(t, whole, using("dnup")).Tables() {
+							if row != nil {
+								options.Saved.Tables[whole.Nodes[node].GUID] = row
+							}
+						}
+					}
+					faultSequence(t, options, whole, rand.New(rand.NewPCG(seed, uint64(i))))
 				})
 			}
 		}
