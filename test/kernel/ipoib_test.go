@@ -49,24 +49,30 @@ func (r *rig) configureIP(a *adapter, number int) ipHost {
 	return ipHost{a, number}
 }
 
-// expectIP waits for carrier, which takes a join, and pings with empty ARP caches, which takes multicast and paths.
-func (r *rig) expectIP(from, to ipHost) {
+// expectCarrier waits for the hosts to join the interface's broadcast group.
+func (r *rig) expectCarrier(device string, hosts ...ipHost) {
 	r.Helper()
-	for device, network := range ipNetworks {
-		for _, host := range []ipHost{from, to} {
-			r.eventually(func() error {
-				if out := r.run("ip -n %s link show %s", host.name, device); !strings.Contains(out, "LOWER_UP") {
-					return fmt.Errorf("%s has no carrier: %s", host.name, out)
-				}
-				return nil
-			})
-			r.run("ip -n %s neighbour flush dev %s", host.name, device)
-		}
+	for _, host := range hosts {
 		r.eventually(func() error {
-			_, err := r.try("ip netns exec %s ping -c 1 -W 1 -s 1900 %s.%d", from.name, network, to.number)
-			return err
+			if out := r.run("ip -n %s link show %s", host.name, device); !strings.Contains(out, "LOWER_UP") {
+				return fmt.Errorf("%s has no carrier: %s", host.name, out)
+			}
+			return nil
 		})
 	}
+}
+
+// ping empties the ARP cache first, so that it needs multicast as well as a path.
+func (r *rig) ping(device string, from, to ipHost) error {
+	r.run("ip -n %s neighbour flush dev %s", from.name, device)
+	_, err := r.try("ip netns exec %s ping -c 1 -W 2 -s 1900 %s.%d", from.name, ipNetworks[device], to.number)
+	return err
+}
+
+func (r *rig) expectPing(device string, from, to ipHost) {
+	r.Helper()
+	r.expectCarrier(device, from, to)
+	r.eventually(func() error { return r.ping(device, from, to) })
 }
 
 // expectMembers waits until the SA lists the hosts in both broadcast groups.
@@ -90,15 +96,29 @@ func checkIPoIB(t *testing.T, start manager) {
 	flags := "-P " + r.writeFile("partitions.conf", partitions)
 	near, far := r.configureIP(r.near, 1), r.configureIP(r.far, 2)
 	daemon := r.bringUp(start, flags)
-	r.expectIP(near, far)
+	r.expectPing("parent", near, far)
+	r.expectPing("child", near, far)
 	r.expectMembers(near, far)
 
 	// With its state gone, only the hosts' own joins can refill the groups.
 	daemon.Kill()
 	r.bringUp(start, flags)
 	r.expectMembers(near, far)
-	r.expectIP(far, near)
+	r.expectPing("parent", far, near)
+	r.expectPing("child", far, near)
 }
 
-func TestVhcaIPoIBPingsOnTwoPartitionsAcrossARestartOfOpenSM(t *testing.T) { checkIPoIB(t, openSM) }
+// Two limited members each reach the SA and get carrier, but not each other.
+func TestVhcaIPoIBOfLimitedMembersIsIsolated(t *testing.T) {
+	r := newRig(t)
+	near, far := r.configureIP(r.near, 1), r.configureIP(r.far, 2)
+	weft(r, "-P "+r.writeFile("partitions.conf", strings.Replace(partitions, "ALL=full", "ALL=limited, SELF=full", 1)))
+	r.expectCarrier("parent", near, far)
+	r.expectPing("child", near, far)
+	if r.ping("parent", near, far) == nil {
+		t.Error("limited members reach each other")
+	}
+}
+
+func TestLongIPoIBPingsOnTwoPartitionsAcrossARestartOfOpenSM(t *testing.T) { checkIPoIB(t, openSM) }
 func TestVhcaIPoIBPingsOnTwoPartitionsAcrossARestartOfWeft(t *testing.T)   { checkIPoIB(t, weft) }

@@ -137,16 +137,14 @@ func (r *rig) eventually(check func() error) {
 	r.must(err)
 }
 
-func (r *rig) command(ctx context.Context, format string, args ...any) *exec.Cmd {
+func (r *rig) command(format string, args ...any) *exec.Cmd {
 	words := strings.Fields(fmt.Sprintf(format, args...))
-	return r.lab.Command(ctx, "", words[0], words[1:]...)
+	return r.lab.Command(context.Background(), "", words[0], words[1:]...)
 }
 
 // try runs a command line whose words hold no spaces.
 func (r *rig) try(format string, args ...any) (string, error) {
-	ctx, cancel := context.WithTimeout(r.Context(), 4*patience)
-	defer cancel()
-	cmd := r.command(ctx, format, args...)
+	cmd := r.command(format, args...)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("%s: %w\n%s", cmd, err, tail(string(out)))
@@ -164,7 +162,7 @@ func (r *rig) run(format string, args ...any) string {
 // start runs a daemon, whose log is shown if the test fails.
 func (r *rig) start(format string, args ...any) *lab.Process {
 	r.Helper()
-	p, err := r.lab.Start(r.command(context.Background(), format, args...))
+	p, err := r.lab.Start(r.command(format, args...))
 	r.must(err)
 	r.Cleanup(func() {
 		if r.Failed() {

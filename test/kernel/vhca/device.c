@@ -4,7 +4,8 @@
 
 #include "vhca.h"
 
-#define LOCAL_SMP_TIMEOUT (5 * HZ)
+/* An SMP with the wrong M_Key gets no response. */
+#define LOCAL_SMP_TIMEOUT HZ
 
 static struct vhca_port current_port(struct ib_device *ib)
 {
