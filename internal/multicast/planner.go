@@ -110,7 +110,7 @@ func (p *Planner) Next() []Order {
 	for _, node := range slices.Sorted(maps.Keys(p.behind)) {
 		l := p.behind[node]
 		switch l.offTree = l.offTree || p.moved; {
-		case l.offTree && !(l.resting && p.isolated[node]):
+		case l.offTree && (!l.resting || !p.isolated[node]):
 			removals = append(removals, p.order(node, true))
 		case !l.resting:
 			additions = append(additions, p.order(node, false))

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -90,34 +91,44 @@ func BenchmarkBootStorm(b *testing.B) {
 }
 
 // BenchmarkPathsDuringSweep asks for a path every millisecond, whether or not the last has been
-// answered, while the whole fabric is read and routed again.
+// answered, while the whole fabric is read and routed again. The asking goroutine competes for the
+// same cores, so waits are also counted from when each question was due.
 func BenchmarkPathsDuringSweep(b *testing.B) {
 	r := benchRig(b).up()
 	c := r.client(len(r.hosts) - 1)
-	var waits []time.Duration
+	var mu sync.Mutex
+	var sinceSent, sinceDue []time.Duration
 	for b.Loop() {
-		swept, answered, asked := make(chan error, 1), make(chan time.Duration, 1<<20), 0
-		go func() { swept <- r.daemon.Reroute(context.Background()) }()
-		for began := time.Now(); len(swept) == 0; asked++ {
+		var asking sync.WaitGroup
+		swept := make(chan error, 1)
+		go func() {
+			swept <- errors.Join(r.daemon.Resweep(context.Background(), false), r.daemon.Reroute(context.Background()))
+		}()
+		for began, asked := time.Now(), 0; len(swept) == 0; asked++ {
 			due, to := began.Add(time.Duration(asked)*time.Millisecond), r.gid(asked*7919%len(r.hosts))
 			time.Sleep(time.Until(due))
-			go func() {
+			asking.Go(func() {
 				sent := time.Now()
 				if _, err := c.Path(to, record.DefaultPKey); err != nil {
 					b.Error(err)
 				}
-				answered <- time.Since(sent)
-			}()
+				answered := time.Now()
+				mu.Lock()
+				defer mu.Unlock()
+				sinceSent, sinceDue = append(sinceSent, answered.Sub(sent)), append(sinceDue, answered.Sub(due))
+			})
 		}
+		asking.Wait()
 		r.must(<-swept)
-		for range asked {
-			waits = append(waits, <-answered)
-		}
 	}
-	slices.Sort(waits)
-	b.ReportMetric(float64(len(waits)), "queries")
-	b.ReportMetric(waits[len(waits)/2].Seconds()*1000, "ms-median")
-	b.ReportMetric(waits[len(waits)*99/100].Seconds()*1000, "ms-p99")
+	percentile := func(waits []time.Duration, p int) float64 {
+		slices.Sort(waits)
+		return waits[len(waits)*p/100].Seconds() * 1000
+	}
+	b.ReportMetric(float64(len(sinceSent)), "queries")
+	b.ReportMetric(percentile(sinceSent, 50), "ms-median")
+	b.ReportMetric(percentile(sinceSent, 99), "ms-p99")
+	b.ReportMetric(percentile(sinceDue, 99), "ms-p99-since-due")
 }
 
 // BenchmarkFirstAnswerAfterRestart compares the wait for the first path with that for the whole sweep.
