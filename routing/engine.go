@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/check"
@@ -25,6 +26,8 @@ type job struct {
 	hops    *hops.Table
 	notes   []Note
 	used    [optionCount]bool
+	// blank holds rows that were allocated ahead of need.
+	blank [][]byte
 	// avoidSlow makes search double the length of throttled links.
 	avoidSlow bool
 }
@@ -129,9 +132,30 @@ func (j *job) eachLink(what string, ports iter.Seq[SwitchPort], visit func(port 
 	j.warnAbsent(what, absent)
 }
 
+// whileAllocating does work that cannot keep every core busy, and meanwhile prepares the memory of the rows.
+func (j *job) whileAllocating(work func()) {
+	var done atomic.Bool
+	crew.Run(j.options.Workers, 2, func(_, task int) {
+		if task == 0 {
+			defer done.Store(true)
+			work()
+		} else {
+			rows.Prefault(j.blankRows(), done.Load)
+		}
+	})
+}
+
+// blankRows returns the rows that the plan will have, with any contents.
+func (j *job) blankRows() [][]byte {
+	if j.blank == nil {
+		j.blank = rows.New(j.Graph)
+	}
+	return j.blank
+}
+
 // fillAll makes every row now, for an engine that goes on to improve them.
 func (j *job) fillAll(newFiller func() filler) [][]byte {
-	all, fillers := rows.New(j.Graph), make([]filler, j.options.Workers)
+	all, fillers := j.blankRows(), make([]filler, j.options.Workers)
 	crew.Run(len(fillers), len(all), func(worker, s int) {
 		if fillers[worker] == nil {
 			fillers[worker] = newFiller()

@@ -6,7 +6,6 @@ import (
 
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
-	"github.com/weft-sm/weft/routing/internal/rows"
 	"github.com/weft-sm/weft/routing/internal/trace"
 )
 
@@ -79,7 +78,7 @@ func (j *job) loadTables(saved *SavedRoutes) (*result, error) {
 	if err := checkSwitches(j, saved.Tables); err != nil {
 		return nil, err
 	}
-	was, tables := j.savedLIDs(saved), rows.New(j.Graph)
+	was, tables := j.savedLIDs(saved), j.blankRows()
 	for s, row := range tables {
 		old, ports := saved.Tables[j.Switches[s].GUID], len(j.Fabric.Nodes[j.Switches[s].Node].Ports)
 		for lid := range row {

@@ -83,6 +83,18 @@ func (j *job) treeLevels(compute []bool) ([]int32, error) {
 func (j *job) routeTree(level []int32, compute []bool) *result {
 	j.use(connectRootsOption)
 	j.checkReverseHops(level)
+	var routed *result
+	var settings *balance.Settings
+	j.whileAllocating(func() { routed, settings = j.planTree(level, compute) })
+	if settings != nil {
+		j.note("ftree: balancing host-to-host load over the whole fabric, because the tree is uneven")
+		routed.rows, routed.newFiller = j.balanceTree(*settings, j.fillAll(routed.newFiller), level, routed.hops), nil
+	}
+	return routed
+}
+
+// planTree returns the closed form, and the settings for balancing it if that is worth the time.
+func (j *job) planTree(level []int32, compute []bool) (*result, *balance.Settings) {
 	layout := ftree.NewLayout(j.Graph, level)
 	numbers := layout.Number(func(end int32) bool { return compute[end] })
 	costs, lids := j.linkCosts(), 0
@@ -102,19 +114,17 @@ func (j *job) routeTree(level []int32, compute []bool) *result {
 		name: "ftree", hops: paths, prefer: layout.Prefer, hostOrder: numbers.Compute,
 		newFiller: func() filler { return routes.NewFiller() },
 	}
-	if balanced {
-		j.note("ftree: balancing host-to-host load over the whole fabric, because the tree is uneven")
-		passes := 0
-		if ragged || lids*len(j.Links) <= maxRegrownSteps {
-			passes = regrowPasses
-		}
-		settings := balance.Settings{
-			Graph: j.Graph, Order: j.destinations(), Cost: costs, NewGrower: balance.Shortest(j.Graph, paths),
-			Price: func(load float32) float32 { return load }, Apart: 4, Passes: passes, Workers: j.options.Workers,
-		}
-		routed.rows, routed.newFiller = j.balanceTree(settings, j.fillAll(routed.newFiller), level, paths), nil
+	if !balanced {
+		return routed, nil
 	}
-	return routed
+	settings := &balance.Settings{
+		Graph: j.Graph, Order: j.destinations(), Cost: costs, NewGrower: balance.Shortest(j.Graph, paths),
+		Price: func(load float32) float32 { return load }, Apart: 8, Workers: j.options.Workers,
+	}
+	if ragged || lids*len(j.Links) <= maxRegrownSteps {
+		settings.Passes = regrowPasses
+	}
+	return routed, settings
 }
 
 // checkReverseHops warns if I/O nodes are further from the leaves than the operator allows. They are routed anyway.
@@ -132,6 +142,9 @@ func (j *job) checkReverseHops(level []int32) {
 
 // evenSpeeds reports whether the cables between any two levels all run at one speed.
 func (j *job) evenSpeeds(level, costs []int32) bool {
+	if !j.MixedRates {
+		return true
+	}
 	seen := make([]int32, len(level)+1)
 	for l, link := range j.Links {
 		height := min(level[link.From], level[link.To])

@@ -9,7 +9,6 @@ import (
 	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
-	"github.com/weft-sm/weft/routing/internal/rows"
 )
 
 // Tables holds linear forwarding tables by node index. A row gives the output port of each LID, or 255
@@ -68,7 +67,7 @@ func (j *job) plan(routed *result) *Plan {
 	}
 	bySwitch := routed.rows
 	if routed.newFiller != nil {
-		bySwitch = rows.New(g)
+		bySwitch = j.blankRows()
 		p.filling = &filling{g: g, once: make([]sync.Once, len(g.Switches)), idle: make(chan filler, p.workers)}
 		for range min(p.workers, len(g.Switches)) {
 			p.filling.idle <- routed.newFiller()

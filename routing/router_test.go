@@ -118,7 +118,7 @@ func TestPortsWithoutLIDsGetNoRoutes(t *testing.T) {
 func TestFillingARowAllocatesNothing(t *testing.T) {
 	for _, engine := range treeEngines {
 		for lmc := range uint8(2) {
-			f := generated(t, "fattree3:8/cut=4", lmc)
+			f := generated(t, "fattree3:8/cut=3", lmc)
 			plan, switches, next := planned(t, f, Options{Engines: []string{engine}, Workers: 1}), newReferee(f).switches, 0
 			if plan.filling == nil {
 				t.Fatalf("%s does not fill its rows on demand", engine)

@@ -1,76 +1,98 @@
 package hops
 
+import "github.com/weft-sm/weft/routing/internal/graph"
+
 // Choices holds, for each link of one switch, the set of destinations to which it begins a shortest legal path.
 type Choices struct {
-	t    *Table
-	sets []uint64
-	// want is the value that a next hop must have, and valid marks where there is one.
-	want  [maxDigits][]digit
-	valid []uint64
-	// upward is valid without the destinations to which the switch descends.
-	upward []uint64
+	t     *Table
+	words int
+	sets  []uint64
+	up    []bool
 }
 
 // NewChoices returns memory for one goroutine, good until the next Compute.
 func (t *Table) NewChoices() *Choices {
-	c := &Choices{
-		t: t, sets: make([]uint64, t.g.MaxDegree*t.words),
-		valid: make([]uint64, t.words), upward: make([]uint64, t.words),
-	}
-	for i := range t.used {
-		c.want[i] = make([]digit, t.words)
-	}
-	return c
+	return &Choices{t: t, words: t.Words(), sets: make([]uint64, t.g.MaxDegree*t.Words()), up: make([]bool, t.g.MaxDegree)}
 }
 
 // Of returns the destinations of the switch's i-th link.
-func (c *Choices) Of(i int) []uint64 { return c.sets[i*c.t.words:][:c.t.words] }
+func (c *Choices) Of(i int) []uint64 { return c.sets[i*c.words:][:c.words] }
 
 // Has reports whether the switch's i-th link leads to a destination.
-func (c *Choices) Has(i int, to int32) bool { return c.sets[i*c.t.words+int(to>>6)]>>(to&63)&1 != 0 }
+func (c *Choices) Has(i int, to int32) bool { return c.sets[i*c.words+int(to>>6)]>>(to&63)&1 != 0 }
+
+// A goal is the value that a next hop must have, for a batch of destinations.
+type goal struct {
+	digits [maxDigits][batchWords]digit
+	// valid marks where there is such a value, and upward where the switch does not descend either.
+	valid, upward [batchWords]uint64
+}
 
 // Load works out the choices of a switch.
 //
 // Whatever the table holds, a chosen link leads to a lower value, and a link that goes down leads to a
 // switch that will not go up. So tables made of choices alone have no loop and no forbidden turn.
 func (c *Choices) Load(s int32) {
-	t, weight := c.t, 0
-	first, links := t.g.Switches[s].FirstLink, t.g.LinksOf(s)
-	for i := range links {
-		if w := t.weight(first + int32(i)); w != weight {
-			weight = w
-			c.subtract(s, weight)
-		}
-		link, set := &links[i], c.Of(i)
-		at := int(link.To) * t.words
-		if t.goesUp(link) {
-			match(set, c.upward, c.upward, c.want[0], t.digits[0][at:])
-		} else {
-			match(set, c.valid, t.descending[at:], c.want[0], t.digits[0][at:])
-		}
-		for d := 1; d < t.used; d++ {
-			match(set, set, set, c.want[d], t.digits[d][at:])
-		}
-	}
-}
-
-// match keeps the destinations in both a and b at which two digits are equal.
-func match(out, a, b []uint64, want, have []digit) {
-	a, b, want, have = a[:len(out)], b[:len(out)], want[:len(out)], have[:len(out)]
-	for w := range out {
-		both := a[w] & b[w]
-		if both != 0 {
-			x, y := &want[w], &have[w]
-			both &^= (x.b0 ^ y.b0) | (x.b1 ^ y.b1) | (x.b2 ^ y.b2) | (x.b3 ^ y.b3)
-		}
-		out[w] = both
-	}
-}
-
-func (c *Choices) subtract(s int32, weight int) {
 	t := c.t
-	for w := range c.valid {
-		at, rest := int(s)*t.words+w, uint64(weight)
+	first, links := t.g.Switches[s].FirstLink, t.g.LinksOf(s)
+	up := c.up[:len(links)]
+	for i := range links {
+		up[i] = t.goesUp(&links[i])
+	}
+	var want goal
+	for index := range t.parts {
+		p := &t.parts[index]
+		// Links of one weight share a goal.
+		for from, to := 0, len(links); from < len(links); from, to = to, len(links) {
+			weight := t.weight(first + int32(from))
+			if t.rule.Weight != nil {
+				for to = from + 1; to < len(links) && t.weight(first+int32(to)) == weight; {
+					to++
+				}
+			}
+			want.subtract(p, s, weight)
+			want.match(p, links[from:to], up[from:to], c.sets[from*c.words+index*batchWords:], c.words)
+		}
+	}
+}
+
+// match stores, at every stride of sets, the destinations for which a link's next switch meets the goal.
+func (g *goal) match(p *part, links []graph.Link, up []bool, sets []uint64, stride int) {
+	low, a := p.digits[0], &g.digits[0]
+	for i, goesUp := range up {
+		next, set := links[i].To, batch{g.upward[0], g.upward[1], g.upward[2], g.upward[3]}
+		if !goesUp {
+			d := &p.descending[next]
+			set = batch{g.valid[0] & d[0], g.valid[1] & d[1], g.valid[2] & d[2], g.valid[3] & d[3]}
+		}
+		out := (*[batchWords]uint64)(sets[i*stride:])
+		if set.empty() {
+			*out = [batchWords]uint64{}
+			continue
+		}
+		b := &low[next]
+		out[0] = set.w0 &^ a[0].differs(&b[0])
+		out[1] = set.w1 &^ a[1].differs(&b[1])
+		out[2] = set.w2 &^ a[2].differs(&b[2])
+		out[3] = set.w3 &^ a[3].differs(&b[3])
+	}
+	for k := 1; k < len(p.digits); k++ {
+		for i := range links {
+			for w := range batchWords {
+				sets[i*stride+w] &^= g.digits[k][w].differs(&p.digits[k][links[i].To][w])
+			}
+		}
+	}
+}
+
+func (d *digit) differs(e *digit) uint64 {
+	return (d.b0 ^ e.b0) | (d.b1 ^ e.b1) | (d.b2 ^ e.b2) | (d.b3 ^ e.b3)
+}
+
+// subtract takes a weight off a switch's values, as an adder would, one bit plane after another.
+func (g *goal) subtract(p *part, s int32, weight int) {
+	for w := range batchWords {
+		rest := uint64(weight)
 		var borrow, positive uint64
 		minus := func(bit uint64) uint64 {
 			k := -(rest & 1)
@@ -78,25 +100,25 @@ func (c *Choices) subtract(s int32, weight int) {
 			rest, borrow, positive = rest>>1, ^bit&(k|borrow)|k&borrow, positive|difference
 			return difference
 		}
-		for i := range t.used {
-			d := t.digits[i][at]
-			c.want[i][w] = digit{minus(d.b0), minus(d.b1), minus(d.b2), minus(d.b3)}
+		for i, digits := range p.digits {
+			d := &digits[s][w]
+			g.digits[i][w] = digit{minus(d.b0), minus(d.b1), minus(d.b2), minus(d.b3)}
 		}
 		if rest != 0 {
 			positive = 0
 		}
-		c.valid[w] = positive &^ borrow
-		c.upward[w] = c.valid[w] &^ t.descending[at]
+		g.valid[w] = positive &^ borrow
+		g.upward[w] = g.valid[w] &^ p.descending[s][w]
 	}
 }
 
 // Transpose turns the sets of up to 64 links into a mask for each destination, in which bit k stands for
 // links[k]. masks has 64 entries for each word of a set.
 func (c *Choices) Transpose(links []uint8, masks []uint64) {
-	for w := range c.t.words {
+	for w := range (len(c.t.g.Switches) + 63) / 64 {
 		m := (*[64]uint64)(masks[w*64:])
 		for k, i := range links {
-			m[k] = c.sets[int(i)*c.t.words+w]
+			m[k] = c.sets[int(i)*c.words+w]
 		}
 		clear(m[len(links):])
 		transpose(m)

@@ -24,8 +24,6 @@ func (a batch) without(b batch) batch {
 
 func (a batch) empty() bool { return a.w0|a.w1|a.w2|a.w3 == 0 }
 
-func (a batch) words() [batchWords]uint64 { return [...]uint64{a.w0, a.w1, a.w2, a.w3} }
-
 func only(bit int) batch {
 	var w [batchWords]uint64
 	w[bit>>6] = 1 << (bit & 63)
@@ -53,9 +51,7 @@ type search struct {
 func (t *Table) Compute(g *graph.Graph, rule Rule, workers int) {
 	n := len(g.Switches)
 	batches := (n + batchSize - 1) / batchSize
-	t.g, t.rule, t.words, t.used = g, rule, (n+63)/64, 0
-	t.descending = sized(t.descending, n*t.words)
-	clear(t.descending)
+	t.g, t.rule, t.parts = g, rule, sized(t.parts, batches)
 	t.searches = sized(t.searches, workers)
 	bundles, heaviest := t.bundle()
 	var bottomUp []int32
@@ -67,7 +63,7 @@ func (t *Table) Compute(g *graph.Graph, rule Rule, workers int) {
 		s := &t.searches[worker]
 		s.start(n, index*batchSize, heaviest)
 		s.markDownOnly(bundles, bottomUp)
-		t.spread(s, bundles, index)
+		s.spread(bundles, &t.parts[index])
 	})
 }
 
@@ -132,9 +128,11 @@ func (s *search) markDownOnly(bundles [][]bundle, bottomUp []int32) {
 // spread grows the paths to one batch of destinations, a unit of distance at a time.
 // A switch that could go either way keeps both choices and so stops descending. No pair is lost
 // by that under a single root, which descends to every destination.
-func (t *Table) spread(s *search, bundles [][]bundle, index int) {
+func (s *search) spread(bundles [][]bundle, p *part) {
 	ring := len(s.recent)
-	t.record(&s.recent[0], index, 1)
+	p.digits, p.descending = p.digits[:0], sized(p.descending, len(s.unseen))
+	clear(p.descending)
+	p.record(&s.recent[0], 1)
 	for distance, idle := 1, 0; idle < ring-1 && distance < maxValue; distance++ {
 		now, found := &s.recent[distance%ring], false
 		for sw, unseen := range s.unseen {
@@ -155,7 +153,7 @@ func (t *Table) spread(s *search, bundles [][]bundle, index int) {
 		}
 		if idle++; found {
 			idle = 0
-			t.record(now, index, distance+1)
+			p.record(now, distance+1)
 		}
 	}
 }
@@ -168,35 +166,31 @@ func gather(sets []batch, peers []int32) (all batch) {
 }
 
 // record stores a value for every pair in a frontier.
-func (t *Table) record(f *frontier, index, value int) {
-	first := index * batchWords
-	count := min(batchWords, t.words-first)
-	digits := t.reserve(value)
-	for sw, reached := range f.all {
-		if reached.empty() {
-			continue
+func (p *part) record(f *frontier, value int) {
+	for i := 0; value>>(4*i) != 0; i++ {
+		if i == len(p.digits) {
+			p.digits = slices.Grow(p.digits, 1)[:i+1]
+			p.digits[i] = sized(p.digits[i], len(f.all))
+			clear(p.digits[i])
 		}
-		at, sets, descending := sw*t.words+first, reached.words(), f.descending[sw].words()
-		for w := range count {
-			t.descending[at+w] |= descending[w]
-		}
-		for i, plane := range digits {
-			v := uint64(value >> (4 * i))
-			for w, set := range sets[:count] {
-				d := &plane[at+w]
-				d.b0, d.b1, d.b2, d.b3 = d.b0|set&-(v&1), d.b1|set&-(v>>1&1), d.b2|set&-(v>>2&1), d.b3|set&-(v>>3&1)
+		v := uint64(value >> (4 * i))
+		mask, digits := digit{-(v & 1), -(v >> 1 & 1), -(v >> 2 & 1), -(v >> 3 & 1)}, p.digits[i][:len(f.all)]
+		for sw, reached := range f.all {
+			if d := &digits[sw]; !reached.empty() {
+				d[0].set(reached.w0, mask)
+				d[1].set(reached.w1, mask)
+				d[2].set(reached.w2, mask)
+				d[3].set(reached.w3, mask)
 			}
+		}
+	}
+	for sw, down := range f.descending {
+		if d := &p.descending[sw]; !down.empty() {
+			d[0], d[1], d[2], d[3] = d[0]|down.w0, d[1]|down.w1, d[2]|down.w2, d[3]|down.w3
 		}
 	}
 }
 
-// reserve returns enough digits for a value. Most fabrics never need the second.
-func (t *Table) reserve(value int) [][]digit {
-	t.grow.Lock()
-	defer t.grow.Unlock()
-	for ; value>>(4*t.used) != 0; t.used++ {
-		t.digits[t.used] = sized(t.digits[t.used], len(t.descending))
-		clear(t.digits[t.used])
-	}
-	return t.digits[:t.used]
+func (d *digit) set(where uint64, mask digit) {
+	d.b0, d.b1, d.b2, d.b3 = d.b0|where&mask.b0, d.b1|where&mask.b1, d.b2|where&mask.b2, d.b3|where&mask.b3
 }

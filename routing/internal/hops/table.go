@@ -3,7 +3,6 @@ package hops
 
 import (
 	"math/bits"
-	"sync"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
 )
@@ -31,33 +30,34 @@ const (
 	maxValue  = 1<<(4*maxDigits) - 1
 )
 
-// A Table holds the distances under one rule. The zero Table is ready for Compute, which reuses its arrays.
-type Table struct {
-	g    *graph.Graph
-	rule Rule
-	// words is the length of a set of destinations.
-	words int
-	// digits holds, by switch and word, the distance plus one. It is 0 where there is no path.
-	digits [maxDigits][]digit
-	used   int
-	grow   sync.Mutex
+// A part holds, by switch, the distances to one batch of destinations. One worker writes it alone.
+type part struct {
+	// digits holds the distance plus one, or 0 where there is no path. Most fabrics need only the first.
+	digits [][][batchWords]digit
 	// descending marks the destinations towards which a switch only goes down.
 	// A packet may come down to the switch for these alone.
-	descending []uint64
-	searches   []search
+	descending [][batchWords]uint64
+}
+
+// A Table holds the distances under one rule. The zero Table is ready for Compute, which reuses its arrays.
+type Table struct {
+	g        *graph.Graph
+	rule     Rule
+	parts    []part
+	searches []search
 }
 
 // Rule returns the rule of the last Compute.
 func (t *Table) Rule() Rule { return t.rule }
 
 // Words is the length of a set of destination switches.
-func (t *Table) Words() int { return t.words }
+func (t *Table) Words() int { return len(t.parts) * batchWords }
 
 // Hops returns the length of the shortest legal path, or Unreachable.
 func (t *Table) Hops(from, to int32) int {
-	at, bit, value := int(from)*t.words+int(to>>6), uint(to&63), 0
-	for i, digits := range t.digits[:t.used] {
-		d := &digits[at]
+	bit, value := uint(to&63), 0
+	for i, digits := range t.parts[to/batchSize].digits {
+		d := &digits[from][to>>6&(batchWords-1)]
 		value |= int(d.b0>>bit&1|d.b1>>bit&1<<1|d.b2>>bit&1<<2|d.b3>>bit&1<<3) << (4 * i)
 	}
 	return value - 1
@@ -66,8 +66,8 @@ func (t *Table) Hops(from, to int32) int {
 // Reaches reports whether legal paths lead from a switch to every one of a set.
 func (t *Table) Reaches(from int32, set []uint64) bool {
 	for w, want := range set {
-		for _, digits := range t.digits[:t.used] {
-			d := &digits[int(from)*t.words+w]
+		for _, digits := range t.parts[w/batchWords].digits {
+			d := &digits[from][w%batchWords]
 			want &^= d.b0 | d.b1 | d.b2 | d.b3
 		}
 		if want != 0 {
@@ -90,9 +90,9 @@ func (t *Table) Permits(link, to int32) bool {
 	case t.rule.Rank == nil:
 		return true
 	case t.goesUp(l):
-		return !Has(t.descendingAt(l.From), to)
+		return !t.descends(l.From, to)
 	default:
-		return Has(t.descendingAt(l.To), to)
+		return t.descends(l.To, to)
 	}
 }
 
@@ -100,7 +100,9 @@ func (t *Table) goesUp(l *graph.Link) bool {
 	return t.rule.Rank == nil || t.rule.Rank[l.To] < t.rule.Rank[l.From]
 }
 
-func (t *Table) descendingAt(s int32) []uint64 { return t.descending[int(s)*t.words:][:t.words] }
+func (t *Table) descends(s, to int32) bool {
+	return t.parts[to/batchSize].descending[s][to>>6&(batchWords-1)]>>(to&63)&1 != 0
+}
 
 func (t *Table) weight(link int32) int {
 	if t.rule.Weight == nil {

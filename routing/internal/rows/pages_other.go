@@ -3,3 +3,6 @@
 package rows
 
 func wantHugePages([][]byte) {}
+
+// Prefault does nothing on this system.
+func Prefault([][]byte, func() bool) {}

@@ -1,7 +1,11 @@
 // Package rows allocates forwarding tables and writes the entries that need no choice.
 package rows
 
-import "github.com/weft-sm/weft/routing/internal/graph"
+import (
+	"encoding/binary"
+
+	"github.com/weft-sm/weft/routing/internal/graph"
+)
 
 // minHugeTables is the size from which tables get huge pages. In a virtual machine the first use of one
 // can cost more than its small pages would, which small tables do not win back.
@@ -22,18 +26,25 @@ func New(g *graph.Graph) [][]byte {
 
 // Set fills a run of entries with one port.
 func Set(entries []byte, port uint8) {
-	if len(entries) == 0 {
+	const lanes = 8
+	if len(entries) < lanes {
+		for i := range entries {
+			entries[i] = port
+		}
 		return
 	}
-	entries[0] = port
-	for done := 1; done < len(entries); done *= 2 {
-		copy(entries[done:], entries[:done])
+	wide := uint64(port) * 0x0101010101010101
+	binary.LittleEndian.PutUint64(entries[len(entries)-lanes:], wide)
+	for ; len(entries) > lanes; entries = entries[lanes:] {
+		binary.LittleEndian.PutUint64(entries, wide)
 	}
 }
 
 // Deliver writes the entries of a switch's own port and hosts.
 func Deliver(g *graph.Graph, s int32, row []byte) {
 	for _, end := range g.EndsOf(s) {
-		Set(row[end.LID:][:end.LIDs], end.Port)
+		for offset := range uint16(end.LIDs) {
+			row[end.LID+offset] = end.Port
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package rows
 
 import (
-	"encoding/binary"
 	"math/bits"
 	"slices"
 
@@ -17,24 +16,45 @@ const NoHome = 0xffff
 // Spans lists the LIDs that are delivered at each switch.
 type Spans struct {
 	// Home is the switch of each LID, or NoHome.
-	Home  []uint16
+	Home []uint16
+	// own is the first LID of each switch itself, or 0. all holds every LID, and rest those that are not in own.
+	own       []uint16
+	all, rest spanLists
+}
+
+type spanLists struct {
 	spans []Span
 	// first is where each switch's spans start, with one more entry for the end.
 	first []int32
 }
 
-// NewSpans joins consecutive LIDs.
-func NewSpans(g *graph.Graph) Spans {
-	s := Spans{spans: make([]Span, 0, 2*len(g.Switches)), first: make([]int32, 1, len(g.Switches)+1)}
+// list joins consecutive LIDs, leaving out some at the start of each switch's own.
+func list(g *graph.Graph, skip uint16) spanLists {
+	l := spanLists{spans: make([]Span, 0, 2*len(g.Switches)), first: make([]int32, 1, len(g.Switches)+1)}
 	for sw := range int32(len(g.Switches)) {
 		for _, end := range g.EndsOf(sw) {
-			if last := len(s.spans) - 1; last >= int(s.first[sw]) && s.spans[last].End == end.LID {
-				s.spans[last].End += uint16(end.LIDs)
-			} else if end.LIDs > 0 {
-				s.spans = append(s.spans, Span{end.LID, end.LID + uint16(end.LIDs)})
+			span, last := Span{end.LID, end.LID + uint16(end.LIDs)}, len(l.spans)-1
+			if !end.IsHost() {
+				span.First += skip
+			}
+			switch {
+			case span.First >= span.End:
+			case last >= int(l.first[sw]) && l.spans[last].End == span.First:
+				l.spans[last].End = span.End
+			default:
+				l.spans = append(l.spans, span)
 			}
 		}
-		s.first = append(s.first, int32(len(s.spans)))
+		l.first = append(l.first, int32(len(l.spans)))
+	}
+	return l
+}
+
+// NewSpans indexes the LIDs of a graph.
+func NewSpans(g *graph.Graph) Spans {
+	s := Spans{own: make([]uint16, len(g.Switches)), all: list(g, 0), rest: list(g, 1)}
+	for i, sw := range g.Switches {
+		s.own[i] = g.Ends[sw.FirstEnd].LID
 	}
 	s.Home = slices.Repeat([]uint16{NoHome}, len(g.Owner))
 	for lid, owner := range g.Owner {
@@ -46,29 +66,25 @@ func NewSpans(g *graph.Graph) Spans {
 }
 
 // Of returns the LIDs of a switch and its hosts.
-func (s *Spans) Of(sw int32) []Span { return s.spans[s.first[sw]:s.first[sw+1]] }
+func (s *Spans) Of(sw int32) []Span { return s.all.spans[s.all.first[sw]:s.all.first[sw+1]] }
 
 // Set gives one port to the LIDs of the switches in word w of a set. Bits beyond the last switch are ignored.
 func (s *Spans) Set(row []byte, w int, word uint64, port uint8) {
-	const lanes = 8
-	wide := uint64(port) * 0x0101010101010101
 	for word != 0 {
-		// Consecutive switches have consecutive spans.
 		low := bits.TrailingZeros64(word)
 		high := low + bits.TrailingZeros64(^(word >> low))
 		word &= word + 1<<low
-		for _, span := range s.spans[s.first[min(w<<6+low, len(s.first)-1)]:s.first[min(w<<6+high, len(s.first)-1)]] {
-			entries := row[span.First:span.End]
-			if len(entries) < lanes {
-				for i := range entries {
-					entries[i] = port
-				}
-				continue
+		low, high = min(w<<6+low, len(s.own)), min(w<<6+high, len(s.own))
+		for _, lid := range s.own[low:high] {
+			row[lid] = port
+		}
+		for spans := s.rest.spans[s.rest.first[low]:s.rest.first[high]]; len(spans) > 0; {
+			run := spans[0]
+			for spans = spans[1:]; len(spans) > 0 && spans[0].First == run.End; spans = spans[1:] {
+				run.End = spans[0].End
 			}
-			binary.LittleEndian.PutUint64(entries[len(entries)-lanes:], wide)
-			for ; len(entries) > lanes; entries = entries[lanes:] {
-				binary.LittleEndian.PutUint64(entries, wide)
-			}
+			Set(row[run.First:run.End], port)
 		}
 	}
+	row[0] = graph.NoPort
 }
