@@ -28,7 +28,7 @@ func (s *Server) restore(p *policy.Policy) bool {
 	s.restoreAliases(d.Aliases)
 	port := func(guid uint64) uint64 { return cmp.Or(s.aliases.owner(guid), guid) }
 	configured := standingGroups(p)
-	whole := !d.Running
+	whole := !d.Running && len(d.Groups) > 0 // an empty file is more likely a failed copy
 	// Hosts copy a standing group's parameters into the groups that they make, so all are outdated with it.
 	if slices.ContainsFunc(d.Groups, func(g multicast.Group) bool { return g.Outdated(configured) }) {
 		d.Groups, whole = nil, false

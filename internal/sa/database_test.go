@@ -33,18 +33,22 @@ func TestHostsRejoinAfterARestart(t *testing.T) {
 
 func TestDatabaseSparesHostsFromRegisteringAgain(t *testing.T) {
 	for _, c := range []struct {
-		name       string
-		spoil      func(r *rig, path string, whileRunning []byte) (option string)
-		reregister bool
+		name             string
+		spoil            func(r *rig, path string, whileRunning []byte) (option string)
+		reregister, lost bool
 	}{
-		{"clean stop", func(*rig, string, []byte) string { return "lmc 0" }, false},
+		{"clean stop", func(*rig, string, []byte) string { return "lmc 0" }, false, false},
 		{"crash", func(r *rig, path string, whileRunning []byte) string {
 			r.must(os.WriteFile(path, whileRunning, 0o600))
 			return "lmc 0"
-		}, true},
+		}, true, false},
+		{"failed copy", func(r *rig, path string, _ []byte) string {
+			r.must(os.Truncate(path, 0))
+			return "lmc 0"
+		}, true, true},
 		{"other MTU", func(r *rig, _ string, _ []byte) string {
 			return r.partitions("Default=0x7fff, ipoib, mtu=5 : ALL=full;")
-		}, true},
+		}, true, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			bubble(t, tree, func(r *rig) {
@@ -74,7 +78,7 @@ func TestDatabaseSparesHostsFromRegisteringAgain(t *testing.T) {
 				if !c.reregister && r.sent(mad.Set, mad.AttrMFT) != writes {
 					t.Error("multicast tables that were right were written again")
 				}
-				if after := everything(); !slices.EqualFunc(before, after, slices.Equal) {
+				if after := everything(); slices.EqualFunc(before, after, slices.Equal) == c.lost {
 					t.Errorf("before the restart:\n%x\nafter it:\n%x", before, after)
 				}
 			})
