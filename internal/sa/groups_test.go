@@ -74,6 +74,9 @@ func TestHostOnASlowLinkIsRefusedWithBothRates(t *testing.T) {
 }
 
 func TestTwoThousandSolicitedNodeGroups(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs 2,000 hosts")
+	}
 	for _, share := range []string{"TRUE", "FALSE"} {
 		bubble(t, "fattree2:16,2,128", func(r *rig) {
 			r.up("consolidate_ipv6_snm_req " + share)
@@ -229,6 +232,9 @@ func TestSwitchThatRefusesItsTableDoesNotStopTheRest(t *testing.T) {
 
 func TestNoTableWriteClosesALoopWhileGroupsAndLinksChange(t *testing.T) {
 	for seed, spec := range []string{"fattree3:4", "torus:3,3,1,2", "random:10,4,2", "dragonfly:2,2,1"} {
+		if testing.Short() && seed > 1 {
+			break
+		}
 		t.Run(spec, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				churn(newRig(t, daemontest.Load(t, spec), sim.Options{Seed: uint64(seed)}), uint64(seed))

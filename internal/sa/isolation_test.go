@@ -2,6 +2,7 @@ package sa_test
 
 import (
 	"bytes"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -98,27 +99,28 @@ func TestPathsAndGroupsStayWithinPartitions(t *testing.T) {
 	})
 }
 
-// FuzzRequest has host 1 send anything. The answer must be well formed, and may name a port
-// of another partition only where it echoes the request.
-func FuzzRequest(f *testing.F) {
-	r := newRig(f, daemontest.Load(f, tree), sim.Options{})
+// probe prepares a fabric for requests from host 1, and returns valid ones to start from and a check.
+// The answer must be well formed, and may name a port of another partition only as an echo.
+func probe(tb testing.TB) (seeds [][]byte, check func(*testing.T, []byte)) {
+	r := newRig(tb, daemontest.Load(tb, tree), sim.Options{})
 	r.up(r.partitions(tenants), "lmc 1").populate()
+	add := func(m record.Message) { seeds = append(seeds, m.MAD) }
 	group, service, inform := r.client(1).broadcast(0x10), r.service(1, 7, 0x10), record.NewInform(64, true)
 	for _, attr := range listable {
-		f.Add([]byte(record.NewRequest(mad.GetTable, attr, 0, nil).MAD))
-		f.Add([]byte(record.NewRequest(mad.Get, attr, 1, withLID(r.lid(5))).MAD))
+		add(record.NewRequest(mad.GetTable, attr, 0, nil))
+		add(record.NewRequest(mad.Get, attr, 1, withLID(r.lid(5))))
 	}
 	for _, method := range []mad.Method{mad.Set, mad.Delete} {
-		f.Add([]byte(record.NewRequest(method, record.AttrMember, record.ToCreate, group[:]).MAD))
-		f.Add([]byte(record.NewRequest(method, record.AttrService, 7, service[:]).MAD))
-		f.Add([]byte(record.NewRequest(method, record.AttrGUIDInfo, 0x23, withLID(r.lid(1))).MAD))
+		add(record.NewRequest(method, record.AttrMember, record.ToCreate, group[:]))
+		add(record.NewRequest(method, record.AttrService, 7, service[:]))
+		add(record.NewRequest(method, record.AttrGUIDInfo, 0x23, withLID(r.lid(1))))
 	}
-	f.Add([]byte(record.NewRequest(mad.Set, record.AttrInformInfo, 0, inform[:]).MAD))
-	f.Add([]byte(record.NewRequest(mad.Get, record.AttrPath, byGIDs, r.wish(1, 5)[:]).MAD))
-	f.Add([]byte(record.NewRequest(mad.GetMulti, record.AttrMultiPath, record.MultiPathCounts,
-		append([]byte{15: 1, 1, 23: 0}, r.wish(1, 5)[8:40]...)).MAD))
+	add(record.NewRequest(mad.Set, record.AttrInformInfo, 0, inform[:]))
+	add(record.NewRequest(mad.Get, record.AttrPath, byGIDs, r.wish(1, 5)[:]))
+	add(record.NewRequest(mad.GetMulti, record.AttrMultiPath, record.MultiPathCounts,
+		append([]byte{15: 1, 1, 23: 0}, r.wish(1, 5)[8:40]...)))
 	answer := sa.Answerer(r.daemon.Administrator())
-	f.Fuzz(func(t *testing.T, request []byte) {
+	return seeds, func(t *testing.T, request []byte) {
 		m := mad.MAD(request)
 		if m.Check() != nil || m.Class() != mad.ClassSA || m.Method().IsResponse() {
 			return
@@ -142,5 +144,30 @@ func FuzzRequest(f *testing.F) {
 				t.Fatalf("the answer names host %d: %x", other, reply.MAD)
 			}
 		}
-	})
+	}
+}
+
+func FuzzRequest(f *testing.F) {
+	seeds, check := probe(f)
+	for _, seed := range seeds {
+		f.Add(seed)
+	}
+	f.Fuzz(check)
+}
+
+func TestDamagedRequests(t *testing.T) {
+	seeds, check := probe(t)
+	dice := rand.New(rand.NewPCG(5, 0))
+	rounds := 20_000
+	if testing.Short() {
+		rounds = 2000
+	}
+	for range rounds {
+		request := slices.Clone(seeds[dice.IntN(len(seeds))])
+		for range dice.IntN(4) {
+			request[55-dice.IntN(3)] ^= 1 << dice.IntN(8) // a component
+			request[dice.IntN(128)] ^= 1 << dice.IntN(8)
+		}
+		check(t, request[:mad.Size-dice.IntN(8)*dice.IntN(32)])
+	}
 }
