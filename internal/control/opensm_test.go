@@ -66,7 +66,7 @@ func TestBalanceAgreesWithOpenSM(t *testing.T) {
 	}
 	// The leaves send the first two LIDs of each host to the same spine.
 	lopsided := regexp.MustCompile(`(?m)^(0x...[014589cd]) 006( .*Channel Adapter)`).ReplaceAllString(string(even), "$1 005$2")
-	commands := []string{"switchbalance", "switchbalance verbose", "switchbalance verbose 0x200001", "lidbalance"}
+	commands := []string{"switchbalance", "switchbalance verbose", "switchbalance verbose 0x200001", "lidbalance", "dump_portguid ^H[1-3] S"}
 	want := openSMConsole(t, l, []string{"-l", "2", "-R", "file", "-U", write(t, "lfts", lopsided)}, commands)
 
 	f := daemontest.NewFabric(t, daemontest.Load(t, source), sim.Options{})

@@ -1,7 +1,9 @@
 package control_test
 
 import (
+	"bufio"
 	"cmp"
+	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,9 +17,11 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/internal/api"
+	"github.com/weft-sm/weft/internal/config"
 	"github.com/weft-sm/weft/internal/control"
 	"github.com/weft-sm/weft/internal/daemontest"
 	"github.com/weft-sm/weft/internal/inspect"
+	"github.com/weft-sm/weft/internal/logging"
 	"github.com/weft-sm/weft/internal/statedir"
 )
 
@@ -101,6 +105,17 @@ func TestDrainLosesNothing(t *testing.T) {
 	}
 }
 
+func TestUnpluggedSwitchCanBeUndrained(t *testing.T) {
+	r := start(t)
+	r.ctl("drain", "S1")
+	r.fabric.PowerOff(r.fabric.Node("S1"))
+	r.awaitFault("cable_down", 4)
+	r.ctl("undrain", r.status().Drained[0].GUID.String())
+	if got := r.status().Drained; len(got) != 0 {
+		t.Errorf("still drained: %v", got)
+	}
+}
+
 func TestPerfmgrReportsErringCongestedAndSaturatedPorts(t *testing.T) {
 	r := start(t, "perfmgr TRUE")
 	add := func(node string, port uint8, counter string, n uint64) {
@@ -174,6 +189,49 @@ func TestConsoleHasTheSameCommands(t *testing.T) {
 		out = append(out, buffer[:n]...)
 	}
 	r.sees(string(out), `"state": "master"`, `did you mean "status"`, "Node Desc           : L1", "switchbalance", "cannot follow", "priority is now 3")
+}
+
+type slowReloader struct{ control.Commands }
+
+func (s slowReloader) Reload(ctx context.Context) error {
+	time.Sleep(10 * time.Minute)
+	return ctx.Err()
+}
+
+func TestCommandMayOutlastTheLimitsOnClients(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, d := daemontest.Up(t, tree(t, 1), "console local")
+		logs, _ := logging.Open(config.Default(), io.Discard)
+		defer logs.Close()
+		reader, writer := io.Pipe()
+		server, err := control.Serve(control.Daemon{
+			Board: d.Board, Metrics: d.Metrics, Counters: d.Counters, Logs: logs, Commands: slowReloader{d.Manager},
+			Stdin: strings.NewReader("reload\n"), Stdout: writer,
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer server.Close()
+		defer reader.Close()
+		if line, _ := bufio.NewReader(reader).ReadString('\n'); !strings.Contains(line, "The fabric has the policy") {
+			t.Errorf("the console printed %q", line)
+		}
+		f.Verify()
+	})
+}
+
+func TestStandbyIsReadyButKnowsNoTables(t *testing.T) {
+	f, _ := daemontest.Up(t, tree(t, 4, 4), "sm_priority 9")
+	d := f.Start(f.End("H7", 1), statedir.Memory(), "listen 127.0.0.1:0")
+	d.Until("it is a standby", func() bool { return d.Board.State().SM == mad.SMStandby && d.Board.View().Subnet != nil })
+	r := serve(t, f, d, control.Daemon{})
+	r.sees(r.ctl("status"), "standby", "managed by 0x")
+	r.sees(r.get("/readyz"), "standby")
+	r.get("/api/v1/map")
+	r.sees(r.ctl("reload"), "only if it becomes master")
+	for _, command := range []string{"trace H0 H5", "switchbalance", "partitions", "perfmgr sweep", "resweep"} {
+		r.sees(r.fails(1, strings.Fields(command)...), "master")
+	}
 }
 
 func TestSocketIsPrivateWhereverItIs(t *testing.T) {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/api"
 	"github.com/weft-sm/weft/internal/board"
 	"github.com/weft-sm/weft/internal/inspect"
@@ -42,14 +44,14 @@ func (s *Server) queries() map[string]route {
 		}),
 		"portstatus": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return f.PortStatus(cmp.Or(q.Get("type"), "all")) }),
 		"portguids":  s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.PortGUIDs(q["match"])) }),
-		"switchbalance": s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
+		"switchbalance": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) {
 			return list(f.SwitchBalance(q.Get("switch"), q.Has("verbose")))
 		}),
-		"lidbalance": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.LIDBalance(q.Get("switch"))) }),
-		"trace":      s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return f.Trace(s.SA, q.Get("from"), q.Get("to")) }),
+		"lidbalance": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.LIDBalance(q.Get("switch"))) }),
+		"trace":      s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return f.Trace(s.SA, q.Get("from"), q.Get("to")) }),
 		"map":        s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return f.Map(&s.loads, s.Board), nil }),
-		"groups":     s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return list(f.Groups(s.SA.Groups().List()), nil) }),
-		"partitions": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Partitions(q.Get("partition"))) }),
+		"groups":     s.aboutTables(func(f *inspect.Fabric, _ url.Values) (any, error) { return list(f.Groups(s.SA.Groups().List()), nil) }),
+		"partitions": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Partitions(q.Get("partition"))) }),
 		"topology":   s.about(topology),
 		"perfmgr":    s.perfmgr,
 		"counters":   s.about(counters),
@@ -65,6 +67,16 @@ func (s *Server) about(question func(*inspect.Fabric, url.Values) (any, error)) 
 		}
 		return question(f, q)
 	}
+}
+
+// aboutTables is about for a question that needs the devices' tables, which a standby does not read.
+func (s *Server) aboutTables(question func(*inspect.Fabric, url.Values) (any, error)) route {
+	return s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
+		if state := s.Board.State().SM; state != mad.SMMaster {
+			return nil, fmt.Errorf("this manager is %v; only the master knows the tables", state)
+		}
+		return question(f, q)
+	})
 }
 
 // status lists at most "limit" faults of each kind.

@@ -19,7 +19,9 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/api"
+	"github.com/weft-sm/weft/internal/board"
 	"github.com/weft-sm/weft/internal/daemontest"
+	"github.com/weft-sm/weft/internal/simhost"
 )
 
 // everyQuery has each command that changes nothing, and something that it prints about the tree.
@@ -134,6 +136,38 @@ func TestTraceFollowsTheSwitchesOrSaysWhyNot(t *testing.T) {
 	}
 	r.sees(r.fails(1, "trace", "H1", "H15"), "no path:", "partition")
 	r.sees(r.ctl("partitions"), "Default  0x7fff  1     21       0")
+}
+
+func TestTraceNamesTheSwitchThatDropsAPacket(t *testing.T) {
+	r := start(t)
+	view := *r.Board.View()
+	net := *view.Subnet
+	leaf := decode[api.Trace](r, "trace", "H0", "H15")
+	at, _ := net.ByGUID(uint64(leaf.Hops[0].In.GUID))
+	for port, want := range map[byte]string{mad.NoRoute: "has no route", 2: "is delivered to H1", 8: "has no link"} {
+		net.Tables = slices.Clone(net.Tables)
+		net.Tables[at.Node] = slices.Clone(net.Tables[at.Node])
+		net.Tables[at.Node][leaf.DLID] = port
+		broken := net
+		r.Board.Publish(board.View{Subnet: &broken, Policy: view.Policy, Plan: view.Plan})
+		r.sees(r.fails(1, "trace", "H0", "H15"), "no path: ", want)
+		r.sees(r.fails(1, "trace", "H15", "H0"), "on the way back", want)
+	}
+}
+
+func TestGroupsListsThoseWhoJoined(t *testing.T) {
+	r := start(t)
+	fleet := simhost.Start(r.fabric.Fabric, simhost.Options{})
+	defer fleet.Stop()
+	r.fabric.Reboot(r.fabric.Node("H9"))
+	r.Until("H9 has joined", func() bool { return strings.Contains(r.ctl("groups", "verbose"), "H9 ") })
+	r.sees(r.ctl("groups"), "ff12:401b:ffff::ffff:ffff  ", "0xc000")
+	dir := t.TempDir()
+	r.Until("the dump has the group", func() bool {
+		r.ctl("dump", dir)
+		text, _ := os.ReadFile(filepath.Join(dir, "opensm.mcfdbs"))
+		return strings.Contains(string(text), "LID    : Out Port(s)\n0xC000 : 0x00")
+	})
 }
 
 func TestCompareFindsMiscabling(t *testing.T) {
