@@ -93,7 +93,7 @@ func (f *Fabric) LIDBalance(which string) ([]api.LIDImbalance, error) {
 			hosts = append(hosts, e)
 		}
 	}
-	slices.SortFunc(hosts, func(a, b subnet.End) int { return cmp.Compare(f.Port(a).GUID, f.Port(b).GUID) })
+	slices.SortFunc(hosts, func(a, b subnet.End) int { return openSMOrder(f.Port(a).GUID, f.Port(b).GUID) })
 	var list []api.LIDImbalance
 	for _, sw := range switches {
 		healthy := f.healthyPorts(sw)

@@ -3,6 +3,7 @@ package inspect
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -86,13 +87,18 @@ func (f *Fabric) byNodeGUID() map[uint64]int32 {
 	return index
 }
 
-// switchesByGUID lists the switches in the order in which OpenSM prints them.
+// openSMOrder is the order in which OpenSM lists GUIDs on a little-endian host, so that the two
+// managers' answers can be compared line by line.
+func openSMOrder[G ~uint64](a, b G) int {
+	return cmp.Compare(bits.ReverseBytes64(uint64(a)), bits.ReverseBytes64(uint64(b)))
+}
+
 func (f *Fabric) switchesByGUID() []int32 {
 	var switches []int32
 	for i := range f.Switches() {
 		switches = append(switches, i)
 	}
-	slices.SortFunc(switches, func(a, b int32) int { return cmp.Compare(f.Nodes[a].Info.GUID(), f.Nodes[b].Info.GUID()) })
+	slices.SortFunc(switches, func(a, b int32) int { return openSMOrder(f.guid(a), f.guid(b)) })
 	return switches
 }
 

@@ -210,6 +210,6 @@ func (f *Fabric) PortGUIDs(patterns []string) ([]api.GUID, error) {
 			guids = append(guids, api.GUID(p.GUID))
 		}
 	}
-	slices.Sort(guids)
+	slices.SortFunc(guids, openSMOrder)
 	return guids, nil
 }

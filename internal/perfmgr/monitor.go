@@ -205,7 +205,7 @@ func (m *Monitor) pollPorts(x smp.Exchange, net *subnet.Subnet, ends []subnet.En
 		n := m.nodeAt(net, e)
 		reading, wide := decode(op, extended, n.capabilities)
 		if mask := n.ports[e.Port].update(reading, wide, now, uint64(cfg.PerfmgrXmitWaitThreshold)); mask != 0 {
-			set := op.Target.Set(attrCounters, 0, selecting(e.Port, mask))
+			set := op.Set(attrCounters, 0, selecting(e.Port, mask))
 			set.Tag = op.Tag
 			clears, masks = append(clears, set), append(masks, mask)
 		}
