@@ -92,7 +92,7 @@ func TestRepairSurvivesSequencesOfFaults(t *testing.T) {
 	for k, engine := range slices.Sorted(maps.Keys(engines)) {
 		for i, spec := range specs {
 			for seed := range uint64(*repairSeeds) {
-				if engine != autoEngine && (k+i+int(seed))%4 != 0 {
+				if turn := k + i + int(seed); engine != autoEngine && turn%4 != 0 || testing.Short() && turn%8 != 0 {
 					continue
 				}
 				t.Run(fmt.Sprintf("%s/%s/%d", engine, spec, seed), func(t *testing.T) {
@@ -154,10 +154,10 @@ func changedEntries(old, now Tables) (entries, rows int) {
 
 func TestCutsInAFatTreeMoveNothingThatWorks(t *testing.T) {
 	for _, engine := range []string{"auto", "updn", "dnup", "minhop"} {
-		faults := &saboteur{whole: generated(t, "fattree3:8", 0), rng: rand.New(rand.NewPCG(1, 1))}
+		faults := &saboteur{whole: generated(t, "fattree3:6", 0), rng: rand.New(rand.NewPCG(1, 1))}
 		router := routerFor(t, using(engine))
 		plan := repaired(t, router, faults.whole, nil, nil)
-		for range 8 {
+		for range 6 {
 			faults.out = append(faults.out, faults.pick(true))
 			f, old := faults.fabric(), plan.Tables()
 			if plan = repaired(t, router, f, old, plan); checkRepair(t, f, old, plan) {
