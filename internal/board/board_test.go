@@ -77,6 +77,8 @@ func TestSweepRecordsItsOwnWork(t *testing.T) {
 		time.Sleep(time.Second)
 		b.BeginPhase("program")
 		m.SMP.Sent(request)
+		request.Init(mad.ClassPerformance, mad.Get, mad.AttrSwitchInfo, 0)
+		m.SMP.Sent(request)
 		m.SMP.Pipeline(8, 8, 8, 100)
 		time.Sleep(3 * time.Second)
 		s := b.EndSweep(1)

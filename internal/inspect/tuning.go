@@ -20,7 +20,7 @@ const (
 	// lossy is the share of retried SMPs above which more pressure would only lose more.
 	lossy = 0.01
 	// saturated is the share of its time above which an actor is the limit.
-	saturated = 0.7
+	saturated = 0.5
 	// slowAnswer is what 99% of SA answers should beat.
 	slowAnswer = 10 * time.Millisecond
 )

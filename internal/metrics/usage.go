@@ -75,11 +75,11 @@ func (u Usage) Since(earlier Usage) Usage {
 	return u
 }
 
-// SMPs lists the requests sent, and their total.
+// SMPs lists the requests sent, and their total. Counter queries are no sweep's work, and are left out.
 func (u Usage) SMPs() (counts []SMPCount, total uint64) {
 	for slot := range u.sent {
 		for method, n := range u.sent[slot] {
-			if n > 0 {
+			if n > 0 && slot != performanceSlot {
 				counts, total = append(counts, SMPCount{slotName(slot), methodNames[method], n}), total+n
 			}
 		}
