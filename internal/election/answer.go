@@ -57,7 +57,7 @@ func (m *Machine) noteCaller(request mad.MAD) {
 	slices.Reverse(ports)
 	route := smp.Route(ports)
 	if m.net != nil && m.state != mad.SMDiscovering {
-		if _, isNew := m.strangerAt(route); !isNew {
+		if e, charted := m.endOf(route); charted && m.isKnown(e) {
 			return
 		}
 	}

@@ -19,6 +19,9 @@ import (
 // would take most of a minute, so after that this manager steps in, and then hands over to it.
 const vacancyGrace = 3 * time.Second
 
+// outsiderPause keeps a manager that cannot be discovered from causing discoveries without end.
+const outsiderPause = 30 * time.Second
+
 // Settings may be replaced at any time.
 type Settings struct {
 	Priority uint8
@@ -63,6 +66,9 @@ type Machine struct {
 	peers []*peer
 	// callers holds the routes back to those who have asked for SMInfo since the last look.
 	callers []smp.Route
+	// outsider is the GUID of a caller that the subnet lacks. None is heeded before nextOutsider.
+	outsider     uint64
+	nextOutsider time.Time
 	// leader is whom this manager waits for, and reason says why. A master waits only for a rival to yield.
 	leader *peer
 	reason string
@@ -147,6 +153,7 @@ func (m *Machine) Look(x smp.Exchange, net *subnet.Subnet, occasion Occasion) Or
 	if m.IgnoreOthers {
 		m.peers, m.callers = nil, nil
 	}
+	m.outsider = 0
 	m.survey(x)
 
 	wasIsolated := m.isolated
@@ -154,6 +161,9 @@ func (m *Machine) Look(x smp.Exchange, net *subnet.Subnet, occasion Occasion) Or
 	switch {
 	case m.state == mad.SMNotActive: // it was disabled during the survey
 		return Order{}
+	case m.outsider != 0 && occasion == Idle && m.state == mad.SMMaster:
+		m.leader, m.nextOutsider = nil, time.Now().Add(outsiderPause)
+		return Order{Discover: true, Cause: fmt.Sprintf("the manager at port %#016x is in a part that has not been discovered", m.outsider)}
 	case m.state == mad.SMMaster && (!wasIsolated || m.isolated):
 		return m.rule(x, occasion)
 	}

@@ -159,7 +159,10 @@ func (m *Machine) admitCallers(x smp.Exchange) {
 	callers := m.callers
 	m.callers = nil
 	for _, route := range callers {
-		if e, isNew := m.strangerAt(route); isNew {
+		switch e, charted := m.endOf(route); {
+		case !charted:
+			m.askOutsider(x, route)
+		case !m.isKnown(e):
 			if info := m.portInfo(x, e); info != nil && info.Has(mad.CapIsSM) {
 				m.enter(e)
 			}
@@ -167,14 +170,30 @@ func (m *Machine) admitCallers(x smp.Exchange) {
 	}
 }
 
-// strangerAt returns the end port to which a route leads, if no manager is known to be there.
-func (m *Machine) strangerAt(route smp.Route) (subnet.End, bool) {
-	exits, whole := m.exits(route)
-	if !whole || len(exits) == 0 {
-		return subnet.End{}, false
+// askOutsider notes a manager in a part of the fabric that this one has not discovered. That happens
+// when two discover at once, and one takes the traps and clears the flags that the other relies on.
+func (m *Machine) askOutsider(x smp.Exchange, route smp.Route) {
+	if m.state != mad.SMMaster || time.Now().Before(m.nextOutsider) {
+		return
 	}
-	e := m.net.EndPort(m.net.Port(exits[len(exits)-1]).Peer)
-	return e, e != m.net.Local && m.peerAt(m.net.Port(e).GUID) == nil
+	op := x.One(smp.Target{Route: route, MKey: m.MKey}.Get(mad.AttrSMInfo, 0))
+	info := (*mad.SMInfo)(&op.Data)
+	if _, charted := m.net.ByGUID(info.GUID()); op.OK() && !charted && m.trusts(info) && info.State() != mad.SMNotActive {
+		m.outsider = info.GUID()
+	}
+}
+
+// endOf returns the end port to which a route leads, if the subnet knows all its cables.
+func (m *Machine) endOf(route smp.Route) (subnet.End, bool) {
+	exits, whole := m.exits(route)
+	if len(exits) == 0 {
+		return m.net.Local, whole
+	}
+	return m.net.EndPort(m.net.Port(exits[len(exits)-1]).Peer), whole
+}
+
+func (m *Machine) isKnown(e subnet.End) bool {
+	return e == m.net.Local || m.peerAt(m.net.Port(e).GUID) != nil
 }
 
 // exits lists the ports by which a route leaves each node, as far as the subnet knows its cables.
