@@ -7,9 +7,11 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/board"
+	"github.com/weft-sm/weft/internal/discovery"
 	"github.com/weft-sm/weft/internal/election"
 	"github.com/weft-sm/weft/internal/smp"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/sweep"
 	"github.com/weft-sm/weft/internal/task"
 	"github.com/weft-sm/weft/messages"
 )
@@ -164,6 +166,10 @@ func (e *elector) order(o election.Order) {
 	case o.Discover:
 		e.Log.Info("discovering the fabric, because " + o.Cause)
 		e.ctx.Send(e.sweeper, messages.Discover{Cause: o.Cause})
+	case o.Resweep:
+		e.ctx.Send(e.sweeper, command{run: func(w *sweeper) {
+			w.unasked(&sweep.Request{Scope: discovery.Scope{All: discovery.Ports}, Causes: []string{o.Cause}})
+		}})
 	case o.StandBy:
 		e.Log.Info("no longer configuring the fabric, because " + o.Cause)
 		e.ctx.Send(e.sweeper, messages.StandBy{Cause: o.Cause})

@@ -346,3 +346,38 @@ func TestTheElectionSurvivesAPanic(t *testing.T) {
 		}
 	})
 }
+
+func TestAMasterUndoesWhatAnotherDidOutOfItsSight(t *testing.T) {
+	onFakeClock(t, "behind a silent switch", func(t *testing.T) {
+		f := cold(t, "fattree3:4", sim.Options{})
+		master := contend(f, 0, "sm_priority 5")
+		master.WaitUp()
+		leaf := f.Design.Port(hostPort(f, 15)).Peer.Node
+		f.SetSilent(leaf, true)
+		other := contend(f, 15)
+		other.await(mad.SMMaster)
+		pass(time.Second)
+		other.Stop()
+		f.SetSilent(leaf, false)
+		wantOneMaster(t, f, master, contend(f, 15))
+	})
+	onFakeClock(t, "while its own link was down", func(t *testing.T) {
+		f, master, standby := pair(t)
+		f.Cut(master.at)
+		standby.WaitUp()
+		standby.Stop()
+		f.Restore(master.at)
+		wantOneMaster(t, f, master)
+	})
+}
+
+func TestAMasterFindsAManagerWhoseArrivalItMissed(t *testing.T) {
+	onFakeClock(t, "with no traps and no polls", func(t *testing.T) {
+		f := cold(t, "fattree3:4", sim.Options{})
+		f.Cut(hostPort(f, 15))
+		master := contend(f, 0, "sm_priority 5", "sweep_interval 0", "sweep_on_trap FALSE")
+		master.WaitUp()
+		f.Restore(hostPort(f, 15))
+		wantOneMaster(t, f, master, contend(f, 15))
+	})
+}

@@ -110,7 +110,8 @@ func (w *walk) readSwitch(x smp.Exchange, sw int32, describe bool) (restarted bo
 		w.describe(sw, &reads[1])
 	}
 	// Another master relies on the flag, so a manager that may not be master leaves it alone.
-	ours := w.master || address.SMLID() == 0 || address.SMLID() == w.net.Port(w.net.Local).Info.LID()
+	local := &w.net.Port(w.net.Local).Info
+	ours := w.master || local.SMLID() == local.LID() && (address.SMLID() == 0 || address.SMLID() == local.LID())
 	if info.PortStateChange() && ours {
 		// If this fails the flag stays set, and the next poll comes back here.
 		x.One(target.Set(mad.AttrSwitchInfo, 0, info))

@@ -19,8 +19,16 @@ import (
 // would take most of a minute, so after that this manager steps in, and then hands over to it.
 const vacancyGrace = 3 * time.Second
 
-// outsiderPause keeps a manager that cannot be discovered from causing discoveries without end.
-const outsiderPause = 30 * time.Second
+// doubtPause keeps a manager that cannot be discovered from causing discoveries without end.
+const doubtPause = 30 * time.Second
+
+// A coldStart is a master's first minute on a fabric that had none. No traps are sent there yet, and
+// every manager that discovers it clears PortStateChange, so another can hide a change from this one.
+type coldStart struct {
+	until time.Time
+	// shared means that another manager has been met since the last Resweep.
+	shared bool
+}
 
 // Settings may be replaced at any time.
 type Settings struct {
@@ -37,9 +45,9 @@ type Settings struct {
 
 // An Order is what the sweeper must do after a change of role. The zero Order asks for nothing.
 type Order struct {
-	// Discover begins afresh with a discovery, and StandBy stops all sweeping.
-	Discover, StandBy bool
-	Cause             string
+	// Discover begins afresh with a discovery, Resweep reads all ports again, and StandBy stops all sweeping.
+	Discover, Resweep, StandBy bool
+	Cause                      string
 }
 
 // An Occasion is why a Look is made.
@@ -66,9 +74,10 @@ type Machine struct {
 	peers []*peer
 	// callers holds the routes back to those who have asked for SMInfo since the last look.
 	callers []smp.Route
-	// outsider is the GUID of a caller that the subnet lacks. None is heeded before nextOutsider.
-	outsider     uint64
-	nextOutsider time.Time
+	// doubt is why a master's knowledge of the fabric may be wrong. It is not heeded before nextDoubt.
+	doubt     string
+	nextDoubt time.Time
+	cold      coldStart
 	// leader is whom this manager waits for, and reason says why. A master waits only for a rival to yield.
 	leader *peer
 	reason string
@@ -134,7 +143,7 @@ func (m *Machine) Disconnect() {
 }
 
 func (m *Machine) become(state mad.SMState) {
-	if m.state, m.leader = state, nil; state == mad.SMMaster {
+	if m.state, m.leader, m.doubt = state, nil, ""; state == mad.SMMaster {
 		m.vacantSince = time.Time{}
 	}
 }
@@ -153,17 +162,17 @@ func (m *Machine) Look(x smp.Exchange, net *subnet.Subnet, occasion Occasion) Or
 	if m.IgnoreOthers {
 		m.peers, m.callers = nil, nil
 	}
-	m.outsider = 0
-	m.survey(x)
+	m.survey(x, occasion)
 
 	wasIsolated := m.isolated
 	m.isolated = !m.net.Nodes[m.net.Local.Node].IsSwitch() && !m.net.Port(m.net.Local).Linked()
 	switch {
 	case m.state == mad.SMNotActive: // it was disabled during the survey
 		return Order{}
-	case m.outsider != 0 && occasion == Idle && m.state == mad.SMMaster:
-		m.leader, m.nextOutsider = nil, time.Now().Add(outsiderPause)
-		return Order{Discover: true, Cause: fmt.Sprintf("the manager at port %#016x is in a part that has not been discovered", m.outsider)}
+	case m.doubt != "" && occasion == Idle && m.state == mad.SMMaster && !time.Now().Before(m.nextDoubt):
+		order := Order{Discover: true, Cause: m.doubt}
+		m.leader, m.doubt, m.nextDoubt = nil, "", time.Now().Add(doubtPause)
+		return order
 	case m.state == mad.SMMaster && (!wasIsolated || m.isolated):
 		return m.rule(x, occasion)
 	}
@@ -179,7 +188,9 @@ func (m *Machine) contend(x smp.Exchange, occasion Occasion) Order {
 		m.become(mad.SMDiscovering)
 		return Order{Discover: true, Cause: lastLeader.departure()}
 	case leader == nil && (occasion == Discovered || before == mad.SMMaster):
-		m.become(mad.SMMaster)
+		if m.become(mad.SMMaster); m.net.Port(m.net.Local).Info.SMLID() == 0 {
+			m.cold.until = time.Now().Add(time.Minute)
+		}
 		return Order{}
 	case before == mad.SMDiscovering && occasion != Discovered:
 		return Order{}
@@ -254,19 +265,21 @@ func (m *Machine) rule(x smp.Exchange, occasion Occasion) Order {
 		m.leader = nil
 		return Order{Discover: true, Cause: waited.departure()}
 	}
-	if occasion != Idle || m.StayMaster {
+	if occasion != Idle {
 		return Order{}
 	}
 	// One that is still discovering would take the handover, and yet not be master.
 	for _, p := range m.peers {
-		if p.reach == answering && p.info.State() == mad.SMStandby && m.trusts(&p.info) && m.outrankedBy(p) &&
-			m.handOver(x, p, m.info()) {
+		if !m.StayMaster && p.reach == answering && p.info.State() == mad.SMStandby && m.trusts(&p.info) &&
+			m.outrankedBy(p) && m.handOver(x, p, m.info()) {
 			m.state = mad.SMStandby
 			m.waitFor(p, "ranks higher, and has taken over")
 			return Order{StandBy: true, Cause: m.reason}
 		}
 	}
-	return Order{}
+	order := Order{Resweep: m.cold.shared, Cause: "another manager discovered the cold fabric too"}
+	m.cold.shared = false
+	return order
 }
 
 // Resign leaves the election for good. A master first hands over to the best manager that accepts,

@@ -41,6 +41,8 @@ type peer struct {
 	reach       reach
 	misses      int
 	silentSince time.Time
+	// vetted means that it is known not to have been master while it was out of sight.
+	vetted bool
 }
 
 // compareRank puts the better manager first: higher priority, then lower GUID.
@@ -67,7 +69,7 @@ func (p *peer) missed(r reach, now time.Time) {
 	if p.misses == 0 {
 		p.silentSince = now
 	}
-	p.reach, p.misses = r, p.misses+1
+	p.reach, p.misses, p.vetted = r, p.misses+1, false
 }
 
 // adopt finds the managers in a new subnet.
@@ -142,7 +144,7 @@ func (m *Machine) portInfo(x smp.Exchange, e subnet.End) *mad.PortInfo {
 //
 // A manager that started after this one's discovery is not in the subnet, but it too asks before it
 // decides. Asking back whoever has called therefore lets at most one of the two become master.
-func (m *Machine) survey(x smp.Exchange) {
+func (m *Machine) survey(x smp.Exchange, occasion Occasion) {
 	m.admitCallers(x)
 	m.ask(x, m.peers)
 	// The bound is against a host that never stops calling.
@@ -151,8 +153,27 @@ func (m *Machine) survey(x smp.Exchange) {
 		m.admitCallers(x)
 		m.ask(x, m.peers[known:])
 	}
+	if occasion == Idle && m.Verdict() == nil {
+		m.vet(x)
+	}
 	m.peers = slices.DeleteFunc(m.peers, func(p *peer) bool { return p.reach == gone })
 	slices.SortFunc(m.peers, func(a, b *peer) int { return compareRank(a.info.Priority(), a.guid, b.info.Priority(), b.guid) })
+}
+
+// vet looks at the managers that a master has just met, or met again. One that was master meanwhile
+// has left its own port naming another SM, and may have changed anything.
+func (m *Machine) vet(x smp.Exchange) {
+	for _, p := range m.peers {
+		if p.vetted || p.reach != gone && (p.reach != answering || p.info.State() != mad.SMStandby) {
+			continue
+		}
+		if info := m.portInfo(x, p.end); info != nil {
+			p.vetted, m.cold.shared = true, time.Now().Before(m.cold.until)
+			if info.SMLID() != 0 && info.SMLID() != m.net.Port(m.net.Local).LID {
+				m.doubt = p.name + " has followed another master"
+			}
+		}
+	}
 }
 
 func (m *Machine) admitCallers(x smp.Exchange) {
@@ -173,13 +194,13 @@ func (m *Machine) admitCallers(x smp.Exchange) {
 // askOutsider notes a manager in a part of the fabric that this one has not discovered. That happens
 // when two discover at once, and one takes the traps and clears the flags that the other relies on.
 func (m *Machine) askOutsider(x smp.Exchange, route smp.Route) {
-	if m.state != mad.SMMaster || time.Now().Before(m.nextOutsider) {
+	if m.state != mad.SMMaster {
 		return
 	}
 	op := x.One(smp.Target{Route: route, MKey: m.MKey}.Get(mad.AttrSMInfo, 0))
 	info := (*mad.SMInfo)(&op.Data)
 	if _, charted := m.net.ByGUID(info.GUID()); op.OK() && !charted && m.trusts(info) && info.State() != mad.SMNotActive {
-		m.outsider = info.GUID()
+		m.doubt = fmt.Sprintf("the manager at port %#016x is in a part that has not been discovered", info.GUID())
 	}
 }
 

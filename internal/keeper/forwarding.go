@@ -56,7 +56,7 @@ func (v *visit) writeSwitchInfo(top uint16) bool {
 	if v.Multicast.Top() != 0 {
 		// Discovery echoes SwitchInfo to clear PortStateChange, which can undo a recent change.
 		want.SetMulticastTop(v.Multicast.Top())
-	} else if top != 0 && !v.node.Carrying() && v.Policy.Config.UseMFTTop && v.node.Ports[0].Info.Has(mad.CapMulticastTop) {
+	} else if isNew := held.LinearTop() == 0 || !v.node.Carrying(); top != 0 && isNew && v.Policy.Config.UseMFTTop && v.node.Ports[0].Info.Has(mad.CapMulticastTop) {
 		want.SetMulticastTop(mad.MaxUnicastLID) // none, until whatever its MFT holds has been cleared
 	}
 	if want == held && (top == 0 || v.lifeTimeSet(held)) {

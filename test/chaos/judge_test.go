@@ -1,6 +1,7 @@
 package chaos_test
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -49,9 +50,18 @@ func (w *world) checkForLoops(node int32, attr mad.Attr, modifier uint32) {
 		for _, host := range w.hosts {
 			if w.Trace(host, sim.Probe{LID: mlid, PKey: 0xffff}).Looped {
 				fail(mlid, []topology.End{host})
+				w.noteMulticast(mlid)
 				return
 			}
 		}
+	}
+}
+
+func (w *world) noteMulticast(mlid uint16) {
+	for _, node := range w.switches {
+		at := topology.End{Node: node}
+		top := (*mad.SwitchInfo)(w.Read(at, mad.AttrSwitchInfo, 0)).MulticastTop()
+		w.note("%s has MulticastFDBTop %#x and ports %016b", w.name(at), top, binary.BigEndian.Uint16(w.Read(at, mad.AttrMFT, 0)[mlid%32*2:]))
 	}
 }
 
