@@ -202,3 +202,14 @@ func TestTooFewReverseHopsAreReportedButCutNobodyOff(t *testing.T) {
 		t.Errorf("%v", plan.Notes())
 	}
 }
+
+func TestTwoSwappedCablesCostLittle(t *testing.T) {
+	for _, ends := range [][2]string{{"core-0", "core-20"}, {"leaf-0-0", "leaf-5-3"}} {
+		f := generated(t, "fattree3:12", 0)
+		a, b := topology.End{Node: nodeNamed(t, f, ends[0]), Port: 8}, topology.End{Node: nodeNamed(t, f, ends[1]), Port: 11}
+		farA, farB := f.Port(a).Peer, f.Port(b).Peer
+		f.Connect(a, farB, f.Port(a).Rate)
+		f.Connect(b, farA, f.Port(b).Rate)
+		checkQuality(t, ends[0], planned(t, f, Options{}), 500, 0.53)
+	}
+}

@@ -48,7 +48,7 @@ func TestEachFileIsReadHoweverItWasSaved(t *testing.T) {
 		"hop_weights_file":          {"0x10 3 255\n", routing.Options{HopWeights: map[routing.SwitchPort]uint8{{GUID: 0x10, Port: 3}: 255}}},
 		"port_search_ordering_file": {"0x10 4 2\n", routing.Options{PortOrder: map[uint64][]uint8{0x10: {4, 2}}}},
 		"lfts_file": {
-			"$ ibroute 2\nUnicast lids [0x0-0x3] of switch Lid 2 guid 0x10 (a guid 0x5):\n  Lid  Out   Destination\n       Port     Info \n" +
+			"$ ibroute 2\n\x1b[0mUnicast lids [0x0-0x3] of switch Lid 2 guid 0x10 (a guid 0x5):\n  Lid  Out   Destination\n       Port     Info \n" +
 				"0x0000 255 : (path #0 - illegal port)\n0x0001 010 : (Channel Adapter portguid 0x11: 'portguid 0x7')\n0x0003 002 \n3 lids dumped \n$ \n",
 			routing.Options{Saved: routing.SavedRoutes{Tables: map[uint64][]byte{0x10: {255, 10, 255, 2}}, Owners: map[uint16]uint64{1: 0x11}}},
 		},

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -34,6 +35,8 @@ type dumpReader struct {
 	bytes  int
 }
 
+var colours = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
 // scan streams a file, since a dump can take gigabytes. Lines come without outer white space, and never empty.
 func scan(path string, visit func(text string) error) (last textfile.Position, err error) {
 	file, err := os.Open(path)
@@ -46,7 +49,11 @@ func scan(path string, visit func(text string) error) (last textfile.Position, e
 	lines.Split(splitLines)
 	for lines.Scan() {
 		last.Line++
-		if text := strings.TrimSpace(lines.Text()); text != "" && text[0] != '#' {
+		text := lines.Text()
+		if strings.Contains(text, "\x1b") {
+			text = colours.ReplaceAllString(text, "")
+		}
+		if text = strings.TrimSpace(text); text != "" && text[0] != '#' {
 			if err := visit(text); err != nil {
 				return last, last.Errorf("%w", err)
 			}

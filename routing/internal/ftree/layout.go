@@ -37,7 +37,8 @@ type Layout struct {
 	// positions is the most hosts that a leaf has room for.
 	positions int32
 	// forked is set if a switch has several ways down to one leaf, as in a director or over parallel cables.
-	forked bool
+	// miscabled is set if the slots of some level do not mean the same on all its switches.
+	forked, miscabled bool
 	// Slots and Missing count the uplinks that the design has, and those of them that are not there.
 	Slots, Missing int
 }
@@ -88,26 +89,53 @@ func (l *Layout) label(height int32, children, parents []int32, planes sets) set
 		planes.join(s, pods.find(s))
 	}
 	l.stride[height] = l.labelParents(l.withoutDeadEnds(parents), above, planes, pods)
-	cables, turns, width, linked := make([]int32, n), make([]int32, n), int32(1), 0
+	turns := make([]int32, n)
 	for _, s := range children {
-		for i, link := range g.LinksOf(s) {
-			if p := link.To; l.goesUp(&link) && l.firstSlot[p] != graph.None {
-				if slot := l.firstSlot[p] + l.stride[height]*cables[p]; slot < noSlot {
-					l.slot[int(g.Switches[s].FirstLink)+i], width, linked = uint8(slot), max(width, slot+1), linked+1
-				}
+		l.turn[s] = turns[planes.find(s)]
+		turns[planes.find(s)]++
+	}
+	l.assignSlots(height, children)
+	return pods
+}
+
+// assignSlots gives each uplink the slot of its parent and cable. A few cables in the wrong place make up
+// many slots that hardly any switch has. Each switch then numbers its own uplinks, in the same order.
+func (l *Layout) assignSlots(height int32, children []int32) {
+	g := l.g
+	type uplink struct{ link, slot int32 }
+	cables, uplinks := make([]int32, len(l.level)), make([]uplink, 0, g.MaxDegree)
+	uplinksOf := func(s int32) []uplink {
+		uplinks = uplinks[:0]
+		for i := g.Switches[s].FirstLink; i < g.Switches[s].EndLink; i++ {
+			if p := g.Links[i].To; l.goesUp(&g.Links[i]) && l.firstSlot[p] != graph.None {
+				uplinks = append(uplinks, uplink{i, l.firstSlot[p] + l.stride[height]*cables[p]})
 				cables[p]++
 			}
 		}
-		for _, link := range g.LinksOf(s) {
-			cables[link.To] = 0
+		for _, u := range uplinks {
+			cables[g.Links[u.link].To] = 0
 		}
-		l.turn[s] = turns[planes.find(s)]
-		turns[planes.find(s)]++
+		return uplinks
+	}
+	width, most, linked := int32(1), int32(1), 0
+	for _, s := range children {
+		for _, u := range uplinksOf(s) {
+			l.slot[u.link], width = uint8(u.slot), max(width, u.slot+1)
+		}
+		most, linked = max(most, int32(len(uplinks))), linked+len(uplinks)
+	}
+	if width >= noSlot || width > most+max(1, most/8) {
+		for _, s := range children {
+			slices.SortFunc(uplinksOf(s), func(a, b uplink) int { return cmp.Compare(a.slot, b.slot) })
+			for slot, u := range uplinks {
+				l.slot[u.link] = uint8(slot)
+			}
+		}
+		width, l.miscabled = most, true
 	}
 	l.width[height], l.forked = width, l.forked || width > l.stride[height]
 	l.Slots += len(children) * int(width)
 	l.Missing += len(children)*int(width) - linked
-	return pods
 }
 
 // withoutDeadEnds drops the few switches of a level that have lost all their uplinks. Each would look like a plane.

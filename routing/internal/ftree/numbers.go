@@ -127,7 +127,7 @@ func (l *Layout) Number(isCompute func(end int32) bool) Numbers {
 // Fits reports whether the tree is so close to its design that a look at the load would gain little.
 // In a forked tree one missing cable is too many: it puts two destinations on the cable beside it.
 func (l *Layout) Fits(n Numbers) bool {
-	return !n.packed && n.others*64 <= len(n.Compute) && (l.Missing == 0 || !l.forked && l.Missing*64 <= l.Slots)
+	return !n.packed && !l.miscabled && n.others*64 <= len(n.Compute) && (l.Missing == 0 || !l.forked && l.Missing*64 <= l.Slots)
 }
 
 // lopsided reports whether numbering by position would give some slot clearly more hosts than chance explains.
