@@ -26,7 +26,7 @@ const doubtPause = 30 * time.Second
 // every manager that discovers it clears PortStateChange, so another can hide a change from this one.
 type coldStart struct {
 	until time.Time
-	// shared means that another manager has been met since the last Resweep.
+	// shared means that another manager has been met in that time.
 	shared bool
 }
 
@@ -277,9 +277,11 @@ func (m *Machine) rule(x smp.Exchange, occasion Occasion) Order {
 			return Order{StandBy: true, Cause: m.reason}
 		}
 	}
-	order := Order{Resweep: m.cold.shared, Cause: "another manager discovered the cold fabric too"}
-	m.cold.shared = false
-	return order
+	if !m.cold.shared {
+		return Order{}
+	}
+	m.cold = coldStart{}
+	return Order{Resweep: true, Cause: "another manager discovered the cold fabric too"}
 }
 
 // Resign leaves the election for good. A master first hands over to the best manager that accepts,
