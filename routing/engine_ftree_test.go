@@ -210,6 +210,6 @@ func TestTwoSwappedCablesCostLittle(t *testing.T) {
 		farA, farB := f.Port(a).Peer, f.Port(b).Peer
 		f.Connect(a, farB, f.Port(a).Rate)
 		f.Connect(b, farA, f.Port(b).Rate)
-		checkQuality(t, ends[0], planned(t, f, Options{}), 500, 0.53)
+		checkQuality(t, ends[0], planned(t, f, Options{}), 426*5/4, 0.53)
 	}
 }

@@ -116,7 +116,7 @@ func entries(w *bufio.Writer, row []byte, formats [][2]string) (count int) {
 	for lid, port := range row[:min(len(row), len(formats))] {
 		if format := &formats[lid]; port != noPort && format[0] != "" {
 			line := append(w.AvailableBuffer(), format[0]...)
-			w.Write(append(append(line, '0'+port/100, '0'+port/10%10, '0'+port%10), format[1]...))
+			_, _ = w.Write(append(append(line, '0'+port/100, '0'+port/10%10, '0'+port%10), format[1]...))
 			count++
 		}
 	}
