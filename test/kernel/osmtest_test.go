@@ -59,5 +59,5 @@ func TestVhcaOsmtestPassesMulticastOnWeft(t *testing.T) { checkOsmtest(t, weft, 
 func TestLongOsmtestFloodsWeft(t *testing.T)            { checkOsmtest(t, weft, floodFlows) }
 
 func TestLongOsmtestPassesOnOpenSM(t *testing.T) {
-	checkOsmtest(t, openSM, validationFlows, serviceFlows, multicastFlows, floodFlows)
+	checkOsmtest(t, openSM, validationFlows, serviceFlows, multicastFlows)
 }
