@@ -3,6 +3,7 @@ package discovery
 import (
 	"bytes"
 	"cmp"
+	"errors"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/smp"
@@ -56,6 +57,9 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 			return ports[i].Err()
 		}
 	}
+	if !restarted && w.restartedMeanwhile(x, sw, ports) {
+		return errors.New("it restarted while it was being read")
+	}
 	if _, wasSilent := w.silent[self]; wasSilent {
 		delete(w.silent, self)
 		w.staleRoutes = true
@@ -78,6 +82,19 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 	delete(w.strangers, sw)
 	w.probe(x, unsure)
 	return nil
+}
+
+// restartedMeanwhile checks a switch on which an Active link is back in Init. If it restarted after
+// its LID was read, its links would otherwise be activated again over stale tables.
+func (w *walk) restartedMeanwhile(x smp.Exchange, sw int32, ports []smp.Op) bool {
+	n, self := w.net.Nodes[sw], subnet.End{Node: sw}
+	for i := range ports {
+		if n.Ports[i+1].Info.State() == mad.Active && (*mad.PortInfo)(&ports[i].Data).State() == mad.Init {
+			op := x.One(w.net.Target(self).Get(mad.AttrPortInfo, w.net.PortInfoModifier(self)))
+			return op.OK() && (*mad.PortInfo)(&op.Data).LID() != n.Ports[0].Info.LID()
+		}
+	}
+	return false
 }
 
 // readSwitch reads port 0 and SwitchInfo, and clears PortStateChange before any port is read,
