@@ -49,11 +49,11 @@ func (o ordering) route() *result {
 	crew.Run(o.options.Workers, len(attempts), func(_, i int) {
 		a := &attempts[i]
 		if *a = o.attempt(weights, i); len(attempts) > 1 {
-			a.congestion = congestion(o.spread(sample, o.grower(a), 2, 1).Load)
+			a.congestion = congestion(o.spread(sample, o.grower(a), 2, o.batch(sample), 1).Load)
 		}
 	})
 	best := slices.MinFunc(attempts, func(a, b attempt) int { return cmp.Compare(a.congestion, b.congestion) })
-	return &result{rows: o.spread(all, o.grower(&best), o.passes(), o.options.Workers).Rows, tree: best.tree.Ports(o.Graph)}
+	return &result{rows: o.spread(all, o.grower(&best), o.passes(), o.batch(all), o.options.Workers).Rows, tree: best.tree.Ports(o.Graph)}
 }
 
 func (o ordering) grower(a *attempt) func() balance.Grower {
@@ -87,7 +87,7 @@ func (s *steered) Grow(to int32, price []float32, via []int32) []int32 {
 
 // weigh finds the traffic on each turn, were there no credit loops to fear.
 func (o ordering) weigh(sample []int32) *turns.Weights {
-	free := o.spread(sample, balance.Shortest(o.Graph, o.search(hops.Rule{})), 2, o.options.Workers)
+	free := o.spread(sample, balance.Shortest(o.Graph, o.search(hops.Rule{})), 2, o.batch(sample), o.options.Workers)
 	weights, tree, traffic := turns.NewWeights(o.Graph), trace.New(o.Graph, free.Rows), make([]float32, len(o.Switches))
 	for s, hosts := range trace.Sources(o.Graph) {
 		traffic[s] = float32(hosts)
@@ -131,10 +131,15 @@ func (o ordering) attempt(weights *turns.Weights, i int) attempt {
 // leafRoot picks the i-th of some switches with many hosts. In a tree rooted there, the only turns
 // from down to up are at a switch through which no host route has to pass.
 func (j *job) leafRoot(i int) int32 {
+	busy := j.busySwitches()
+	return busy[i*len(busy)/mostAttempts]
+}
+
+// busySwitches lists those with at least half as many hosts as any.
+func (j *job) busySwitches() []int32 {
 	hosts := j.hostCounts()
 	most := slices.Max(hosts)
-	busy := j.Where(func(s int32) bool { return 2*hosts[s] >= most })
-	return busy[i*len(busy)/mostAttempts]
+	return j.Where(func(s int32) bool { return 2*hosts[s] >= most })
 }
 
 // congestion is a norm that the busiest links dominate.
@@ -156,12 +161,21 @@ func (j *job) passes() int {
 	return 3
 }
 
-// spread balances the routes to some ends.
-func (j *job) spread(ends []int32, grower func() balance.Grower, passes, workers int) *balance.Balancer {
+// batch is how many of some interleaved ends may be routed side by side. They see the same prices, so
+// where spines offer many equal paths they would all crowd onto the cheapest.
+func (j *job) batch(ends []int32) int {
+	if 4*len(j.busySwitches()) < 3*len(j.Switches) {
+		return 1
+	}
+	return min(len(ends)/128, 32)
+}
+
+// spread balances the routes to some ends, batch of them at a time.
+func (j *job) spread(ends []int32, grower func() balance.Grower, passes, batch, workers int) *balance.Balancer {
 	b := balance.New(balance.Settings{
 		Graph: j.Graph, Order: ends, Cost: j.linkCosts(), NewGrower: grower, Passes: passes, Workers: workers,
 		Price: func(load float32) float32 { return 1 + load*load }, Apart: 1,
-		Batch: min(len(ends)/128, 32),
+		Batch: batch,
 	}, nil)
 	b.Run()
 	return b

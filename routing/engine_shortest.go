@@ -43,7 +43,7 @@ func routeLASH(j *job) (*result, error) {
 }
 
 func (j *job) shortest(ends []int32) [][]byte {
-	return j.spread(ends, balance.Shortest(j.Graph, j.search(hops.Rule{})), j.passes(), j.options.Workers).Rows
+	return j.spread(ends, balance.Shortest(j.Graph, j.search(hops.Rule{})), j.passes(), 1, j.options.Workers).Rows
 }
 
 // layer makes routes safe with SLs or, if the VLs run out, replaces them with routes that need fewer.

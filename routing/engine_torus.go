@@ -102,7 +102,7 @@ func (j *job) routeGrid(grid *shape.Grid, vls span, qos bool) *result {
 	var routed *result
 	if grid.Missing == 0 && (useSLs || datelines == 0) {
 		walk := func() balance.Grower { return dimensions.NewWalk() }
-		routed = &result{rows: j.spread(j.inPortOrder(j.destinations()), walk, 1, j.options.Workers).Rows, tree: tree.Ports(j.Graph)}
+		routed = &result{rows: j.spread(j.inPortOrder(j.destinations()), walk, 1, 1, j.options.Workers).Rows, tree: tree.Ports(j.Graph)}
 	} else {
 		freeStart := vls.count() > 2 || vls.count() == 2 && !useSLs
 		routed = ordering{job: j, freeStart: freeStart, favoured: dimensions.InOrder, tree: tree, steer: dimensions.Steer}.route()

@@ -138,6 +138,16 @@ func TestAnyFabricIsRoutedSafelyOnAnyNumberOfVLs(t *testing.T) {
 	}
 }
 
+func TestBalancingEnginesSpreadAFatTreeEvenly(t *testing.T) {
+	fabric := generated(t, "fattree3:12", 0)
+	best := measured(t, planned(t, fabric, onVLs("ftree", 1))).MaxLinkLoad
+	for _, engine := range []string{"sssp", "nue"} {
+		if got := measured(t, planned(t, fabric, onVLs(engine, 1))).MaxLinkLoad; got > best*3/2 {
+			t.Errorf("%s puts %d routes on a link, and ftree %d", engine, got, best)
+		}
+	}
+}
+
 func TestQualityOffTheTree(t *testing.T) {
 	if testing.Short() {
 		t.Skip("routes nine fabrics of some size")

@@ -60,9 +60,6 @@ func (c *Client) Close() {
 	<-c.ended
 }
 
-// LID is the port's base LID.
-func (c *Client) LID() uint16 { return c.fabric.PortInfo(c.at).LID() }
-
 // GID is the port's own GID.
 func (c *Client) GID() record.GID {
 	return record.NewGID(c.fabric.PortInfo(c.at).Prefix(), c.transport.LocalPort().GUID)

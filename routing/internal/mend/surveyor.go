@@ -67,7 +67,7 @@ func (v *surveyor) follow(block int) {
 		}
 		v.noteTurns(s, onward, v.taken[AllTraffic])
 	}
-	for i := 0; i < len(v.queue); i++ {
+	for i := 0; i < len(v.queue); i++ { //nolint:intrange // forward adds to the queue
 		v.forward(int(v.queue[i]), v.waiting[v.queue[i]])
 	}
 	if v.queue = v.queue[:0]; v.Lanes != nil {
