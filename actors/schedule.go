@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -151,11 +152,11 @@ func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
 	if result.Fresh {
 		w.writeHostOrder()
 	}
-	request.Answer(result.Err)
+	request.Answer(cmp.Or(result.Err, result.Refused))
 	if w.attempts++; c.Once && (result.Retry == nil || w.attempts == onceAttempts) {
 		w.stopSchedule()
 		w.retired, w.suspended, w.pending = true, errors.New("the one sweep has ended"), nil
-		w.end(result.Err)
+		w.end(cmp.Or(result.Err, result.Refused))
 		return
 	}
 	if !result.Master {
@@ -182,6 +183,10 @@ func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
 
 // failedToLead follows a sweep that found another master, or not even the local port.
 func (w *sweeper) failedToLead(err error) {
+	if errors.Is(err, discovery.ErrRelinked) {
+		w.beginTerm(err.Error())
+		return
+	}
 	w.suspend(err)
 	if errors.Is(err, sweep.ErrNotMaster) {
 		w.Log.Info(err.Error())

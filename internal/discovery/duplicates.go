@@ -11,7 +11,7 @@ import (
 func (w *walk) duplicate(x smp.Exchange, near subnet.End, seen *mad.NodeInfo) (subnet.End, bool) {
 	node, known := w.net.Find(seen.GUID())
 	far := subnet.End{Node: node, Port: seen.LocalPort()}
-	if other, ok := w.holderOf(seen.PortGUID()); ok && (!known || other.Node != node) && w.stillThere(x, other) {
+	if other, ok := w.holderOf(seen.PortGUID()); ok && (!known || other.Node != node) && w.keepsGUID(x, other, near) {
 		return other, true
 	}
 	if !known {
@@ -21,13 +21,13 @@ func (w *walk) duplicate(x smp.Exchange, near subnet.End, seen *mad.NodeInfo) (s
 		return w.anyEndPort(node), true
 	}
 	if !w.net.Nodes[node].IsSwitch() {
-		if holder, ok := w.holderOf(seen.PortGUID()); ok && holder != far && w.stillThere(x, holder) {
+		if holder, ok := w.holderOf(seen.PortGUID()); ok && holder != far && w.keepsGUID(x, holder, near) {
 			return holder, true
 		}
 		if far == w.net.Local {
 			return far, w.net.Port(far).Peer != near
 		}
-		return far, w.net.Port(far).Linked() && w.net.Port(far).Peer != near && w.stillThere(x, far)
+		return far, w.net.Port(far).Linked() && w.net.Port(far).Peer != near && w.keepsGUID(x, far, near)
 	}
 	p := w.net.Port(far)
 	if p.Linked() && p.Peer != near {
@@ -64,9 +64,15 @@ func (w *walk) anyEndPort(node int32) subnet.End {
 	return w.net.Local
 }
 
-// stillThere reports whether a known end port answers where it was. If not, it is forgotten there.
-func (w *walk) stillThere(x smp.Exchange, e subnet.End) bool {
-	if e == w.net.Local || w.net.Nodes[e.Node].IsSwitch() || w.answersAs(x, w.net.Port(e).Peer, e) {
+// keepsGUID reports whether a known end port answers where it was, and has as good a claim as the one
+// beyond rival: a link in use beats one that is not. If not, it is forgotten there.
+func (w *walk) keepsGUID(x smp.Exchange, e, rival subnet.End) bool {
+	if e == w.net.Local || w.net.Nodes[e.Node].IsSwitch() {
+		return true
+	}
+	peer := w.net.Port(e).Peer
+	yields := w.net.Port(rival).Info.State() == mad.Active && w.net.Port(peer).Info.State() != mad.Active
+	if !yields && w.answersAs(x, peer, e) {
 		return true
 	}
 	w.disconnect(e)

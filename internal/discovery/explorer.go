@@ -148,7 +148,7 @@ type walk struct {
 	lost    map[Cable]bool
 }
 
-// Explore walks the fabric. It fails only if the manager's own port does not answer.
+// Explore walks the fabric. It fails only if the manager's own port does not answer or has been relinked.
 func (e *Explorer) Explore(each smp.Fanout, scope Scope, keys Keys, master bool) (Changes, error) {
 	w := &walk{
 		Explorer: e, Changes: Changes{Examined: map[int32]bool{}}, keys: keys, master: master,

@@ -13,6 +13,9 @@ import (
 // ErrLocalPort is wrapped by the error of a walk that could not begin.
 var ErrLocalPort = errors.New("the local port does not answer")
 
+// ErrRelinked ends a walk, since nothing that was known or decided before it can be trusted.
+var ErrRelinked = errors.New("the manager's own link was down, and another manager may have changed the fabric meanwhile")
+
 // visitLocal reads the manager's own port, and follows its cable if it is an adapter's.
 func (w *walk) visitLocal(x smp.Exchange, depth Depth) error {
 	if len(w.net.Nodes) == 0 {
@@ -35,8 +38,8 @@ func (w *walk) visitLocal(x smp.Exchange, depth Depth) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrLocalPort, err)
 	}
-	if before.State() == mad.Active && w.net.Port(local).Info.State() == mad.Init {
-		return errors.New("the manager's own link was down, and another manager may have changed the fabric meanwhile")
+	if was, now := before.State(), w.net.Port(local).Info.State(); was == mad.Active && now == mad.Init || was == mad.Down && now > mad.Down {
+		return ErrRelinked
 	}
 	w.followLocalCable(x, before, depth)
 	return nil

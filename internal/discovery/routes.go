@@ -72,6 +72,8 @@ func (w *walk) isSilent(sw int32) bool {
 // remove takes a switch out of the subnet and out of the walk.
 func (w *walk) remove(sw int32) {
 	w.Managers = w.Managers || w.net.Nodes[sw].Ports[0].Info.Has(mad.CapIsSM)
+	// Its cables are only out of sight, and must not count as flapping.
+	defer func(seen int) { w.Lost = w.Lost[:seen] }(len(w.Lost))
 	for number := range w.net.Nodes[sw].Ports {
 		e := subnet.End{Node: sw, Port: uint8(number)}
 		w.disconnect(e)

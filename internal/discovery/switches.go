@@ -53,7 +53,7 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 	}
 	x(ports)
 	for i := range ports {
-		if ports[i].Lost {
+		if ports[i].Lost || !ports[i].OK() && w.net.Nodes[sw].Ports[i+1].Linked() {
 			return ports[i].Err()
 		}
 	}
@@ -116,7 +116,9 @@ func (w *walk) readSwitch(x smp.Exchange, sw int32, describe bool) (restarted bo
 	}
 	info, address := mad.SwitchInfo(reads[0].Data), (*mad.PortInfo)(&port0[0].Data)
 	old := w.net.Nodes[sw]
-	restarted = !w.strangers[sw] && (address.LID() != old.Ports[0].Info.LID() || info.LinearTop() != old.Switch.LinearTop())
+	was := &old.Ports[0].Info
+	// A switch that another manager has configured is as unknown as one that has restarted.
+	restarted = !w.strangers[sw] && (address.LID() != was.LID() || address.SMLID() != was.SMLID() || info.LinearTop() != old.Switch.LinearTop())
 	if restarted {
 		w.net.Restart(sw)
 		w.Cabling, w.Restarted = true, true

@@ -68,12 +68,17 @@ type Keeper struct {
 	ports []portMemory
 	// unkeyed holds the ports whose P_Keys are not known to be right, and unmapped those
 	// whose SL-to-VL tables are not. Neither kind is activated.
-	unkeyed, unmapped map[subnet.End]bool
+	unkeyed, unmapped doubts
 	// lifeTime is the last LifeTimeValue written, and what the switch made of it.
 	lifeTime [2]uint8
 	// Multicast is written between steps, when the multicast actor asks.
 	Multicast multicast.Tables
 }
+
+// doubts holds the ports that a step has left incomplete. Until the step is taken it is nil, and holds all.
+type doubts map[subnet.End]bool
+
+func (d doubts) has(e subnet.End) bool { return d == nil || d[e] }
 
 // A visit is one step in progress.
 type visit struct {
@@ -134,13 +139,11 @@ func (v *visit) writeKeys() {
 }
 
 // failedPorts returns the ports that this step has left incomplete.
-func (v *visit) failedPorts() (failed map[subnet.End]bool) {
+func (v *visit) failedPorts() doubts {
+	failed := doubts{}
 	for _, fault := range v.Faults {
 		if fault.Severity != subnet.Incomplete {
 			continue
-		}
-		if failed == nil {
-			failed = map[subnet.End]bool{}
 		}
 		for _, e := range append(v.links(), v.Net.Wards(v.self.Node)...) {
 			if v.Net.Nodes[e.Node].Info.GUID() == fault.GUID && e.Port == fault.Port {

@@ -11,7 +11,7 @@ import (
 // A portMemory is what is known of a port beyond its PortInfo, for one epoch.
 type portMemory struct {
 	epoch uint32
-	// ignored is the hash of a Set that the port accepts without taking on all of it.
+	// ignored is the hash of a Set that the port accepts without taking on all of it, and of what it holds then.
 	ignored uint64
 }
 
@@ -43,7 +43,8 @@ func (v *visit) links() []subnet.End {
 
 // needsSet reports whether writing want would change anything.
 func (v *visit) needsSet(e subnet.End, want *mad.PortInfo) bool {
-	return *want != v.Net.Port(e).Info.ForSet() && maphash.Comparable(seed, *want) != v.memory(e).ignored
+	held := v.Net.Port(e).Info.ForSet()
+	return *want != held && maphash.Comparable(seed, [2]mad.PortInfo{*want, held}) != v.memory(e).ignored
 }
 
 // address gives the wards their LIDs, and all ports their link parameters.
@@ -66,6 +67,7 @@ func (v *visit) address() {
 		if p.LID == 0 {
 			continue
 		}
+		v.reportSpared(e)
 		want := v.wanted(e, &p.Info)
 		needed := v.needsSet(e, &want)
 		if want.SetClientReregister(v.mustReregister(e, &want)); needed || want.ClientReregister() {
@@ -152,8 +154,8 @@ func (v *visit) ready(e subnet.End, to mad.PortState) bool {
 	if v.node.IsSwitch() && v.Net.Tables[v.self.Node] == nil {
 		return false
 	}
-	unsafe := func(e subnet.End) bool { return v.unkeyed[e] || v.unmapped[e] }
-	if unsafe(e) || v.unmapped[v.self] || p.Linked() && (v.Net.Port(p.Peer).Info.State() < to-1 || unsafe(p.Peer)) {
+	unsafe := func(e subnet.End) bool { return v.unkeyed.has(e) || v.unmapped.has(e) }
+	if unsafe(e) || v.unmapped.has(v.self) || p.Linked() && (v.Net.Port(p.Peer).Info.State() < to-1 || unsafe(p.Peer)) {
 		return false
 	}
 	host := v.hostEnd(e)
@@ -216,7 +218,7 @@ func (v *visit) accept(s *portSet, held *mad.PortInfo, key uint64) {
 	if v.Net.EndPort(s.End) == s.End && !v.addressed(s.End, held) {
 		v.fail(s.End, "port", "it accepted LID %d and SM LID %d, but holds %d and %d", s.want.LID(), s.want.SMLID(), held.LID(), held.SMLID())
 	} else {
-		v.memory(s.End).ignored = maphash.Comparable(seed, v.wanted(s.End, held))
+		v.memory(s.End).ignored = maphash.Comparable(seed, [2]mad.PortInfo{v.wanted(s.End, held), held.ForSet()})
 	}
 	v.Ports = append(v.Ports, subnet.PortUpdate{End: s.End, Info: *held, MKey: key})
 	if before.State() == mad.Active && !v.Net.Nodes[s.Node].IsSwitch() && linkDiffers(before, held) {

@@ -57,17 +57,16 @@ func (v *visit) wantSwitchPort(e subnet.End, want *mad.PortInfo) {
 		want.SetHOQLife(c.HeadOfQueueLifetime)
 		want.SetVLStallCount(c.VLStallCount)
 		want.SetEnforcement(false, false)
-	} else if !v.unkeyed[e] { // a table that could not be checked must not lose its enforcement
+	} else if !v.unkeyed.has(e) { // a table that could not be checked must not lose its enforcement
 		want.SetEnforcement(p.EnforceInbound, p.EnforceOutbound)
 	}
 }
 
 func (v *visit) wantLink(e subnet.End, held, want *mad.PortInfo) {
-	c, qos, peer := v.Policy.Config, v.Policy.QoS, v.Net.Port(e).Peer
-	far := &v.Net.Port(peer).Info
-	if far.State() > mad.Down { // else it has not been read since its link came up
-		want.SetNeighborMTU(max(min(held.MTUCap(), far.MTUCap()), 1))
-		want.SetOperationalVLs(max(min(held.VLCap(), far.VLCap(), c.MaxOpVLs, qos.MaxVLs(v.Net, e), qos.MaxVLs(v.Net, peer)), 1))
+	c, far := v.Policy.Config, &v.Net.Port(v.Net.Port(e).Peer).Info
+	// A peer that shows Down has not been read since its link came up.
+	if far.State() > mad.Down && !v.sparesLink(e, held) {
+		v.wantAgreed(e, want)
 	}
 	want.SetErrorThresholds(c.LocalPhyErrorsThreshold, c.OverrunErrorsThreshold)
 	want.SetWidthsEnabled(forced(c.ForceLinkWidth, allWidths, held.WidthsEnabled(), held.WidthsSupported()))
@@ -75,6 +74,31 @@ func (v *visit) wantLink(e subnet.End, held, want *mad.PortInfo) {
 	enabled, supported := held.ExtendedSpeedsEnabled(), held.ExtendedSpeedsSupported()
 	if supported != 0 && (c.ForceLinkSpeedExt != noExtendedSpeeds || enabled != 0) {
 		want.SetExtendedSpeedsEnabled(forced(c.ForceLinkSpeedExt, allExtendedSpeeds, enabled, supported))
+	}
+}
+
+// wantAgreed sets the values that both ends of a link must share.
+func (v *visit) wantAgreed(e subnet.End, want *mad.PortInfo) {
+	qos, peer := v.Policy.QoS, v.Net.Port(e).Peer
+	far := &v.Net.Port(peer).Info
+	want.SetNeighborMTU(max(min(want.MTUCap(), far.MTUCap()), 1))
+	want.SetOperationalVLs(max(min(want.VLCap(), far.VLCap(), v.Policy.Config.MaxOpVLs, qos.MaxVLs(v.Net, e), qos.MaxVLs(v.Net, peer)), 1))
+}
+
+// sparesLink reports whether a link keeps its MTU and VLs. Changing an adapter's takes a reset,
+// and a single sweep would have ended before the link had trained again.
+func (v *visit) sparesLink(e subnet.End, held *mad.PortInfo) bool {
+	return v.Policy.Config.Once && held.State() == mad.Active && !v.betweenSwitches(e)
+}
+
+// reportSpared names an adapter's link that keeps an MTU or VLs other than the configured ones.
+func (v *visit) reportSpared(e subnet.End) {
+	if p := v.Net.Port(e); p.Linked() && v.sparesLink(e, &p.Info) {
+		want := p.Info
+		if v.wantAgreed(e, &want); linkDiffers(&p.Info, &want) {
+			v.Faults = append(v.Faults, v.Net.FaultAt(e, subnet.Warning, "link_settings",
+				"it keeps its MTU and VLs, because --once resets no link that is in use"))
+		}
 	}
 }
 

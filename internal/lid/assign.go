@@ -116,10 +116,11 @@ func claimants(net *subnet.Subnet, rules Rules) []*claimant {
 }
 
 // capacity returns the first LID that some switch cannot route, and that switch if there is one.
+// A switch with no linear table at all is its own fault, and denies nobody else a LID.
 func capacity(net *subnet.Subnet) (limit int, smallest *subnet.Node) {
 	limit = mad.MaxUnicastLID + 1
 	for _, n := range net.Switches() {
-		if entries := int(n.Switch.LinearCap()); entries < limit {
+		if entries := int(n.Switch.LinearCap()); entries > 0 && entries < limit {
 			limit, smallest = entries, n
 		}
 	}

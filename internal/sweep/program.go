@@ -21,6 +21,7 @@ func (s *sweep) program(u *update) {
 	s.phase("program")
 	if u != nil {
 		s.install(u)
+		s.Unbalanced = s.Unbalanced || u.fresh && s.routes.unfinished // the next sweep only mends
 	}
 	if len(s.touched) > 0 {
 		s.step(keeper.WriteLanes, s.touchedKeepers())
@@ -67,7 +68,6 @@ func (s *sweep) writeWave(u *update, wave int) bool {
 	}
 	for some := range slices.Chunk(switches, group) {
 		if yields && s.crew.Urgent() {
-			s.Unbalanced = true
 			return false
 		}
 		if !s.writeRows(some, func(sw int32) []byte { return u.order.Row(wave, sw) }) {
@@ -94,6 +94,7 @@ func (s *sweep) writeRows(switches []int32, row func(sw int32) []byte) bool {
 			s.touched[o.Keeper] = true // its ports have waited for this
 		}
 		s.net.SetTable(o.Keeper, o.Row)
+		s.Unbalanced = s.Unbalanced || r.unsure[o.Keeper] >= deafAfter // routes have kept off it
 		delete(r.unsure, o.Keeper)
 	})
 	return confirmed

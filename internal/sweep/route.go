@@ -53,23 +53,30 @@ func (s *sweep) route() *update {
 		return nil
 	}
 	r.owed = r.owed || s.Reroute
-	r.stale = r.stale || s.changes.Cabling || r.unfinished || len(r.unsure)+len(s.trouble.restarted) > 0 || r.avoided != s.avoids.version
+	damaged := r.stale || s.changes.Cabling || r.unfinished
+	r.stale = damaged || len(r.unsure)+len(s.trouble.restarted) > 0 || r.avoided != s.avoids.version
 	if !r.stale && !r.owed && !s.Rebalance {
 		return nil
 	}
 	s.phase("route")
 	if r.unfinished = !s.readTables(); r.unfinished {
+		s.Unbalanced = s.Rebalance || s.newPaths && !s.first
 		return nil
 	}
 	net := s.net.Snapshot()
 	cold := !slices.ContainsFunc(net.Tables, func(row []byte) bool { return row != nil })
 	// A repair comes first. Fresh routes that only balance better can follow at leisure.
-	fresh := cold || r.owed || s.Rebalance && !r.stale
+	fresh := cold || r.owed || s.Rebalance && !damaged
 	s.Unbalanced = !fresh && (s.Rebalance || s.newPaths && !s.first || s.first && s.lacksTables())
 	u, err := s.plan(net, fresh)
 	if err != nil && !fresh {
 		s.board.Eventf("routing", "the routes in use cannot be mended, so fresh ones replace them: %v", err)
 		u, err = s.plan(net, true)
+	} else if err != nil && !cold && !errors.Is(err, errUnfilled) {
+		s.Refused = fmt.Errorf("no fresh routes could be made, so those in use stay: %w", err)
+		u, err = s.plan(net, false)
+		s.trouble.routing = append(s.trouble.routing, subnet.Fault{Kind: "routing", Severity: subnet.Error, Message: s.Refused.Error()})
+		r.owed = false
 	}
 	if r.unfinished = errors.Is(err, errUnfilled); err != nil {
 		s.cannotRoute("no routes were installed: " + err.Error())

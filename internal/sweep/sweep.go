@@ -72,6 +72,8 @@ func (t *Term) Net() *subnet.Subnet { return &t.net.Subnet }
 type Result struct {
 	// Err is nil if every linked port is Active.
 	Err error
+	// Refused says why fresh routes were asked for in vain.
+	Refused error
 	// Master is false if the sweep stopped before it configured anything. The term is then over.
 	Master bool
 	// Retry holds the parts of the fabric that failed, and is nil if trying again cannot help.
