@@ -22,9 +22,9 @@ const vacancyGrace = 3 * time.Second
 // doubtPause keeps a manager that cannot be discovered from causing discoveries without end.
 const doubtPause = 30 * time.Second
 
-// A coldStart is a master's first minute on a fabric that had none. No traps are sent there yet, and
-// every manager that discovers it clears PortStateChange, so another can hide a change from this one.
-type coldStart struct {
+// A debut is a master's first minute. Until switches have its LID, their traps go elsewhere, and
+// another manager that takes the fabric for its own can hide a change by clearing PortStateChange.
+type debut struct {
 	until time.Time
 	// shared means that another manager has been met in that time.
 	shared bool
@@ -77,7 +77,7 @@ type Machine struct {
 	// doubt is why a master's knowledge of the fabric may be wrong. It is not heeded before nextDoubt.
 	doubt     string
 	nextDoubt time.Time
-	cold      coldStart
+	debut     debut
 	// leader is whom this manager waits for, and reason says why. A master waits only for a rival to yield.
 	leader *peer
 	reason string
@@ -144,7 +144,7 @@ func (m *Machine) Disconnect() {
 
 func (m *Machine) become(state mad.SMState) {
 	if m.state, m.leader, m.doubt = state, nil, ""; state == mad.SMMaster {
-		m.vacantSince = time.Time{}
+		m.vacantSince, m.debut = time.Time{}, debut{until: time.Now().Add(time.Minute)}
 	}
 }
 
@@ -188,9 +188,7 @@ func (m *Machine) contend(x smp.Exchange, occasion Occasion) Order {
 		m.become(mad.SMDiscovering)
 		return Order{Discover: true, Cause: lastLeader.departure()}
 	case leader == nil && (occasion == Discovered || before == mad.SMMaster):
-		if m.become(mad.SMMaster); m.net.Port(m.net.Local).Info.SMLID() == 0 {
-			m.cold.until = time.Now().Add(time.Minute)
-		}
+		m.become(mad.SMMaster)
 		return Order{}
 	case before == mad.SMDiscovering && occasion != Discovered:
 		return Order{}
@@ -277,11 +275,11 @@ func (m *Machine) rule(x smp.Exchange, occasion Occasion) Order {
 			return Order{StandBy: true, Cause: m.reason}
 		}
 	}
-	if !m.cold.shared {
+	if !m.debut.shared {
 		return Order{}
 	}
-	m.cold = coldStart{}
-	return Order{Resweep: true, Cause: "another manager discovered the cold fabric too"}
+	m.debut = debut{}
+	return Order{Resweep: true, Cause: "another manager may have hidden a change"}
 }
 
 // Resign leaves the election for good. A master first hands over to the best manager that accepts,

@@ -168,7 +168,8 @@ func (m *Machine) vet(x smp.Exchange) {
 			continue
 		}
 		if info := m.portInfo(x, p.end); info != nil {
-			p.vetted, m.cold.shared = true, time.Now().Before(m.cold.until)
+			p.vetted = true
+			m.debut.shared = m.debut.shared || p.reach == answering && time.Now().Before(m.debut.until)
 			if info.SMLID() != 0 && info.SMLID() != m.net.Port(m.net.Local).LID {
 				m.doubt = p.name + " has followed another master"
 			}
