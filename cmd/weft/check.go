@@ -15,8 +15,6 @@ import (
 	"github.com/weft-sm/weft/internal/statedir"
 )
 
-func init() { commands = append(commands, newCheckCommand) }
-
 func newCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",

@@ -8,10 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weft-sm/weft/internal/ctl"
 	"github.com/weft-sm/weft/internal/exit"
 )
-
-var commands []func() *cobra.Command
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -20,9 +19,10 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(
+		newRunCommand(), newRouteCommand(), newCheckCommand(), ctl.NewCommand(), newSimCommand(),
+		newManualCommand(), newVersionCommand(),
+	)
 	return root
 }
 

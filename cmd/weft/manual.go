@@ -7,8 +7,6 @@ import (
 	"github.com/weft-sm/weft/internal/version"
 )
 
-func init() { commands = append(commands, newManualCommand) }
-
 // overview is the body of weft(8), in Markdown.
 const overview = `weft discovers, addresses and routes an InfiniBand fabric, repairs it when links fail,
 and answers the hosts' path and multicast queries. It takes OpenSM's flags and reads OpenSM's files.

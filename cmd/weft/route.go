@@ -13,8 +13,6 @@ import (
 	"github.com/weft-sm/weft/internal/routefiles"
 )
 
-func init() { commands = append(commands, newRouteCommand) }
-
 func newRouteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "route TOPOLOGY",

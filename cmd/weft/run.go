@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -27,7 +28,9 @@ import (
 // resignTime is how long a master that is told to stop tries to hand over.
 const resignTime = 3 * time.Second
 
-func init() { commands = append(commands, newRunCommand) }
+// gcPercent is below Go's default, which would double the memory of the forwarding tables.
+// They hold no pointers, so collecting more often costs little.
+const gcPercent = 40
 
 func newRunCommand() *cobra.Command {
 	var fabric fabricChoice
@@ -69,6 +72,9 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1)
 	signal.Ignore(syscall.SIGPIPE) // a log that nobody reads is no reason to leave the fabric
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	open, err := fabric.opener(p.Config)
 	if err != nil {
 		return err

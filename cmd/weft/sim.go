@@ -18,8 +18,6 @@ import (
 	"github.com/weft-sm/weft/internal/simconsole"
 )
 
-func init() { commands = append(commands, newSimCommand) }
-
 func newSimCommand() *cobra.Command {
 	var fabric sim.Options
 	var serving server.Options
