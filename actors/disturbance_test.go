@@ -265,3 +265,27 @@ func TestASwitchWithNoLinearTableDeniesNobodyALID(t *testing.T) {
 		}
 	})
 }
+
+func TestNothingLoopsThroughASwitchWhoseTableCannotBeChanged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, d := daemontest.Up(t, "torus:6,1,1,3")
+		f.OnTableWrite(func(node int32, _ mad.Attr, _ uint32) {
+			for lid := range uint16(25) {
+				if f.Trace(topology.End{Node: node}, sim.Probe{LID: lid, Management: true}).Looped {
+					t.Errorf("LID %d loops at %s", lid, f.Design.Nodes[node].Description)
+				}
+			}
+		})
+		stuck := f.Node("sw-2")
+		f.Filter(func(at topology.End, m mad.MAD) bool {
+			return at.Node == stuck && m.Attr() == mad.AttrLFT && m.Method() == mad.Set && m.HopCount() == 3
+		})
+		f.Cut(f.End("sw-3", 1))
+		if pass(time.Minute); d.Board.State().Up {
+			t.Error("the stuck switch needed no change")
+		}
+		f.Filter(nil)
+		pass(time.Minute)
+		f.Verify()
+	})
+}

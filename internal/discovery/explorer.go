@@ -141,6 +141,8 @@ type walk struct {
 	visits  map[int32]int
 	// strangers are switches that have answered NodeInfo, but whose ports have not been read.
 	strangers map[int32]bool
+	// rival is set once a switch is seen to have been configured by another manager.
+	rival bool
 	// staleRoutes means that a directed route may lead over a cable that is gone.
 	staleRoutes bool
 	// orphans are adapters and routers that lost a cable.

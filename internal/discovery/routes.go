@@ -64,9 +64,34 @@ func (w *walk) findRoutes() {
 	}
 }
 
-func (w *walk) isSilent(sw int32) bool {
-	_, silent := w.silent[subnet.End{Node: sw}]
+func (e *Explorer) isSilent(sw int32) bool {
+	_, silent := e.silent[subnet.End{Node: sw}]
 	return silent
+}
+
+// onRoute reports whether a switch, or any on the directed route to it, meets a condition.
+func (e *Explorer) onRoute(sw int32, condition func(int32) bool) bool {
+	for !condition(sw) {
+		parent, ok := e.parents[sw]
+		if !ok {
+			return false
+		}
+		sw = parent.Node
+	}
+	return true
+}
+
+// OutOfTouch reports whether a switch is silent or lies behind one that is. Another manager may have
+// taken it over, so it must be looked at again before its table is written.
+func (e *Explorer) OutOfTouch(sw int32) bool { return len(e.silent) > 0 && e.onRoute(sw, e.isSilent) }
+
+// wantBehind asks for a visit to the switches that were out of touch behind one that answers again.
+func (w *walk) wantBehind(woken int32) {
+	for sw := range w.parents {
+		if w.onRoute(sw, func(at int32) bool { return at == woken }) {
+			w.want(sw, Ports)
+		}
+	}
 }
 
 // remove takes a switch out of the subnet and out of the walk.

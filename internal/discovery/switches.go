@@ -63,6 +63,7 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 	if _, wasSilent := w.silent[self]; wasSilent {
 		delete(w.silent, self)
 		w.staleRoutes = true
+		w.wantBehind(sw)
 	}
 	w.Examined[sw] = true
 	var unsure []subnet.End
@@ -123,6 +124,9 @@ func (w *walk) readSwitch(x smp.Exchange, sw int32, describe bool) (restarted bo
 		w.net.Restart(sw)
 		w.Cabling, w.Restarted = true, true
 	}
+	if restarted && w.master && address.SMLID() != was.SMLID() && address.SMLID() != 0 {
+		w.suspectRival()
+	}
 	w.recordEndPort(self, &port0[0])
 	w.net.Edit(sw).Switch = &info
 	if describe {
@@ -136,6 +140,17 @@ func (w *walk) readSwitch(x smp.Exchange, sw int32, describe bool) (restarted bo
 		x.One(target.Set(mad.AttrSwitchInfo, 0, info))
 	}
 	return restarted, nil
+}
+
+// suspectRival has the whole fabric read, and the managers asked, before anything more is written.
+func (w *walk) suspectRival() {
+	if w.rival {
+		return
+	}
+	w.rival, w.Managers = true, true
+	for sw := range w.net.Switches() {
+		w.want(sw, Everything)
+	}
 }
 
 // switchFailed deals with a switch that did not answer. A known one stays in the subnet,

@@ -34,6 +34,9 @@ func (v *visit) writeTable(row []byte) {
 	if !v.writeSwitchInfo(safeTop) {
 		return
 	}
+	if v.Probe {
+		v.table.confirmed.remove(0)
+	}
 	var err error
 	if v.Blocks, err = v.table.write(v.x, v.Net.Target(v.self), row, top); err != nil {
 		v.fail(v.self, "table", "its forwarding table cannot be written: %v", err)

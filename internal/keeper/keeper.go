@@ -40,6 +40,8 @@ type Job struct {
 	Plan *routing.Plan
 	// Row gives a switch its LFT row in FillRow and WriteTable. It is called by all keepers at once.
 	Row func(sw int32) []byte
+	// Probe makes WriteTable send a block in any case, to learn whether the switch takes writes.
+	Probe bool
 	// SetMKey says that the configured M_Key has been stored. Until then ports keep theirs.
 	SetMKey bool
 	// RereadKeys distrusts the P_Key tables on record, since others may have written them.

@@ -6,12 +6,8 @@ import (
 	"github.com/weft-sm/weft/internal/keeper"
 )
 
-const (
-	// rebalanceGroup is how many switches a rebalance writes before it looks for a waiting repair.
-	rebalanceGroup = 64
-	// deafAfter is the failures in a row after which an update no longer waits for a switch.
-	deafAfter = 2
-)
+// rebalanceGroup is how many switches a rebalance writes before it looks for a waiting repair.
+const rebalanceGroup = 64
 
 // program installs an update wave by wave, and then the tables that map SLs to VLs.
 func (s *sweep) program(u *update) {
@@ -39,19 +35,23 @@ func (s *sweep) install(u *update) {
 			return
 		}
 	}
-	// Switches whose rows did not change may still need another top, or a block confirmed.
-	var rest []int32
+	// Switches whose rows did not change may still need another top. Those that have failed before,
+	// or lag behind, are tried with the table that they have.
+	var rest, doubtful []int32
 	for i, n := range s.net.Switches() {
-		_, unsure := r.unsure[i]
-		if unsure && !s.failedNow[i] || !unsure && n.Switch.LinearTop() != keeper.Top(s.Net(), i) {
+		if r.unsure[i] > 0 || slices.Contains(u.lagging, i) {
+			doubtful = append(doubtful, i)
+		} else if n.Switch.LinearTop() != keeper.Top(s.Net(), i) {
 			rest = append(rest, i)
 		}
 	}
-	if !s.writeRows(rest, func(sw int32) []byte { return u.tables[sw] }) {
-		return
-	}
+	final := func(sw int32) []byte { return u.tables[sw] }
+	s.writeRows(rest, final, false)
+	s.writeRows(doubtful, final, true)
 	s.Rerouted, s.NewSLs = true, r.plan != nil && u.plan.ChangesSLs(r.plan)
-	r.plan, r.exact, r.stale, r.unfinished = u.plan, len(r.unsure) == 0, false, false
+	r.plan, r.exact, r.stale = u.plan, len(r.unsure)+len(u.lagging) == 0, false
+	// One that lags and takes writes again catches up in the next sweep.
+	r.unfinished = slices.ContainsFunc(u.lagging, func(sw int32) bool { return r.unsure[sw] == 0 })
 	if r.complete = u.complete; u.fresh {
 		r.owed, s.Fresh = false, true
 	}
@@ -70,24 +70,33 @@ func (s *sweep) writeWave(u *update, wave int) bool {
 		if yields && s.crew.Urgent() {
 			return false
 		}
-		if !s.writeRows(some, func(sw int32) []byte { return u.order.Row(wave, sw) }) {
+		if !s.writeRows(some, func(sw int32) []byte { return u.order.Row(wave, sw) }, false) {
 			return false
 		}
 	}
 	return true
 }
 
-// writeRows reports whether every switch that is still waited for has confirmed its row.
-func (s *sweep) writeRows(switches []int32, row func(sw int32) []byte) bool {
+// writeRows reports whether later waves are safe: every switch has confirmed its row, or keeps
+// failing and forwards nothing. A probe writes a block even if none differs.
+func (s *sweep) writeRows(switches []int32, row func(sw int32) []byte, probe bool) bool {
 	r, confirmed := &s.routes, true
-	switches = slices.DeleteFunc(slices.Clone(switches), func(sw int32) bool { return s.failedNow[sw] })
+	fail := func(sw int32) {
+		r.unsure[sw]++
+		s.failedNow[sw], confirmed = true, confirmed && r.unsure[sw] >= deafAfter && s.net.Tables[sw] == nil
+	}
+	switches = slices.DeleteFunc(slices.Clone(switches), func(sw int32) bool {
+		if !s.failedNow[sw] && s.explorer.OutOfTouch(sw) {
+			fail(sw)
+		}
+		return s.failedNow[sw]
+	})
 	job := s.job(keeper.WriteTable)
-	job.Row = row
+	job.Row, job.Probe = row, probe
 	s.crew.Delegate(job, switches, s.atOnce(), func(o *keeper.Outcome) {
 		s.enter(keeper.WriteTable, o)
 		if o.Row == nil {
-			r.unsure[o.Keeper]++
-			s.failedNow[o.Keeper], confirmed = true, confirmed && r.unsure[o.Keeper] >= deafAfter
+			fail(o.Keeper)
 			return
 		}
 		if s.net.Tables[o.Keeper] == nil {
@@ -98,14 +107,4 @@ func (s *sweep) writeRows(switches []int32, row func(sw int32) []byte) bool {
 		delete(r.unsure, o.Keeper)
 	})
 	return confirmed
-}
-
-// deafSwitches lists the switches whose tables cannot be changed, and that routes can do without.
-func (s *sweep) deafSwitches() (deaf []int32) {
-	for sw, failures := range s.routes.unsure {
-		if failures >= deafAfter && !isLeaf(s.Net(), sw) {
-			deaf = append(deaf, sw)
-		}
-	}
-	return deaf
 }

@@ -44,6 +44,8 @@ type update struct {
 	tables          routing.Tables
 	order           *routing.Update
 	fresh, complete bool
+	// lagging holds the switches whose rows in tables are not the plan's, since they cannot be written.
+	lagging []int32
 }
 
 // route returns the tables that the fabric should have, or nil if it has them or none can be made.
@@ -115,8 +117,10 @@ func (s *sweep) plan(net *subnet.Subnet, fresh bool) (u *update, err error) {
 		return nil, errUnfilled
 	}
 	var verdict routing.Verdict
+	frozen := s.frozenSwitches()
 	s.crew.Compute(func() {
 		if verdict = u.plan.Verify(u.tables); verdict.Refusal == nil {
+			u.tables, u.lagging = aroundFrozen(cabled, net.Tables, u.tables, frozen)
 			u.order = routing.OrderUpdate(cabled, net.Tables, u.tables)
 		}
 	})
