@@ -8,6 +8,7 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/routing"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 func (b *bench) routeOffline(t trial, f *fabric, r recorder) error {
@@ -40,18 +41,22 @@ func (s *session) measureQuality() error {
 	if err != nil || len(l.switches) == 0 {
 		return err
 	}
-	tables, blocks := make(routing.Tables, len(l.Nodes)), len(plan.Row(l.switches[0]))/mad.LFTBlockSize
+	entries, blocks := make([][]byte, len(l.Nodes)), plan.Row(l.switches[0]).Blocks()
 	for _, node := range l.switches {
-		tables[node] = make([]byte, blocks*mad.LFTBlockSize)
+		entries[node] = make([]byte, blocks*mad.LFTBlockSize)
 	}
 	count := len(l.switches)
 	err = s.probe.ask(count*blocks, func(i int, packet *hw.Packet) {
 		get(packet, l.routes[l.switches[i%count]], mad.AttrLFT, i/count)
 	}, func(i int, answer mad.MAD) {
-		copy(tables[l.switches[i%count]][i/count*mad.LFTBlockSize:], answer.Data()[:])
+		copy(entries[l.switches[i%count]][i/count*mad.LFTBlockSize:], answer.Data()[:])
 	})
 	if err != nil {
 		return err
+	}
+	tables := make(routing.Tables, len(l.Nodes))
+	for _, node := range l.switches {
+		tables[node] = lft.New(entries[node])
 	}
 	if broken := plan.Verify(tables).BrokenHostRoutes; broken > 0 {
 		return fmt.Errorf("%d routes between hosts do not arrive", broken)

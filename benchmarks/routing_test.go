@@ -4,6 +4,7 @@ import (
 	"runtime/debug"
 	"testing"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing"
 )
@@ -38,7 +39,7 @@ func filledPlan(b *testing.B, f *topology.Fabric, engine string) *routing.Plan {
 func perEntry(b *testing.B, tables routing.Tables, work func()) {
 	entries := 0
 	for _, row := range tables {
-		entries += len(row)
+		entries += row.Blocks() * mad.LFTBlockSize
 	}
 	for b.Loop() {
 		b.StopTimer()

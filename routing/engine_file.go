@@ -6,7 +6,6 @@ import (
 
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
-	"github.com/weft-sm/weft/routing/internal/trace"
 )
 
 // SavedRoutes is what the file engine installs. Its LIDs are those of the time when it was saved.
@@ -82,7 +81,7 @@ func (j *job) loadTables(saved *SavedRoutes) (*result, error) {
 	for s, row := range tables {
 		old, ports := saved.Tables[j.Switches[s].GUID], len(j.Fabric.Nodes[j.Switches[s].Node].Ports)
 		for lid := range row {
-			if row[lid] = trace.Entry(old, int(was[lid])); was[lid] == 0 || int(row[lid]) >= ports {
+			if row[lid] = entryOrNone(old, int(was[lid])); was[lid] == 0 || int(row[lid]) >= ports {
 				row[lid] = graph.NoPort
 			}
 		}
@@ -104,10 +103,10 @@ func (j *job) loadHops(saved *SavedRoutes) (*result, error) {
 		for to, sw := range j.Switches {
 			counts, least := matrix[was[j.Ends[sw.FirstEnd].LID]], uint8(graph.NoPort)
 			for _, link := range links {
-				least = min(least, trace.Entry(counts, int(link.Port)))
+				least = min(least, entryOrNone(counts, int(link.Port)))
 			}
 			for i, link := range links {
-				if least != graph.NoPort && int32(to) != s && trace.Entry(counts, int(link.Port)) == least {
+				if least != graph.NoPort && int32(to) != s && entryOrNone(counts, int(link.Port)) == least {
 					hops.Add(choices.Of(i), int32(to))
 				}
 			}
@@ -116,4 +115,11 @@ func (j *job) loadHops(saved *SavedRoutes) (*result, error) {
 	routed := j.countLIDsOver(j.search(hops.Rule{}), choose)
 	routed.mayLoop = true
 	return routed, nil
+}
+
+func entryOrNone(entries []byte, i int) uint8 {
+	if i < len(entries) {
+		return entries[i]
+	}
+	return graph.NoPort
 }

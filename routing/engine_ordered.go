@@ -9,6 +9,7 @@ import (
 	"github.com/weft-sm/weft/routing/internal/balance"
 	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/rows"
 	"github.com/weft-sm/weft/routing/internal/trace"
 	"github.com/weft-sm/weft/routing/internal/turns"
 )
@@ -88,7 +89,7 @@ func (s *steered) Grow(to int32, price []float32, via []int32) []int32 {
 // weigh finds the traffic on each turn, were there no credit loops to fear.
 func (o ordering) weigh(sample []int32) *turns.Weights {
 	free := o.spread(sample, balance.Shortest(o.Graph, o.search(hops.Rule{})), 2, o.batch(sample), o.options.Workers)
-	weights, tree, traffic := turns.NewWeights(o.Graph), trace.New(o.Graph, free.Rows), make([]float32, len(o.Switches))
+	weights, tree, traffic := turns.NewWeights(o.Graph), trace.New(o.Graph, rows.View(free.Rows)), make([]float32, len(o.Switches))
 	for s, hosts := range trace.Sources(o.Graph) {
 		traffic[s] = float32(hosts)
 	}

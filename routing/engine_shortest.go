@@ -10,6 +10,7 @@ import (
 	"github.com/weft-sm/weft/routing/internal/lanes"
 	"github.com/weft-sm/weft/routing/internal/rows"
 	"github.com/weft-sm/weft/routing/internal/turns"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 func routeSSSP(j *job) (*result, error) {
@@ -49,7 +50,8 @@ func (j *job) shortest(ends []int32) [][]byte {
 // layer makes routes safe with SLs or, if the VLs run out, replaces them with routes that need fewer.
 func (j *job) layer(name string, tables [][]byte) *result {
 	vls := j.layerSpan(name)
-	if routed := j.layered(tables, vls); routed != nil {
+	if routed := j.layered(rows.View(tables), vls); routed != nil {
+		routed.rows = tables
 		return routed
 	}
 	found := j.recognise()
@@ -67,14 +69,14 @@ func (j *job) layerSpan(name string) span {
 	return j.span(0, engineVLs)
 }
 
-// layered returns nil if the routes need more VLs.
-func (j *job) layered(tables [][]byte, vls span) *result {
+// layered returns a result without its rows, or nil if the routes need more VLs.
+func (j *job) layered(tables []*lft.Row, vls span) *result {
 	tree := turns.Span(j.Graph, j.leafRoot(0))
 	layers, fit := turns.Layer(j.Graph, tables, tree, vls.count()-1)
 	if !fit {
 		return nil
 	}
-	routed := &result{rows: tables, tree: tree.Ports(j.Graph)}
+	routed := &result{tree: tree.Ports(j.Graph)}
 	if layers.Count == 1 {
 		return j.withFreeStart(routed, vls)
 	}

@@ -108,9 +108,9 @@ func TestTorusPortOrderChoosesAmongParallelCables(t *testing.T) {
 	f, options := generated(t, "torus:2,1,1,2", 0), onVLs("torus-2QoS", 0)
 	options.Lanes.Torus = &Torus{Radix: [3]int{2, 1, 1}, Seeds: []map[uint64][3]int{{f.Nodes[0].GUID: {}}}}
 	lid := f.Port(f.Nodes[1].Ports[4].Peer).LID
-	second := planned(t, f, options).Row(0)[lid]
+	second := planned(t, f, options).Row(0).Bytes()[lid]
 	options.Lanes.Torus.PortOrder = []uint8{4}
-	if first := planned(t, f, options).Row(0)[lid]; first != 1 || second != 2 {
+	if first := planned(t, f, options).Row(0).Bytes()[lid]; first != 1 || second != 2 {
 		t.Errorf("the host on port 4 gets cable %d when it is first, and %d when it is second", first, second)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 )
@@ -270,8 +271,8 @@ func TestDORFollowsThePortOrder(t *testing.T) {
 	corner, farLID := int32(1), f.Nodes[len(f.Nodes)-2].Ports[1].LID
 	for _, want := range []uint8{1, 3} {
 		plan := planned(t, f, options)
-		if v := plan.Verify(plan.Tables()); v.Refusal != nil || v.Warnings != nil || plan.Row(corner)[farLID] != want {
-			t.Errorf("the corner leaves by port %d, want %d; verdict %+v", plan.Row(corner)[farLID], want, v)
+		if v := plan.Verify(plan.Tables()); v.Refusal != nil || v.Warnings != nil || plan.Row(corner).Bytes()[farLID] != want {
+			t.Errorf("the corner leaves by port %d, want %d; verdict %+v", plan.Row(corner).Bytes()[farLID], want, v)
 		}
 		options.PortOrder = map[uint64][]uint8{}
 		for _, node := range newReferee(f).switches {

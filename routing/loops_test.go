@@ -56,7 +56,7 @@ func BenchmarkFillRow(b *testing.B) {
 
 func BenchmarkFollowEveryLID(b *testing.B) {
 	j, routed := chosen(b, loopsFabric, "ftree")
-	tree := trace.New(j.Graph, j.fillAll(routed.newFiller))
+	tree := trace.New(j.Graph, rows.View(j.fillAll(routed.newFiller)))
 	b.SetBytes(int64(len(j.Switches) * len(j.Owner)))
 	for b.Loop() {
 		tree.FollowEach(0, len(j.Owner), func(int) bool { return true }, func(int) {})

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 func guidsOf(t testing.TB, f *topology.Fabric, descriptions ...string) (guids []uint64) {
@@ -37,7 +38,7 @@ func TestOptionsSteerTheChoiceOfPorts(t *testing.T) {
 		for _, engine := range []string{"minhop", "updn", "dnup"} {
 			c.Engines = []string{engine}
 			plan := planned(t, f, c.Options)
-			if got := plan.Row(leaf)[4:][:len(c.want)]; !bytes.Equal(got, c.want) || noted(plan, "no effect") {
+			if got := plan.Row(leaf).Bytes()[4:][:len(c.want)]; !bytes.Equal(got, c.want) || noted(plan, "no effect") {
 				t.Errorf("%s under %s: ports %v, not %v; %v", name, engine, got, c.want, plan.Notes())
 			}
 		}
@@ -48,7 +49,7 @@ func TestTheLeafWithTheMostHostsIsRoutedFirst(t *testing.T) {
 	f := generated(t, threeByThree, 0)
 	f.Disconnect(topology.End{Node: nodeNamed(t, f, "leaf-0-1"), Port: 3})
 	f.Disconnect(topology.End{Node: nodeNamed(t, f, "leaf-0-0"), Port: 6})
-	if got := planned(t, f, using("minhop")).Row(nodeNamed(t, f, "leaf-0-0"))[4:10]; !bytes.Equal(got, []byte{5, 4, 0xff, 4, 5, 4}) {
+	if got := planned(t, f, using("minhop")).Row(nodeNamed(t, f, "leaf-0-0")).Bytes()[4:10]; !bytes.Equal(got, []byte{5, 4, 0xff, 4, 5, 4}) {
 		t.Errorf("ports %v", got)
 	}
 }
@@ -57,7 +58,7 @@ func TestSwitchLIDsCountOnlyIfAsked(t *testing.T) {
 	f := generated(t, threeByThree, 0)
 	for counted, want := range map[bool][]byte{false: {4, 4}, true: {4, 5}} {
 		plan := planned(t, f, Options{Engines: []string{"minhop"}, BalanceSwitchLIDs: counted})
-		if got := plan.Row(nodeNamed(t, f, "leaf-0-0"))[11:13]; !bytes.Equal(got, want) {
+		if got := plan.Row(nodeNamed(t, f, "leaf-0-0")).Bytes()[11:13]; !bytes.Equal(got, want) {
 			t.Errorf("counted %t: ports %v", counted, got)
 		}
 	}
@@ -76,7 +77,7 @@ func TestShiftingAndScatteringBreakResonance(t *testing.T) {
 	tables := func(seed uint32) Tables {
 		return planned(t, f, Options{Engines: []string{"updn"}, ScatterPorts: seed}).Tables()
 	}
-	if slices.EqualFunc(tables(1), tables(2), bytes.Equal) {
+	if slices.EqualFunc(tables(1), tables(2), (*lft.Row).Equal) {
 		t.Error("the seed does not matter")
 	}
 }

@@ -9,12 +9,11 @@ import (
 	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
-// Tables holds linear forwarding tables by node index. A row gives the output port of each LID, or 255
-// for none. Its length is a multiple of 64, and it never changes. A row is nil if it is unknown or
-// the node is not a switch.
-type Tables = [][]byte
+// Tables holds linear forwarding tables by node index. A row is nil if it is unknown or the node is not a switch.
+type Tables = []*lft.Row
 
 // A Note is something for the operator to know about a plan.
 type Note struct {
@@ -50,6 +49,7 @@ type Plan struct {
 // filling fills each row when it is first asked for.
 type filling struct {
 	g    *graph.Graph
+	rows [][]byte
 	once []sync.Once
 	// idle holds a filler for each worker, so it also limits how many callers work at one time.
 	idle chan filler
@@ -68,13 +68,13 @@ func (j *job) plan(routed *result) *Plan {
 	bySwitch := routed.rows
 	if routed.newFiller != nil {
 		bySwitch = j.blankRows()
-		p.filling = &filling{g: g, once: make([]sync.Once, len(g.Switches)), idle: make(chan filler, p.workers)}
+		p.filling = &filling{g: g, rows: bySwitch, once: make([]sync.Once, len(g.Switches)), idle: make(chan filler, p.workers)}
 		for range min(p.workers, len(g.Switches)) {
 			p.filling.idle <- routed.newFiller()
 		}
 	}
 	for s, row := range bySwitch {
-		p.tables[g.Switches[s].Node] = row
+		p.tables[g.Switches[s].Node] = lft.New(row)
 	}
 	p.notes = j.notes
 	p.upkeep.remember(p)
@@ -108,7 +108,7 @@ func locateAll(g *graph.Graph, ends []int32) []topology.End {
 }
 
 // Row returns a switch's table, or nil for another node. It allocates nothing.
-func (p *Plan) Row(node int32) []byte {
+func (p *Plan) Row(node int32) *lft.Row {
 	if node < 0 || int(node) >= len(p.tables) {
 		return nil
 	}
@@ -118,7 +118,7 @@ func (p *Plan) Row(node int32) []byte {
 		f.once[s].Do(func() {
 			worker := <-f.idle
 			defer func() { f.idle <- worker }()
-			worker.Fill(s, row)
+			worker.Fill(s, f.rows[s])
 		})
 	}
 	return row

@@ -130,7 +130,7 @@ func TestEveryEngineKeepsItsPromiseOnRandomFabrics(t *testing.T) {
 				o.Workers = 3
 				again := planned(t, other, o).Tables()
 				for node, row := range plan.Tables() {
-					if !slices.Equal(row, again[place[node]]) {
+					if !row.Equal(again[place[node]]) {
 						t.Fatalf("%s depends on the order of the nodes or the number of cores", engine)
 					}
 				}

@@ -50,10 +50,10 @@ func (r *referee) leafOf(e topology.End) int32 {
 }
 
 func entryOf(tables Tables, node int32, lid int) uint8 {
-	if int(node) >= len(tables) || lid >= len(tables[node]) {
+	if int(node) >= len(tables) {
 		return 0xff
 	}
-	return tables[node][lid]
+	return tables[node].Port(lid)
 }
 
 type fate int

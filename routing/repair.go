@@ -9,11 +9,12 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/mend"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // Repair makes a plan for f from the tables that are installed. It keeps every entry that still
 // delivers, reroutes the others, routes new LIDs and switches, and drops the LIDs that have gone.
-// Rows that need no change are the same slices. A switch whose row is nil has an empty table.
+// Rows that need no change are the same rows. A switch whose row is nil has an empty table.
 //
 // previous is the plan whose tables were installed, made for the same node indexes; the cost is then
 // in proportion to the damage. It is nil for the tables of another subnet manager.
@@ -21,7 +22,7 @@ import (
 // Routes that work move only where no other way was found to stay free of credit loops, and a
 // warning among the plan's notes then says so. Repair counts as the Router's next plan.
 func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*Plan, error) {
-	if !slices.ContainsFunc(installed, func(row []byte) bool { return row != nil }) && previous == nil {
+	if !slices.ContainsFunc(installed, func(row *lft.Row) bool { return row != nil }) && previous == nil {
 		return r.Plan(f)
 	}
 	job := &repairJob{Job: mend.Job{Fabric: f, Installed: installed}, router: r, basis: previous}
@@ -33,7 +34,7 @@ func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*
 		job.freshErr = err
 		return plan
 	})
-	job.FreshRow = func(node int32) []byte {
+	job.FreshRow = func(node int32) *lft.Row {
 		if fresh := job.fresh(); fresh != nil {
 			return fresh.Row(node)
 		}
@@ -141,7 +142,7 @@ func (j *repairJob) plan(result mend.Result) *Plan {
 
 // ChangesSLs reports whether some pair of switches that both plans have is on another SL than before.
 func (p *Plan) ChangesSLs(before *Plan) bool {
-	if p.SLBits() == 0 || p.upkeep.repaired && p.routedFabric() == before.routedFabric() {
+	if p.SLBits() == 0 || p.upkeep.lineage == before.upkeep.lineage {
 		return false
 	}
 	var common []topology.End

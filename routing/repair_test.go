@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 var repairSeeds = flag.Int("repair-seeds", 1, "rounds of fault sequences; four cover every pair of shape and engine")
@@ -103,7 +104,7 @@ func TestRepairSurvivesSequencesOfFaults(t *testing.T) {
 						options.Saved.Tables = map[uint64][]byte{}
 						for node, row := range planned(t, whole, using("dnup")).Tables() {
 							if row != nil {
-								options.Saved.Tables[whole.Nodes[node].GUID] = row
+								options.Saved.Tables[whole.Nodes[node].GUID] = row.Bytes()
 							}
 						}
 					}
@@ -140,10 +141,10 @@ func faultSequence(t *testing.T, options Options, whole *topology.Fabric, rng *r
 
 func changedEntries(old, now Tables) (entries, rows int) {
 	for node, row := range now {
-		if len(row) > 0 && (len(old[node]) == 0 || &old[node][0] != &row[0]) {
+		if row != nil && row != old[node] {
 			rows++
 		}
-		for lid, port := range row {
+		for lid, port := range row.Bytes() {
 			if entryOf(old, int32(node), lid) != port {
 				entries++
 			}
@@ -223,11 +224,11 @@ func TestAdoptionOfGarbage(t *testing.T) {
 			if row == nil {
 				continue
 			}
-			row = slices.Concat(row, make([]byte, 64*rng.IntN(2)))
+			entries := slices.Concat(row.Bytes(), make([]byte, 64*rng.IntN(2)))
 			for range []int{1, 3, 200}[seed/8] {
-				row[rng.IntN(len(row))] = uint8(rng.IntN(9))
+				entries[rng.IntN(len(entries))] = uint8(rng.IntN(9))
 			}
-			tables[node] = row[:len(row)*min(rng.IntN(20), 1)]
+			tables[node] = lft.New(entries[:len(entries)*min(rng.IntN(20), 1)])
 		}
 		checkRepair(t, f, tables, repaired(t, routerFor(t, Options{}), f, tables, nil))
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 func generated(t testing.TB, spec string, lmc uint8) *topology.Fabric {
@@ -108,7 +109,7 @@ func TestPortsWithoutLIDsGetNoRoutes(t *testing.T) {
 		plan := planned(t, f, using(engine))
 		checkPromise(t, f, plan)
 		for _, row := range plan.Tables() {
-			if row != nil && (row[0] != 0xff || row[lid] != 0xff || len(row)%64 != 0) {
+			if row != nil && (row.Port(0) != 0xff || row.Port(int(lid)) != 0xff) {
 				t.Fatalf("%s made the row %v", engine, row)
 			}
 		}
@@ -142,7 +143,7 @@ func TestRowsMayBeAskedForInParallel(t *testing.T) {
 	var group sync.WaitGroup
 	for node := range 2 * len(f.Nodes) {
 		group.Go(func() {
-			if !slices.Equal(plan.Row(int32(node/2)), want[node/2]) {
+			if !plan.Row(int32(node / 2)).Equal(want[node/2]) {
 				t.Errorf("node %d got another row", node/2)
 			}
 		})
@@ -156,7 +157,7 @@ func TestARouterLeavesNothingOfOnePlanInTheNext(t *testing.T) {
 		for _, spec := range []string{"torus:40,1,1,1", "fattree3:16/cut=9", "fattree2:6", "fattree3:8/cut=30"} {
 			f := generated(t, spec, 0)
 			plan, err := router.Plan(f)
-			if err != nil || !slices.EqualFunc(plan.Tables(), planned(t, f, using(engine, "updn")).Tables(), slices.Equal) {
+			if err != nil || !slices.EqualFunc(plan.Tables(), planned(t, f, using(engine, "updn")).Tables(), (*lft.Row).Equal) {
 				t.Errorf("%s on %s differs on a used router: %v", engine, spec, err)
 			}
 		}

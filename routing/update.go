@@ -6,6 +6,7 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/waves"
 	"github.com/weft-sm/weft/routing/internal/wiring"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // An Update is a safe order in which to replace forwarding tables. The blocks of one wave may be
@@ -18,8 +19,8 @@ type Update struct {
 }
 
 // OrderUpdate orders the change from one set of tables to another on the cables of f. A nil row in
-// from forwards nothing, and a switch with a nil row in to is left alone. Rows that are the same
-// slice in both cost nothing.
+// from forwards nothing, and a switch with a nil row in to is left alone. What the rows
+// of both share costs nothing.
 func OrderUpdate(f *topology.Fabric, from, to Tables) *Update {
 	workers := runtime.GOMAXPROCS(0)
 	wires := wiring.New(f, nil, workers)
@@ -31,7 +32,7 @@ func (u *Update) Waves() int { return u.order.Waves() }
 
 // Row returns the table that a node holds at the end of a wave, or nil if the wave leaves it alone.
 // A switch's last row is the new table itself; earlier ones are made anew by each call.
-func (u *Update) Row(wave int, node int32) []byte {
+func (u *Update) Row(wave int, node int32) *lft.Row {
 	if s := u.wires.IndexOf(node); s >= 0 {
 		return u.order.Row(wave, s)
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // checkUpdate follows every route through every mixture that a wave can leave: since the entries of
@@ -33,7 +34,7 @@ func checkUpdate(t *testing.T, f *topology.Fabric, from, to Tables) (waves int) 
 		held = next
 	}
 	for _, node := range r.switches {
-		if !bytes.Equal(held[node], to[node]) {
+		if !bytes.Equal(held[node].Bytes(), to[node].Bytes()) {
 			t.Fatalf("node %d does not end with its new row", node)
 		}
 	}
@@ -86,7 +87,7 @@ func TestUpdatesBetweenUnrelatedTables(t *testing.T) {
 		}
 		for _, node := range newReferee(whole).switches {
 			if sides[1][node] == nil {
-				sides[1][node] = bytes.Repeat([]byte{0xff}, 128)
+				sides[1][node] = lft.New(bytes.Repeat([]byte{0xff}, 128))
 			}
 			if rng.IntN(12) == 0 {
 				sides[0][node] = nil

@@ -1,21 +1,20 @@
 package routing
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/mend"
 	"github.com/weft-sm/weft/routing/internal/wiring"
 )
 
 // upkeep is what a plan remembers for later repairs.
 type upkeep struct {
-	// planned is the fabric that the engine routed, and rank its order of the switches, by node.
-	planned *topology.Fabric
-	rank    []int32
+	// lineage is shared by a fresh plan and all its repairs, and says nothing else.
+	lineage *byte
+	// rank is the engine's order of the switches, by node.
+	rank []int32
 	// notes holds the engine's own.
 	notes []Note
 	// repaired is set for the result of a repair, which has its state from the start.
@@ -34,7 +33,7 @@ type yardstick struct {
 
 // remember takes what a fresh plan's engine knew, before the Router reuses its memory.
 func (u *upkeep) remember(p *Plan) {
-	u.notes = slices.Clip(p.notes)
+	u.lineage, u.notes = new(byte), slices.Clip(p.notes)
 	if p.hops == nil || p.hops.Rule().Rank == nil {
 		return
 	}
@@ -46,7 +45,7 @@ func (u *upkeep) remember(p *Plan) {
 }
 
 func (u *upkeep) inherit(basis *Plan, result mend.Result) {
-	u.planned, u.rank, u.repaired = basis.routedFabric(), basis.upkeep.rank, true
+	u.lineage, u.rank, u.repaired = basis.upkeep.lineage, basis.upkeep.rank, true
 	u.notes = basis.upkeep.notes
 	u.survey.Do(func() { u.state = result.State })
 	u.yardstick.Store(basis.upkeep.yardstick.Load())
@@ -54,7 +53,7 @@ func (u *upkeep) inherit(basis *Plan, result mend.Result) {
 
 // verdict returns what a repair proved, if the tables are its own and it found nothing to name.
 func (u *upkeep) verdict(tables Tables) (Verdict, bool) {
-	if !u.repaired || u.state.Scope() == mend.NoTraffic || !slices.EqualFunc(tables, u.state.Tables(), wiring.Same) {
+	if !u.repaired || u.state.Scope() == mend.NoTraffic || !slices.Equal(tables, u.state.Tables()) {
 		return Verdict{}, false
 	}
 	gaps, whole := u.state.Whole()
@@ -65,9 +64,6 @@ func (u *upkeep) verdict(tables Tables) (Verdict, bool) {
 	}
 	return v, whole
 }
-
-// routedFabric is the fabric that the engine saw. All repairs of one plan share it.
-func (p *Plan) routedFabric() *topology.Fabric { return cmp.Or(p.upkeep.planned, p.fabric) }
 
 func (p *Plan) settings() mend.Settings {
 	return mend.Settings{Lanes: p.lanes, Guide: mend.Guide{Rank: p.upkeep.rank, Tree: p.tree}, Workers: p.workers}

@@ -7,6 +7,7 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/check"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // A Verdict is what the verifier found in a set of tables. A host is any adapter or router port.
@@ -55,8 +56,8 @@ func (p *Plan) Verify(tables Tables) Verdict {
 	return p.judge(g, check.Run(check.Input{Graph: g, Rows: bySwitch(g, tables), Hops: p.hops, Lanes: p.lanes, Workers: p.workers}))
 }
 
-func bySwitch(g *graph.Graph, tables Tables) [][]byte {
-	rows := make([][]byte, len(g.Switches))
+func bySwitch(g *graph.Graph, tables Tables) []*lft.Row {
+	rows := make([]*lft.Row, len(g.Switches))
 	for s, sw := range g.Switches {
 		if int(sw.Node) < len(tables) {
 			rows[s] = tables[sw.Node]

@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/rows"
 )
 
-func editable(tables Tables) Tables {
-	copied := make(Tables, len(tables))
+func editable(tables Tables) [][]byte {
+	copied := make([][]byte, len(tables))
 	for node, row := range tables {
-		copied[node] = bytes.Clone(row)
+		copied[node] = bytes.Clone(row.Bytes())
 	}
 	return copied
 }
@@ -23,20 +24,20 @@ func TestVerifierCountsEachKindOfBrokenRoute(t *testing.T) {
 	leaf, spine, last := nodeNamed(t, f, "leaf-0-2"), nodeNamed(t, f, "spine-0-1"), nodeNamed(t, f, "leaf-0-3")
 	host := f.Port(f.Nodes[last].Ports[1].Peer).LID
 	for name, c := range map[string]struct {
-		edit func(Tables)
+		edit func([][]byte)
 		want [3]int
 	}{
-		"none":                    {func(Tables) {}, [3]int{}},
-		"a host's entry lost":     {func(t Tables) { t[leaf][host] = 0xff }, [3]int{2, 0, 0}},
-		"a port that is absent":   {func(t Tables) { t[leaf][host] = 77 }, [3]int{2, 0, 0}},
-		"the wrong host":          {func(t Tables) { t[last][host] = 2 }, [3]int{8, 0, 2}},
-		"no way to the manager":   {func(t Tables) { t[spine][f.Port(f.Origin).LID] = 0 }, [3]int{0, 1, 0}},
-		"a switch's entry lost":   {func(t Tables) { t[leaf][f.Nodes[spine].Ports[0].LID] = 0xff }, [3]int{0, 0, 1}},
-		"a row that is too short": {func(t Tables) { t[leaf] = nil }, [3]int{16 + 12, 1, 14}},
+		"none":                    {func([][]byte) {}, [3]int{}},
+		"a host's entry lost":     {func(t [][]byte) { t[leaf][host] = 0xff }, [3]int{2, 0, 0}},
+		"a port that is absent":   {func(t [][]byte) { t[leaf][host] = 77 }, [3]int{2, 0, 0}},
+		"the wrong host":          {func(t [][]byte) { t[last][host] = 2 }, [3]int{8, 0, 2}},
+		"no way to the manager":   {func(t [][]byte) { t[spine][f.Port(f.Origin).LID] = 0 }, [3]int{0, 1, 0}},
+		"a switch's entry lost":   {func(t [][]byte) { t[leaf][f.Nodes[spine].Ports[0].LID] = 0xff }, [3]int{0, 0, 1}},
+		"a row that is too short": {func(t [][]byte) { t[leaf] = nil }, [3]int{16 + 12, 1, 14}},
 	} {
 		tables := editable(plan.Tables())
 		c.edit(tables)
-		v := plan.Verify(tables)
+		v := plan.Verify(rows.View(tables))
 		if got := [3]int{v.BrokenHostRoutes, v.BrokenSMRoutes, v.BrokenOtherRoutes}; got != c.want || v.Refusal != nil {
 			t.Errorf("%s: broken host, manager and other routes %v, not %v; refusal %v", name, got, c.want, v.Refusal)
 		}
@@ -50,7 +51,7 @@ func TestVerifierRefusesAForwardingLoop(t *testing.T) {
 		tables, leaf := editable(plan.Tables()), nodeNamed(t, f, "leaf-0-2")
 		back := f.Nodes[leaf].Ports[tables[leaf][1]].Peer
 		tables[back.Node][1] = back.Port
-		if v := plan.Verify(tables); v.ForwardingLoops != 1 || v.Refusal == nil || !strings.Contains(v.Refusal.Error(), "LID 1") {
+		if v := plan.Verify(rows.View(tables)); v.ForwardingLoops != 1 || v.Refusal == nil || !strings.Contains(v.Refusal.Error(), "LID 1") {
 			t.Errorf("%s: %+v", engine, v)
 		}
 	}
@@ -90,8 +91,8 @@ func TestVerifierAgreesWithTheRefereeOnDamagedTables(t *testing.T) {
 				tables[node][lid] = port
 			}
 		}
-		v := plan.Verify(tables)
-		if checkVerdict(t, v, r.judge(plan, tables)); v.ForwardingLoops > 0 {
+		v := plan.Verify(rows.View(tables))
+		if checkVerdict(t, v, r.judge(plan, rows.View(tables))); v.ForwardingLoops > 0 {
 			loops++
 		}
 	}

@@ -146,8 +146,9 @@ func TestTraceNamesTheSwitchThatDropsAPacket(t *testing.T) {
 	at, _ := net.ByGUID(uint64(leaf.Hops[0].In.GUID))
 	for port, want := range map[byte]string{mad.NoRoute: "has no route", 2: "is delivered to H1", 8: "has no link"} {
 		net.Tables = slices.Clone(net.Tables)
-		net.Tables[at.Node] = slices.Clone(net.Tables[at.Node])
-		net.Tables[at.Node][leaf.DLID] = port
+		row := net.Tables[at.Node].Edit(net.Tables[at.Node].Blocks())
+		row.Set(int(leaf.DLID), port)
+		net.Tables[at.Node] = row.Row()
 		broken := net
 		r.Board.Publish(board.View{Subnet: &broken, Policy: view.Policy, Plan: view.Plan})
 		r.sees(r.fails(1, "trace", "H0", "H15"), "no path: ", want)

@@ -18,23 +18,16 @@ const (
 
 // Loads remembers the load of each switch's busiest cable, which takes a pass over all tables.
 type Loads struct {
-	mu sync.Mutex
-	// rows identifies the tables that were counted. A row never changes.
-	rows    []*byte
+	mu      sync.Mutex
+	counted routing.Tables
 	busiest []int64
 }
 
 func (l *Loads) of(f *Fabric) []int64 {
-	rows := make([]*byte, len(f.Tables))
-	for i, row := range f.Tables {
-		if len(row) > 0 {
-			rows[i] = &row[0]
-		}
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !slices.Equal(rows, l.rows) {
-		l.rows, l.busiest = rows, make([]int64, len(f.Nodes))
+	if !slices.Equal(f.Tables, l.counted) {
+		l.counted, l.busiest = f.Tables, make([]int64, len(f.Nodes))
 		loads, _ := routing.PortLoads(f.Topology(), f.Tables) // a fabric that cannot be routed has no load
 		for sw, byPort := range loads {
 			for _, load := range byPort {

@@ -3,6 +3,7 @@ package keeper
 import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // Top is the LinearFDBTop that a switch should have.
@@ -25,7 +26,7 @@ func (v *visit) readTable() {
 
 // writeTable installs a row. The top never covers a block that the switch has not confirmed,
 // since what an unwritten block holds is anybody's guess.
-func (v *visit) writeTable(row []byte) {
+func (v *visit) writeTable(row *lft.Row) {
 	top := Top(v.Net, v.self.Node)
 	safeTop := min(v.switchInfo.LinearTop(), top)
 	if v.table.row == nil && !v.node.Carrying() {

@@ -3,6 +3,8 @@
 package keeper
 
 import (
+	"slices"
+
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/partition"
@@ -11,6 +13,7 @@ import (
 	"github.com/weft-sm/weft/internal/smp"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // A Step is one thing that a sweep asks of a keeper.
@@ -25,7 +28,9 @@ const (
 	WriteTable
 	WriteLanes
 	Arm
-	Activate
+	// ActivateTrunks also takes the switches' own ports and the manager's link.
+	ActivateTrunks
+	ActivateHosts
 	Steps
 )
 
@@ -39,7 +44,7 @@ type Job struct {
 	// Plan is the installed one, or nil.
 	Plan *routing.Plan
 	// Row gives a switch its LFT row in FillRow and WriteTable. It is called by all keepers at once.
-	Row func(sw int32) []byte
+	Row func(sw int32) *lft.Row
 	// Probe makes WriteTable send a block in any case, to learn whether the switch takes writes.
 	Probe bool
 	// SetMKey says that the configured M_Key has been stored. Until then ports keep theirs.
@@ -55,7 +60,7 @@ type Outcome struct {
 	Keeper int32
 	subnet.Report
 	// Row is the row that was filled, or that the switch has confirmed.
-	Row []byte
+	Row *lft.Row
 	// Blocks counts the LFT blocks written.
 	Blocks int
 }
@@ -87,7 +92,7 @@ type visit struct {
 	*Keeper
 	*Job
 	subnet.Report
-	Row    []byte
+	Row    *lft.Row
 	Blocks int
 
 	x          smp.Exchange
@@ -117,10 +122,12 @@ func (k *Keeper) Do(x smp.Exchange, index int32, job *Job) *Outcome {
 	case WriteLanes:
 		v.writeLanes()
 	case Arm:
-		v.advance(mad.Armed)
+		v.advance(mad.Armed, v.allPorts())
 		v.checkArmed()
-	case Activate:
-		v.advance(mad.Active)
+	case ActivateTrunks:
+		v.advance(mad.Active, slices.DeleteFunc(v.allPorts(), v.servesHost))
+	case ActivateHosts:
+		v.advance(mad.Active, slices.DeleteFunc(v.allPorts(), func(e subnet.End) bool { return !v.servesHost(e) }))
 	}
 	return &Outcome{Keeper: index, Report: v.Report, Row: v.Row, Blocks: v.Blocks}
 }
@@ -147,7 +154,7 @@ func (v *visit) failedPorts() doubts {
 		if fault.Severity != subnet.Incomplete {
 			continue
 		}
-		for _, e := range append(v.links(), v.Net.Wards(v.self.Node)...) {
+		for _, e := range v.allPorts() {
 			if v.Net.Nodes[e.Node].Info.GUID() == fault.GUID && e.Port == fault.Port {
 				failed[e] = true
 			}

@@ -41,6 +41,9 @@ func (v *visit) links() []subnet.End {
 	return links
 }
 
+// allPorts lists the links and the wards.
+func (v *visit) allPorts() []subnet.End { return append(v.links(), v.Net.Wards(v.self.Node)...) }
+
 // needsSet reports whether writing want would change anything.
 func (v *visit) needsSet(e subnet.End, want *mad.PortInfo) bool {
 	held := v.Net.Port(e).Info.ForSet()
@@ -116,9 +119,9 @@ func (v *visit) addressed(e subnet.End, held *mad.PortInfo) bool {
 }
 
 // advance moves the ports that are ready for it to Armed or to Active.
-func (v *visit) advance(to mad.PortState) {
+func (v *visit) advance(to mad.PortState, ports []subnet.End) {
 	var sets []portSet
-	for _, e := range append(v.links(), v.Net.Wards(v.self.Node)...) {
+	for _, e := range ports {
 		p := v.Net.Port(e)
 		state, isBase := p.Info.State(), e.Port == 0 && !v.switchInfo.EnhancedPort0()
 		switch {
@@ -138,6 +141,11 @@ func (v *visit) advance(to mad.PortState) {
 func (v *visit) betweenSwitches(e subnet.End) bool {
 	p := v.Net.Port(e)
 	return p.Linked() && v.Net.Nodes[e.Node].IsSwitch() && v.Net.Nodes[p.Peer.Node].IsSwitch()
+}
+
+// servesHost reports whether a port is at either end of the link of a host other than the manager's.
+func (v *visit) servesHost(e subnet.End) bool {
+	return e.Port != 0 && !v.betweenSwitches(e) && v.hostEnd(e) != v.Net.Local
 }
 
 // hostEnd returns the end port of a link that has one, or port 0 itself.

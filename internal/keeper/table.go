@@ -1,22 +1,20 @@
 package keeper
 
 import (
-	"bytes"
 	"cmp"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/smp"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // blocksAtOnce bounds the ops that one switch's table needs in memory.
 const blocksAtOnce = 64
 
-var emptyBlock = bytes.Repeat([]byte{mad.NoRoute}, mad.LFTBlockSize)
-
 // A table is a switch's LFT: the row that is wanted, and which of its blocks the switch has
-// confirmed. The row is shared with snapshots and never changed.
+// confirmed. The row is shared with snapshots.
 type table struct {
-	row       []byte
+	row       *lft.Row
 	confirmed blockSet
 }
 
@@ -27,50 +25,41 @@ func (s *blockSet) has(block int) bool { return s[block/64]>>(block%64)&1 != 0 }
 func (s *blockSet) add(block int)      { s[block/64] |= 1 << (block % 64) }
 func (s *blockSet) remove(block int)   { s[block/64] &^= 1 << (block % 64) }
 
-func blockOf(row []byte, block int) []byte {
-	if from := block * mad.LFTBlockSize; from < len(row) {
-		return row[from : from+mad.LFTBlockSize]
-	}
-	return emptyBlock
-}
-
 func blocksUpTo(top uint16) int { return int(top)/mad.LFTBlockSize + 1 }
 
 // write makes the switch hold row up to the LID top, and returns how many blocks it took.
-func (t *table) write(x smp.Exchange, target smp.Target, row []byte, top uint16) (written int, err error) {
-	for block := range max(len(row), len(t.row)) / mad.LFTBlockSize {
-		if !bytes.Equal(blockOf(t.row, block), blockOf(row, block)) {
-			t.confirmed.remove(block)
-		}
+func (t *table) write(x smp.Exchange, target smp.Target, row *lft.Row, top uint16) (written int, err error) {
+	for block := range t.row.Differences(row) {
+		t.confirmed.remove(block)
 	}
 	t.row = row
 	err = t.settle(x, blocksUpTo(top), func(block int) smp.Op {
-		return target.Set(mad.AttrLFT, uint32(block), [mad.DataSize]byte(blockOf(row, block)))
+		return target.Set(mad.AttrLFT, uint32(block), *row.Block(block))
 	}, func(*smp.Op) { written++ })
 	return written, err
 }
 
 // read returns what the switch forwards, asking only for the blocks that it has not confirmed.
-func (t *table) read(x smp.Exchange, target smp.Target, top uint16) ([]byte, error) {
+func (t *table) read(x smp.Exchange, target smp.Target, top uint16) (*lft.Row, error) {
 	blocks := blocksUpTo(top)
-	row := make([]byte, 0, blocks*mad.LFTBlockSize)
-	for block := range blocks {
-		row = append(row, blockOf(t.row, block)...)
-	}
-	for block := blocks; block < len(t.row)/mad.LFTBlockSize; block++ {
+	for block := blocks; block < t.row.Blocks(); block++ {
 		t.confirmed.remove(block)
 	}
-	t.row = row
-	if err := t.settle(x, blocks, func(block int) smp.Op { return target.Get(mad.AttrLFT, uint32(block)) },
-		func(op *smp.Op) { copy(blockOf(row, int(op.Modifier)), op.Data[:]) }); err != nil {
+	row := t.row.Edit(blocks)
+	defer func() { t.row = row.Row() }()
+	if err := t.settle(x, blocks, func(block int) smp.Op { return target.Get(mad.AttrLFT, uint32(block)) }, func(op *smp.Op) {
+		row.SetBlock(int(op.Modifier), &op.Data)
+	}); err != nil {
 		return nil, err
 	}
 	// Entries above the top forward nothing now, but would if it were raised.
-	if hidden := row[int(top)+1:]; !bytes.Equal(hidden, emptyBlock[:len(hidden)]) {
-		copy(hidden, emptyBlock)
-		t.confirmed.remove(blocks - 1)
+	for lid := int(top) + 1; lid < blocks*mad.LFTBlockSize; lid++ {
+		if row.Port(lid) != mad.NoRoute {
+			row.Set(lid, mad.NoRoute)
+			t.confirmed.remove(blocks - 1)
+		}
 	}
-	return row, nil
+	return row.Row(), nil
 }
 
 // settle exchanges one op for each unconfirmed block. Only its response confirms a block.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/exit"
 	"github.com/weft-sm/weft/internal/routefiles"
@@ -136,8 +137,8 @@ func tryRepair(router *routing.Router, whole, damaged *topology.Fabric) (*Repair
 	quality, err := after.Measure(after.Tables())
 	repair := &Repair{MaxLinkLoad: quality.MaxLinkLoad, Bisection: round(quality.Bisection)}
 	for node, row := range after.Tables() {
-		for lid, port := range row[:min(len(row), len(installed[node]))] {
-			if port != installed[node][lid] {
+		for lid := range min(row.Blocks(), installed[node].Blocks()) * mad.LFTBlockSize {
+			if row.Port(lid) != installed[node].Port(lid) {
 				repair.EntriesChanged++
 			}
 		}

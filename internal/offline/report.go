@@ -74,11 +74,10 @@ func countHosts(f *topology.Fabric) (hosts int) {
 }
 
 func (r *Report) describe(f *topology.Fabric, plan *routing.Plan, v routing.Verdict) error {
-	const blockSize = 64
 	r.Engine, r.VLs, r.Hosts = plan.Engine(), plan.VLs(), countHosts(f)
 	for _, row := range plan.Tables() {
 		if row != nil {
-			r.Switches, r.LFTBlocks = r.Switches+1, r.LFTBlocks+len(row)/blockSize
+			r.Switches, r.LFTBlocks = r.Switches+1, r.LFTBlocks+row.Blocks()
 		}
 	}
 	for _, note := range plan.Notes() {

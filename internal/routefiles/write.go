@@ -88,7 +88,7 @@ func (f dumpFile) replace(dir string) error {
 func (d dump) rows() iter.Seq2[*topology.Node, []byte] {
 	return func(yield func(*topology.Node, []byte) bool) {
 		for i, row := range d.tables[:min(len(d.tables), len(d.Nodes))] {
-			if row != nil && d.Nodes[i].Type == mad.Switch && !yield(&d.Nodes[i], row) {
+			if row != nil && d.Nodes[i].Type == mad.Switch && !yield(&d.Nodes[i], row.Bytes()) {
 				return
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/lab"
 	"github.com/weft-sm/weft/routing"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 func need(t *testing.T, err error) {
@@ -59,14 +60,14 @@ func TestSavedTablesFollowTheirPortsToNewLIDs(t *testing.T) {
 	f.Nodes[f.Origin.Node].Description = "a\nUnicast lids guid 0x1\n0x0001 009"
 	plan := planFor(t, f, routing.Options{}, "auto")
 	path := filepath.Join(dumped(t, f, plan), "opensm-lfts.dump")
-	if !slices.EqualFunc(loaded(t, f, path).Tables(), plan.Tables(), bytes.Equal) {
+	if !slices.EqualFunc(loaded(t, f, path).Tables(), plan.Tables(), (*lft.Row).Equal) {
 		t.Error("the tables changed on their way through the file")
 	}
 	moved := fabricOf(t, "fattree3:4", 1)
 	was := moved.Port(moved.Origin).LID
 	moved.Port(moved.Origin).LID = 200
 	for node, row := range loaded(t, moved, path).Tables() {
-		if row != nil && (!bytes.Equal(row[200:202], plan.Row(int32(node))[was:was+2]) || row[was] != noPort) {
+		if row != nil && (!bytes.Equal(row.Bytes()[200:202], plan.Row(int32(node)).Bytes()[was:was+2]) || row.Bytes()[was] != noPort) {
 			t.Fatalf("node %d has the row %v", node, row)
 		}
 	}
@@ -132,7 +133,7 @@ func TestOpenSMLoadsOurTablesAndDumpFTSReadsThemBack(t *testing.T) {
 	out, err := l.Run("", "dump_fts")
 	need(t, err)
 	for _, path := range []string{saveAs(t, "fts", out), filepath.Join(dir, "opensm-lfts.dump")} {
-		if !slices.EqualFunc(loaded(t, f, path).Tables(), plan.Tables(), bytes.Equal) {
+		if !slices.EqualFunc(loaded(t, f, path).Tables(), plan.Tables(), (*lft.Row).Equal) {
 			t.Errorf("%s holds other tables", filepath.Base(path))
 		}
 	}
@@ -145,7 +146,7 @@ func TestOpenSMsHopMatrixSteersTheFileEngine(t *testing.T) {
 	saved, err := readHops(filepath.Join(dir, "opensm-lid-matrix.dump"))
 	need(t, err)
 	plan := planFor(t, f, routing.Options{Saved: saved}, "file")
-	if v, got := plan.Verify(plan.Tables()), plan.Row(leaf)[4:10]; v.BrokenHostRoutes > 0 || !bytes.Equal(got, []byte{5, 6, 5, 6, 5, 6}) {
+	if v, got := plan.Verify(plan.Tables()), plan.Row(leaf).Bytes()[4:10]; v.BrokenHostRoutes > 0 || !bytes.Equal(got, []byte{5, 6, 5, 6, 5, 6}) {
 		t.Errorf("ports %v, %+v", got, v)
 	}
 }

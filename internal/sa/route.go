@@ -22,8 +22,8 @@ func (v *view) depart(from, to *endpoint, lid uint16) route {
 
 // lookUp returns the port by which a moving route leaves its switch.
 func (v *view) lookUp(r *route) uint8 {
-	if row := v.Net.Tables[r.node]; r.moving && int(r.lid) < len(row) {
-		return row[r.lid]
+	if r.moving {
+		return v.Net.Tables[r.node].Port(int(r.lid))
 	}
 	return mad.NoRoute
 }

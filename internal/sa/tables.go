@@ -27,7 +27,7 @@ func (q *query) tooLarge(count func(node int32) int) bool {
 func lftRecords(q *query) mad.Status {
 	const byBlock = 1 << 1
 	blocks := func(node int32) int {
-		return min(len(q.Net.Tables[node])/mad.LFTBlockSize, int(q.Net.TopLID())/mad.LFTBlockSize+1)
+		return min(q.Net.Tables[node].Blocks(), int(q.Net.TopLID())/mad.LFTBlockSize+1)
 	}
 	if q.tooLarge(blocks) {
 		return record.NoResources
@@ -39,7 +39,7 @@ func lftRecords(q *query) mad.Status {
 			}
 			rec, first := q.blank(e.lid), block*mad.LFTBlockSize
 			be.PutUint16(rec[2:], uint16(block))
-			for i, port := range q.Net.Tables[e.at.Node][first:][:mad.LFTBlockSize] {
+			for i, port := range q.Net.Tables[e.at.Node].Block(block) {
 				// A route would give away a hidden port.
 				if rec[tableOffset+i] = port; !q.sees(q.byLID(uint16(first + i))) {
 					rec[tableOffset+i] = mad.NoRoute

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // A Draft is the one changeable Subnet. Read it as a Subnet, but change nodes only through Edit,
@@ -107,7 +108,7 @@ func (d *Draft) Restart(i int32) {
 }
 
 // SetTable records the LFT that a switch has confirmed.
-func (d *Draft) SetTable(i int32, row []byte) { d.Tables[i], d.frozen = row, nil }
+func (d *Draft) SetTable(i int32, row *lft.Row) { d.Tables[i], d.frozen = row, nil }
 
 // SetLID assigns an end port its LIDs.
 func (d *Draft) SetLID(e End, lid uint16, lmc uint8) {

@@ -9,6 +9,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/smp"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // An End names a port. A node keeps its index for as long as it stays in the fabric.
@@ -22,8 +23,8 @@ type Subnet struct {
 	// Local is the manager's own port.
 	Local End
 	// Tables holds the LFT that each switch has confirmed, by node index. A row is nil until it
-	// has been read or written, and LIDs past its end have no route.
-	Tables [][]byte
+	// has been read or written.
+	Tables []*lft.Row
 
 	byLID  []End
 	byGUID map[uint64]End

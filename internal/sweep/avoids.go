@@ -202,8 +202,9 @@ func betweenSwitches(net *subnet.Subnet, e subnet.End) bool {
 
 func isLeaf(net *subnet.Subnet, sw int32) bool { return len(net.Wards(sw))-1 > spineEndPorts }
 
-// without takes cables out of a fabric, but leaves the few that it needs to stay in one piece.
-func without(f *topology.Fabric, avoided []subnet.End) *topology.Fabric {
+// without returns a fabric that lacks some cables, but for the few that it needs to stay in one piece.
+func without(whole *topology.Fabric, avoided []subnet.End) *topology.Fabric {
+	f := &topology.Fabric{Nodes: slices.Clone(whole.Nodes), Origin: whole.Origin}
 	type cable struct {
 		near, far subnet.End
 		rate      mad.Rate
@@ -212,6 +213,9 @@ func without(f *topology.Fabric, avoided []subnet.End) *topology.Fabric {
 	for _, e := range avoided {
 		if p := f.Port(e); p.Linked() {
 			removed = append(removed, cable{e, p.Peer, p.Rate})
+			for _, node := range [...]int32{e.Node, p.Peer.Node} {
+				f.Nodes[node].Ports = slices.Clone(f.Nodes[node].Ports)
+			}
 			f.Disconnect(e)
 		}
 	}

@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -36,28 +35,27 @@ func (s *sweep) frozenSwitches() (frozen []int32) {
 // of them that lag behind. Where an old entry would send a packet round in a circle, another switch
 // on the circle drops it.
 func aroundFrozen(f *topology.Fabric, installed, wanted routing.Tables, frozen []int32) (tables routing.Tables, lagging []int32) {
-	lagging = slices.DeleteFunc(frozen, func(sw int32) bool { return bytes.Equal(installed[sw], wanted[sw]) })
+	lagging = slices.DeleteFunc(frozen, func(sw int32) bool { return installed[sw].Equal(wanted[sw]) })
 	if len(lagging) == 0 {
 		return wanted, nil
 	}
 	tables = slices.Clone(wanted)
-	lags, copied := map[int32]bool{}, map[int32]bool{}
+	lags := map[int32]bool{}
 	for _, sw := range lagging {
 		tables[sw], lags[sw] = installed[sw], true
 	}
 	for _, sw := range lagging {
-		for lid, port := range installed[sw] {
-			if lid < len(wanted[sw]) && wanted[sw][lid] == port {
+		for lid, port := range installed[sw].Bytes() {
+			if wanted[sw].Port(lid) == port {
 				continue // a circle has at least one entry that the plan does not
 			}
 			for _, at := range slices.Backward(circle(f, tables, sw, lid)) {
 				if lags[at] {
 					continue
 				}
-				if !copied[at] {
-					tables[at], copied[at] = slices.Clone(tables[at]), true
-				}
-				tables[at][lid] = mad.NoRoute
+				row := tables[at].Edit(tables[at].Blocks())
+				row.Set(lid, mad.NoRoute)
+				tables[at] = row.Row()
 				break
 			}
 		}
@@ -68,11 +66,11 @@ func aroundFrozen(f *topology.Fabric, installed, wanted routing.Tables, frozen [
 // circle returns the switches that a LID passes from start until it is back there, or nil.
 func circle(f *topology.Fabric, tables routing.Tables, start int32, lid int) (path []int32) {
 	for at := start; !slices.Contains(path, at); {
-		row, ports := tables[at], f.Nodes[at].Ports
-		if lid >= len(row) || int(row[lid]) >= len(ports) || !ports[row[lid]].Linked() {
+		out, ports := tables[at].Port(lid), f.Nodes[at].Ports
+		if int(out) >= len(ports) || !ports[out].Linked() {
 			return nil
 		}
-		if path, at = append(path, at), ports[row[lid]].Peer.Node; at == start {
+		if path, at = append(path, at), ports[out].Peer.Node; at == start {
 			return path
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/internal/keeper"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // rebalanceGroup is how many switches a rebalance writes before it looks for a waiting repair.
@@ -45,7 +46,7 @@ func (s *sweep) install(u *update) {
 			rest = append(rest, i)
 		}
 	}
-	final := func(sw int32) []byte { return u.tables[sw] }
+	final := func(sw int32) *lft.Row { return u.tables[sw] }
 	s.writeRows(rest, final, false)
 	s.writeRows(doubtful, final, true)
 	s.Rerouted, s.NewSLs = true, r.plan != nil && u.plan.ChangesSLs(r.plan)
@@ -70,7 +71,7 @@ func (s *sweep) writeWave(u *update, wave int) bool {
 		if yields && s.crew.Urgent() {
 			return false
 		}
-		if !s.writeRows(some, func(sw int32) []byte { return u.order.Row(wave, sw) }, false) {
+		if !s.writeRows(some, func(sw int32) *lft.Row { return u.order.Row(wave, sw) }, false) {
 			return false
 		}
 	}
@@ -79,7 +80,7 @@ func (s *sweep) writeWave(u *update, wave int) bool {
 
 // writeRows reports whether later waves are safe: every switch has confirmed its row, or keeps
 // failing and forwards nothing. A probe writes a block even if none differs.
-func (s *sweep) writeRows(switches []int32, row func(sw int32) []byte, probe bool) bool {
+func (s *sweep) writeRows(switches []int32, row func(sw int32) *lft.Row, probe bool) bool {
 	r, confirmed := &s.routes, true
 	fail := func(sw int32) {
 		r.unsure[sw]++

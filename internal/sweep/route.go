@@ -12,6 +12,7 @@ import (
 	"github.com/weft-sm/weft/internal/keeper"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // rowsPerCore keeps every core busy filling rows while the sweeper takes in the finished ones.
@@ -21,6 +22,7 @@ const rowsPerCore = 16
 type routes struct {
 	router  *routing.Router
 	options routing.Options
+	cabling subnet.Cabling
 	// plan is the last one installed, and exact says that the switches hold just its tables.
 	plan  *routing.Plan
 	exact bool
@@ -66,7 +68,7 @@ func (s *sweep) route() *update {
 		return nil
 	}
 	net := s.net.Snapshot()
-	cold := !slices.ContainsFunc(net.Tables, func(row []byte) bool { return row != nil })
+	cold := !slices.ContainsFunc(net.Tables, func(row *lft.Row) bool { return row != nil })
 	// A repair comes first. Fresh routes that only balance better can follow at leisure.
 	fresh := cold || r.owed || s.Rebalance && !damaged
 	s.Unbalanced = !fresh && (s.Rebalance || s.newPaths && !s.first || s.first && s.lacksTables())
@@ -99,10 +101,10 @@ func (s *sweep) plan(net *subnet.Subnet, fresh bool) (u *update, err error) {
 	r.exact = false // the router is about to forget that plan
 	var cabled *topology.Fabric
 	s.crew.Compute(func() {
-		cabled = net.Topology()
+		cabled = r.cabling.Of(net)
 		usable := cabled
 		if len(avoided) > 0 {
-			usable = without(net.Topology(), avoided)
+			usable = without(cabled, avoided)
 		}
 		if fresh {
 			u.plan, err = router.Plan(usable)

@@ -260,12 +260,17 @@ func (s *sweep) activate() {
 	s.phase("activate")
 	s.publish() // the SA knows a port before its host can ask
 	s.step(keeper.Arm, s.touchedKeepers())
-	s.step(keeper.Activate, s.touchedKeepers())
+	// A host asks the SA as soon as its port is Active, so the way there opens first.
+	s.step(keeper.ActivateTrunks, s.touchedKeepers())
+	s.step(keeper.ActivateHosts, s.touchedKeepers())
 }
 
 func (s *sweep) conclude() {
 	s.policy = s.wanted
 	s.publish()
+	if s.first {
+		s.routes.cabling.Of(s.net.Snapshot()) // every node has changed, which the first repair is not to pay for
+	}
 	s.reportTrouble()
 	if s.Err == nil && s.mkeyStored {
 		s.store.forgetFormerMKeys()

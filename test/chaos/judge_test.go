@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // patience is how long a fabric may take to converge: two budgets for a silent manager, and some sweeps.
@@ -132,7 +133,7 @@ func (w *world) judgeRoutes(master *manager) error {
 	now.Origin = master.at
 	tables := make(routing.Tables, len(now.Nodes))
 	for _, node := range w.switches {
-		tables[node] = w.LFT(node)
+		tables[node] = lft.New(w.LFT(node))
 	}
 	router, err := routing.NewRouter(routing.Options{Engines: []string{"minhop"}})
 	if err != nil {

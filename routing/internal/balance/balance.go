@@ -79,11 +79,11 @@ func New(settings Settings, start [][]byte) *Balancer {
 	for range min(settings.Workers, settings.Batch) {
 		n := len(g.Switches)
 		b.workers = append(b.workers, worker{
-			Grower: settings.NewGrower(), old: trace.New(g, b.Rows), via: make([]int32, n), flow: make([]int32, n),
+			Grower: settings.NewGrower(), old: trace.New(g, rows.View(b.Rows)), via: make([]int32, n), flow: make([]int32, n),
 		})
 	}
 	if start != nil {
-		routes, _ := traffic.Load(g, start, settings.Workers)
+		routes, _ := traffic.Load(g, rows.View(start), settings.Workers)
 		for link, n := range routes {
 			b.add(int32(link), n)
 		}

@@ -9,13 +9,14 @@ import (
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
 	"github.com/weft-sm/weft/routing/internal/trace"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // Input is tables and what is known about them.
 type Input struct {
 	Graph *graph.Graph
 	// Rows is by switch. A row may be short or nil.
-	Rows [][]byte
+	Rows []*lft.Row
 	// Hops, if not nil, holds the paths that the tables are expected to take. It changes only the time taken.
 	Hops *hops.Table
 	// Lanes is nil if all traffic shares one VL.

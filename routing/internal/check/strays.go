@@ -23,7 +23,7 @@ func strays(in Input) []bool {
 			}
 		}
 		for s := task * stretch; s < min((task+1)*stretch, len(g.Switches)); s++ {
-			readers[worker].read(int32(s), in.Rows[s])
+			readers[worker].read(int32(s), in.Rows[s].Bytes())
 		}
 	})
 	stray := make([]bool, len(g.Owner))

@@ -77,7 +77,7 @@ func (r *repair) findDamage() map[int][]int32 {
 	damage := map[int][]int32{}
 	for _, channel := range r.lost {
 		s, port := r.wires.Split(channel)
-		for lid, row := 0, r.rows[s]; ; lid++ {
+		for lid, row := 0, r.rows[s].Bytes(); ; lid++ {
 			skip := bytes.IndexByte(row[lid:], port)
 			if skip < 0 {
 				break

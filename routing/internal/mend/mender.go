@@ -12,8 +12,6 @@ type mender struct {
 	// mayMove allows entries that deliver to change, as a last resort.
 	mayMove bool
 	pass    uint8
-	// sawGap is set once an entry is left empty.
-	sawGap bool
 	// listed holds the switches of the column whose entries were found broken.
 	listed []int32
 	// sources holds those of them that have hosts, and whose load is not on any route.
@@ -257,7 +255,7 @@ func (m *mender) insist() bool {
 func (m *mender) finish() bool {
 	for _, s := range m.listed {
 		if h := m.hop(s); h.depth == broken {
-			h.port, m.sawGap, m.whole = graph.NoPort, true, m.whole && !m.required(s)
+			h.port, m.whole = graph.NoPort, m.whole && !m.required(s)
 		} else {
 			h.depth = unknown
 		}

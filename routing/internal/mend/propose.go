@@ -6,7 +6,6 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/wiring"
 )
 
 // propose gives all rows one width and empties the dropped LIDs. Then it fills the untried rows,
@@ -20,7 +19,6 @@ func (r *repair) propose(dropped []int) {
 			r.sketched = r.sketched && share(r.wires, r.wires.Home[lid]) > 0
 		}
 	}
-	width := len(r.wires.Home)
 	crew.Run(r.Workers, len(r.rows), func(_, s int) {
 		sw := r.wires.Switches[s]
 		if !sw.Present {
@@ -29,23 +27,22 @@ func (r *repair) propose(dropped []int) {
 		if r.untried[s] {
 			r.rows[s] = r.job.FreshRow(sw.Node)
 		}
-		if r.rows[s] = r.rows[s][:min(len(r.rows[s]), width)]; len(r.rows[s]) < width {
-			r.edits.own(s)
-		}
+		row := r.rows[s].Edit(len(r.wires.Home) / graph.BlockSize)
 		for _, lid := range dropped {
-			r.edits.write(s, lid, graph.NoPort)
+			row.Set(lid, graph.NoPort)
 		}
 		for _, lid := range wanted {
-			if r.rows[s][lid] == graph.NoPort {
-				r.edits.write(s, lid, r.preferred(sw.Node, lid))
+			if row.Port(lid) == graph.NoPort {
+				row.Set(lid, r.preferred(sw.Node, lid))
 			}
 		}
+		r.rows[s] = row.Row()
 	})
 }
 
 func (r *repair) preferred(node int32, lid int) uint8 {
 	if !r.sketched {
-		return wiring.Entry(r.job.FreshRow(node), lid)
+		return r.job.FreshRow(node).Port(lid)
 	}
 	home := r.wires.Home[lid]
 	leaf, port := r.wires.Split(home)

@@ -1,13 +1,13 @@
 package mend
 
 import (
-	"bytes"
 	"errors"
 	"maps"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/wiring"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // The reasons for which a repair fails. Each completes a sentence about the tables.
@@ -23,13 +23,13 @@ var (
 // A Job describes a repair.
 type Job struct {
 	Fabric    *topology.Fabric
-	Installed [][]byte
+	Installed []*lft.Row
 	// Previous is nil when the tables are another subnet manager's.
 	Previous *State
 	Settings Settings
 	// FreshRow gives the row that the engine would choose today, on any goroutine.
 	// It is called only if there are new LIDs or switches.
-	FreshRow func(node int32) []byte
+	FreshRow func(node int32) *lft.Row
 	// Prefer, which may be nil, saves that cost for a new host: it gives a node's port for the
 	// host's LID at an offset, from the switch port that the host is cabled to. 0 is no opinion.
 	Prefer func(node int32, leaf topology.End, offset int) uint8
@@ -53,8 +53,8 @@ type repair struct {
 	lost []int32
 	// sketched is set if the proposals come from Prefer.
 	sketched bool
-	// recount is set if the gaps are not known, and mayMove as in a mender.
-	recount, mayMove bool
+	// mayMove is as in a mender.
+	mayMove bool
 }
 
 func begin(job Job) *repair {
@@ -66,7 +66,7 @@ func begin(job Job) *repair {
 	r := &repair{job: job, State: &State{wires: wires, Settings: job.Settings}}
 	r.rows = wires.Rows(job.Installed)
 	r.proposed, r.untried = make([]bool, len(wires.Home)), make([]bool, len(r.rows))
-	r.edits = newEditor(r.rows, len(wires.Home), r.Workers)
+	r.edits = newEditor(r.rows, r.Workers)
 	for s, sw := range wires.Switches {
 		// A switch that rebooted gets the row that it had.
 		if r.rows[s] == nil && sw.Present && known != nil && s < len(known.Switches) && known.Switches[s].GUID == sw.GUID {
@@ -86,7 +86,7 @@ func Follow(job Job) (Result, error) {
 	}
 	old := job.Previous
 	r.lost = old.wires.Beyond(r.wires)
-	r.turns, r.scope, r.gaps = old.turns.rewired(r.wires, r.lost), old.scope, old.gaps
+	r.turns, r.scope = old.turns.rewired(r.wires, r.lost), old.scope
 	r.load = append(slices.Clone(old.load), make([]int64, len(r.wires.Channels)-len(old.load))...)
 	r.whole = true
 	newSources := r.reweigh()
@@ -147,7 +147,7 @@ func Rebuild(job Job, least, most Scope) (Result, error) {
 			unowned = append(unowned, lid)
 		} else {
 			s, port := r.wires.Split(home)
-			r.proposed[lid] = wiring.Entry(r.rows[s], lid) != port
+			r.proposed[lid] = r.rows[s].Port(lid) != port
 		}
 	}
 	r.propose(unowned)
@@ -161,7 +161,7 @@ func Rebuild(job Job, least, most Scope) (Result, error) {
 	if err := r.replant(false); err != nil {
 		return Result{}, err
 	}
-	r.whole, r.recount, r.mayMove = true, true, r.scope == least
+	r.whole, r.mayMove = true, r.scope == least
 	lids := slices.DeleteFunc(r.allLIDs(), func(lid int) bool {
 		_, found := slices.BinarySearch(faulty, lid)
 		return !found && !r.proposed[lid]
@@ -205,9 +205,7 @@ func (r *repair) mendEach(lids []int, diagnose func(*mender)) (Result, error) {
 		}
 	}
 	r.edits.flush()
-	if r.recount || m.sawGap || r.gaps > 0 {
-		r.countGaps()
-	}
+	r.countGaps(r.job.Previous)
 	return Result{r.State, m.moved}, nil
 }
 
@@ -233,14 +231,14 @@ func (r *repair) followsPrevious() bool {
 		return false
 	}
 	for s, sw := range r.wires.Switches {
-		var row []byte
+		var row *lft.Row
 		if s < len(old.rows) {
 			row = old.rows[s]
 			if sw.GUID != old.wires.Switches[s].GUID {
 				return false
 			}
 		}
-		if sw.Present && !wiring.Same(row, r.rows[s]) && !bytes.Equal(row, r.rows[s]) {
+		if sw.Present && ((row == nil) != (r.rows[s] == nil) || !row.Equal(r.rows[s])) {
 			return false
 		}
 	}

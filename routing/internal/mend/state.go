@@ -10,6 +10,7 @@ import (
 	"github.com/weft-sm/weft/routing/internal/check"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/wiring"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // A Scope is a kind of traffic. Each includes the one before.
@@ -64,7 +65,7 @@ type State struct {
 	Settings
 	wires *wiring.Map
 	// rows is indexed by switch.
-	rows [][]byte
+	rows []*lft.Row
 	// turns holds at least the turns of the traffic in scope. It is nil if there is none.
 	turns *turnSet
 	scope Scope
@@ -81,8 +82,8 @@ type State struct {
 const wholePair = 128
 
 // Tables returns the rows by node.
-func (st *State) Tables() [][]byte {
-	tables := make([][]byte, len(st.wires.Index))
+func (st *State) Tables() []*lft.Row {
+	tables := make([]*lft.Row, len(st.wires.Index))
 	for s, sw := range st.wires.Switches {
 		if sw.Present {
 			tables[sw.Node] = st.rows[s]
@@ -98,20 +99,42 @@ func (st *State) Whole() (gaps int, whole bool) { return st.gaps, st.whole }
 // Scope returns the traffic that is proved free of credit loops.
 func (st *State) Scope() Scope { return st.scope }
 
-func (st *State) countGaps() {
-	unowned := 0
+// countGaps goes by what differs from an earlier state, which may be nil.
+func (st *State) countGaps(old *State) {
+	var before []*lft.Row
+	if st.gaps = st.routesWanted(); old != nil {
+		st.gaps, before = st.gaps+old.gaps-old.routesWanted(), old.rows
+	}
+	for s, row := range st.rows {
+		var was *lft.Row
+		if s < len(before) {
+			was = before[s]
+		}
+		for number := range row.Differences(was) {
+			st.gaps += emptyEntries(row, number) - emptyEntries(was, number)
+		}
+	}
+}
+
+// emptyEntries leaves out LID 0, whose entry nobody looks after.
+func emptyEntries(row *lft.Row, block int) int {
+	return bytes.Count(row.Block(block)[1-min(block, 1):], []byte{graph.NoPort})
+}
+
+// routesWanted counts the entries that would be filled if there were no gap.
+func (st *State) routesWanted() int {
+	lids, switches := 0, 0
 	for _, home := range st.wires.Home {
-		if home < 0 {
-			unowned++
+		if home >= 0 {
+			lids++
 		}
 	}
-	st.gaps = 0
-	for _, row := range st.rows {
-		if len(row) > 0 {
-			// LID 0 has no owner, and nobody looks after its entry.
-			st.gaps += bytes.Count(row[1:], []byte{graph.NoPort}) - (unowned - 1)
+	for _, sw := range st.wires.Switches {
+		if sw.Present {
+			switches++
 		}
 	}
+	return lids * switches
 }
 
 // Wires returns the cabling.

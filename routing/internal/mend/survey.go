@@ -7,15 +7,16 @@ import (
 	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/wiring"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // Survey follows every route of tables, which are indexed by node.
-func Survey(f *topology.Fabric, tables [][]byte, settings Settings) *State {
+func Survey(f *topology.Fabric, tables []*lft.Row, settings Settings) *State {
 	st := &State{Settings: settings, wires: wiring.New(f, nil, settings.Workers)}
 	st.rows = st.wires.Rows(tables)
 	faulty, _ := st.survey(AllTraffic, nil, nil)
 	st.whole = len(faulty) == 0
-	st.countGaps()
+	st.countGaps(nil)
 	st.plant(nil)
 	return st
 }

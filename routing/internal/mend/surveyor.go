@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/wiring"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // A surveyor gathers the turns and loads of some blocks of LIDs. Its sets of LIDs are as in a Tide.
@@ -80,7 +81,7 @@ func (v *surveyor) read(block int) (lids, hostLIDs uint64) {
 	v.blocks.Load(v.rows, block)
 	for s, untried := range v.untried {
 		if untried {
-			v.blocks[s] = *wiring.Block(nil, block)
+			v.blocks[s] = *lft.New(nil).Block(block)
 		}
 	}
 	for i := range graph.BlockSize {
@@ -111,7 +112,7 @@ func (v *surveyor) noteFaults(block int, lids, hostLIDs uint64) {
 		for failing &^= faulty; failing != 0; failing &= failing - 1 {
 			i := bits.TrailingZeros64(failing)
 			lid := block*graph.BlockSize + i
-			if wiring.Entry(v.rows[s], lid) != graph.NoPort || v.requires(int32(s), v.wires.Home[lid]) {
+			if v.rows[s].Port(lid) != graph.NoPort || v.requires(int32(s), v.wires.Home[lid]) {
 				faulty, v.faulty = faulty|1<<i, append(v.faulty, lid)
 			}
 		}

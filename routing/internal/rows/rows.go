@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // minHugeTables is the size from which tables get huge pages. In a virtual machine the first use of one
@@ -22,6 +23,15 @@ func New(g *graph.Graph) [][]byte {
 		wantHugePages(rows)
 	}
 	return rows
+}
+
+// View shows rows, with whatever is written to them later, as tables.
+func View(rows [][]byte) []*lft.Row {
+	view := make([]*lft.Row, len(rows))
+	for s, row := range rows {
+		view[s] = lft.New(row)
+	}
+	return view
 }
 
 // Set fills a run of entries with one port.

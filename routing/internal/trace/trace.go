@@ -1,7 +1,10 @@
 // Package trace follows forwarding tables, one LID at a time, from every switch at once.
 package trace
 
-import "github.com/weft-sm/weft/routing/internal/graph"
+import (
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/lft"
+)
 
 // States of a switch while a LID is followed.
 const (
@@ -23,7 +26,7 @@ type Tree struct {
 	Looped bool
 
 	g     *graph.Graph
-	rows  [][]byte
+	rows  []*lft.Row
 	state []uint8
 	path  []int32
 	// outs and nexts hold Out and Next for several LIDs, so that a row is read once for them all.
@@ -31,20 +34,12 @@ type Tree struct {
 }
 
 // New prepares to follow rows, which are by switch and may be short or nil.
-func New(g *graph.Graph, rows [][]byte) *Tree {
+func New(g *graph.Graph, rows []*lft.Row) *Tree {
 	n := len(g.Switches)
 	return &Tree{
 		g: g, rows: rows, state: make([]uint8, n), path: make([]int32, n),
 		Order: make([]int32, n),
 	}
-}
-
-// Entry returns a row's port for a LID.
-func Entry(row []byte, lid int) uint8 {
-	if lid < len(row) {
-		return row[lid]
-	}
-	return graph.NoPort
 }
 
 // Follow finds the routes to a LID that has an owner.
@@ -62,7 +57,7 @@ func (t *Tree) FollowEach(first, end int, chosen func(lid int) bool, visit func(
 		if !wanted(first) {
 			continue
 		}
-		last := min(first+together, end) - 1
+		last := min(first+together, end, (first/graph.BlockSize+1)*graph.BlockSize) - 1
 		for !wanted(last) {
 			last--
 		}
@@ -80,6 +75,7 @@ func (t *Tree) FollowEach(first, end int, chosen func(lid int) bool, visit func(
 // stride keeps the arrays of different LIDs out of each other's cache sets.
 func (t *Tree) stride() int { return (len(t.rows)+15)&^15 | 16 }
 
+// read takes LIDs of one block.
 func (t *Tree) read(first, count int) {
 	stride := t.stride()
 	if len(t.outs) < count*stride {
@@ -87,13 +83,14 @@ func (t *Tree) read(first, count int) {
 	}
 	outs, nexts := t.outs, t.nexts[:len(t.outs)]
 	for s, row := range t.rows {
-		exits := t.g.Exits(int32(s))
-		for lid, at := first, s; lid < first+count; lid, at = lid+1, at+stride {
+		exits, at := t.g.Exits(int32(s)), s
+		for _, port := range row.Block(first / graph.BlockSize)[first%graph.BlockSize:][:count] {
 			exit := graph.Exit{Link: graph.None, To: graph.None}
-			if port := int(Entry(row, lid)); port < len(exits) {
+			if int(port) < len(exits) {
 				exit = exits[port]
 			}
 			outs[at], nexts[at] = exit.Link, exit.To
+			at += stride
 		}
 	}
 }
@@ -110,7 +107,7 @@ func (t *Tree) resolve(lid, i int) {
 		}
 	}
 	order := t.Order[:0]
-	if Entry(t.rows[t.To.Switch], lid) == t.To.Port {
+	if t.rows[t.To.Switch].Port(lid) == t.To.Port {
 		state[t.To.Switch], order = arrives, append(order, t.To.Switch)
 	}
 	for start := range int32(len(state)) {

@@ -9,13 +9,14 @@ import (
 	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/trace"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // patterns is the number of random pairings, and of shifts, that are sampled.
 const patterns = 200
 
 // Load counts the routes from a host to a host's LID on each link, and those that arrive in all.
-func Load(g *graph.Graph, rows [][]byte, workers int) (load []int64, routes int64) {
+func Load(g *graph.Graph, rows []*lft.Row, workers int) (load []int64, routes int64) {
 	type tally struct {
 		tree   *trace.Tree
 		flow   []int32
@@ -53,7 +54,7 @@ func Load(g *graph.Graph, rows [][]byte, workers int) (load []int64, routes int6
 // Congestion lays permutations over the routes to base LIDs. It returns the mean share of a link that a
 // flow gets when hosts exchange data in random pairs, and the most flows on a link when each host sends to
 // the one some places further on in name order. A flow that does not arrive gets no share.
-func Congestion(g *graph.Graph, rows [][]byte, workers int) (bisection float64, worstShift int) {
+func Congestion(g *graph.Graph, rows []*lft.Row, workers int) (bisection float64, worstShift int) {
 	hosts := hostsByName(g)
 	if len(hosts) < 2 {
 		return 0, 0
@@ -92,7 +93,7 @@ func hostsByName(g *graph.Graph) []graph.End {
 // A run is one goroutine's memory.
 type run struct {
 	g       *graph.Graph
-	rows    [][]byte
+	rows    []*lft.Row
 	hosts   []graph.End
 	partner []int
 	flows   []int32
@@ -125,7 +126,7 @@ func (r *run) lay() (share float64, worst int) {
 func (r *run) addPath(s int32, to graph.End) {
 	start := len(r.links)
 	for range r.g.Switches {
-		port := trace.Entry(r.rows[s], int(to.LID))
+		port := r.rows[s].Port(int(to.LID))
 		link := r.g.LinkAt(s, port)
 		if link == graph.None {
 			if s == to.Switch && port == to.Port {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/trace"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // Layers gives each pair of switches a layer, the same in both directions so that replies are safe too.
@@ -28,7 +29,7 @@ const unassigned = math.MaxUint8
 
 // Layer sorts the routes in rows into at most limit layers, and reports whether they fit.
 // The turns of the tree are safe in the first layer.
-func Layer(g *graph.Graph, rows [][]byte, tree Tree, limit int) (Layers, bool) {
+func Layer(g *graph.Graph, rows []*lft.Row, tree Tree, limit int) (Layers, bool) {
 	// A pair fits only if all its routes do, so each round cares less about the pairs that were far from it.
 	patience := [...]float64{1, 0.7, 0.5, 0.3, 0.1}
 	pairs := len(g.Switches) * len(g.Switches)

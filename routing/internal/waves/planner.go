@@ -107,7 +107,7 @@ func (p *planner) listChanges(number int, changes []change) {
 		p.tide.Rise(number, math.MaxUint64, p.sheets[:]...)
 	}
 	for k, c := range changes {
-		from, to := wiring.Block(p.from[c.s], number), wiring.Block(p.to[c.s], number)
+		from, to := p.from[c.s].Block(number), p.to[c.s].Block(number)
 		doubtful := uint64(math.MaxUint64)
 		if widespread {
 			doubtful &^= p.tide.Arrives[c.s]

@@ -2,7 +2,6 @@
 package waves
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"unique"
@@ -10,12 +9,13 @@ import (
 	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/wiring"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // An Order gives each changed entry the wave in which it is written.
 type Order struct {
 	wires    *wiring.Map
-	from, to [][]byte
+	from, to []*lft.Row
 	switches []schedule
 	count    int
 }
@@ -44,7 +44,7 @@ var allFirst = unique.Make([graph.BlockSize]uint8{})
 type change struct{ s, block int32 }
 
 // New orders an update. The rows are indexed by switch; a nil row in to stays as it is.
-func New(wires *wiring.Map, from, to [][]byte, workers int) *Order {
+func New(wires *wiring.Map, from, to []*lft.Row, workers int) *Order {
 	o := &Order{wires: wires, from: from, to: to, switches: make([]schedule, len(to))}
 	for s := range to {
 		if to[s] == nil {
@@ -52,7 +52,7 @@ func New(wires *wiring.Map, from, to [][]byte, workers int) *Order {
 		}
 	}
 	// Any part of the new tables is safe while there are no others.
-	if slices.ContainsFunc(from, func(row []byte) bool { return row != nil }) {
+	if slices.ContainsFunc(from, func(row *lft.Row) bool { return row != nil }) {
 		crew.Run(workers, len(to), func(_, s int) { o.compare(s) })
 		changes := o.changesByBlock()
 		planners := make([]*planner, workers)
@@ -77,22 +77,8 @@ func New(wires *wiring.Map, from, to [][]byte, workers int) *Order {
 
 // compare finds the blocks of a switch that differ.
 func (o *Order) compare(s int) {
-	from, to := o.from[s], o.to[s]
-	if wiring.Same(from, to) {
-		return
-	}
-	// Long equal stretches are the rule, and one comparison settles each.
-	const stretch = 32 * graph.BlockSize
-	for start, width := 0, max(len(from), len(to)); start < width; start += stretch {
-		end := min(start+stretch, width)
-		if end <= min(len(from), len(to)) && bytes.Equal(from[start:end], to[start:end]) {
-			continue
-		}
-		for number := start / graph.BlockSize; number < end/graph.BlockSize; number++ {
-			if *wiring.Block(from, number) != *wiring.Block(to, number) {
-				o.switches[s].blocks = append(o.switches[s].blocks, block{number: uint16(number)})
-			}
-		}
+	for number := range o.from[s].Differences(o.to[s]) {
+		o.switches[s].blocks = append(o.switches[s].blocks, block{number: uint16(number)})
 	}
 }
 
@@ -112,13 +98,13 @@ func (o *Order) summarize(s int) {
 	sw := &o.switches[s]
 	var used [lastWave + 1]bool
 	// A row that only grows or shrinks has no changed entry to go by.
-	used[0] = len(sw.blocks) == 0 && len(o.from[s]) != len(o.to[s])
+	used[0] = len(sw.blocks) == 0 && o.from[s].Blocks() != o.to[s].Blocks()
 	for _, b := range sw.blocks {
 		if sw.mended += int(b.mended); b.waves == allFirst {
 			used[0] = true
 			continue
 		}
-		from, to := wiring.Block(o.from[s], int(b.number)), wiring.Block(o.to[s], int(b.number))
+		from, to := o.from[s].Block(int(b.number)), o.to[s].Block(int(b.number))
 		for i, wave := range b.waves.Value() {
 			if from[i] != to[i] {
 				used[wave] = true
@@ -140,7 +126,7 @@ func (o *Order) writes(wave int, s int32) bool {
 }
 
 // Row returns what switch s holds once a wave is over, or nil if the wave leaves it alone.
-func (o *Order) Row(wave int, s int32) []byte {
+func (o *Order) Row(wave int, s int32) *lft.Row {
 	if !o.writes(wave, s) {
 		return nil
 	}
@@ -148,16 +134,16 @@ func (o *Order) Row(wave int, s int32) []byte {
 	if wave == int(slices.Max(sw.waves)) {
 		return o.to[s]
 	}
-	row := wiring.Widen(o.to[s], len(o.from[s]))
+	row := o.to[s].Edit(max(o.to[s].Blocks(), o.from[s].Blocks()))
 	for _, b := range sw.blocks {
-		from, mixed := wiring.Block(o.from[s], int(b.number)), wiring.Block(row, int(b.number))
+		from := o.from[s].Block(int(b.number))
 		for i, due := range b.waves.Value() {
 			if int(due) > wave {
-				mixed[i] = from[i]
+				row.Set(int(b.number)*graph.BlockSize+i, from[i])
 			}
 		}
 	}
-	return row
+	return row.Row()
 }
 
 // Switches returns the switches that a wave writes. Those that restore routes come first, and

@@ -4,15 +4,16 @@ import (
 	"math/bits"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // A Sheet is one block of every switch's row.
 type Sheet [][graph.BlockSize]uint8
 
 // Load copies a block of the rows, which are indexed by switch.
-func (sheet Sheet) Load(rows [][]byte, block int) {
+func (sheet Sheet) Load(rows []*lft.Row, block int) {
 	for s, row := range rows {
-		sheet[s] = *Block(row, block)
+		sheet[s] = *row.Block(block)
 	}
 }
 

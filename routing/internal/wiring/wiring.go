@@ -3,12 +3,11 @@
 package wiring
 
 import (
-	"slices"
-
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // What lies beyond a channel, where that is not a switch.
@@ -199,35 +198,12 @@ func (m *Map) Next(s int32, port uint8, home int32) int32 {
 }
 
 // Rows rearranges tables from node order to switch order.
-func (m *Map) Rows(tables [][]byte) [][]byte {
-	rows := make([][]byte, len(m.Switches))
+func (m *Map) Rows(tables []*lft.Row) []*lft.Row {
+	rows := make([]*lft.Row, len(m.Switches))
 	for s, sw := range m.Switches {
 		if sw.Present && int(sw.Node) < len(tables) {
 			rows[s] = tables[sw.Node]
 		}
 	}
 	return rows
-}
-
-// Entry reads a row of any length.
-func Entry(row []byte, lid int) uint8 {
-	if lid >= len(row) {
-		return graph.NoPort
-	}
-	return row[lid]
-}
-
-// Same reports whether two rows are one slice.
-func Same(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
-
-// Widen returns a copy of row that has at least width entries.
-func Widen(row []byte, width int) []byte {
-	if len(row) >= width {
-		return slices.Clone(row)
-	}
-	wide := make([]byte, width)
-	for lid := copy(wide, row); lid < width; lid++ {
-		wide[lid] = graph.NoPort
-	}
-	return wide
 }
