@@ -33,8 +33,8 @@ func (f *Fabric) cross(from end, out uint8, h *header) (end, bool) {
 	inbound, _ := far.info.Enforcement()
 	return near.peer, near.info.State() == mad.Active && far.info.State() >= mad.Armed &&
 		near.lanesFrom(from.Port).lane(h.sl) < lanes &&
-		(!outbound || n.findPKey(out, h.pKey, h.isLimited()) >= 0) &&
-		(!inbound || f.nodes[near.peer.Node].findPKey(near.peer.Port, h.pKey, !h.isLimited()) >= 0)
+		(!outbound || near.pKeys.find(h.pKey, h.isLimited()) >= 0) &&
+		(!inbound || far.pKeys.find(h.pKey, !h.isLimited()) >= 0)
 }
 
 // An outcome is how a walk by LID ends.
@@ -84,5 +84,5 @@ func (f *Fabric) accepts(e end, h *header) int {
 	case f.port(e).info.State() < mad.Armed:
 		return -1
 	}
-	return f.nodes[e.Node].findPKey(e.Port, h.pKey, h.isLimited())
+	return f.port(e).pKeys.find(h.pKey, h.isLimited())
 }

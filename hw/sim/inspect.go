@@ -2,6 +2,7 @@ package sim
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
@@ -30,15 +31,7 @@ func (f *Fabric) PortInfo(at topology.End) *mad.PortInfo {
 func (f *Fabric) PKeys(at topology.End) []uint16 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var keys []uint16
-	used := 0
-	f.nodes[at.Node].pKeys(at.Port, func(i int, key uint16) bool {
-		if keys = append(keys, key); key != 0 {
-			used = i + 1
-		}
-		return true
-	})
-	return keys[:used]
+	return slices.Clone(f.port(at).pKeys)
 }
 
 // LFT returns how a switch forwards, in whole blocks as far as its LinearFDBTop.

@@ -82,8 +82,11 @@ type port struct {
 	// slToVL serves every input port, unless slToVLByInput is set.
 	slToVL        laneMap
 	slToVLByInput []laneMap
+	pKeys         pKeyTable
 	counters      *counters
-	host          *host
+	// sent and received are traffic that has not been added to counters yet.
+	sent, received traffic
+	host           *host
 }
 
 // A host is the part of an end port that few ports ever need.
@@ -157,7 +160,8 @@ func (n *node) powerOn(rubbish uint64) {
 	for i := range n.ports {
 		p := &n.ports[i]
 		p.slToVL, p.slToVLByInput, p.counters, p.host = laneMap{}, nil, nil, nil
-		p.info = n.newPortInfo(uint8(i))
+		p.info, p.sent, p.received = n.newPortInfo(uint8(i)), traffic{}, traffic{}
+		p.pKeys = factoryPKeys[:min(n.pKeyCap(uint8(i)), 1)]
 	}
 }
 

@@ -246,7 +246,7 @@ func (f *Fabric) address(p *packet, to hw.Address) {
 	if p.management {
 		return
 	}
-	p.source.QP, p.pKey = 1, n.pKeyAt(e.Port, to.PKeyIndex)
+	p.source.QP, p.pKey = 1, f.port(e).pKeys.at(int(to.PKeyIndex))
 	if to.GRH.Present {
 		p.source.GRH = to.GRH
 		p.source.GRH.GID, p.source.GRH.GIDIndex = n.gid(e.Port, to.GRH.GIDIndex), 0

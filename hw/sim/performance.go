@@ -77,13 +77,23 @@ func (p *port) count(counter int, n uint64) {
 	}
 }
 
+type traffic struct{ words, packets uint64 }
+
 func countTraffic(from, to *port, bytes int) {
 	const headerBytes = 32
 	words := uint64(headerBytes+bytes) / 4
-	from.count(sentWords, words)
-	from.count(sentPackets, 1)
-	to.count(receivedWords, words)
-	to.count(receivedPackets, 1)
+	from.sent = traffic{from.sent.words + words, from.sent.packets + 1}
+	to.received = traffic{to.received.words + words, to.received.packets + 1}
+}
+
+// currentCounters adds the traffic since the last call.
+func (p *port) currentCounters() *counters {
+	p.count(sentWords, p.sent.words)
+	p.count(sentPackets, p.sent.packets)
+	p.count(receivedWords, p.received.words)
+	p.count(receivedPackets, p.received.packets)
+	p.sent, p.received = traffic{}, traffic{}
+	return p.counters
 }
 
 // AddToCounter raises one of a port's counters, named as perfquery prints it,
@@ -118,10 +128,7 @@ func (f *Fabric) performance(at end, m mad.MAD) mad.Status {
 	if !ok {
 		return mad.StatusInvalidValue
 	}
-	c := f.port(e).counters
-	if c == nil {
-		c = new(counters)
-	}
+	c := f.port(e).currentCounters()
 	fields, values := narrowCounters[:], c.narrow[:]
 	selected := uint32(be.Uint16(data[2:])) | uint32(data[18])<<16
 	if attr == attrPortCountersExtended {

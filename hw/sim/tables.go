@@ -9,11 +9,9 @@ import (
 )
 
 const (
-	pKeysPerBlock    = 32
 	guidsPerBlock    = 8
 	mlidsPerBlock    = 32
 	portsPerPosition = 16
-	fullMember       = 0x8000
 )
 
 // A blockID names one block of a sparse table. For an MFT, port is the position.
@@ -29,8 +27,6 @@ func (n *node) block(id blockID) (b block) {
 		return written.Value()
 	}
 	switch attr := mad.Attr(id.attr); {
-	case attr == mad.AttrPKeyTable && id.index == 0:
-		be.PutUint16(b[:], 0xffff)
 	case attr == mad.AttrGUIDInfo && id.index == 0:
 		be.PutUint64(b[:], n.ports[id.port].guid)
 	case attr == mad.AttrVLArbitration && id.index == 1:
@@ -62,58 +58,6 @@ func (n *node) accessBlock(r *request, port uint8, index uint32, size int) mad.S
 	clear(r.data[min(size, len(r.data)):])
 	n.blocks[id] = unique.Make(*r.data)
 	return 0
-}
-
-func (n *node) pKeyCap(port uint8) int {
-	if n.isEndPort(port) {
-		return int(n.device.PartitionCap)
-	}
-	return int(n.device.EnforcementCap)
-}
-
-func (f *Fabric) pKeyTable(r *request) mad.Status {
-	n, port, index := &f.nodes[r.at.Node], r.at.Port, r.modifier&0xffff
-	if n.isSwitch() {
-		if port = uint8(r.modifier >> 16); !n.hasPort(r.modifier >> 16) {
-			return mad.StatusInvalidValue
-		}
-	}
-	return n.accessBlock(r, port, index, 2*(n.pKeyCap(port)-int(index)*pKeysPerBlock))
-}
-
-// pKeys yields a port's P_Key table with its indexes.
-func (n *node) pKeys(port uint8, yield func(index int, key uint16) bool) {
-	var b block
-	for i := range n.pKeyCap(port) {
-		if i%pKeysPerBlock == 0 {
-			b = n.block(blockID{uint8(mad.AttrPKeyTable), port, uint16(i / pKeysPerBlock)})
-		}
-		if !yield(i, be.Uint16(b[i%pKeysPerBlock*2:])) {
-			return
-		}
-	}
-}
-
-func (n *node) pKeyAt(port uint8, index uint16) uint16 {
-	b := n.block(blockID{uint8(mad.AttrPKeyTable), port, index / pKeysPerBlock})
-	return be.Uint16(b[index%pKeysPerBlock*2:])
-}
-
-// findPKey returns the index of a port's entry for key's partition, preferring a full member's.
-// It returns -1 if there is none, or if it has to be a full member's and is not.
-func (n *node) findPKey(port uint8, key uint16, needFull bool) int {
-	found := -1
-	if key&^fullMember == 0 {
-		return found
-	}
-	n.pKeys(port, func(i int, entry uint16) bool {
-		isFull := entry == key|fullMember
-		if isFull || entry == key&^fullMember && !needFull {
-			found = i
-		}
-		return !isFull
-	})
-	return found
 }
 
 func (f *Fabric) guidInfo(r *request) mad.Status {
