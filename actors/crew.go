@@ -63,6 +63,8 @@ func (w *sweeper) Elect(net *subnet.Subnet) error {
 	w.task.Wait(func() bool { return w.verdict != nil })
 	if w.verdict.NotMaster == nil {
 		w.takeOverSA()
+	} else {
+		w.sa.StandBy()
 	}
 	return w.verdict.NotMaster
 }

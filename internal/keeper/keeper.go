@@ -51,8 +51,8 @@ type Job struct {
 	SetMKey bool
 	// RereadKeys distrusts the P_Key tables on record, since others may have written them.
 	RereadKeys bool
-	// MembersRestored spares the hosts of a running fabric from registering again.
-	MembersRestored bool
+	// RestoredEpoch spares the ports of that epoch or older from registering again: the SA has their groups.
+	RestoredEpoch uint32
 }
 
 // An Outcome is the result of a step.

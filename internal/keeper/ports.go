@@ -88,7 +88,7 @@ func (v *visit) mustReregister(e subnet.End, want *mad.PortInfo) bool {
 		return false
 	}
 	moved := held.SMLID() != want.SMLID() || held.LID() != want.LID()
-	return moved || !v.Net.Port(e).Configured && (held.State() != mad.Active || !v.MembersRestored)
+	return moved || !v.Net.Port(e).Configured && (held.State() != mad.Active || v.Net.Port(e).Epoch > v.RestoredEpoch)
 }
 
 // checkPrefixes names the ports that kept another subnet prefix. Some hosts take one only at boot.

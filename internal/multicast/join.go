@@ -65,11 +65,11 @@ func (r *Registry) Join(req *Request) (record.Member, *Refusal) {
 	if refusal = admit(req, &g.record, m); refusal != nil {
 		return record.Member{}, refusal
 	}
-	if !known && !r.hasRoom(m.Port) {
+	if !known && !r.hasRoom(m) {
 		return record.Member{}, refuse(record.NoResources,
 			"a port may be in %d groups, and all ports together in %d", MaxGroupsPerPort, MaxMemberships)
 	}
-	m.State |= req.Record.State()
+	m.State, m.Proxy = m.State|req.Record.State(), m.Proxy && req.Requester.GUID != m.Port
 	r.update(g, m)
 	return m.In(&g.record, req.Record.PortGID().Prefix()), nil
 }
@@ -173,7 +173,7 @@ func (r *Registry) create(req *Request) (*group, *Refusal) {
 	rec.SetRate(record.Exactly | record.Wish(rate))
 	rec.SetLifetime(lifetime)
 	rec.SetScope(rec.MGID().Scope())
-	g := r.add(rec, len(r.seats[req.Port.GUID]) < modestGroups)
+	g := r.add(rec, r.isModest(req.Port.GUID, req.Requester.GUID != req.Port.GUID))
 	if g == nil {
 		return nil, refuse(record.NoResources, "%d of the %d multicast LIDs are in use", r.mlids.used, r.settings.MLIDs)
 	}

@@ -24,7 +24,8 @@ type Order struct {
 //
 // Entries that lie on the tree cannot loop, in whatever order they arrive. So a switch that may
 // hold others, because it is new or the tree has moved, first removes them, and nothing is added
-// anywhere until all such switches have. One that fails to is isolated: nothing is forwarded to it.
+// anywhere until all such switches have. One that fails to is isolated: nothing is forwarded to it
+// for the blocks that are in doubt.
 type Planner struct {
 	registry *Registry
 	net      *subnet.Subnet
@@ -33,20 +34,28 @@ type Planner struct {
 
 	members map[uint64]attachment
 	spans   map[uint16]*span
-	// stale holds the MLIDs whose entries must be worked out again, and moved means all of them.
+	// stale holds the MLIDs whose entries must be worked out again, and moved stands for whole blocks of them.
 	stale map[uint16]struct{}
-	moved bool
+	moved tail
 
 	// blocks is how many are in use. It never falls, so that old entries stay cleared.
 	blocks int
 	wanted map[int32][]*Block
 	// behind holds the switches that have not confirmed what is wanted.
 	behind   map[int32]*lag
-	isolated map[int32]bool
+	isolated map[int32]tail
 }
 
+// A tail is the last so many of all the blocks that a table can have. The greater of two holds the other.
+type tail int
+
+const allBlocks tail = (MaxMLIDs + 1) / blockSize
+
+func (t tail) has(mlid uint16) bool { return allBlocks-tail(mlid-mad.FirstMulticastLID)/blockSize <= t }
+
 type lag struct {
-	offTree bool
+	// offTree holds the blocks that may have entries which are not on the tree.
+	offTree tail
 	// resting means that the last order failed, and the next waits for Retry.
 	resting bool
 }
@@ -55,7 +64,7 @@ type lag struct {
 func NewPlanner(registry *Registry) *Planner {
 	return &Planner{
 		registry: registry, members: map[uint64]attachment{}, spans: map[uint16]*span{},
-		stale: map[uint16]struct{}{}, wanted: map[int32][]*Block{}, behind: map[int32]*lag{}, isolated: map[int32]bool{},
+		stale: map[uint16]struct{}{}, wanted: map[int32][]*Block{}, behind: map[int32]*lag{}, isolated: map[int32]tail{},
 	}
 }
 
@@ -63,7 +72,9 @@ func NewPlanner(registry *Registry) *Planner {
 // cables than before. With setTop, switches that have a MulticastFDBTop get it set.
 func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 	old := p.net
-	p.net, p.tree, p.moved, p.setTop = net, tree, p.moved || moved, setTop
+	if p.net, p.tree, p.setTop = net, tree, setTop; moved {
+		p.moved = allBlocks
+	}
 	needs := p.registry.takeChanges(old == nil)
 	for i, pair := range net.ChangedSince(old) {
 		for _, n := range pair {
@@ -79,7 +90,7 @@ func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 			delete(p.behind, i)
 			p.admit(i)
 		case p.blocks > 0 && (was == nil || was.Ports[0].Epoch != is.Ports[0].Epoch):
-			p.behind[i] = &lag{offTree: true}
+			p.behind[i] = &lag{offTree: allBlocks}
 		case p.blocks > 0 && setTop && topInDoubt(was.Switch, is, topFor(is, p.blocks)):
 			p.fallBehind(i)
 		}
@@ -91,8 +102,8 @@ func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 // before the next call. Joins and leaves that came meanwhile all fold into one round.
 func (p *Planner) Next() []Order {
 	p.reattach(p.registry.takeChanges(false))
-	if p.moved {
-		for mlid := range p.spans {
+	for mlid := range p.spans {
+		if p.moved.has(mlid) {
 			p.stale[mlid] = struct{}{}
 		}
 	}
@@ -103,20 +114,21 @@ func (p *Planner) Next() []Order {
 	clear(p.stale)
 	if p.blocks > blocks {
 		for node := range p.net.Switches() {
-			p.fallBehind(node).offTree = true
+			l := p.fallBehind(node)
+			l.offTree = max(l.offTree, allBlocks-tail(blocks))
 		}
 	}
 	var removals, additions []Order
 	for _, node := range slices.Sorted(maps.Keys(p.behind)) {
 		l := p.behind[node]
-		switch l.offTree = l.offTree || p.moved; {
-		case l.offTree && (!l.resting || !p.isolated[node]):
+		switch l.offTree = max(l.offTree, p.moved); {
+		case l.offTree > 0 && (!l.resting || l.offTree > p.isolated[node]):
 			removals = append(removals, p.order(node, true))
 		case !l.resting:
 			additions = append(additions, p.order(node, false))
 		}
 	}
-	if p.moved = false; len(removals) > 0 {
+	if p.moved = 0; len(removals) > 0 {
 		return removals
 	}
 	return additions
@@ -127,13 +139,13 @@ func (p *Planner) Done(o Order, ok bool) {
 	l := p.behind[o.Switch]
 	switch l.resting = !ok; {
 	case ok && o.Want.RemoveOnly:
-		l.offTree = false
+		l.offTree = 0
 		p.admit(o.Switch)
 	case ok:
 		delete(p.behind, o.Switch)
 		p.registry.tables.Store(o.Switch, o.Want.Blocks)
-	case o.Want.RemoveOnly && !p.isolated[o.Switch]:
-		p.isolated[o.Switch], p.moved = true, true
+	case o.Want.RemoveOnly && l.offTree > p.isolated[o.Switch]:
+		p.isolated[o.Switch], p.moved = l.offTree, max(p.moved, l.offTree)
 	}
 }
 
@@ -151,10 +163,8 @@ func (p *Planner) Retry() {
 }
 
 func (p *Planner) admit(node int32) {
-	if p.isolated[node] {
-		delete(p.isolated, node)
-		p.moved = true
-	}
+	p.moved = max(p.moved, p.isolated[node])
+	delete(p.isolated, node)
 }
 
 func (p *Planner) fallBehind(node int32) *lag {

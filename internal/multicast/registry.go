@@ -29,6 +29,8 @@ type Registry struct {
 	// seats lists the memberships of each physical port, by its GUID.
 	seats     map[uint64][]seat
 	seatCount int
+	// ownSeats counts those that a port has taken itself, and not through a proxy.
+	ownSeats map[uint64]int
 	// changed holds the ports whose seats are newer than the last TakeChanges.
 	changed      map[uint64]struct{}
 	lastAssigned uint32
@@ -100,7 +102,8 @@ type Member struct {
 // NewRegistry returns a registry with no groups, which needs Configure before it accepts any.
 func NewRegistry(events Events) *Registry {
 	return &Registry{
-		events: events, groups: map[record.GID]*group{}, seats: map[uint64][]seat{}, changed: map[uint64]struct{}{},
+		events: events, groups: map[record.GID]*group{}, seats: map[uint64][]seat{}, ownSeats: map[uint64]int{},
+		changed: map[uint64]struct{}{},
 	}
 }
 
@@ -151,7 +154,7 @@ func (r *Registry) Restore(stored Group) bool {
 	r.groups[*rec.MGID()] = g
 	complete := true
 	for _, m := range stored.Members {
-		if complete = complete && r.hasRoom(m.Port); complete {
+		if complete = complete && r.hasRoom(m); complete {
 			r.update(g, m)
 		}
 	}
@@ -165,6 +168,7 @@ func (r *Registry) Clear() {
 	defer r.mu.Unlock()
 	clear(r.groups)
 	clear(r.seats)
+	clear(r.ownSeats)
 	clear(r.changed)
 	r.tables.Clear()
 	r.mlids, r.seatCount = mlidPool{}, 0
@@ -172,10 +176,19 @@ func (r *Registry) Clear() {
 
 // Expel ends those of a port's memberships whose group's P_Key is not in keep.
 func (r *Registry) Expel(port uint64, keep record.PKeys) {
+	r.expelIf(port, func(s seat) bool { return keep.Find(s.group.record.PKey()) == 0 })
+}
+
+// ExpelAlias ends the memberships that a port has under one of its GUIDs.
+func (r *Registry) ExpelAlias(port, guid uint64) {
+	r.expelIf(port, func(s seat) bool { return s.guid == guid })
+}
+
+func (r *Registry) expelIf(port uint64, doomed func(seat) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range slices.Clone(r.seats[port]) {
-		if keep.Find(s.group.record.PKey()) == 0 {
+		if doomed(s) {
 			r.update(s.group, Member{GUID: s.guid, Port: port})
 			r.dissolveIfUnused(s.group)
 		}
@@ -223,6 +236,19 @@ func (r *Registry) Groups() []Group {
 	r.mu.RUnlock()
 	slices.SortFunc(list, func(a, b Group) int { return bytes.Compare(a.Record[:], b.Record[:]) })
 	return list
+}
+
+// MLIDs returns those of the groups in some partitions.
+func (r *Registry) MLIDs(keys record.PKeys) map[uint16]bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	mlids := map[uint16]bool{}
+	for _, g := range r.groups {
+		if keys.Find(g.record.PKey()) != 0 {
+			mlids[g.record.MLID()] = true
+		}
+	}
+	return mlids
 }
 
 // Members lists a group's members in order of GUID.
@@ -274,8 +300,26 @@ func (r *Registry) takeChanges(everyPort bool) map[uint64][]use {
 	return changes
 }
 
-func (r *Registry) hasRoom(port uint64) bool {
-	return len(r.seats[port]) < MaxGroupsPerPort && r.seatCount < MaxMemberships
+// hasRoom counts proxy joins apart, and always admits a port's first few own, so that no port can lock another out.
+func (r *Registry) hasRoom(m Member) bool {
+	held := r.ownSeats[m.Port]
+	if m.Proxy {
+		held = len(r.seats[m.Port]) - held
+	}
+	return r.isModest(m.Port, m.Proxy) || held < MaxGroupsPerPort && r.seatCount < MaxMemberships
+}
+
+func (r *Registry) isModest(port uint64, proxy bool) bool {
+	return !proxy && r.ownSeats[port] < modestGroups
+}
+
+func (r *Registry) countOwn(m Member, step int) {
+	if m.State == 0 || m.Proxy {
+		return
+	}
+	if r.ownSeats[m.Port] += step; r.ownSeats[m.Port] == 0 {
+		delete(r.ownSeats, m.Port)
+	}
 }
 
 // add makes an empty group, or returns nil if there is no MLID for it.
@@ -292,7 +336,7 @@ func (r *Registry) add(rec record.Member, mayUseReserve bool) *group {
 func (r *Registry) update(g *group, m Member) {
 	old := g.members[m.GUID]
 	switch {
-	case old.State == m.State:
+	case old == m || old.State|m.State == 0:
 		return
 	case m.State == 0:
 		delete(g.members, m.GUID)
@@ -308,6 +352,8 @@ func (r *Registry) update(g *group, m Member) {
 	default:
 		g.members[m.GUID] = m
 	}
+	r.countOwn(old, -1)
+	r.countOwn(m, +1)
 	wasAlive := g.sustainers > 0
 	if old.State.Sustains() {
 		g.sustainers--

@@ -120,7 +120,7 @@ func (p *Planner) respan(mlid uint16) {
 		entries[node], leaves = l.receivers, append(leaves, subnet.End{Node: node})
 	}
 	for _, e := range p.tree.Span(leaves) {
-		if port := p.net.Port(e); port.Linked() && !p.isolated[port.Peer.Node] {
+		if port := p.net.Port(e); port.Linked() && !p.isolated[port.Peer.Node].has(mlid) {
 			ports := entries[e.Node]
 			ports.add(e.Port)
 			entries[e.Node] = ports

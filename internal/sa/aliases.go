@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"maps"
+	"math"
+	"slices"
 	"sync"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -62,6 +64,20 @@ func (a *aliases) set(id blockID, entry int, guid uint64) {
 	if a.blocks[id], a.unwritten[id] = b, struct{}{}; b == (guidBlock{}) {
 		delete(a.blocks, id)
 	}
+}
+
+// revoke takes away an alias that has turned out to be a port's own GUID, and returns who had it, or 0.
+func (a *aliases) revoke(guid uint64) (owner uint64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	owner = a.owners[guid]
+	for number := 0; owner != 0 && number <= math.MaxUint8; number++ {
+		id := blockID{owner, uint8(number)}
+		if b := a.blocks[id]; slices.Contains(b[:], guid) {
+			a.set(id, slices.Index(b[:], guid), 0)
+		}
+	}
+	return owner
 }
 
 // review drops the aliases of ports that have left, and has those of reset ports written again.

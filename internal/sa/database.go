@@ -3,6 +3,7 @@ package sa
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -18,8 +19,21 @@ import (
 // saveInterval is the least time between two dumps.
 const saveInterval = 10 * time.Second
 
+// StandBy notes that another manager is master, which outdates a database that it does not write itself.
+func (s *Server) StandBy() {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.standbySince.IsZero() {
+		s.standbySince = time.Now()
+	}
+}
+
 // restore loads sa_db_file, and reports whether the SA now knows all that hosts had registered.
 func (s *Server) restore(p *policy.Policy) bool {
+	if info, err := os.Stat(p.Config.SADBFile); err == nil && info.ModTime().Before(s.standbySince) {
+		s.log.Info("the SA database was not loaded, since another manager has run the subnet after it was written")
+		return false
+	}
 	d, err := dump.Read(p.Config.SADBFile)
 	if err != nil {
 		s.log.Warn("the SA database was not loaded, so hosts will register again", zap.Error(err))
@@ -40,12 +54,15 @@ func (s *Server) restore(p *policy.Policy) bool {
 		whole = s.groups.Restore(g) && whole
 	}
 	for _, sub := range d.Subscriptions {
-		whole = s.subscriptions.add(subscription{sub.Record.Subscriber().GUID(), *sub.Record.Inform(), sub.Address, sub.Trusted}) && whole
+		whole = s.subscriptions.add(subscription{port: sub.Record.Subscriber().GUID(), inform: *sub.Record.Inform(), address: sub.Address, trusted: sub.Trusted}) && whole
 	}
 	s.services.mu.Lock()
 	defer s.services.mu.Unlock()
 	for _, entry := range d.Services {
 		provider := port(entry.Record.GID().GUID())
+		if entry.Record.GID().Multicast() {
+			provider = unknownProvider
+		}
 		whole = s.services.put(&service{entry.Record, provider, provider, nil, entry.Registered}) && whole
 	}
 	s.log.Info(fmt.Sprintf("loaded %d groups, %d services and %d subscriptions from %s",

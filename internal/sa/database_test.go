@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/sa/dump"
 	"github.com/weft-sm/weft/internal/sa/record"
 	"github.com/weft-sm/weft/internal/simhost"
+	"github.com/weft-sm/weft/internal/statedir"
 )
 
 func TestHostsRejoinAfterARestart(t *testing.T) {
@@ -82,6 +84,67 @@ func TestDatabaseSparesHostsFromRegisteringAgain(t *testing.T) {
 					t.Errorf("before the restart:\n%x\nafter it:\n%x", before, after)
 				}
 			})
+		})
+	}
+}
+
+// saved brings up a manager whose hosts have joined their groups, stops it, and returns its database.
+func (r *rig) saved(fleet *simhost.Fleet, register func()) string {
+	dir := r.t.TempDir()
+	r.up("sa_db_dump TRUE", "dump_files_dir "+dir)
+	r.must(fleet.Settle(nil, time.Minute))
+	register()
+	r.daemon.Stop()
+	return filepath.Join(dir, dump.FileName)
+}
+
+func TestRestoredHostsRejoinOnlyAfterBeingCutOff(t *testing.T) {
+	bubble(t, tree, func(r *rig) {
+		fleet := r.fleet(simhost.Options{})
+		r.up("sa_db_file " + r.saved(fleet, func() {}))
+		requests := fleet.Stats().Requests
+		r.must(r.daemon.Resweep(r.t.Context(), false))
+		if r.rest(); fleet.Stats().Requests != requests {
+			t.Error("a later sweep made hosts register again")
+		}
+		for _, change := range []func(topology.End){r.Cut, r.Restore} {
+			for number, p := range r.Design.Nodes[r.leaf(15).Node].Ports {
+				if p.Linked() && r.Design.Nodes[p.Peer.Node].Type == mad.Switch {
+					change(topology.End{Node: r.leaf(15).Node, Port: uint8(number)})
+				}
+			}
+			r.rest()
+		}
+		r.must(fleet.Settle(nil, time.Minute))
+	})
+}
+
+func TestServiceOfAGroupOutlivesARestart(t *testing.T) {
+	bubble(t, tree, func(r *rig) {
+		s := r.service(1, 7, record.DefaultPKey)
+		*s.GID() = ipGroup(record.DefaultPKey, 1)
+		r.up("sa_db_file " + r.saved(r.fleet(simhost.Options{}), func() { r.must(r.client(1).register(s, 0)) }))
+		if found := r.client(2).table(record.AttrService, 0, nil); len(found) != 1 {
+			t.Errorf("the services are %x", found)
+		}
+	})
+}
+
+func TestStandbyLoadsOnlyADatabaseThatTheMasterKeptCurrent(t *testing.T) {
+	for _, current := range []bool{false, true} {
+		bubble(t, tree, func(r *rig) {
+			path := r.saved(r.fleet(simhost.Options{}), func() { r.must(r.client(1).register(r.service(1, 7, 0), 0)) })
+			r.must(os.Chtimes(path, time.Time{}, time.Now()))
+			r.up("sm_priority 5").rest()
+			standby := r.Start(r.hosts[15], statedir.Memory(), "sa_db_file "+path)
+			if r.rest(); current {
+				r.must(os.Chtimes(path, time.Time{}, time.Now()))
+			}
+			r.daemon.Stop()
+			standby.WaitUp()
+			if found := r.client(2).table(record.AttrService, 0, nil); (len(found) == 1) != current {
+				t.Errorf("with a current file %t, the services are %x", current, found)
+			}
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -59,6 +60,28 @@ func TestOnlyThePortItselfEndsItsOwnMembership(t *testing.T) {
 		if listed := proxy.table(record.AttrMember, 0, nil); len(listed) != 1 || record.Member(listed[0]) != own.Group() {
 			t.Errorf("an untrusted listing is %x, want the group without its member", listed)
 		}
+	})
+}
+
+func TestProxyCannotLockAPortOut(t *testing.T) {
+	bubble(t, tree, func(r *rig) {
+		proxy, victim := r.up().client(1), r.client(9)
+		terms := proxy.broadcast(record.DefaultPKey)
+		joinFor := func(mgid record.GID) (record.Member, error) {
+			rec := terms
+			*rec.MGID(), *rec.PortGID() = mgid, r.gid(9)
+			_, err := proxy.ask(mad.Set, record.AttrMember, record.ToCreate, rec[:])
+			return rec, err
+		}
+		broadcast, err := joinFor(*terms.MGID())
+		for i := 0; err == nil; i++ { // every MLID that it may take
+			_, err = joinFor(ipGroup(record.DefaultPKey, i))
+		}
+		r.refused("the last group", err, record.NoResources)
+		victim.join(terms, ipGroup(record.DefaultPKey, 5000), record.JoinFull)
+		victim.broadcast(record.DefaultPKey)
+		_, err = proxy.ask(mad.Delete, record.AttrMember, record.ToJoin, broadcast[:])
+		r.refused("leaving for a port that has since joined by itself", err, record.Invalid)
 	})
 }
 
@@ -227,6 +250,30 @@ func TestSwitchThatRefusesItsTableDoesNotStopTheRest(t *testing.T) {
 		if r.reaches(1, group, 5, 15); len(r.daemon.Board.Faults()) > 0 {
 			t.Errorf("the faults are still %v", r.daemon.Board.Faults())
 		}
+	})
+}
+
+func TestSilentSpineGoesOnCarryingTheGroupsThatItHas(t *testing.T) {
+	bubble(t, tree, func(r *rig) {
+		c := r.up().client(1)
+		group := c.broadcast(record.DefaultPKey)
+		r.client(9).broadcast(record.DefaultPKey)
+		r.reaches(1, group, 9)
+		r.Filter(func(at topology.End, m mad.MAD) bool {
+			return m.Class().IsSMP() && m.Attr() == mad.AttrMFT && strings.HasPrefix(r.Design.Nodes[at.Node].Description, "spine")
+		})
+		var last record.Member
+		for i := range 32 { // the last is in a new block
+			last = c.join(group, ipGroup(record.DefaultPKey, i), record.JoinFull)
+		}
+		r.client(2).join(group, *last.MGID(), record.JoinFull)
+		r.client(9).join(group, *last.MGID(), record.JoinFull)
+		time.Sleep(10 * time.Second)
+		r.reaches(1, group, 9)
+		r.reaches(1, last, 2)
+		r.Filter(nil)
+		time.Sleep(time.Minute)
+		r.reaches(1, last, 2, 9)
 	})
 }
 

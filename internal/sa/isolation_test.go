@@ -67,6 +67,23 @@ func TestNoTableShowsAPortOfAnotherPartition(t *testing.T) {
 	})
 }
 
+func TestMFTRecordsShowOnlyKnownGroupsAndPorts(t *testing.T) {
+	bubble(t, tree, func(r *rig) {
+		r.up(r.partitions(tenants + "\nDefault=0x7fff : ALL_SWITCHES=full;")).populate()
+		r.rest()
+		ports := func(host int, pkey uint16) uint16 {
+			rec := r.client(5).table(record.AttrMFT, 1, withLID(r.leafLID(host)))[0]
+			return be.Uint16(rec[8+2*(new(r.client(host).broadcast(pkey)).MLID()-mad.FirstMulticastLID):])
+		}
+		if own := ports(5, 0x10); own>>r.leaf(5).Port&1 == 0 || own>>r.leaf(6).Port&1 != 0 {
+			t.Errorf("a limited member sees ports %#b of its group, want its own and not its neighbour's", own)
+		}
+		if foreign := ports(9, 0x20); foreign != 0 {
+			t.Errorf("it sees ports %#b of another partition's group", foreign)
+		}
+	})
+}
+
 func TestPathsAndGroupsStayWithinPartitions(t *testing.T) {
 	bubble(t, tree, func(r *rig) {
 		r.up(r.partitions(tenants))
@@ -115,6 +132,8 @@ func probe(tb testing.TB) (seeds [][]byte, check func(*testing.T, []byte)) {
 		add(record.NewRequest(method, record.AttrService, 7, service[:]))
 		add(record.NewRequest(method, record.AttrGUIDInfo, 0x23, withLID(r.lid(1))))
 	}
+	add(record.NewRequest(mad.Get, record.AttrNode, 1<<8, be.AppendUint64(make([]byte, 24), r.guid(2))))
+	add(record.NewRequest(mad.Get, record.AttrNode, 1, withLID(r.lid(2)+1)))
 	add(record.NewRequest(mad.Set, record.AttrInformInfo, 0, inform[:]))
 	add(record.NewRequest(mad.Get, record.AttrPath, byGIDs, r.wish(1, 5)[:]))
 	add(record.NewRequest(mad.GetMulti, record.AttrMultiPath, record.MultiPathCounts,
@@ -139,8 +158,10 @@ func probe(tb testing.TB) (seeds [][]byte, check func(*testing.T, []byte)) {
 		}
 		for other := range r.hosts {
 			guid := be.AppendUint64(nil, r.guid(other))
-			if reply.Status() == 0 && !knows(1, other) && reply.Attr() != record.AttrService &&
-				bytes.Contains(reply.Payload(), guid) && !bytes.Contains(request, guid) {
+			lid := withLID(r.lid(other))
+			byLID := reply.Attr() == record.AttrNode && bytes.HasPrefix(reply.Payload(), lid) && !bytes.HasPrefix(append(slices.Clone(m[mad.SAHeaderSize:]), 0, 0), lid)
+			byGUID := reply.Status() == 0 && reply.Attr() != record.AttrService && bytes.Contains(reply.Payload(), guid) && !bytes.Contains(request, guid)
+			if (byLID || byGUID) && !knows(1, other) {
 				t.Fatalf("the answer names host %d: %x", other, reply.MAD)
 			}
 		}

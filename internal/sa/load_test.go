@@ -119,6 +119,18 @@ func TestRequestsThatWaitedTooLongAreDropped(t *testing.T) {
 	})
 }
 
+func TestHostCanReachTheSAAsSoonAsItIsActive(t *testing.T) {
+	bubble(t, "fattree3:4", func(r *rig) {
+		r.OnActive(func(at topology.End) {
+			d := r.Trace(at, sim.Probe{LID: r.lid(0), PKey: record.DefaultPKey})
+			if len(d.Receivers) != 1 {
+				t.Errorf("the host at %v is Active, but its packets get only as far as %v", at, d.Path)
+			}
+		})
+		r.up()
+	})
+}
+
 func TestAllHostsBootAtOnce(t *testing.T) {
 	bubble(t, "fattree3:8", func(r *rig) {
 		fleet := r.fleet(simhost.Options{Peers: 8})

@@ -12,8 +12,9 @@ import (
 const byOwnLID record.Mask = 1
 
 // normalize replaces a LID in the template by its port's base LID, which is what records hold.
+// A refusal echoes the template, so nothing about a hidden port may enter it.
 func (q *query) normalize(offset int) {
-	if e := q.byLID(be.Uint16(q.template[offset:])); e != nil {
+	if e := q.byLID(be.Uint16(q.template[offset:])); q.sees(e) {
 		be.PutUint16(q.template[offset:], e.lid)
 	}
 }
@@ -47,9 +48,7 @@ func (q *query) ports() iter.Seq2[*endpoint, subnet.End] {
 			}
 			hops := q.hops[e.at.Node]
 			for number := 1; number < len(hops); number++ {
-				h := hops[number]
-				hidden := h.port != 0 && q.hops[h.node] == nil && !q.sees(q.owner(subnet.End{Node: h.node, Port: h.port}))
-				if !hidden && !yield(e, subnet.End{Node: e.at.Node, Port: uint8(number)}) {
+				if !q.facesHidden(hops[number]) && !yield(e, subnet.End{Node: e.at.Node, Port: uint8(number)}) {
 					return
 				}
 			}
@@ -57,9 +56,13 @@ func (q *query) ports() iter.Seq2[*endpoint, subnet.End] {
 	}
 }
 
+func (q *query) facesHidden(h hop) bool {
+	return h.port != 0 && q.hops[h.node] == nil && !q.sees(q.owner(subnet.End{Node: h.node, Port: h.port}))
+}
+
 func nodeRecords(q *query) mad.Status {
 	const byPortGUID, portGUIDOffset = 1 << 8, 24
-	if e := q.byGUID(be.Uint64(q.template[portGUIDOffset:])); e != nil && q.mask&(byPortGUID|byOwnLID) == byPortGUID {
+	if e := q.byGUID(be.Uint64(q.template[portGUIDOffset:])); q.sees(e) && q.mask&(byPortGUID|byOwnLID) == byPortGUID {
 		q.mask |= byOwnLID
 		be.PutUint16(q.template, e.lid)
 	}

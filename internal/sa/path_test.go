@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
@@ -68,27 +69,42 @@ func (r *rig) narrowest(from, to int) (mtu uint8, mbps int) {
 
 func TestPathHasTheLeastMTUAndRateOfItsRoute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := mixedTree(t).up()
-		rates := map[float64]bool{}
-		for from := range r.hosts {
-			c := r.client(from)
-			for to := range r.hosts {
-				p, err := c.Path(r.gid(to), record.DefaultPKey)
-				r.must(err)
-				mtu, mbps := r.narrowest(from, to)
-				mtuBack, _ := r.narrowest(to, from)
-				rate := record.Gbps(p.Rate().Code())
-				if p.MTU() != record.Exactly|record.Wish(min(mtu, mtuBack)) || rate*1000 != float64(mbps) ||
-					p.SLID() != r.lid(from) || p.DLID() != r.lid(to) || !p.Reversible() || (p.Lifetime().Code() == 0) != (from == to) {
-					t.Fatalf("from %d to %d: %x, want MTU %d and %d Mb/s", from, to, p, mtu, mbps)
-				}
-				rates[rate] = true
-			}
-		}
-		if !rates[200] || !rates[400] || !rates[800] {
+		if rates := mixedTree(t).up().checkAllPaths(); !rates[200] || !rates[400] || !rates[800] {
 			t.Errorf("the paths run at %v Gb/s", rates)
 		}
 	})
+	for _, spec := range []string{"fattree3:4", "torus:3,3,1,2"} {
+		bubble(t, spec, func(r *rig) {
+			r.up()
+			for _, cable := range r.trunks()[:3] {
+				r.Degrade(cable, mad.Rate{Lanes: 1, Speed: mad.EDR})
+			}
+			time.Sleep(time.Minute) // until the cables are in use again
+			if rates := r.checkAllPaths(); len(rates) != 2 {
+				t.Errorf("%s: the paths run at %v Gb/s", spec, rates)
+			}
+		})
+	}
+}
+
+func (r *rig) checkAllPaths() (rates map[float64]bool) {
+	rates = map[float64]bool{}
+	for from := range r.hosts {
+		c := r.client(from)
+		for to := range r.hosts {
+			p, err := c.Path(r.gid(to), record.DefaultPKey)
+			r.must(err)
+			mtu, mbps := r.narrowest(from, to)
+			mtuBack, _ := r.narrowest(to, from)
+			rate := record.Gbps(p.Rate().Code())
+			if p.MTU() != record.Exactly|record.Wish(min(mtu, mtuBack)) || rate*1000 != float64(mbps) ||
+				p.SLID() != r.lid(from) || p.DLID() != r.lid(to) || !p.Reversible() || (p.Lifetime().Code() == 0) != (from == to) {
+				r.t.Fatalf("from %d to %d: %x, want MTU %d and %d Mb/s", from, to, p, mtu, mbps)
+			}
+			rates[rate] = true
+		}
+	}
+	return rates
 }
 
 func TestPathSelectors(t *testing.T) {

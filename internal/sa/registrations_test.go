@@ -237,3 +237,55 @@ func TestAliasGUIDs(t *testing.T) {
 		}
 	})
 }
+
+func TestAliasGivesWayToThePortThatOwnsTheGUID(t *testing.T) {
+	bubble(t, tree, func(r *rig) {
+		r.Cut(r.hosts[9])
+		c := r.up().client(5)
+		_, err := c.setAlias(mad.Set, 5, r.guid(9))
+		r.must(err)
+		group := c.broadcast(record.DefaultPKey)
+		*group.PortGID() = r.gid(9)
+		_, err = c.ask(mad.Set, record.AttrMember, record.ToJoin, group[:])
+		r.must(err)
+		r.Restore(r.hosts[9])
+		r.rest()
+		r.client(9).broadcast(record.DefaultPKey)
+		if r.reaches(5, group, 9); r.heldAlias(5) != 0 {
+			t.Error("the other port still holds the GUID")
+		}
+	})
+}
+
+func TestPortIsAnnouncedOnlyOnceItIsActive(t *testing.T) {
+	bubble(t, tree, func(r *rig) {
+		r.Cut(r.hosts[9])
+		c := r.up().client(1)
+		r.must(c.subscribe(record.TrapPortUp, true))
+		r.Filter(func(at topology.End, m mad.MAD) bool {
+			return at == r.hosts[9] && m.Class().IsSMP() && m.Method() == mad.Set && m.Attr() == mad.AttrPortInfo &&
+				(*mad.PortInfo)(m.Data()).State() == mad.Active
+		})
+		r.Restore(r.hosts[9])
+		if r.rest(); len(c.heard()) > 0 {
+			t.Errorf("%q was heard of a port in state %v", c.heard(), r.PortInfo(r.hosts[9]).State())
+		}
+		r.Filter(nil)
+		if time.Sleep(time.Minute); len(c.heard()) != 1 {
+			t.Errorf("%q was heard of an active port", c.heard())
+		}
+	})
+}
+
+func TestDeafSubscriptionsGiveWayToNewOnes(t *testing.T) {
+	bubble(t, tree, func(r *rig) {
+		c := r.up().client(1)
+		for trap := range uint16(sa.MaxSubscriptionsPerPort) {
+			r.must(c.subscribe(record.TrapRepath+trap, true))
+		}
+		r.Filter(func(_ topology.End, m mad.MAD) bool { return m.Method() == mad.Report })
+		r.daemon.Administrator().Repath()
+		time.Sleep(time.Minute)
+		r.must(c.subscribe(record.TrapPortUp, true))
+	})
+}

@@ -12,12 +12,14 @@ import (
 
 // Limits on Reports. A subscriber that answers none of a Report's tries loses those behind it too.
 const (
-	maxEvents         = 1 << 16
-	maxBacklog        = 1 << 18
-	maxBacklogPerPort = 1 << 16
-	reportWindow      = 8 // unanswered Reports to one port
-	reportTries       = 4
-	reportTimeout     = 900 * time.Millisecond
+	maxEvents       = 1 << 16
+	maxBacklog      = 1 << 18
+	maxBacklogOfOne = 1 << 16
+	reportWindow    = 8 // unanswered Reports to one subscriber
+	// reportsAtOnce lets answers and SMPs use the port in between.
+	reportsAtOnce = 64
+	reportTries   = 4
+	reportTimeout = 900 * time.Millisecond
 )
 
 // An event is a notice and who may hear of it: the ports that know its subject, or the members
@@ -44,13 +46,19 @@ type report struct {
 	deadline time.Time
 }
 
-// reports queues events, and then for each subscriber's LID the Reports that it has not answered.
+// A subscriber is one program on a host.
+type subscriber struct {
+	lid uint16
+	qp  uint32
+}
+
+// reports queues events, and then for each subscriber the Reports that it has not answered.
 type reports struct {
 	wake func()
 
 	mu      sync.Mutex
 	events  []*event
-	backlog map[uint16][]*report
+	backlog map[subscriber][]*report
 	count   int
 	lastTID uint32
 }
@@ -76,42 +84,44 @@ func (r *reports) takeEvents() (events []*event) {
 func (r *reports) enqueue(notice *record.Notice, to hw.Address) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.count >= maxBacklog || len(r.backlog[to.LID]) >= maxBacklogPerPort {
+	who := subscriber{to.LID, to.QP}
+	if r.count >= maxBacklog || len(r.backlog[who]) >= maxBacklogOfOne {
 		return false
 	}
 	if r.backlog == nil {
-		r.backlog = map[uint16][]*report{}
+		r.backlog = map[subscriber][]*report{}
 	}
 	r.lastTID++
 	r.count++
-	r.backlog[to.LID] = append(r.backlog[to.LID], &report{notice: notice, address: to, tid: r.lastTID})
+	r.backlog[who] = append(r.backlog[who], &report{notice: notice, address: to, tid: r.lastTID})
 	return true
 }
 
 func (r *reports) acknowledge(p *hw.Packet) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	list := r.backlog[p.Peer.LID]
+	who := subscriber{p.Peer.LID, p.Peer.QP}
+	list := r.backlog[who]
 	i := slices.IndexFunc(list[:min(len(list), reportWindow)], func(sent *report) bool { return sent.tid == uint32(p.MAD.TID()) })
 	if i < 0 {
 		return
 	}
 	copy(list[1:], list[:i])
 	r.count--
-	if delete(r.backlog, p.Peer.LID); len(list) > 1 {
-		r.backlog[p.Peer.LID] = list[1:]
+	if delete(r.backlog, who); len(list) > 1 {
+		r.backlog[who] = list[1:]
 		r.wake()
 	}
 }
 
-// due returns the Reports to send now, and how many were given up.
-func (r *reports) due(now time.Time) (packets []hw.Packet, abandoned int) {
+// due returns the Reports to send now, and how many were given up of which subscribers.
+func (r *reports) due(now time.Time) (packets []hw.Packet, abandoned int, deaf []subscriber) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for lid, list := range r.backlog {
+	for who, list := range r.backlog {
 		if list[0].tries == reportTries && !now.Before(list[0].deadline) {
-			abandoned += len(list)
-			delete(r.backlog, lid)
+			abandoned, deaf = abandoned+len(list), append(deaf, who)
+			delete(r.backlog, who)
 			continue
 		}
 		for _, next := range list[:min(len(list), reportWindow)] {
@@ -126,7 +136,7 @@ func (r *reports) due(now time.Time) (packets []hw.Packet, abandoned int) {
 		}
 	}
 	r.count -= abandoned
-	return packets, abandoned
+	return packets, abandoned, deaf
 }
 
 func (r *reports) clear() {
@@ -192,8 +202,15 @@ func (s *Server) SendReports() {
 			}
 		}
 	}
-	packets, abandoned := s.reports.due(time.Now())
-	s.send(packets)
+	packets, abandoned, deaf := s.reports.due(time.Now())
+	for some := range slices.Chunk(packets, reportsAtOnce) {
+		s.send(some)
+	}
+	for _, who := range deaf {
+		if e := v.byLID(who.lid); e != nil {
+			s.subscriptions.markDeaf(e.guid, who.qp)
+		}
+	}
 	for range lost + abandoned {
 		s.metrics.Dropped(string(dropReport))
 	}

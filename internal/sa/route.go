@@ -54,7 +54,9 @@ func (v *view) follow(from, to *endpoint, slid, dlid uint16) (there, back route)
 	// Each table on the way costs a wait for memory. None can change the outcome if the route is
 	// known to arrive and has no link slower than those at its ends.
 	if v.Proven && from.kind != mad.Switch && to.kind != mad.Switch && from.guid != to.guid {
-		if ends := v.link(from).min(v.link(to)); ends.min(v.floor()) == ends {
+		known := v.bottlenecks()
+		a, b := known[slid], known[dlid]
+		if ends := a.link.min(b.link); ends.min(a.trunks).min(b.trunks) == ends {
 			there = route{capacity: ends, delivered: true}
 			return there, there
 		}

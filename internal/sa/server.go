@@ -62,9 +62,10 @@ type Server struct {
 	// changing is shared by the requests that change something, and held alone while the view is
 	// replaced. So nothing is admitted on the word of a view whose successor has cleaned up.
 	changing sync.RWMutex
-	// hasServed, and what the groups were last given, are guarded by changing too.
-	hasServed  bool
-	configured struct {
+	// hasServed, standbySince and what the groups were last given, are guarded by changing too.
+	hasServed    bool
+	standbySince time.Time
+	configured   struct {
 		settings multicast.Settings
 		policy   *policy.Policy
 	}
@@ -75,6 +76,7 @@ type Server struct {
 	aliases       aliases
 	reports       reports
 	replays       replays
+	allowances    allowances
 
 	unsaved, saving atomic.Bool
 	// Only Tick uses these.
@@ -190,16 +192,18 @@ func (s *Server) followPorts(v, old *view, c change) {
 		}
 	}
 	for _, e := range c.after {
-		var before record.PKeys
+		var before endpoint
 		if old != nil && old.byGUID(e.guid) != nil {
-			before = old.byGUID(e.guid).keys
+			before = *old.byGUID(e.guid)
 		}
-		if e.keys == nil || slices.Equal(e.keys, before) {
-			continue
+		if owner := s.aliases.revoke(e.guid); owner != 0 {
+			s.groups.ExpelAlias(owner, e.guid)
+			s.unsaved.Store(true)
 		}
-		s.groups.Expel(e.guid, e.keys)
-		// A port is in service once its keys are known, since they decide who may hear of it.
-		if old != nil && before == nil {
+		if e.keys != nil && !slices.Equal(e.keys, before.keys) {
+			s.groups.Expel(e.guid, e.keys)
+		}
+		if old != nil && e.inService && !before.inService {
 			s.announce(record.TrapPortUp, v.gid(e.guid), event{subject: new(e)})
 		}
 	}

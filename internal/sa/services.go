@@ -25,6 +25,9 @@ type service struct {
 	registered           time.Time
 }
 
+// unknownProvider is that of a group's service from the database, which does not say who registered it.
+const unknownProvider = 0
+
 func (s *service) expired(now time.Time) bool {
 	return s.record.Lease() != record.Forever && now.Sub(s.registered) >= time.Duration(s.record.Lease())*time.Second
 }
@@ -98,7 +101,7 @@ func (q *query) seesService(s *service) bool {
 	if provider == nil {
 		provider = &endpoint{guid: s.provider, keys: s.keys}
 	}
-	return admits(q.from.keys, &s.record) && q.sees(provider)
+	return admits(q.from.keys, &s.record) && (s.provider == unknownProvider || q.sees(provider))
 }
 
 // mayChange protects a service that has a key from other ports that do not give it.

@@ -22,6 +22,8 @@ type subscription struct {
 	inform  record.Inform
 	address hw.Address
 	trusted bool
+	// deaf marks one whose Report went unanswered. It gives way to a new one if its port has no room.
+	deaf bool
 }
 
 type subscriptions struct {
@@ -34,11 +36,16 @@ func (t *subscriptions) add(s subscription) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	own := t.byPort[s.port]
-	if i := slices.IndexFunc(own, s.same); i >= 0 {
-		own[i] = s
+	full := len(own) >= MaxSubscriptionsPerPort || t.count >= MaxSubscriptions
+	i := slices.IndexFunc(own, s.same)
+	if i < 0 && full {
+		i = slices.IndexFunc(own, func(old subscription) bool { return old.deaf })
+	}
+	if i >= 0 {
+		t.byPort[s.port] = append(slices.Delete(own, i, i+1), s)
 		return true
 	}
-	if len(own) >= MaxSubscriptionsPerPort || t.count >= MaxSubscriptions {
+	if full {
 		return false
 	}
 	if t.byPort == nil {
@@ -50,6 +57,15 @@ func (t *subscriptions) add(s subscription) bool {
 }
 
 func (s subscription) same(other subscription) bool { return s.inform == other.inform }
+
+func (t *subscriptions) markDeaf(port uint64, qp uint32) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i := range t.byPort[port] {
+		s := &t.byPort[port][i]
+		s.deaf = s.deaf || s.address.QP == qp
+	}
+}
 
 // removeIf reports whether it removed any of a port's subscriptions.
 func (t *subscriptions) removeIf(port uint64, doomed func(subscription) bool) bool {
@@ -121,7 +137,7 @@ var unsubscribe = replayable(func(q *query) mad.Status {
 })
 
 func (q *query) subscription() subscription {
-	s := subscription{q.from.guid, record.Inform(q.template), q.peer, q.trusted}
+	s := subscription{port: q.from.guid, inform: record.Inform(q.template), address: q.peer, trusted: q.trusted}
 	s.inform.SetSubscribe(1)
 	s.inform.SetQP(q.peer.QP)
 	return s

@@ -9,10 +9,10 @@ import (
 // tableOffset is where the attribute begins in the record of a table's block.
 const tableOffset = 8
 
-// tooLarge reports whether a query without components would have too many records,
-// given how many a switch has.
-func (q *query) tooLarge(count func(node int32) int) bool {
-	if q.mask != 0 {
+// tooLarge reports whether a query that has none of the narrowing components would go through
+// too many records, given how many a switch has.
+func (q *query) tooLarge(narrowing record.Mask, count func(node int32) int) bool {
+	if q.mask&(narrowing|byOwnLID) != 0 {
 		return false
 	}
 	total := 0
@@ -21,7 +21,7 @@ func (q *query) tooLarge(count func(node int32) int) bool {
 			total += count(e.at.Node)
 		}
 	}
-	return q.exceeds(total)
+	return q.exceeds(total) || q.mask != 0 && total > MaxTableSize/q.attribute.layout.Size
 }
 
 func lftRecords(q *query) mad.Status {
@@ -29,7 +29,7 @@ func lftRecords(q *query) mad.Status {
 	blocks := func(node int32) int {
 		return min(q.Net.Tables[node].Blocks(), int(q.Net.TopLID())/mad.LFTBlockSize+1)
 	}
-	if q.tooLarge(blocks) {
+	if q.tooLarge(byBlock, blocks) {
 		return record.NoResources
 	}
 	for e := range q.subjects() {
@@ -51,16 +51,29 @@ func lftRecords(q *query) mad.Status {
 	return 0
 }
 
+// mftRecords leaves out the MLIDs of other partitions, and the ports that face hidden hosts.
 func mftRecords(q *query) mad.Status {
+	const mlidsPerBlock, portsPerPosition = 32, 16
+	known := q.groups.MLIDs(q.from.keys)
 	for e := range q.subjects() {
 		if e.kind != mad.Switch {
 			continue
+		}
+		var hidden [256 / portsPerPosition]uint16
+		for port, h := range q.hops[e.at.Node] {
+			if q.facesHidden(h) {
+				hidden[port/portsPerPosition] |= 1 << (port % portsPerPosition)
+			}
 		}
 		for number, block := range q.groups.Table(e.at.Node) {
 			for position := range multicast.Positions(q.Net.Nodes[e.at.Node]) {
 				rec, data := q.blank(e.lid), block.Attribute(position)
 				be.PutUint16(rec[2:], uint16(position<<12|number))
-				copy(rec[tableOffset:], data[:])
+				for i := range mlidsPerBlock {
+					if known[uint16(mad.FirstMulticastLID+number*mlidsPerBlock+i)] {
+						be.PutUint16(rec[tableOffset+2*i:], be.Uint16(data[2*i:])&^hidden[position])
+					}
+				}
 				q.offer(rec)
 			}
 		}
@@ -102,7 +115,7 @@ func (q *query) ignoreOnHosts(components record.Mask) {
 
 func slToVLRecords(q *query) mad.Status {
 	const byInput, byOutput = 1 << 1, 1 << 2
-	if q.tooLarge(func(node int32) int { return len(q.hops[node]) * len(q.hops[node]) }) {
+	if q.tooLarge(byInput|byOutput, func(node int32) int { return len(q.hops[node]) * len(q.hops[node]) }) {
 		return record.NoResources
 	}
 	q.ignoreOnHosts(byInput | byOutput)

@@ -38,7 +38,8 @@ type view struct {
 	// hops is indexed by node and port, and is nil for what is not a switch.
 	hops [][]hop
 	// floor is what every link between switches can carry.
-	floor func() capacity
+	floor       func() capacity
+	bottlenecks func() []bottleneck
 	// discards means that some port may discard an SL.
 	discards bool
 }
@@ -72,6 +73,8 @@ type endpoint struct {
 	lid       uint16
 	lmc       uint8
 	kind      mad.NodeType
+	// inService means that others may be told of the port: its keys decide who, and its host can answer.
+	inService bool
 	capacity
 }
 
@@ -88,7 +91,7 @@ func newView(next View, old *view) (*view, change) {
 		old = new(view)
 	}
 	v := &view{View: next, config: next.Policy.Config, ends: old.ends, lids: old.lids, hops: old.hops}
-	v.floor, v.discards = sync.OnceValue(v.findFloor), next.Policy.QoS.Drops()
+	v.floor, v.bottlenecks, v.discards = sync.OnceValue(v.findFloor), sync.OnceValue(v.findBottlenecks), next.Policy.QoS.Drops()
 	var c change
 	var own bool
 	tables := map[string]record.PKeys{}
@@ -138,7 +141,8 @@ func appendEndpoints(list []endpoint, net *subnet.Subnet, i int32, n *subnet.Nod
 		if owner, ok := net.ByLID(p.LID); !ok || owner != at {
 			continue
 		}
-		e := endpoint{p.GUID, share(tables, p.PKeys), at, p.Peer, p.LID, p.LMC, n.Info.Type(), capacityOf(&p.Info)}
+		inService := p.PKeys != nil && (n.IsSwitch() || p.Info.State() == mad.Active)
+		e := endpoint{p.GUID, share(tables, p.PKeys), at, p.Peer, p.LID, p.LMC, n.Info.Type(), inService, capacityOf(&p.Info)}
 		if n.IsSwitch() {
 			e.entry = at
 		}
@@ -173,26 +177,6 @@ func hopsOf(n *subnet.Node) []hop {
 		hops[i] = hop{p.Peer.Node, p.Peer.Port, capacityOf(&p.Info)}
 	}
 	return hops
-}
-
-// link is what an end port's own cable can carry.
-func (v *view) link(e *endpoint) capacity {
-	if hops := v.hops[e.entry.Node]; hops != nil {
-		return e.min(hops[e.entry.Port].capacity)
-	}
-	return e.capacity
-}
-
-func (v *view) findFloor() capacity {
-	floor := unlimited
-	for _, hops := range v.hops {
-		for _, h := range hops {
-			if h.port != 0 && v.hops[h.node] != nil {
-				floor = floor.min(h.capacity)
-			}
-		}
-	}
-	return floor
 }
 
 // multicastLIDs is how many the smallest switch that has a multicast table can forward.

@@ -66,6 +66,8 @@ func isQuick(m record.Message) bool {
 	switch mask := m.Mask(); {
 	case m.Attr() == record.AttrPath:
 		return mask&(record.PathSGID|record.PathSLID) != 0 && mask&(record.PathDGID|record.PathDLID) != 0
+	case (m.Attr() == record.AttrNode || m.Attr() == record.AttrPortInfo) && m.Method() == mad.Get:
+		return mask.Has(byOwnLID)
 	case m.Attr() == record.AttrMember && m.Method() == mad.Get:
 		return mask.Has(record.MemberMGID) && m.Key() == 0
 	}
@@ -111,6 +113,9 @@ func (s *Server) serve(q *query, r *request, buffer []byte) (reply mad.MAD) {
 	reason := dropStale
 	if patience := time.Duration(s.patience.Load()); patience == 0 || time.Since(r.arrived) <= patience {
 		reply, reason = s.answer(q, r, buffer)
+	}
+	if reply != nil && !s.allowances.spend(q.from.lid, len(reply), time.Now()) {
+		reply, reason = nil, dropFlood
 	}
 	if reply == nil {
 		s.metrics.Dropped(string(reason))

@@ -99,6 +99,9 @@ func (d *Draft) Reset(e End) {
 	*p = Port{Info: p.Info, GUID: p.GUID, MKey: p.MKey, LID: p.LID, LMC: p.LMC, Peer: p.Peer, Epoch: d.lastEpoch}
 }
 
+// LastEpoch is the latest that a port has been given.
+func (d *Draft) LastEpoch() uint32 { return d.lastEpoch }
+
 // Restart records that a node may have lost all its settings.
 func (d *Draft) Restart(i int32) {
 	for number := range d.Nodes[i].Ports {

@@ -55,8 +55,10 @@ type Term struct {
 	policy *policy.Policy
 	// mkeyStored means that the configured M_Key is on disk, and so may be set.
 	mkeyStored bool
-	routes     routes
-	trouble    trouble
+	// restoredEpoch is the last of the ports that were there when the SA loaded its database, or 0.
+	restoredEpoch uint32
+	routes        routes
+	trouble       trouble
 }
 
 // NewTerm returns a term that knows nothing of the fabric.
@@ -178,7 +180,9 @@ func (s *sweep) elect() error {
 			return fmt.Errorf("%w: %w", ErrNotMaster, err)
 		}
 	}
-	s.master, s.Master = true, true
+	if s.master, s.Master = true, true; s.first && s.crew.MembersRestored() {
+		s.restoredEpoch = s.net.LastEpoch()
+	}
 	if s.changes.Cabling {
 		s.crew.Staff(s.net.Snapshot())
 		s.trouble.forgetAbsent(s.Net())
@@ -292,7 +296,7 @@ func (s *sweep) touchedKeepers() []int32 {
 func (s *sweep) job(step keeper.Step) *keeper.Job {
 	return &keeper.Job{
 		Step: step, Priority: s.priority, Net: s.net.Snapshot(), Policy: s.wanted, Marks: s.store.marks,
-		Plan: s.routes.plan, SetMKey: s.mkeyStored, MembersRestored: s.crew.MembersRestored(),
+		Plan: s.routes.plan, SetMKey: s.mkeyStored, RestoredEpoch: s.restoredEpoch,
 		RereadKeys: s.Scope.All == discovery.Everything,
 	}
 }
