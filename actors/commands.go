@@ -89,7 +89,7 @@ func (s *system) Undrain(ctx context.Context, place board.Place) error {
 }
 
 func (s *system) changeDrained(ctx context.Context, cause string, reroute bool, change func(*sweeper) error) error {
-	return s.command(ctx, func(w *sweeper, done chan<- error) {
+	err := s.command(ctx, func(w *sweeper, done chan<- error) {
 		if w.suspended != nil {
 			done <- w.suspended
 		} else if err := change(w); err != nil {
@@ -99,6 +99,10 @@ func (s *system) changeDrained(ctx context.Context, cause string, reroute bool, 
 			w.ask(sweep.Request{Reroute: reroute}, cause, done)
 		}
 	})
+	if notUp, ok := errors.AsType[*sweep.NotUpError](err); ok && notUp.Routed {
+		return nil // a large fabric always has some host that is unwell
+	}
+	return err
 }
 
 func (s *system) Reload(ctx context.Context) error {
@@ -117,9 +121,13 @@ func (s *system) Reload(ctx context.Context) error {
 }
 
 func (s *system) Set(ctx context.Context, name, value string) error {
-	return s.changePolicy(ctx, "the operator set an option", func(old *policy.Policy) (*policy.Policy, error) {
+	err := s.changePolicy(ctx, "the operator set an option", func(old *policy.Policy) (*policy.Policy, error) {
 		return old.With(name, value)
 	})
+	if _, ok := errors.AsType[*sweep.NotUpError](err); ok {
+		return nil // the option is in force all the same
+	}
+	return err
 }
 
 // changePolicy puts another policy in force, and returns once the fabric has it.

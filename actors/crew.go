@@ -117,7 +117,7 @@ func (d *delegation) finish(o *keeper.Outcome) {
 // lose fails the step of an actor that has restarted.
 func (d *delegation) lose(index int32) {
 	if d != nil && d.busy[index] {
-		fault := d.job.Net.FaultAt(subnet.End{Node: index}, subnet.Incomplete, "actor", "its actor restarted in the middle of a step")
+		fault := d.job.Net.FaultAt(subnet.End{Node: index}, subnet.Incomplete, "actor_restarted", "its actor restarted in the middle of a step")
 		d.finish(&keeper.Outcome{Keeper: index, Report: subnet.Report{Faults: []subnet.Fault{fault}}})
 	}
 }

@@ -133,7 +133,7 @@ func TestTableWritesThatFailAreFinishedLater(t *testing.T) {
 		f.Cut(f.End("leaf-1-0", 3))
 		f.Cut(f.End("leaf-2-0", 4))
 		pass(time.Minute)
-		if wantText(t, faultOf(d, "table"), `"leaf-2-0"`); d.Board.State().Up {
+		if wantText(t, faultOf(d, "lft"), `"leaf-2-0"`); d.Board.State().Up {
 			t.Error("the subnet is reported as up")
 		}
 		f.Filter(nil)

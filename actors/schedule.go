@@ -152,7 +152,7 @@ func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
 	if result.Fresh {
 		w.writeHostOrder()
 	}
-	request.Answer(cmp.Or(result.Err, result.Refused))
+	request.Answer(cmp.Or(result.Refused, result.Err))
 	if w.attempts++; c.Once && (result.Retry == nil || w.attempts == onceAttempts) {
 		w.stopSchedule()
 		w.retired, w.suspended, w.pending = true, errors.New("the one sweep has ended"), nil

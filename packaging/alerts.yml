@@ -50,7 +50,7 @@ groups:
         annotations:
           summary: Sweeps have been off for an hour, so failures are not repaired.
       - alert: WeftSMPLoss
-        expr: rate(weft_smp_retries_total[10m]) / sum without (attribute, method) (rate(weft_smps_sent_total[10m])) > 0.05
+        expr: rate(weft_smp_retries_total[10m]) / sum without (attribute, method) (rate(weft_smp_requests_total[10m])) > 0.05
         for: 15m
         labels: {severity: warning}
         annotations:

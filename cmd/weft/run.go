@@ -102,18 +102,19 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 		return err
 	}
 	defer removePidfile()
+	listener, err := control.Listen(p.Config) // first, so that a busy port leaves the fabric untouched
+	if err != nil {
+		return err
+	}
 	manager, err := actors.Start(services, p)
 	if err != nil {
 		return err
 	}
 	defer manager.Stop()
-	server, err := control.Serve(control.Daemon{
+	server := control.Serve(control.Daemon{
 		Board: services.Board, Metrics: m, Commands: manager, Logs: logs, Counters: services.Counters,
-		SA: manager.Administrator(), StateDir: state.Path(), Stdin: os.Stdin, Stdout: os.Stdout,
+		SA: manager.Administrator(), Listener: listener, StateDir: state.Path(), Stdin: os.Stdin, Stdout: os.Stdout,
 	})
-	if err != nil {
-		return err
-	}
 	defer server.Close()
 	daemon.Ready()
 	return await(manager, signals, logs)

@@ -15,7 +15,7 @@ func (s SMState) String() string {
 	if s > SMMaster {
 		return "unknown"
 	}
-	return [...]string{"not active", "discovering", "standby", "master"}[s]
+	return [...]string{"not_active", "discovering", "standby", "master"}[s]
 }
 
 // The modifiers of a Set of SMInfo.

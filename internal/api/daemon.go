@@ -5,7 +5,7 @@ import "time"
 // Status is the health of the manager and its fabric.
 type Status struct {
 	Version string `json:"version"`
-	// State is "discovering", "standby", "master" or "not active".
+	// State is "discovering", "standby", "master" or "not_active".
 	State     string    `json:"state"`
 	Priority  uint8     `json:"priority"`
 	PortGUID  GUID      `json:"port_guid"`
@@ -45,7 +45,7 @@ const (
 	Notice = "notice"
 )
 
-// A Fault stands until its cause goes away.
+// A Fault stands until its cause goes away. GUID is a node's, but a port's in faults about managers.
 type Fault struct {
 	Kind     string    `json:"kind"`
 	Severity string    `json:"severity"`

@@ -91,3 +91,6 @@ func (b *Board) Faults() []Fault {
 	slices.SortFunc(faults, compareFaults)
 	return faults
 }
+
+// LostState is the source of the faults about files that could not be read at start. Only the operator clears them.
+const LostState = "loading state"

@@ -193,6 +193,16 @@ func (c *Config) With(name, text string) (*Config, error) {
 	return &next, nil
 }
 
+// Tunable refuses the options that change what the fabric holds: set without a file, the next reload would undo that.
+func (c *Config) Tunable(name string) error {
+	o := c.options().find(name)
+	if o == nil || o.value == nil || o.startOnly || o.section == sweepSection && name != "sweep_interval" || o.section == counterSection ||
+		slices.Contains([]string{"routing_workers", "sa_workers", "max_msg_fifo_timeout", "sm_priority", "stay_master", "log_flags"}, name) {
+		return nil // With says what is wrong with the first three kinds
+	}
+	return fmt.Errorf("%s cannot be tuned; put it in opensm.conf and reload", name)
+}
+
 // Value returns an option's value as opensm.conf spells it, with keys hidden.
 func (c *Config) Value(name string) (string, bool) {
 	o := c.options().find(name)

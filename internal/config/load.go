@@ -105,6 +105,9 @@ func (l *loader) parse(lines []textfile.Line) error {
 			}
 			continue
 		}
+		if o.flagOnly {
+			return line.Errorf("%s cannot be in a file, where weft ctl would not find it; give --%s", name, o.long)
+		}
 		if o.name != name && text == null {
 			continue
 		}

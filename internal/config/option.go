@@ -14,6 +14,8 @@ type option struct {
 	long, short, implied string
 	// input marks the name of a file that is read, and own an option that OpenSM lacks.
 	input, own, secret, startOnly bool
+	// flagOnly marks what weft ctl must know too, which reads no file.
+	flagOnly bool
 }
 
 type support uint8
@@ -61,9 +63,10 @@ func (o *option) turnedOffBy(long, short string) *option {
 	return o.flag(long, short)
 }
 
-func (o *option) weftOnly() *option { o.own = true; return o }
-func (o *option) atStart() *option  { o.startOnly = true; return o }
-func (o *option) hidden() *option   { o.secret = true; return o }
+func (o *option) weftOnly() *option  { o.own = true; return o }
+func (o *option) atStart() *option   { o.startOnly = true; return o }
+func (o *option) notInFile() *option { o.flagOnly = true; return o }
+func (o *option) hidden() *option    { o.secret = true; return o }
 
 type table []*option
 

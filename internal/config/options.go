@@ -3,6 +3,8 @@ package config
 import "math"
 
 const (
+	sweepSection     = "Sweeps and pacing"
+	counterSection   = "Port counters"
 	partitionSection = "Partitions"
 	qosSection       = "QoS"
 	routingSection   = "Routing"
@@ -13,13 +15,13 @@ func (c *Config) options() table {
 	var t table
 	t.add("Addresses and keys", c.addressOptions()...)
 	t.add("Links", c.linkOptions()...)
-	t.add("Sweeps and pacing", c.sweepOptions()...)
+	t.add(sweepSection, c.sweepOptions()...)
 	t.add(partitionSection, c.partitionOptions()...)
 	t.add(qosSection, c.qosOptions()...)
 	t.add(routingSection, c.routingOptions()...)
 	t.add("Failover", c.failoverOptions()...)
 	t.add("Subnet administration", c.administrationOptions()...)
-	t.add("Port counters", c.counterOptions()...)
+	t.add(counterSection, c.counterOptions()...)
 	t.add("Process and log", c.processOptions()...)
 	t.add("Congestion control", congestionOptions()...)
 	return t
@@ -27,7 +29,7 @@ func (c *Config) options() table {
 
 func (c *Config) addressOptions() table {
 	return table{
-		honour("guid", hex64(&c.GUID), "0", "GUID of the local port to manage from; 0 picks the first InfiniBand port").flag("guid", "g").atStart(),
+		honour("guid", hex64(&c.GUID), "0", "GUID of the local port to manage from; 0 picks the first InfiniBand port with a link").flag("guid", "g").atStart(),
 		honour("subnet_prefix", hex64(&c.SubnetPrefix), "0xfe80000000000000", "upper half of every port's GID").flag("subnet_prefix", ""),
 		honour("lmc", number(&c.LMC, 0, 7), "0", "give each adapter port 2^N LIDs").flag("lmc", "l"),
 		honour("lmc_esp0", boolean(&c.LMCESP0), "FALSE", "apply lmc to the enhanced port 0 of switches too"),
@@ -75,7 +77,7 @@ func (c *Config) sweepOptions() table {
 		honour("transaction_retries", number(&c.TransactionRetries, 0, 1000), "3", "times to repeat an SMP that got no answer").flag("retries", ""),
 		honour("max_wire_smps", window(&c.MaxWireSMPs), "128", "ceiling of the adaptive number of unanswered SMPs; 0 for the most, 4096").flag("maxsmps", "n"),
 		honour("max_switch_smps", number(&c.MaxSwitchSMPs, 1, maxWindow), "2", "most unanswered SMPs for one switch").weftOnly(),
-		honour("smp_batch", number(&c.SMPBatch, 1, maxWindow), "32", "table blocks that a switch's actor hands over at a time").weftOnly(),
+		honour("smp_batch", number(&c.SMPBatch, 1, maxWindow), "32", "SMPs that an actor hands over at a time").weftOnly(),
 		noMeaning("max_wire_smps2", "4", "the window adapts to loss and latency by itself"),
 		noMeaning("max_smps_timeout", "600000", "the window adapts to loss and latency by itself"),
 		lacking("long_transaction_timeout", "500", "optimized SL-to-VL writes wait for transaction_timeout like any other"),
@@ -139,12 +141,12 @@ func (c *Config) routingOptions() table {
 		inputFile("lfts_file", &c.LFTsFile, null, "forwarding tables for the file engine").flag("lfts_file", "U"),
 		inputFile("torus_config", &c.TorusConfig, stockDirectory+"torus-2QoS.conf", "the torus, for torus-2QoS").flag("torus_config", ""),
 		honour("connect_roots", boolean(&c.ConnectRoots), "FALSE", "route between root switches too").turnedOnBy("connect_roots", "z"),
-		honour("max_reverse_hops", number(&c.MaxReverseHops, 0, math.MaxUint16), "0", "hops against the tree that a route between I/O nodes may take").flag("max_reverse_hops", "H"),
+		honour("max_reverse_hops", number(&c.MaxReverseHops, 0, math.MaxUint16), "0", "warn if a route between I/O nodes takes more hops against the tree").flag("max_reverse_hops", "H"),
 		honour("port_shifting", boolean(&c.PortShifting), "FALSE", "stagger the choice of ports from switch to switch").turnedOnBy("port-shifting", ""),
 		honour("scatter_ports", number(&c.ScatterPorts, 0, math.MaxUint32), "0", "seed for choosing among equal ports at random; 0 chooses in turn").flag("scatter-ports", ""),
 		honour("guid_routing_order_no_scatter", boolean(&c.GUIDRoutingOrderNoScatter), "FALSE", "do not scatter the ports in guid_routing_order_file").turnedOnBy("guid_routing_order_no_scatter", ""),
 		honour("port_profile_switch_nodes", boolean(&c.PortProfileSwitchNodes), "FALSE", "count routes to switches as load"),
-		honour("avoid_throttled_links", boolean(&c.AvoidThrottledLinks), "FALSE", "keep routes off links that run below the others' rate"),
+		honour("avoid_throttled_links", boolean(&c.AvoidThrottledLinks), "FALSE", "count a cable that is slower than its neighbours as twice as long"),
 		honour("nue_max_num_vls", number(&c.NueMaxNumVLs, 0, 15), "1", "most VLs that nue may use; 0 for all that the ports have").flag("nue_max_num_vls", ""),
 		honour("lash_start_vl", number(&c.LashStartVL, 0, 14), "0", "first VL that lash uses").flag("lash_start_vl", ""),
 		lacking("nue_include_switches", "FALSE", "nue treats routes to switches as it does without this option"),
@@ -202,14 +204,14 @@ func (c *Config) counterOptions() table {
 
 func (c *Config) processOptions() table {
 	return table{
-		honour("state_dir", text(&c.StateDir, "DIR"), null, "directory for guid2lid, the control socket and other state; else $OSM_CACHE_DIR, else /var/cache/opensm").flag("state-dir", "").weftOnly().atStart(),
-		honour("listen", text(&c.Listen, "ADDR"), null, "address for the read-only page, API and metrics").flag("listen", "").weftOnly().atStart(),
+		honour("state_dir", text(&c.StateDir, "DIR"), null, "directory for guid2lid, the control socket and other state; else $OSM_CACHE_DIR, else /var/cache/opensm").flag("state-dir", "").weftOnly().atStart().notInFile(),
+		honour("listen", address(&c.Listen), null, "address for the read-only page, API and metrics").flag("listen", "").weftOnly().atStart(),
 		honour("daemon", boolean(&c.Daemon), "FALSE", "run in the background").turnedOnBy("daemon", "B").atStart(),
 		honour("pidfile", text(&c.Pidfile, "FILE"), null, "file to write the process ID to").flag("pidfile", "J").weftOnly().atStart(),
 		honour("console", choice(&c.Console, "off", "local", "loopback", "socket"), "off", "local offers weft ctl's commands at a prompt; there is no telnet console").flag("console", "q").atStart(),
 		noMeaning("console_port", "10000", "weft ctl uses a private socket in place of telnet").flag("console-port", "C"),
-		honour("log_file", text(&c.LogFile, "FILE"), null, "file to log to, or stdout; standard error if not set").flag("log_file", "f").atStart(),
-		honour("log_flags", hex8(&c.LogFlags), "0x03", "what to log, as a sum of 1 (errors), 2 (events), 4 (detail) and 8 (debugging)").flag("D", "D"),
+		honour("log_file", text(&c.LogFile, "FILE"), null, "file to log to, or stdout; if not set, standard error, or with daemon opensm.log in dump_files_dir").flag("log_file", "f").atStart(),
+		honour("log_flags", hex8(&c.LogFlags), "0x03", "what to log, as a sum of 1 (errors), 2 (events), 4 (detail), 8 (debugging) and 0x40 (dump all tables after each change)").flag("D", "D"),
 		honour("log_max_size", number(&c.LogMaxSize, 0, math.MaxInt32), "0", "megabytes at which the log file starts again; 0 for no limit").flag("log_limit", "L").atStart(),
 		honour("accum_log_file", boolean(&c.AccumLogFile), "TRUE", "keep what the log file holds at start").turnedOffBy("erase_log_file", "e").atStart(),
 		honour("log_prefix", text(&c.LogPrefix, "TEXT"), null, "text to put in every log line").flag("log_prefix", "").atStart(),

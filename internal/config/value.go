@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"math"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -204,4 +205,19 @@ func parseWeight(s string) (Weight, error) {
 		return Weight{}, fmt.Errorf("weight %w", err)
 	}
 	return Weight{uint8(vl), uint8(weight)}, nil
+}
+
+func address(field *string) *value {
+	v := text(field, "ADDR")
+	parse := v.parse
+	v.parse = func(s string) error {
+		if err := parse(s); err != nil || *field == "" {
+			return err
+		}
+		if _, port, err := net.SplitHostPort(s); err != nil || port == "" {
+			return fmt.Errorf("%s is not HOST:PORT", textfile.Quote(s))
+		}
+		return nil
+	}
+	return v
 }

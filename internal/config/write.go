@@ -67,7 +67,7 @@ func (c *Config) render(showKeys bool) string {
 	var b strings.Builder
 	section := ""
 	for _, o := range c.options() {
-		if o.support != honoured && !c.Given(o.name) {
+		if o.flagOnly || o.support != honoured && !c.Given(o.name) {
 			continue
 		}
 		if o.section != section {

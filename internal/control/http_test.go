@@ -24,8 +24,8 @@ import (
 var everyPage = []string{
 	"/", "/metrics", "/healthz", "/readyz", "/api/v1/status", "/api/v1/sweeps", "/api/v1/events", "/api/v1/config", "/api/v1/mailboxes",
 	"/api/v1/map", "/api/v1/search?text=h", "/api/v1/node?node=L0", "/api/v1/trace?from=H0&to=H9", "/api/v1/portstatus", "/api/v1/groups",
-	"/api/v1/portguids?match=.", "/api/v1/switchbalance", "/api/v1/lidbalance", "/api/v1/topology", "/api/v1/partitions",
-	"/api/v1/perfmgr", "/api/v1/counters",
+	"/api/v1/switchbalance", "/api/v1/lidbalance", "/api/v1/topology", "/api/v1/partitions",
+	"/api/v1/perfmgr", "/api/v1/counters?errors",
 }
 
 func TestScrapesSendNoMADAndShowNoKey(t *testing.T) {
@@ -50,6 +50,21 @@ func TestListenerChangesNothing(t *testing.T) {
 				t.Errorf("%s %s: %d", method, command, status)
 			}
 		}
+	}
+}
+
+func TestListenerRefusesCostlyAndUnclearRequests(t *testing.T) {
+	r := start(t)
+	for path, want := range map[string]int{
+		"portguids?match=.": http.StatusNotFound, "nonsense": http.StatusNotFound, "counters": http.StatusBadRequest,
+		"counters?errors=0": http.StatusBadRequest, "status?limt=1": http.StatusBadRequest, "switchbalance?verbose=maybe": http.StatusBadRequest,
+	} {
+		if status, body := r.request(http.MethodGet, "/api/v1/"+path); status != want || !strings.HasPrefix(body, `{"error":`) {
+			t.Errorf("%s: %d %s", path, status, body)
+		}
+	}
+	if r.get("/api/v1/switchbalance?verbose=false") == r.get("/api/v1/switchbalance?verbose") {
+		t.Error("verbose=false is verbose")
 	}
 }
 

@@ -21,17 +21,17 @@ import (
 // An order carries out a command, and says what came of it.
 type order func(ctx context.Context, q url.Values) (string, error)
 
-// commands are the routes that change something.
+// commands are the routes that change something, each with its arguments.
 func (s *Server) commands() map[string]order {
 	return map[string]order{
-		"resweep":  s.resweep,
-		"sweep":    s.setSweeping,
-		"priority": s.setPriority,
-		"set":      s.set,
-		"drain":    s.drain,
-		"undrain":  s.undrain,
-		"dump":     s.dump,
-		"reload":   s.reload,
+		"resweep?kind":      s.resweep,
+		"sweep?state":       s.setSweeping,
+		"priority?priority": s.setPriority,
+		"set?name&value":    s.set,
+		"drain?place":       s.drain,
+		"undrain?place":     s.undrain,
+		"dump?directory":    s.dump,
+		"reload":            s.reload,
 		"reroute": func(ctx context.Context, _ url.Values) (string, error) {
 			err := s.Commands.Reroute(ctx)
 			return s.lastSweep(), err
@@ -40,6 +40,7 @@ func (s *Server) commands() map[string]order {
 			return "The descriptions have been read again.", s.Commands.UpdateDescriptions(ctx)
 		},
 		"forget": func(context.Context, url.Values) (string, error) {
+			s.Board.SetFaults(board.LostState, nil)
 			return fmt.Sprintf("Cables no longer missed: %d.", s.Board.ForgetMissing()), nil
 		},
 		"perfmgr/sweep": s.poll,
@@ -61,7 +62,7 @@ func (s *Server) lastSweep() string {
 }
 
 func (s *Server) resweep(ctx context.Context, q url.Values) (string, error) {
-	kind, err := choice(q, "kind", "heavy", "light")
+	kind, err := choice(q, "kind", "heavy", "full", "light")
 	if err == nil {
 		err = s.Commands.Resweep(ctx, kind == "light")
 	}
@@ -69,6 +70,9 @@ func (s *Server) resweep(ctx context.Context, q url.Values) (string, error) {
 }
 
 func (s *Server) setSweeping(ctx context.Context, q url.Values) (string, error) {
+	if q.Get("state") == "" {
+		return "", exit.BadInput(errors.New("give state: on or off"))
+	}
 	state, err := choice(q, "state", "on", "off")
 	if err == nil {
 		err = s.Commands.SetSweeping(ctx, state == "on")
@@ -86,6 +90,9 @@ func (s *Server) setPriority(ctx context.Context, q url.Values) (string, error) 
 
 func (s *Server) set(ctx context.Context, q url.Values) (string, error) {
 	name := q.Get("name")
+	if err := s.config().Tunable(name); err != nil {
+		return "", exit.BadInput(err)
+	}
 	before, _ := s.config().Value(name)
 	if err := s.Commands.Set(ctx, name, q.Get("value")); err != nil {
 		return "", err
@@ -110,6 +117,9 @@ func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {
 }
 
 func (s *Server) dump(_ context.Context, q url.Values) (string, error) {
+	if state := s.Board.State().SM; state != mad.SMMaster {
+		return "", errNoTables(state)
+	}
 	dir := q.Get("directory")
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() || !filepath.IsAbs(dir) {
 		return "", exit.BadInput(fmt.Errorf("%q is not the absolute path of a directory", dir))
@@ -137,7 +147,11 @@ func (s *Server) drain(ctx context.Context, q url.Values) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%v is drained.", f.PortAt(e)), s.Commands.Drain(ctx, f.Place(e))
+	message := fmt.Sprintf("%v is drained.", f.PortAt(e))
+	if hosts := len(f.Wards(e.Node)) - 1; e.Port == 0 && hosts > 0 {
+		message += fmt.Sprintf(" Only the traffic of its own %d end ports still crosses it.", hosts)
+	}
+	return message, s.Commands.Drain(ctx, f.Place(e))
 }
 
 // undrain takes either end of a cable, and by its GUID a place that has been unplugged since.

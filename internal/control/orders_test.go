@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -105,6 +106,43 @@ func TestDrainLosesNothing(t *testing.T) {
 	}
 }
 
+func TestDrainRefusesTheLastWayToHosts(t *testing.T) {
+	r := start(t)
+	r.ctl("drain", "L1:5")
+	for _, place := range []string{"L1:6", "S1"} {
+		r.sees(r.fails(2, "drain", place), "the last way")
+	}
+	if got := r.status().Drained; len(got) != 1 {
+		t.Errorf("drained: %v", got)
+	}
+}
+
+func TestOneSickHostFailsNoOtherCommand(t *testing.T) {
+	r := start(t, "transaction_timeout 10")
+	r.fabric.SetSilent(r.fabric.Node("H9"), true)
+	r.sees(r.fails(1, "resweep"), "H9")
+	r.ctl("set", "max_wire_smps", "16")
+	r.ctl("priority", "3")
+	r.ctl("drain", "S1")
+}
+
+func TestSetLeavesTheFabricsSettingsToTheFiles(t *testing.T) {
+	r := start(t)
+	for _, name := range []string{"lmc", "m_key", "subnet_prefix", "sweep_interval"} {
+		r.sees(r.fails(2, "set", name, "1"), "put it in opensm.conf")
+	}
+}
+
+func TestDescriptionCannotPassForAPortOfAGUID(t *testing.T) {
+	r := start(t)
+	cable := fmt.Sprintf("%#016x:5", r.fabric.Design.Nodes[r.fabric.Node("L1")].GUID)
+	r.fabric.SetDescription(r.fabric.Node("H9"), cable)
+	r.fabric.SetDescription(r.fabric.Node("H8"), "")
+	r.ctl("update_desc")
+	r.sees(r.ctl("drain", cable), "L1 (")
+	r.sees(r.fails(2, "querylid", "éé"), "no node")
+}
+
 func TestUnpluggedSwitchCanBeUndrained(t *testing.T) {
 	r := start(t)
 	r.ctl("drain", "S1")
@@ -204,13 +242,10 @@ func TestCommandMayOutlastTheLimitsOnClients(t *testing.T) {
 		logs, _ := logging.Open(config.Default(), io.Discard)
 		defer logs.Close()
 		reader, writer := io.Pipe()
-		server, err := control.Serve(control.Daemon{
+		server := control.Serve(control.Daemon{
 			Board: d.Board, Metrics: d.Metrics, Counters: d.Counters, Logs: logs, Commands: slowReloader{d.Manager},
 			Stdin: strings.NewReader("reload\n"), Stdout: writer,
 		})
-		if err != nil {
-			t.Fatal(err)
-		}
 		defer server.Close()
 		defer reader.Close()
 		if line, _ := bufio.NewReader(reader).ReadString('\n'); !strings.Contains(line, "The fabric has the policy") {

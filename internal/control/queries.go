@@ -14,6 +14,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/api"
 	"github.com/weft-sm/weft/internal/board"
+	"github.com/weft-sm/weft/internal/exit"
 	"github.com/weft-sm/weft/internal/inspect"
 	"github.com/weft-sm/weft/internal/plain"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -25,37 +26,49 @@ const longestWait = 20 * time.Second
 
 var errNoFabric = errors.New("the fabric has not been discovered yet")
 
-// queries are the routes that read the board.
-func (s *Server) queries() map[string]route {
-	return map[string]route{
-		"status": s.status,
-		"sweeps": s.sweeps,
-		"config": s.dumpConfig,
+func errNoTables(state mad.SMState) error {
+	return fmt.Errorf("this manager is %v; only the master knows the tables", state)
+}
+
+// queries are the routes that read the board, each with its arguments. Only the private socket
+// has those whose cost a client could drive up.
+func (s *Server) queries(private bool) map[string]route {
+	routes := map[string]route{
+		"status?limit": s.status,
+		"sweeps":       s.sweeps,
+		"config":       s.dumpConfig,
 		"mailboxes": func(context.Context, url.Values) (any, error) {
 			return s.fabric().Mailboxes(s.Metrics, s.Board.Sweeps()), nil
 		},
-		"search": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Search(q.Get("text")), nil) }),
-		"node": s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
+		"search?text": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Search(q.Get("text")), nil) }),
+		"node?node": s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
 			e, err := f.Find(q.Get("node"))
 			if err != nil {
 				return nil, err
 			}
 			return f.Detail(e), nil
 		}),
-		"portstatus": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return f.PortStatus(cmp.Or(q.Get("type"), "all")) }),
-		"portguids":  s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.PortGUIDs(q["match"])) }),
-		"switchbalance": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) {
-			return list(f.SwitchBalance(q.Get("switch"), q.Has("verbose")))
+		"portstatus?type": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return f.PortStatus(cmp.Or(q.Get("type"), "all")) }),
+		"switchbalance?switch&verbose": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) {
+			verbose, err := isOn(q, "verbose")
+			if err != nil {
+				return nil, err
+			}
+			return list(f.SwitchBalance(q.Get("switch"), verbose))
 		}),
-		"lidbalance": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.LIDBalance(q.Get("switch"))) }),
-		"trace":      s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return f.Trace(s.SA, q.Get("from"), q.Get("to")) }),
-		"map":        s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return f.Map(&s.loads, s.Board), nil }),
-		"groups":     s.aboutTables(func(f *inspect.Fabric, _ url.Values) (any, error) { return list(f.Groups(s.SA.Groups().List()), nil) }),
-		"partitions": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Partitions(q.Get("partition"))) }),
-		"topology":   s.about(topology),
-		"perfmgr":    s.perfmgr,
-		"counters":   s.about(counters),
+		"lidbalance?switch":    s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.LIDBalance(q.Get("switch"))) }),
+		"trace?from&to":        s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return f.Trace(s.SA, q.Get("from"), q.Get("to")) }),
+		"map":                  s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return f.Map(&s.loads, s.Board), nil }),
+		"groups":               s.aboutTables(func(f *inspect.Fabric, _ url.Values) (any, error) { return list(f.Groups(s.SA.Groups().List()), nil) }),
+		"partitions?partition": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Partitions(q.Get("partition"))) }),
+		"topology?format":      s.about(topology),
+		"perfmgr":              s.perfmgr,
+		"counters?node&errors": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return counters(f, q, private) }),
 	}
+	if private {
+		routes["portguids?match"] = s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.PortGUIDs(q["match"])) })
+	}
+	return routes
 }
 
 // about makes a route of a question that needs a fabric.
@@ -73,7 +86,7 @@ func (s *Server) about(question func(*inspect.Fabric, url.Values) (any, error)) 
 func (s *Server) aboutTables(question func(*inspect.Fabric, url.Values) (any, error)) route {
 	return s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
 		if state := s.Board.State().SM; state != mad.SMMaster {
-			return nil, fmt.Errorf("this manager is %v; only the master knows the tables", state)
+			return nil, errNoTables(state)
 		}
 		return question(f, q)
 	})
@@ -123,7 +136,8 @@ func (s *Server) sweeps(context.Context, url.Values) (any, error) {
 func (s *Server) awaitingEvents(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		q := r.URL.Query()
-		if after, err := number(q, "after", 0, math.MaxUint64); err == nil && q.Has("wait") {
+		wait, _ := isOn(q, "wait") // events reports a bad value
+		if after, err := number(q, "after", 0, math.MaxUint64); err == nil && wait {
 			ctx, cancel := context.WithTimeout(r.Context(), longestWait)
 			defer cancel()
 			_ = s.Board.Wait(ctx, func() bool { return len(s.Board.Events(after)) > 0 }) // no news is an answer too
@@ -136,7 +150,8 @@ func (s *Server) awaitingEvents(next http.Handler) http.Handler {
 func (s *Server) events(_ context.Context, q url.Values) (any, error) {
 	after, errAfter := number(q, "after", 0, math.MaxUint64)
 	last, errLast := number(q, "last", math.MaxInt32, math.MaxInt32)
-	if err := cmp.Or(errAfter, errLast); err != nil {
+	_, errWait := isOn(q, "wait")
+	if err := cmp.Or(errAfter, errLast, errWait); err != nil {
 		return nil, err
 	}
 	var events []api.Event
@@ -182,7 +197,14 @@ func (s *Server) perfmgr(context.Context, url.Values) (any, error) {
 	return answer, nil
 }
 
-func counters(f *inspect.Fabric, q url.Values) (any, error) {
+func counters(f *inspect.Fabric, q url.Values, private bool) (any, error) {
+	onlyErrors, err := isOn(q, "errors")
+	if err != nil {
+		return nil, err
+	}
+	if !private && !onlyErrors && q.Get("node") == "" {
+		return nil, exit.BadInput(errors.New("give node or errors; only weft ctl lists the counters of all ports"))
+	}
 	keep := func(subnet.End) bool { return true }
 	if q.Get("node") != "" {
 		at, err := f.Find(q.Get("node"))
@@ -191,5 +213,5 @@ func counters(f *inspect.Fabric, q url.Values) (any, error) {
 		}
 		keep = func(e subnet.End) bool { return e.Node == at.Node && (at.Port == 0 || e.Port == at.Port) }
 	}
-	return list(f.Counters(keep, q.Has("errors")), nil)
+	return list(f.Counters(keep, onlyErrors), nil)
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,9 +22,10 @@ type route func(ctx context.Context, q url.Values) (any, error)
 
 // privateHandler serves the whole API, to the daemon's owner.
 func (s *Server) privateHandler() http.Handler {
-	mux := s.commonRoutes(func(h http.Handler) http.Handler { return h })
-	for name, command := range s.commands() {
-		mux.Handle("POST "+api.Prefix+name, handle(func(ctx context.Context, q url.Values) (any, error) {
+	mux := s.commonRoutes(true, func(h http.Handler) http.Handler { return h })
+	for usage, command := range s.commands() {
+		name, arguments, _ := strings.Cut(usage, "?")
+		mux.Handle("POST "+api.Prefix+name, handle(arguments, func(ctx context.Context, q url.Values) (any, error) {
 			message, err := command(ctx, q)
 			if outcome, _, _ := strings.Cut(message, "\n"); err == nil {
 				s.Board.Eventf("command", "weft ctl %s: %s", name, outcome)
@@ -36,7 +38,7 @@ func (s *Server) privateHandler() http.Handler {
 
 // publicHandler serves only what changes nothing.
 func (s *Server) publicHandler() http.Handler {
-	mux := s.commonRoutes(newPacer().pace)
+	mux := s.commonRoutes(false, newPacer().pace)
 	mux.Handle("GET /", pageHandler())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'")
@@ -45,21 +47,38 @@ func (s *Server) publicHandler() http.Handler {
 	})
 }
 
-func (s *Server) commonRoutes(pace func(http.Handler) http.Handler) *http.ServeMux {
+func (s *Server) commonRoutes(private bool, pace func(http.Handler) http.Handler) *http.ServeMux {
 	mux := http.NewServeMux()
-	for name, query := range s.queries() {
-		mux.Handle("GET "+api.Prefix+name, pace(handle(query)))
+	for usage, query := range s.queries(private) {
+		name, arguments, _ := strings.Cut(usage, "?")
+		mux.Handle("GET "+api.Prefix+name, pace(handle(arguments, query)))
 	}
-	mux.Handle("GET "+api.Prefix+"events", s.awaitingEvents(pace(handle(s.events))))
+	mux.Handle("GET "+api.Prefix+"events", s.awaitingEvents(pace(handle("after&last&wait", s.events))))
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		mux.HandleFunc(method+" "+api.Prefix, func(w http.ResponseWriter, r *http.Request) {
+			respond(w, http.StatusNotFound, api.Failure{Error: fmt.Sprintf("there is no route %s %s here", r.Method, textfile.Quote(r.URL.Path))})
+		})
+	}
 	mux.Handle("GET /metrics", pace(s.metricsHandler()))
 	mux.HandleFunc("GET /healthz", s.healthz)
 	mux.HandleFunc("GET /readyz", s.readyz)
 	return mux
 }
 
-func handle(r route) http.HandlerFunc {
+// call refuses an argument that the route would ignore.
+func (r route) call(request *http.Request, arguments string) (any, error) {
+	q := request.URL.Query()
+	for name := range q {
+		if !slices.Contains(strings.Split(arguments, "&"), name) {
+			return nil, exit.BadInput(fmt.Errorf("unknown argument %s; this route takes %s", textfile.Quote(name), cmp.Or(arguments, "none")))
+		}
+	}
+	return r(request.Context(), q)
+}
+
+func handle(arguments string, r route) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
-		answer, err := r(request.Context(), request.URL.Query())
+		answer, err := r.call(request, arguments)
 		switch {
 		case err == nil:
 			respond(w, http.StatusOK, answer)
@@ -97,6 +116,15 @@ func number(q url.Values, name string, absent, most uint64) (uint64, error) {
 		return 0, exit.BadInput(fmt.Errorf("%s: %w", name, err))
 	}
 	return n, nil
+}
+
+// isOn reads an argument that is true if it is there without a value.
+func isOn(q url.Values, name string) (bool, error) {
+	on, err := strconv.ParseBool(cmp.Or(q.Get(name), "true"))
+	if err != nil {
+		return false, exit.BadInput(fmt.Errorf("%s: %s is neither true nor false", name, textfile.Quote(q.Get(name))))
+	}
+	return on && q.Has(name), nil
 }
 
 // choice reads an argument that must be one of some words. The first is the default.

@@ -34,7 +34,7 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 	gauge("sweeps_paused", "1 if the operator has turned sweeps off.", one[state.Paused])
 	gauge("sweeper_silence_seconds", "How long the sweeper has left a ping unanswered.", s.silence().Seconds())
 	gauge("cables_held", "Cables held out of routing because they flap.", float64(len(state.Held)))
-	gauge("drained", "Cables and switches that the operator has drained.", float64(len(state.Drained)))
+	gauge("drained_places", "Cables and switches that the operator has drained.", float64(len(state.Drained)))
 
 	census := f.Census()
 	gauge("cables", "Cables with a link.", float64(census.Cables))

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/net/netutil"
+	"golang.org/x/sys/unix"
 
 	"github.com/weft-sm/weft/internal/api"
 	"github.com/weft-sm/weft/internal/board"
@@ -43,6 +45,8 @@ type Daemon struct {
 	Logs     *logging.Logs
 	Counters *perfmgr.Monitor
 	SA       *sa.Server
+	// Listener, if not nil, gets the page and the routes that change nothing.
+	Listener net.Listener
 	// StateDir gets the control socket, and must be locked. If it is empty there is no socket.
 	StateDir string
 	// Stdin and Stdout carry the console, if the configuration asks for one.
@@ -64,20 +68,36 @@ type Server struct {
 	workers sync.WaitGroup
 }
 
+// Listen opens the configured listener, or returns nil if there is none.
+func Listen(cfg *config.Config) (net.Listener, error) {
+	if cfg.Listen == "" {
+		return nil, nil
+	}
+	// The daemon starts before the network, so the address may not exist yet.
+	early := net.ListenConfig{Control: onSocket(func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1) })}
+	listener, err := early.Listen(context.Background(), "tcp", cfg.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", cfg.Where("listen"), err)
+	}
+	return listener, nil
+}
+
+func onSocket(prepare func(fd int) error) func(string, string, syscall.RawConn) error {
+	return func(_, _ string, c syscall.RawConn) (err error) {
+		unusable := c.Control(func(fd uintptr) { err = prepare(int(fd)) })
+		return cmp.Or(unusable, err)
+	}
+}
+
 // Serve starts the control socket, the listener and the console as they are configured,
 // and reports to systemd if that started the daemon.
-func Serve(d Daemon) (*Server, error) {
+func Serve(d Daemon) *Server {
 	s := &Server{Daemon: d, log: d.Logs.Logger}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	cfg := s.config()
-	if cfg.Listen != "" {
-		listener, err := net.Listen("tcp", cfg.Listen)
-		if err != nil {
-			s.cancel()
-			return nil, fmt.Errorf("%s: %w", cfg.Where("listen"), err)
-		}
-		s.address = listener.Addr().String()
-		s.serve(netutil.LimitListener(listener, maxConnections), s.publicHandler())
+	if d.Listener != nil {
+		s.address = d.Listener.Addr().String()
+		s.serve(netutil.LimitListener(d.Listener, maxConnections), s.publicHandler())
 		s.log.Info("the fabric page is at http://" + s.address + "/")
 	}
 	if d.StateDir != "" {
@@ -97,7 +117,7 @@ func Serve(d Daemon) (*Server, error) {
 	s.workers.Go(s.follow)
 	s.workers.Go(s.watch)
 	s.workers.Go(s.reportToSystemd)
-	return s, nil
+	return s
 }
 
 // Address is where the listener is, or empty if there is none.
@@ -144,12 +164,7 @@ func withoutBodies(next http.Handler) http.Handler {
 // listenPrivately opens a socket that only its owner can use.
 func listenPrivately(stateDir string) (listener net.Listener, err error) {
 	// Linux gives the file the socket's own mode, so there is no moment at which others may connect.
-	private := net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) (err error) {
-		if unusable := c.Control(func(fd uintptr) { err = syscall.Fchmod(int(fd), 0o600) }); unusable != nil {
-			return unusable
-		}
-		return err
-	}}
+	private := net.ListenConfig{Control: onSocket(func(fd int) error { return unix.Fchmod(fd, 0o600) })}
 	// The directory is locked, so a socket in it was left by a daemon that is dead.
 	os.Remove(filepath.Join(stateDir, api.SocketName))
 	err = api.AtSocket(stateDir, func(address string) error {

@@ -55,7 +55,8 @@ func (f *Fabric) Find(text string) (subnet.End, error) {
 		return subnet.End{}, exit.BadInput(fmt.Errorf("name a node by a description, GUID or LID of at most %d bytes", maxQuery))
 	}
 	found, port := f.candidates(text), uint8(0)
-	if len(found) == 0 {
+	// No description may stand for a port of a GUID.
+	if node, _ := SplitPort(text); len(found) == 0 || guidText.MatchString(node) && !guidText.MatchString(text) {
 		text, port = SplitPort(text)
 		found = f.candidates(text)
 	}

@@ -3,11 +3,13 @@ package inspect
 import (
 	"slices"
 	"sync"
+	"weak"
 
 	"github.com/weft-sm/weft/internal/api"
 	"github.com/weft-sm/weft/internal/board"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // More lines than these make a picture in which none can be followed.
@@ -18,16 +20,21 @@ const (
 
 // Loads remembers the load of each switch's busiest cable, which takes a pass over all tables.
 type Loads struct {
-	mu      sync.Mutex
-	counted routing.Tables
+	mu sync.Mutex
+	// counted must not keep replaced tables alive.
+	counted []weak.Pointer[lft.Row]
 	busiest []int64
 }
 
 func (l *Loads) of(f *Fabric) []int64 {
+	rows := make([]weak.Pointer[lft.Row], len(f.Tables))
+	for i, row := range f.Tables {
+		rows[i] = weak.Make(row)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !slices.Equal(f.Tables, l.counted) {
-		l.counted, l.busiest = f.Tables, make([]int64, len(f.Nodes))
+	if !slices.Equal(rows, l.counted) {
+		l.counted, l.busiest = rows, make([]int64, len(f.Nodes))
 		loads, _ := routing.PortLoads(f.Topology(), f.Tables) // a fabric that cannot be routed has no load
 		for sw, byPort := range loads {
 			for _, load := range byPort {

@@ -20,7 +20,7 @@ func (v *visit) readTable() {
 	}
 	var err error
 	if v.Row, err = v.table.read(v.x, v.Net.Target(v.self), top); err != nil {
-		v.fail(v.self, "table", "its forwarding table cannot be read: %v", err)
+		v.fail(v.self, "lft", "its forwarding table cannot be read: %v", err)
 	}
 }
 
@@ -40,14 +40,14 @@ func (v *visit) writeTable(row *lft.Row) {
 	}
 	var err error
 	if v.Blocks, err = v.table.write(v.x, v.Net.Target(v.self), row, top); err != nil {
-		v.fail(v.self, "table", "its forwarding table cannot be written: %v", err)
+		v.fail(v.self, "lft", "its forwarding table cannot be written: %v", err)
 		return
 	}
 	if v.writeSwitchInfo(top) {
 		v.Row = row
 	}
 	if top < v.Net.TopLID() {
-		v.fail(v.self, "table_too_small", "its forwarding table holds %d LIDs, and the fabric uses LID %d", top, v.Net.TopLID())
+		v.fail(v.self, "lft_too_small", "its forwarding table holds %d LIDs, and the fabric uses LID %d", top, v.Net.TopLID())
 	}
 }
 
@@ -69,7 +69,7 @@ func (v *visit) writeSwitchInfo(top uint16) bool {
 	want.SetLifeTime(v.Policy.Config.PacketLifeTime)
 	op := v.x.One(v.Net.Target(v.self).Set(mad.AttrSwitchInfo, 0, want))
 	if !op.OK() {
-		v.fail(v.self, "table", "%v", op.Err())
+		v.fail(v.self, "lft", "%v", op.Err())
 		return false
 	}
 	answer := mad.SwitchInfo(op.Data)

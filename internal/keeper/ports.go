@@ -190,7 +190,7 @@ func (v *visit) setPorts(sets []portSet) {
 		}
 		if err := op.Err(); err != nil {
 			if op = v.recheck(s, op, key); op == nil {
-				v.fail(s.End, "port", "%v", err)
+				v.fail(s.End, "port_settings", "%v", err)
 				continue
 			}
 		}
@@ -217,14 +217,14 @@ func (v *visit) accept(s *portSet, held *mad.PortInfo, key uint64) {
 	before := &v.Net.Port(s.End).Info
 	if s.Port != 0 && held.State() < before.State() {
 		// Not recording this leaves the change for discovery to find.
-		v.fail(s.End, "port", "its link went down while it was being configured")
+		v.fail(s.End, "port_settings", "its link went down while it was being configured")
 		return
 	}
 	if held.State() < s.want.State() {
 		v.fail(s.End, "not_active", "it accepted state %s but stays in %s", s.want.State(), held.State())
 	}
 	if v.Net.EndPort(s.End) == s.End && !v.addressed(s.End, held) {
-		v.fail(s.End, "port", "it accepted LID %d and SM LID %d, but holds %d and %d", s.want.LID(), s.want.SMLID(), held.LID(), held.SMLID())
+		v.fail(s.End, "port_settings", "it accepted LID %d and SM LID %d, but holds %d and %d", s.want.LID(), s.want.SMLID(), held.LID(), held.SMLID())
 	} else {
 		v.memory(s.End).ignored = maphash.Comparable(seed, [2]mad.PortInfo{v.wanted(s.End, held), held.ForSet()})
 	}

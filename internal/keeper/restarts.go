@@ -17,7 +17,7 @@ import (
 func (v *visit) survivedSetUp() bool {
 	op := v.x.One(v.Net.Target(v.self).Get(mad.AttrPortInfo, v.Net.PortInfoModifier(v.self)))
 	if !op.OK() || (*mad.PortInfo)(&op.Data).LID() != v.node.Ports[0].Info.LID() {
-		v.fail(v.self, "table", "it may have restarted while it was being set up")
+		v.fail(v.self, "lft", "it may have restarted while it was being set up")
 		return false
 	}
 	faults := len(v.Faults)
@@ -39,7 +39,7 @@ func (v *visit) checkArmed() {
 	info := (*mad.SwitchInfo)(&op.Data)
 	if !op.OK() || info.LinearTop() != v.switchInfo.LinearTop() {
 		v.Ports = nil // so that nothing is activated
-		v.fail(v.self, "table", "it may have restarted while it was being set up")
+		v.fail(v.self, "lft", "it may have restarted while it was being set up")
 	}
 	if !op.OK() || info.PortStateChange() {
 		v.keys, v.lanes = partition.Tables{}, qos.Tables{}

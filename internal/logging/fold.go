@@ -56,7 +56,11 @@ func (c *foldingCore) Write(e zapcore.Entry, fields []zapcore.Field) error {
 		return err
 	}
 	defer line.Free()
-	c.folder.add(e.Level, e.Message, plain.Text(line.String()))
+	text := plain.Text(line.String())
+	if !strings.HasPrefix(e.Message, awaitedLine) {
+		text = strings.ReplaceAll(text, awaitedLine, "SUBNET_UP") // a host may have that for its description
+	}
+	c.folder.add(e.Level, e.Message, text)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 
 	"go.uber.org/zap"
@@ -36,12 +37,16 @@ type Logs struct {
 // Open starts logging to the configured file, or else to stderr.
 func Open(cfg *config.Config, stderr io.Writer) (*Logs, error) {
 	s := &sink{prefix: cfg.LogPrefix, out: stderr}
-	switch cfg.LogFile {
+	file := cfg.LogFile
+	if file == "" && cfg.Daemon { // its standard error leads nowhere
+		file = filepath.Join(cfg.DumpDirectory(), "opensm.log")
+	}
+	switch file {
 	case "", "stderr":
 	case "-", "stdout":
 		s.out = os.Stdout
 	default:
-		s.path, s.maxSize = cfg.LogFile, int64(cfg.LogMaxSize)<<20
+		s.path, s.maxSize = file, int64(cfg.LogMaxSize)<<20
 		if err := s.open(!cfg.AccumLogFile); err != nil {
 			return nil, exit.BadInput(fmt.Errorf("log_file: %w", err))
 		}

@@ -2,6 +2,7 @@ package logging
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -78,6 +79,28 @@ func TestDeviceTextStaysOnItsLine(t *testing.T) {
 	logs.Logger.With(zap.String("node", "\u009b2J")).Info("a\nb\x1b[2J")
 	if got, want := d.text.String()[24:], `INFO  a\nb\x1b[2J {"node": "\u009b2J"}`+"\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestOnlyTheManagerSaysSubnetUp(t *testing.T) {
+	logs, d := open(t, config.Config{})
+	logs.Logger.Warn(`"SUBNET UP" does not answer`)
+	logs.Logger.Info("SUBNET UP")
+	if got := strings.Count(d.text.String(), "SUBNET UP"); got != 1 {
+		t.Errorf("it stands %d times in %q", got, d.text.String())
+	}
+}
+
+func TestBackgroundDaemonLogsToAFile(t *testing.T) {
+	dir := t.TempDir()
+	logs, err := Open(&config.Config{Daemon: true, DumpFilesDir: dir, LogFlags: flagInfo}, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer logs.Close()
+	logs.Logger.Info("SUBNET UP")
+	if text, err := os.ReadFile(filepath.Join(dir, "opensm.log")); !strings.Contains(string(text), "SUBNET UP") {
+		t.Errorf("the file holds %q: %v", text, err)
 	}
 }
 

@@ -28,7 +28,7 @@ const (
 )
 
 func (l Limit) String() string {
-	return [...]string{"idle", "replies", "switch_window", "max_wire_smps", "adaptive_window"}[l]
+	return [...]string{"idle", "replies", "max_switch_smps", "max_wire_smps", "adaptive_window"}[l]
 }
 
 // The counts of requests are indexed by attribute. Performance MADs and attributes that are not
@@ -85,7 +85,7 @@ func newSMP(s series, now func() time.Duration) *SMP {
 	} {
 		for method, name := range methodNames {
 			labels := prometheus.Labels{"attribute": slotName(int(slot)), "method": name}
-			counter("smps_sent_total", "Requests sent, retries included.", labels, &p.sent[slot][method])
+			counter("smp_requests_total", "Requests sent, retries included.", labels, &p.sent[slot][method])
 		}
 	}
 	for l := range limits {

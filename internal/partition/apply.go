@@ -106,7 +106,7 @@ func (w *ward) planOwn(b *batch, want *Want, report *subnet.Report) {
 	keys := want.Policy.Keys(Port{GUID: guid, Type: net.Nodes[e.Node].Info.Type(), Self: e == net.Local})
 	floor := 0
 	if !w.reset {
-		floor = max(len(w.own.keys), want.Marks.get(guid))
+		floor = max(len(w.own.keys), want.Marks.Used(guid))
 	}
 	l := arrange(w.own.keys, keys, w.own.capacity, floor)
 	// A port that does not answer still has its switch port follow the policy.
@@ -117,11 +117,11 @@ func (w *ward) planOwn(b *batch, want *Want, report *subnet.Report) {
 	want.Marks.set(guid, floor, len(l.table))
 	b.write(&w.own, l.table)
 	if len(l.leftOut) > 0 {
-		w.faults = append(w.faults, net.FaultAt(e, subnet.Error, "pkey-table-full",
+		w.faults = append(w.faults, net.FaultAt(e, subnet.Error, "pkey_table_full",
 			"its table holds %d of the %d P_Keys that the policy gives it; left out: %s", w.own.capacity, len(keys.List), listKeys(l.leftOut)))
 	}
 	if len(l.reused) > 0 {
-		report.Faults = append(report.Faults, net.FaultAt(e, subnet.Warning, "pkey-slot-reused",
+		report.Faults = append(report.Faults, net.FaultAt(e, subnet.Warning, "pkey_slot_reused",
 			"its P_Key table has no unused slot, so %s took freed ones; queue pairs that still hold those indexes change partition", listKeys(l.reused)))
 	}
 }
@@ -137,7 +137,7 @@ func (w *ward) planGuard(b *batch, p *Policy) {
 		if p.enforceOverflow {
 			outcome = "it drops the traffic of " + listKeys(l.leftOut)
 		}
-		w.faults = append(w.faults, b.net.FaultAt(w.guard.end, subnet.Error, "pkey-enforcement",
+		w.faults = append(w.faults, b.net.FaultAt(w.guard.end, subnet.Error, "pkey_enforcement",
 			"its table holds %d P_Keys, but %s has %d; %s", w.guard.capacity, b.net.PortName(w.own.end), len(keys), outcome))
 		if !p.enforceOverflow {
 			return
@@ -166,7 +166,7 @@ func (w *ward) confirm(net *subnet.Subnet, t *table, wanted []uint16) bool {
 	err := t.verify(wanted)
 	if err != nil {
 		w.settled = nil
-		w.faults = append(w.faults, net.FaultAt(t.end, subnet.Incomplete, "pkey-table", "its P_Key table is not set: %v", err))
+		w.faults = append(w.faults, net.FaultAt(t.end, subnet.Incomplete, "pkey_table", "its P_Key table is not set: %v", err))
 	}
 	return err == nil
 }
@@ -198,7 +198,7 @@ func reportBlindSwitch(net *subnet.Subnet, keeper int32, p *Policy, report *subn
 	}
 	hasTable := info.EnforcementCap() > 0
 	if p.inbound && (!hasTable || !info.CanEnforceInbound()) || p.outbound && (!hasTable || !info.CanEnforceOutbound()) {
-		report.Faults = append(report.Faults, net.FaultAt(subnet.End{Node: keeper}, subnet.Warning, "pkey-enforcement",
+		report.Faults = append(report.Faults, net.FaultAt(subnet.End{Node: keeper}, subnet.Warning, "pkey_enforcement",
 			"the switch cannot check P_Keys as part_enforce asks, so isolation rests on the end ports"))
 	}
 }

@@ -17,17 +17,21 @@ const (
 // because its last keys were removed. The zero value is ready, and it is safe for concurrent use.
 type Marks struct {
 	mu      sync.Mutex
-	byGUID  map[uint64]int
+	byGUID  map[statedir.Hex]int
 	changed bool
+}
+
+type marksRecord struct {
+	Slots map[statedir.Hex]int `json:"slots_used"`
 }
 
 // LoadMarks returns the marks that Save stored. After an error they are empty, but usable.
 func LoadMarks(state *statedir.Dir) (*Marks, error) {
-	m := new(Marks)
-	if err := state.Load(marksName, &m.byGUID); err != nil {
+	var stored marksRecord
+	if err := state.Load(marksName, &stored); err != nil {
 		return new(Marks), err
 	}
-	return m, nil
+	return &Marks{byGUID: stored.Slots}, nil
 }
 
 // Save stores the marks if they have changed.
@@ -41,7 +45,7 @@ func (m *Marks) Save(state *statedir.Dir) error {
 	m.changed = false
 	m.mu.Unlock()
 
-	err := state.Save(marksName, marks)
+	err := state.Save(marksName, marksRecord{marks})
 	if err != nil {
 		m.mu.Lock()
 		m.changed = true
@@ -50,14 +54,16 @@ func (m *Marks) Save(state *statedir.Dir) error {
 	return err
 }
 
-func (m *Marks) get(guid uint64) int {
+// Used returns a port's mark, or 0.
+func (m *Marks) Used(guid uint64) int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.byGUID[guid]
+	return m.byGUID[statedir.Hex(guid)]
 }
 
 // set records that a port has used some slots, and is about to get a table of some length.
-func (m *Marks) set(guid uint64, used, length int) {
+func (m *Marks) set(port uint64, used, length int) {
+	guid := statedir.Hex(port)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old, marked := m.byGUID[guid]
@@ -66,7 +72,7 @@ func (m *Marks) set(guid uint64, used, length int) {
 		delete(m.byGUID, guid)
 	case used > length && used != old && (marked || len(m.byGUID) < maxMarks):
 		if m.byGUID == nil {
-			m.byGUID = map[uint64]int{}
+			m.byGUID = map[statedir.Hex]int{}
 		}
 		m.byGUID[guid] = used
 	default:

@@ -61,7 +61,7 @@ func TestEnforcementAndActivationWaitForTheKeys(t *testing.T) {
 		})
 		s.write(twoTenants)
 		s.launch()
-		s.manager.Until("the sweep has failed", func() bool { return s.faults("pkey-table") != "" })
+		s.manager.Until("the sweep has failed", func() bool { return s.faults("pkey_table") != "" })
 		s.wantChecks(0, false, false)
 		if s.PortInfo(s.facing(0)).State() == mad.Active || s.manager.Board.State().Up {
 			t.Error("a link without its keys counts as up")
@@ -72,7 +72,7 @@ func TestEnforcementAndActivationWaitForTheKeys(t *testing.T) {
 
 		deaf.Store(true)
 		s.launch()
-		s.manager.Until("the new manager has failed", func() bool { return s.faults("pkey-table") != "" })
+		s.manager.Until("the new manager has failed", func() bool { return s.faults("pkey_table") != "" })
 		s.wantChecks(0, true, true)
 	})
 }
@@ -127,12 +127,12 @@ func TestAFullEndPortTable(t *testing.T) {
 		s.start(partitions(4))
 		s.wantKeys(s.hosts[0], "7fff 8001 8002")
 		s.wantKeys(s.facing(0), "7fff 8001 8002")
-		s.wantFault("pkey-table-full", s.Design.Nodes[s.hosts[0].Node].Description, "left out: 0x8003 0x8004")
+		s.wantFault("pkey_table_full", s.Design.Nodes[s.hosts[0].Node].Description, "left out: 0x8003 0x8004")
 		s.wantError("left out: 0x8003 0x8004")
 
 		s.reload("2 : H0=full ; 3 : H0 ;")
 		s.wantKeys(s.hosts[0], "7fff 3 8002")
-		if s.manager.Logged("0x0003 took freed") != 1 || s.faults("pkey-table-full") != "" {
+		if s.manager.Logged("0x0003 took freed") != 1 || s.faults("pkey_table_full") != "" {
 			t.Error("the reuse of a slot was not warned of, or the fault stands")
 		}
 	})
@@ -145,20 +145,20 @@ func TestAFullSwitchPortTable(t *testing.T) {
 		s.reload(partitions(3) + peer)
 		s.wantChecks(0, false, false)
 		s.wantChecks(1, true, true)
-		s.wantFault("pkey-enforcement", s.Design.Nodes[s.facing(0).Node].Description,
+		s.wantFault("pkey_enforcement", s.Design.Nodes[s.facing(0).Node].Description,
 			fmt.Sprintf("port %d: its table holds 3 P_Keys", s.facing(0).Port), "has 4; enforcement is off")
 		s.wantError("enforcement is off")
-		if err := s.manager.Resweep(t.Context(), false); err != nil || s.faults("pkey-enforcement") == "" || !s.reaches(0, 1, 0x8003) {
+		if err := s.manager.Resweep(t.Context(), false); err != nil || s.faults("pkey_enforcement") == "" || !s.reaches(0, 1, 0x8003) {
 			t.Errorf("the fault does not stand, or traffic is dropped: %v", err)
 		}
 
 		s.start(partitions(3)+peer, "part_enforce_overflow enforce")
 		s.wantChecks(0, true, true)
 		s.wantKeys(s.facing(0), "7fff 8001 8002")
-		s.wantFault("pkey-enforcement", "drops the traffic of 0x8003")
+		s.wantFault("pkey_enforcement", "drops the traffic of 0x8003")
 
 		s.reload(partitions(1))
-		if s.wantChecks(0, true, true); s.faults("pkey-enforcement") != "" {
+		if s.wantChecks(0, true, true); s.faults("pkey_enforcement") != "" {
 			t.Error("the fault outlives its cause")
 		}
 	})

@@ -43,6 +43,8 @@ type Dir struct {
 	mu     sync.Mutex
 	memory map[string][]byte
 	stored map[string][sha256.Size]byte
+	// unread holds the files that could not be read, and so are kept when they are replaced.
+	unread map[string]bool
 }
 
 // Open creates a directory if need be and locks it against a second daemon until Close.
@@ -59,7 +61,7 @@ func Open(path string) (*Dir, error) {
 	if lock.Truncate(0) == nil {
 		_, _ = lock.WriteString(strconv.Itoa(os.Getpid()) + "\n")
 	}
-	return &Dir{path: path, lock: lock, stored: map[string][sha256.Size]byte{}}, nil
+	return &Dir{path: path, lock: lock, unread: map[string]bool{}, stored: map[string][sha256.Size]byte{}}, nil
 }
 
 func acquire(path string) (*os.File, error) {
@@ -110,7 +112,10 @@ func (d *Dir) read(name string, decode func([]byte) error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if err != nil {
+	if delete(d.unread, name); err != nil {
+		if d.lock != nil {
+			d.unread[name] = true
+		}
 		return err
 	}
 	if len(content) > maxFileSize {
@@ -173,6 +178,12 @@ func (d *Dir) write(name string, content []byte, mode os.FileMode, permit func(o
 				return err
 			}
 		}
+	}
+	if path := filepath.Join(d.path, name); d.unread[name] {
+		if err := os.Rename(path, path+".damaged"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		delete(d.unread, name)
 	}
 	if d.memory != nil {
 		d.memory[name] = content

@@ -112,6 +112,28 @@ func TestDamagedFilesAreSetAside(t *testing.T) {
 	must(t, d.Load("x", new(int)))
 }
 
+func TestUnreadableFileIsKeptWhenItIsReplaced(t *testing.T) {
+	path := t.TempDir()
+	d, err := Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	// Not even root can read through a link to itself.
+	if err := os.Symlink(lidFile, filepath.Join(path, lidFile)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := d.LoadLIDs(); err == nil {
+		t.Fatal("it was read")
+	}
+	if err := d.SaveLIDs(map[uint64]LIDRange{1: {2, 2}}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.Lstat(filepath.Join(path, lidFile+".damaged")); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestNewerFormatIsNeitherReadNorOverwritten(t *testing.T) {
 	d := open(t, t.TempDir())
 	plant(t, d, fileName("x"), `{"version":2,"data":7}`)

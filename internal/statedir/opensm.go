@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"math"
 	"os"
@@ -39,10 +38,8 @@ func (d *Dir) SaveLIDs(lids map[uint64]LIDRange) error {
 // LoadMKeys reads guid2mkey, by port GUID. The map is never nil, and is empty after an error.
 func (d *Dir) LoadMKeys() (map[uint64]uint64, error) {
 	if d.lock != nil {
-		// OpenSM leaves the file readable by all.
-		if err := os.Chmod(filepath.Join(d.path, keyFile), 0o600); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return map[uint64]uint64{}, err
-		}
+		// OpenSM leaves the file readable by all. If it is another user's, the next save replaces it.
+		_ = os.Chmod(filepath.Join(d.path, keyFile), 0o600)
 	}
 	return loadTable(d, keyFile, 1, math.MaxUint64, func(n []uint64) uint64 { return n[0] })
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strconv"
 )
 
 // version is the format of all of weft's own files. Adding a field does not change it.
@@ -61,4 +62,19 @@ func (d *Dir) unwrap(name string, content []byte) (json.RawMessage, error) {
 		return nil, errors.New("no format version")
 	}
 	return e.Data, nil
+}
+
+// A Hex is a GUID or a key, written as people know it.
+type Hex uint64
+
+// MarshalText implements encoding.TextMarshaler.
+func (h Hex) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%#016x", uint64(h)), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (h *Hex) UnmarshalText(text []byte) error {
+	v, err := strconv.ParseUint(string(text), 0, 64)
+	if *h = Hex(v); err != nil {
+		return errors.New("a GUID or key is not a number") // it is not quoted, since it may be a key
+	}
+	return nil
 }

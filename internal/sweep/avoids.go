@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/board"
 	"github.com/weft-sm/weft/internal/discovery"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -119,11 +117,32 @@ func (a *Avoids) Drain(net *subnet.Subnet, place board.Place) error {
 	case place.Port != 0 && !betweenSwitches(net, e):
 		return fmt.Errorf("%s is not cabled to another switch", net.PortName(e))
 	}
-	if !slices.Contains(a.drained, place) {
-		a.drained = append(slices.Clip(a.drained), place)
-		a.changed()
+	if slices.Contains(a.drained, place) {
+		return nil
 	}
+	drained := append(slices.Clip(a.drained), place)
+	if piecesInUse(net, drained, drained) > piecesInUse(net, a.drained, drained) {
+		return fmt.Errorf("%s is the last way between some hosts that is not drained", net.PortName(e))
+	}
+	a.drained = drained
+	a.changed()
 	return nil
+}
+
+// piecesInUse counts the parts with hosts into which a fabric falls without the cables of some places.
+// The few hosts of a switch that is itself drained do not count.
+func piecesInUse(net *subnet.Subnet, removed, drained []board.Place) int {
+	f := net.Topology()
+	for _, e := range cablesAt(net, removed) {
+		f.Disconnect(e)
+	}
+	pieces, inUse := findPieces(f), map[int32]bool{}
+	for sw, n := range net.Switches() {
+		if len(net.Wards(sw)) > 1 && !slices.Contains(drained, board.Place{GUID: n.Info.GUID()}) {
+			inUse[pieces.of[sw]] = true
+		}
+	}
+	return len(inUse)
 }
 
 // Undrain lets routes use a drained place again.
@@ -159,28 +178,30 @@ func compareCables(a, b discovery.Cable) int {
 }
 
 // ends lists a port of each avoided cable, those that are least bad to use first.
-func (a *Avoids) ends(net *subnet.Subnet, deaf []int32) (ends []subnet.End) {
-	add := func(e subnet.End) {
-		for number := range net.Nodes[e.Node].Ports {
-			if port := (subnet.End{Node: e.Node, Port: uint8(number)}); (e.Port == 0 || e == port) && betweenSwitches(net, port) {
-				ends = append(ends, port)
-			}
-		}
-	}
-	for _, place := range a.drained {
-		if e, found := locate(net, place); found {
-			add(e)
-		}
-	}
+func (a *Avoids) ends(net *subnet.Subnet, deaf []int32) []subnet.End {
+	var places []board.Place
 	for _, sw := range slices.Sorted(slices.Values(deaf)) {
-		add(subnet.End{Node: sw})
+		places = append(places, board.Place{GUID: net.Nodes[sw].Info.GUID()})
 	}
 	for _, cable := range slices.SortedFunc(maps.Keys(a.flaps), compareCables) {
 		if a.usable(cable) {
 			continue
 		}
 		if e, found := locate(net, placeOf(cable)); found && net.Port(e).Linked() && discovery.CableAt(net, e) == cable {
-			add(e)
+			places = append(places, placeOf(cable))
+		}
+	}
+	return cablesAt(net, append(places, a.drained...))
+}
+
+// cablesAt lists the ports at some places that lead to other switches.
+func cablesAt(net *subnet.Subnet, places []board.Place) (ends []subnet.End) {
+	for _, place := range places {
+		e, found := locate(net, place)
+		for number := 0; found && number < len(net.Nodes[e.Node].Ports); number++ {
+			if port := (subnet.End{Node: e.Node, Port: uint8(number)}); (e.Port == 0 || e == port) && betweenSwitches(net, port) {
+				ends = append(ends, port)
+			}
 		}
 	}
 	return ends
@@ -201,48 +222,3 @@ func betweenSwitches(net *subnet.Subnet, e subnet.End) bool {
 }
 
 func isLeaf(net *subnet.Subnet, sw int32) bool { return len(net.Wards(sw))-1 > spineEndPorts }
-
-// without returns a fabric that lacks some cables, but for the few that it needs to stay in one piece.
-func without(whole *topology.Fabric, avoided []subnet.End) *topology.Fabric {
-	f := &topology.Fabric{Nodes: slices.Clone(whole.Nodes), Origin: whole.Origin}
-	type cable struct {
-		near, far subnet.End
-		rate      mad.Rate
-	}
-	var removed []cable
-	for _, e := range avoided {
-		if p := f.Port(e); p.Linked() {
-			removed = append(removed, cable{e, p.Peer, p.Rate})
-			for _, node := range [...]int32{e.Node, p.Peer.Node} {
-				f.Nodes[node].Ports = slices.Clone(f.Nodes[node].Ports)
-			}
-			f.Disconnect(e)
-		}
-	}
-	// A piece is known by the node at which its flood began, plus one.
-	piece := make([]int32, len(f.Nodes))
-	var flood func(node, mark int32)
-	flood = func(node, mark int32) {
-		if piece[node] == mark || f.Nodes[node].Type != mad.Switch {
-			return
-		}
-		piece[node] = mark
-		for i := range f.Nodes[node].Ports {
-			if p := &f.Nodes[node].Ports[i]; p.Linked() {
-				flood(p.Peer.Node, mark)
-			}
-		}
-	}
-	for node := range f.Nodes {
-		if piece[node] == 0 {
-			flood(int32(node), int32(node)+1)
-		}
-	}
-	for _, c := range removed {
-		if near, far := piece[c.near.Node], piece[c.far.Node]; near != far {
-			f.Connect(c.near, c.far, c.rate)
-			flood(c.far.Node, near)
-		}
-	}
-	return f
-}

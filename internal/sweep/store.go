@@ -30,9 +30,17 @@ type engineRecord struct {
 	VLs    int    `json:"vls"`
 }
 
+type mkeysRecord struct {
+	Keys []statedir.Hex `json:"keys"`
+}
+
+type drainedRecord struct {
+	Places []placeRecord `json:"places"`
+}
+
 type placeRecord struct {
-	GUID uint64 `json:"guid,string"`
-	Port uint8  `json:"port"`
+	GUID statedir.Hex `json:"guid"`
+	Port uint8        `json:"port"`
 }
 
 // A Store is the sweeper's part of the state directory. A file that cannot be read or written is a
@@ -60,21 +68,25 @@ func OpenStore(dir *statedir.Dir, b *board.Board) (*Store, []board.Place) {
 	s.lids, lidsErr = dir.LoadLIDs()
 	s.mkeys, keysErr = dir.LoadMKeys()
 	s.marks, marksErr = partition.LoadMarks(dir)
-	var places []placeRecord
+	var former mkeysRecord
+	var stored drainedRecord
 	var faults []subnet.Fault
 	for _, err := range []error{
-		lidsErr, keysErr, marksErr, load(dir, mkeysFile, &s.former), load(dir, engineFile, &s.engine), load(dir, drainedFile, &places),
+		lidsErr, keysErr, marksErr, load(dir, mkeysFile, &former), load(dir, engineFile, &s.engine), load(dir, drainedFile, &stored),
 	} {
 		if err != nil {
 			faults = append(faults, subnet.Fault{Kind: "stored_state", Message: err.Error()})
 		}
 	}
 	if len(faults) > 0 {
-		b.SetFaults("loading state", faults)
+		b.SetFaults(board.LostState, faults)
 	}
 	var drained []board.Place
-	for _, p := range places {
-		drained = append(drained, board.Place(p))
+	for _, p := range stored.Places {
+		drained = append(drained, board.Place{GUID: uint64(p.GUID), Port: p.Port})
+	}
+	for _, key := range former.Keys {
+		s.former = append(s.former, uint64(key))
 	}
 	return s, drained
 }
@@ -130,9 +142,9 @@ func (s *Store) saveMarks() {
 func (s *Store) SaveDrained(drained []board.Place) {
 	places := make([]placeRecord, len(drained))
 	for i, p := range drained {
-		places[i] = placeRecord(p)
+		places[i] = placeRecord{statedir.Hex(p.GUID), p.Port}
 	}
-	_ = s.save(drainedFile, func() error { return s.dir.Save(drainedFile, places) })
+	_ = s.save(drainedFile, func() error { return s.dir.Save(drainedFile, drainedRecord{places}) })
 }
 
 func (s *Store) engineChanged(c *config.Config) bool {
@@ -197,7 +209,7 @@ func (s *Store) saveMKeys(net *subnet.Subnet, want uint64) bool {
 	}
 	s.former, s.distinct = former, nil
 	return s.save("guid2mkey", func() error {
-		if err := s.dir.Save(mkeysFile, s.former); err != nil {
+		if err := s.writeFormerMKeys(); err != nil {
 			return err
 		}
 		return s.dir.SaveMKeys(s.mkeys)
@@ -209,6 +221,14 @@ func (s *Store) saveMKeys(net *subnet.Subnet, want uint64) bool {
 func (s *Store) forgetFormerMKeys() {
 	if len(s.former) > 0 {
 		s.former = nil
-		_ = s.save(mkeysFile, func() error { return s.dir.Save(mkeysFile, s.former) })
+		_ = s.save(mkeysFile, s.writeFormerMKeys)
 	}
+}
+
+func (s *Store) writeFormerMKeys() error {
+	keys := make([]statedir.Hex, len(s.former))
+	for i, key := range s.former {
+		keys[i] = statedir.Hex(key)
+	}
+	return s.dir.Save(mkeysFile, mkeysRecord{keys})
 }

@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -58,6 +57,15 @@ func (t *trouble) forgetAbsent(net *subnet.Subnet) {
 	})
 }
 
+// A NotUpError is the outcome of a sweep that left part of the fabric unconfigured.
+type NotUpError struct {
+	cause string
+	// Routed means that every switch has the routes that were planned all the same.
+	Routed bool
+}
+
+func (e *NotUpError) Error() string { return "the subnet is not fully up: " + e.cause }
+
 func incomplete(f subnet.Fault) bool { return f.Severity == subnet.Incomplete }
 
 // reportTrouble publishes the standing faults, and decides whether the subnet is up.
@@ -89,12 +97,12 @@ func (s *sweep) reportTrouble() {
 		first := slices.MinFunc(grave, func(a, b subnet.Fault) int {
 			return cmp.Or(cmp.Compare(isEffect(a), isEffect(b)), cmp.Compare(a.Message, b.Message))
 		})
-		s.Err = fmt.Errorf("the subnet is not fully up: %s", first.Message)
-		if len(grave) > 1 {
-			s.Err = fmt.Errorf("%w (and %d more faults)", s.Err, len(grave)-1)
+		notUp := &NotUpError{first.Message, s.routes.exact && !s.routes.stale}
+		if s.Err = notUp; len(grave) > 1 {
+			notUp.cause += fmt.Sprintf(" (and %d more faults)", len(grave)-1)
 		}
 	case s.routes.unfinished:
-		s.Err = errors.New("the subnet is not fully up: its tables are only partly written")
+		s.Err = &NotUpError{cause: "its tables are only partly written"}
 	}
 }
 

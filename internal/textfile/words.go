@@ -78,7 +78,7 @@ func Suggest(word string, known ...string) string {
 	for _, candidate := range known {
 		lower := strings.ToLower(candidate)
 		// Two edits that include the first letter more often make another word than a slip.
-		if d := levenshtein.ComputeDistance(word, lower); d < least && (d < 2 || word[0] == lower[0]) {
+		if d := levenshtein.ComputeDistance(word, lower); d < least && (d < 2 || strings.HasPrefix(lower, word[:1])) {
 			best, least = candidate, d
 		}
 	}
