@@ -22,8 +22,10 @@ type client struct {
 	raw    bool
 	local  hw.LocalPort
 	inbox  []*packet
-	ready  sync.Cond
-	err    error
+	// receive, if not nil, takes the place of inbox.
+	receive func(hw.Packet)
+	ready   sync.Cond
+	err     error
 }
 
 // Attach opens a transport at a host's port or at a switch's port 0. A port may have many.
@@ -31,13 +33,19 @@ type client struct {
 // As on Linux, a response goes to the transport that asked, unless the request had no Timeout.
 // Traps and requests for SMInfo or the SA go to the one that has set IsSM, and Reports to the others.
 // Losses are never announced, and late or duplicate responses are delivered.
-func (f *Fabric) Attach(at topology.End) (hw.Transport, error) { return f.attach(at, false) }
+func (f *Fabric) Attach(at topology.End) (hw.Transport, error) { return f.attach(at, false, nil) }
 
 // AttachRaw opens a transport for a caller that plays the kernel's part itself. It leaves transaction
 // IDs alone, and receives every MAD for the port but those that the node's own agents answer.
-func (f *Fabric) AttachRaw(at topology.End) (hw.Transport, error) { return f.attach(at, true) }
+func (f *Fabric) AttachRaw(at topology.End) (hw.Transport, error) { return f.attach(at, true, nil) }
 
-func (f *Fabric) attach(at end, raw bool) (hw.Transport, error) {
+// AttachFunc is like Attach, but hands each packet to receive and none to Receive, so that many ports
+// need no goroutine each. receive must neither wait nor call the fabric, and must copy what it keeps.
+func (f *Fabric) AttachFunc(at topology.End, receive func(hw.Packet)) (hw.Transport, error) {
+	return f.attach(at, false, receive)
+}
+
+func (f *Fabric) attach(at end, raw bool, receive func(hw.Packet)) (hw.Transport, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if at.Node < 0 || int(at.Node) >= len(f.nodes) {
@@ -53,7 +61,7 @@ func (f *Fabric) attach(at end, raw bool) (hw.Transport, error) {
 	}
 	f.lastClient++
 	c := &client{
-		fabric: f, id: f.lastClient, at: at, raw: raw, ready: sync.Cond{L: &f.mu},
+		fabric: f, id: f.lastClient, at: at, raw: raw, receive: receive, ready: sync.Cond{L: &f.mu},
 		local: hw.LocalPort{Name: name, GUID: f.port(at).guid, Number: at.Port},
 	}
 	h := f.port(at).ensureHost()
@@ -199,7 +207,10 @@ func (c *client) detach(cause error) {
 }
 
 func (c *client) push(p *packet) {
-	if len(c.inbox) >= maxUnread {
+	if c.receive != nil {
+		c.receive(hw.Packet{MAD: p.mad, Peer: p.source})
+	}
+	if c.receive != nil || len(c.inbox) >= maxUnread {
 		p.free()
 		return
 	}

@@ -50,10 +50,11 @@ func TestPathGetDoesNotAllocate(t *testing.T) {
 }
 
 // BenchmarkPathGet is one core's work from a request's bytes to the reply's. Once a link between
-// switches is slower than the hosts' own, every path must be followed through the tables.
+// switches is slower than the hosts' own, the paths that may cross it are followed through the tables.
 func BenchmarkPathGet(b *testing.B) {
-	r := benchRig(b).up()
+	r := benchRig(b).up("rebalance FALSE", "sweep_interval 0")
 	measure := func(b *testing.B) {
+		r.daemon.Board.View().Plan.Prepare() // so that the survey is not running meanwhile
 		ask := pathAsker(r)
 		b.ReportAllocs()
 		for b.Loop() {
@@ -63,7 +64,7 @@ func BenchmarkPathGet(b *testing.B) {
 	}
 	b.Run("as-built", measure)
 	r.Degrade(r.trunks()[0], mad.Rate{Lanes: 1, Speed: mad.SDR})
-	r.must(r.daemon.Resweep(context.Background(), false))
+	r.must(errors.Join(r.daemon.Resweep(context.Background(), false), r.daemon.Reroute(context.Background())))
 	b.Run("one-slow-link", measure)
 }
 
@@ -77,7 +78,7 @@ func BenchmarkBootStorm(b *testing.B) {
 		up := time.Now()
 		r.must(fleet.Settle(nil, time.Minute))
 		s := fleet.Stats()
-		if s.Timeouts+s.Failures > 0 {
+		if s.Timeouts+s.Failures > 0 || s.SlowestJoin > simhost.JoinTimeout || s.SlowestPath > simhost.PathTimeout {
 			b.Errorf("the hosts' requests: %+v", s)
 		}
 		b.ReportMetric(time.Since(up).Seconds(), "s-after-up")

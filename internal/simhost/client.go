@@ -13,6 +13,7 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/task"
 )
 
 // How long Linux waits. It transmits a request again after each tenth of that.
@@ -36,6 +37,8 @@ type Client struct {
 	at        topology.End
 	transport hw.Transport
 	ended     chan struct{}
+	// await returns an answer that comes in time, or else nil.
+	await func(answer <-chan mad.MAD, patience time.Duration) mad.MAD
 
 	mu      sync.Mutex
 	lastTID uint32
@@ -50,8 +53,33 @@ func Dial(f *sim.Fabric, at topology.End) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{fabric: f, at: at, transport: t, ended: make(chan struct{}), waiting: map[uint32]chan mad.MAD{}}
+	c.await = func(answer <-chan mad.MAD, patience time.Duration) (m mad.MAD) {
+		select {
+		case m = <-answer:
+		case <-time.After(patience):
+		case <-c.ended:
+		}
+		return m
+	}
 	go c.read()
 	return c, nil
+}
+
+// dialFromTask attaches a client that only one of a loop's tasks uses. It ignores Reports.
+func dialFromTask(f *sim.Fabric, at topology.End, l *loop, t *task.Task) (c *Client, err error) {
+	c = &Client{fabric: f, at: at, waiting: map[uint32]chan mad.MAD{}}
+	c.await = func(answer <-chan mad.MAD, patience time.Duration) mad.MAD {
+		if l.wait(t, patience, func() bool { return len(answer) > 0 }); len(answer) == 0 {
+			return nil
+		}
+		return <-answer
+	}
+	c.transport, err = f.AttachFunc(at, func(p hw.Packet) {
+		if c.deliver(p.MAD) {
+			l.wake(t)
+		}
+	})
+	return c, err
 }
 
 // Close detaches the client, and fails the requests that wait.
@@ -79,21 +107,27 @@ func (c *Client) read() {
 		if _, err := c.transport.Receive(packets); err != nil {
 			return
 		}
-		m := packets[0].MAD
-		c.mu.Lock()
-		answer := c.waiting[uint32(m.TID())]
-		if m.Method() == mad.Report {
+		if m := packets[0].MAD; !c.deliver(m) && m.Method() == mad.Report {
+			c.mu.Lock()
 			c.notices = append(c.notices, record.Notice(record.Message{MAD: m}.Payload()))
-		} else if answer != nil {
-			delete(c.waiting, uint32(m.TID()))
-			answer <- m
-		}
-		c.mu.Unlock()
-		if m.Method() == mad.Report {
+			c.mu.Unlock()
 			m.Respond(0)
 			_ = c.transport.Send(packets) // the SA repeats a Report that is not acknowledged
 		}
 	}
+}
+
+// deliver reports whether a request was waiting for m.
+func (c *Client) deliver(m mad.MAD) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	answer := c.waiting[uint32(m.TID())]
+	if answer == nil || !m.Method().IsResponse() {
+		return false
+	}
+	delete(c.waiting, uint32(m.TID()))
+	answer <- slices.Clone(m)
+	return true
 }
 
 // saAddress uses the slot of the default partition, as Linux does.
@@ -125,12 +159,8 @@ func (c *Client) Ask(request record.Message, timeout time.Duration) ([][]byte, e
 		if err := c.transport.Send(packets); err != nil {
 			return nil, err
 		}
-		select {
-		case m := <-answer:
+		if m := c.await(answer, timeout/tries); m != nil {
 			return records(record.Message{MAD: m})
-		case <-time.After(timeout / tries):
-		case <-c.ended:
-			return nil, hw.ErrClosed
 		}
 	}
 	return nil, ErrTimeout

@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/task"
 )
 
 // Options say what the hosts of a fleet do.
@@ -38,25 +38,26 @@ type Fleet struct {
 	options Options
 	hosts   []*host
 	byPort  map[topology.End]*host
-	stopped context.Context
+	loop    loop
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	stats   Stats
-	clients map[*Client]bool
+	mu    sync.Mutex
+	stats Stats
 }
 
 // Start boots hosts on a fabric, and takes its OnActive and OnReregister hooks.
 func Start(fabric *sim.Fabric, options Options) *Fleet {
-	f := &Fleet{fabric: fabric, options: options, byPort: map[topology.End]*host{}, clients: map[*Client]bool{}}
-	f.stopped, f.stop = context.WithCancel(context.Background())
+	f := &Fleet{fabric: fabric, options: options, byPort: map[topology.End]*host{}}
+	stopped, stop := context.WithCancel(context.Background())
+	f.stop, f.loop.bell = stop, make(chan struct{}, 1)
 	design, ports := fabric.Topology(), options.Ports
 	if ports == nil {
 		ports = Adapters(design)
 	}
 	for i, at := range ports {
-		h := &host{fleet: f, index: i, at: at, guid: design.Port(at).GUID, wake: make(chan struct{}, 1)}
+		h := &host{fleet: f, index: i, at: at, guid: design.Port(at).GUID}
+		h.task = task.New(h.run)
 		f.hosts, f.byPort[at] = append(f.hosts, h), h
 		h.poke()
 	}
@@ -69,9 +70,12 @@ func Start(fabric *sim.Fabric, options Options) *Fleet {
 	}
 	fabric.OnActive(poke)
 	fabric.OnReregister(poke)
-	for _, h := range f.hosts {
-		f.running.Go(h.run)
-	}
+	f.running.Go(func() {
+		f.loop.run(stopped.Done())
+		for _, h := range f.hosts {
+			h.task.Cancel()
+		}
+	})
 	return f
 }
 
@@ -89,40 +93,8 @@ func Adapters(f *topology.Fabric) (ports []topology.End) {
 
 // Stop ends the hosts, which do not leave their groups.
 func (f *Fleet) Stop() {
-	f.mu.Lock()
 	f.stop()
-	clients := f.clients
-	f.clients = nil
-	f.mu.Unlock()
-	for c := range clients {
-		c.Close()
-	}
 	f.running.Wait()
-}
-
-func (f *Fleet) dial(at topology.End) (*Client, error) {
-	c, err := Dial(f.fabric, at)
-	if err != nil {
-		return nil, err
-	}
-	f.mu.Lock()
-	open := f.clients != nil
-	if open {
-		f.clients[c] = true
-	}
-	f.mu.Unlock()
-	if !open {
-		c.Close()
-		return nil, hw.ErrClosed
-	}
-	return c, nil
-}
-
-func (f *Fleet) hangUp(c *Client) {
-	c.Close()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.clients, c)
 }
 
 // Stats returns the counts so far.

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/task"
 )
 
 // IPoIB waits this long after a failed join, and twice as long after each further one.
@@ -20,7 +22,8 @@ type host struct {
 	index int
 	at    topology.End
 	guid  uint64
-	wake  chan struct{}
+	task  *task.Task
+	poked atomic.Bool
 
 	// The fleet's lock guards the rest. The host is ready when joined has caught up with events.
 	events, joined int
@@ -31,24 +34,22 @@ type host struct {
 // poke tells the host of an event after which it must join again. It needs the fleet's lock.
 func (h *host) poke() {
 	h.events++
-	select {
-	case h.wake <- struct{}{}:
-	default:
-	}
+	h.poked.Store(true)
+	h.fleet.loop.wake(h.task)
 }
 
-func (h *host) run() {
-	var retry <-chan time.Time
-	for backoff := firstBackoff; ; {
-		select {
-		case <-h.fleet.stopped.Done():
-			return
-		case <-h.wake:
-			backoff = firstBackoff
-		case <-retry:
-		}
-		if retry = nil; h.active() && h.boot() != nil {
-			retry, backoff = time.After(backoff), min(2*backoff, longestBackoff)
+func (h *host) run(t *task.Task) {
+	for {
+		t.Wait(h.poked.Load)
+		for backoff := time.Duration(0); ; {
+			if h.poked.Swap(false) {
+				backoff = firstBackoff
+			}
+			if !h.active() || h.boot() == nil {
+				break
+			}
+			h.fleet.loop.wait(t, backoff, h.poked.Load)
+			backoff = min(2*backoff, longestBackoff)
 		}
 	}
 }
@@ -61,11 +62,11 @@ func (h *host) boot() error {
 	f.mu.Lock()
 	events := h.events
 	f.mu.Unlock()
-	c, err := f.dial(h.at)
+	c, err := dialFromTask(f.fabric, h.at, &f.loop, h.task)
 	if err != nil {
 		return err
 	}
-	defer f.hangUp(c)
+	defer c.transport.Close()
 	if err := f.measure(&f.stats.SlowestJoin, func() error { _, err := c.ClassPortInfo(); return err }); err != nil {
 		return err
 	}
