@@ -9,7 +9,6 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/internal/daemontest"
 	"github.com/weft-sm/weft/internal/statedir"
 )
@@ -110,23 +109,4 @@ func TestProbeSeesWhatACutBreaks(t *testing.T) {
 			t.Fatalf("%d routes fail after the repair: %v", len(failed), err)
 		}
 	})
-}
-
-// BenchmarkColdSweep times a whole manager from its start to SUBNET UP, with the embedded fabric's own work.
-func BenchmarkColdSweep(b *testing.B) {
-	for _, spec := range []string{"fattree3:12", "fattree3:24"} {
-		b.Run(spec, func(b *testing.B) {
-			for b.Loop() {
-				b.StopTimer()
-				f := daemontest.NewFabric(b, daemontest.Load(b, spec), sim.Options{})
-				b.StartTimer()
-				d := f.Start(f.Design.Origin, statedir.Memory())
-				d.WaitUp()
-				b.StopTimer()
-				d.Stop()
-				f.Close()
-				b.StartTimer()
-			}
-		})
-	}
 }

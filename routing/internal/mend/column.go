@@ -23,7 +23,9 @@ type hop struct {
 	// depth is the number of switches that the route visits, or else unknown or broken.
 	depth int16
 	// least is a lower bound on the depth that a broken entry can be given.
-	least     int16
+	least int16
+	// former is the depth that a source had before its own cable was lost, or 0.
+	former    int16
 	port, was uint8
 	// listed is set for an entry that was found broken, even after it is mended.
 	listed bool

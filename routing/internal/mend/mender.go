@@ -1,6 +1,7 @@
 package mend
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
@@ -18,6 +19,7 @@ type mender struct {
 	sources  []int32
 	frontier frontier
 	trail    []int32
+	exits    []exit
 	searches uint32
 	edits    *editor
 	// moved counts the entries that were changed although they delivered.
@@ -45,11 +47,18 @@ func (m *mender) condemn(s int32) {
 	}
 }
 
-// condemnUpstream adds every entry that leads to a condemned one.
-func (m *mender) condemnUpstream() {
+// condemnUpstream adds every entry that led to a condemned one in the tables of an earlier state.
+func (m *mender) condemnUpstream(old *State) {
+	// Where all turns are on record, they rule out most neighbours without a look at their tables.
+	onRecord := old.scope == AllTraffic && old.Lanes == nil
 	for i := 0; i < len(m.listed); i++ { //nolint:intrange // the list grows
-		for _, far := range m.wires.Ports(m.listed[i]) {
-			if far.Peer >= 0 && m.hop(far.Peer).port == far.PeerPort {
+		s := m.listed[i]
+		out := m.wires.Channel(s, m.hop(s).port)
+		for port, far := range old.wires.Ports(s) {
+			if far.Peer < 0 || onRecord && !old.turns.has(turn{old.wires.Channel(far.Peer, far.PeerPort), out}) {
+				continue
+			}
+			if now := m.wires.Ports(s)[port]; now.Peer == far.Peer && m.hop(far.Peer).port == far.PeerPort {
 				m.condemn(far.Peer)
 			}
 		}
@@ -97,7 +106,7 @@ func (m *mender) mendHostRoutes(trusted bool) bool {
 	if trusted {
 		waiting = m.serve(waiting, m.keepRoute)
 	}
-	if len(waiting) == 0 {
+	if waiting = m.serve(waiting, m.sidestepLostCable); len(waiting) == 0 {
 		return true
 	}
 	m.estimate()
@@ -130,7 +139,16 @@ func (m *mender) reroute(s int32, r rule) bool {
 	if m.depth(s) != broken {
 		return m.keepRoute(s) || r.invasive && m.search(s, r)
 	}
-	return m.search(s, r)
+	// Changing an entry further on is better, since that may serve other sources too.
+	least, next := m.hop(s).least, m.next(s)
+	mustChange := next < 0 || m.depth(next) == broken && m.hop(next).least >= least
+	return r.fitting && mustChange && m.sidestep(s, least, math.MaxInt) || m.search(s, r)
+}
+
+// sidestepLostCable settles for a route that is no longer than the lost one, without looking for the shortest.
+func (m *mender) sidestepLostCable(s int32) bool {
+	h := m.hop(s)
+	return h.former > 0 && h.depth == broken && m.sidestep(s, h.former, fewChoices)
 }
 
 // keepRoute accepts the entries from source on as they stand, if they arrive safely.
@@ -224,7 +242,7 @@ func (m *mender) mendOtherRoutes(fill bool) bool {
 			if failures == failuresPerColumn {
 				r.visits = 0
 			}
-			if !m.search(s, r) {
+			if (!r.fitting || !m.sidestep(s, anyLength, fewChoices)) && !m.search(s, r) {
 				failures++
 			}
 		}

@@ -110,10 +110,13 @@ func Follow(job Job) (Result, error) {
 		for _, s := range damage[m.lid] {
 			m.condemn(s)
 		}
-		m.condemnUpstream()
+		m.condemnUpstream(old)
 		past.open(m.lid)
 		for _, s := range m.sources {
 			r.shift(past, s, -m.weight(s))
+			if m.next(s) == wiring.Nothing {
+				m.hop(s).former = past.depth(s)
+			}
 		}
 		for _, s := range newSwitches {
 			m.condemn(s)

@@ -155,6 +155,14 @@ func (m *mender) price(channel int32) float64 {
 	return usage * usage
 }
 
+// priceFrom is that of the whole route of a switch that delivers.
+func (m *mender) priceFrom(s int32) (sum float64) {
+	for _, channel := range m.routeOf(s) {
+		sum += m.price(channel)
+	}
+	return sum
+}
+
 func (m *mender) offerToHosts(next step, reached int32, longest int16, r rule) {
 	depth := m.depth(reached)
 	if next.length = next.hops + depth; depth == broken {
@@ -167,9 +175,7 @@ func (m *mender) offerToHosts(next step, reached int32, longest int16, r rule) {
 		m.offer(next)
 	}
 	if next.joins = depth != broken; next.joins && m.canJoin(next.channel, r) {
-		for _, channel := range m.routeOf(reached) {
-			next.cost += m.price(channel)
-		}
+		next.cost += m.priceFrom(reached)
 		m.offer(next)
 	}
 }
