@@ -127,55 +127,64 @@ func (s *session) shuffledCables() []topology.End {
 	return cables
 }
 
+// measureRepairs times some cuts from outside. For weft it goes on with others that nothing watches,
+// since polling takes a share of the wire and of the processors.
 func (s *session) measureRepairs() error {
-	done, start := 0, time.Now()
-	for _, cable := range s.shuffledCables() {
-		if done == s.cuts || done > 0 && time.Since(start) > s.budget {
-			break
-		}
-		routes, err := s.routesOver(cable)
+	cables := s.shuffledCables()
+	cables, err := s.cutSome(cables, s.cuts, s.watchRepair)
+	if err == nil && s.isWeft {
+		_, err = s.cutSome(cables, 3*s.cuts, s.measureRepairSweep)
+	}
+	return err
+}
+
+// cutSome has pull cut a number of the cables that are in use and can be spared, and returns the cables after them.
+func (s *session) cutSome(cables []topology.End, count int, pull func(cable topology.End, routes []lookup) error) ([]topology.End, error) {
+	done := 0
+	for start := time.Now(); len(cables) > 0 && done < count && (done == 0 || time.Since(start) < s.budget); cables = cables[1:] {
+		routes, err := s.routesOver(cables[0])
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if len(routes) == 0 {
 			continue
 		}
-		if _, ok := s.layout.cut(cable); ok {
-			if err := s.measureRepair(cable, routes); err != nil {
-				return err
-			}
-			done++
+		if _, ok := s.layout.cut(cables[0]); !ok {
+			continue
 		}
+		began := time.Now()
+		if err := errors.Join(pull(cables[0], routes), s.manager.settle(), s.awaitArrival(routes, began)); err != nil {
+			return nil, err
+		}
+		done++
 	}
 	if done == 0 {
-		return errors.New("no cable in use can be spared")
+		return nil, errors.New("no cable in use can be spared")
 	}
-	return nil
+	return cables, nil
 }
 
-func (s *session) measureRepair(cable topology.End, routes []lookup) (err error) {
-	var before api.Sweep
-	if s.isWeft {
-		if before, err = s.lastSweep(); err != nil {
-			return err
-		}
-	}
+func (s *session) watchRepair(cable topology.End, routes []lookup) error {
 	var watched []lookup
 	for part := range slices.Chunk(routes, 1+len(routes)/mostWatched) {
 		watched = append(watched, part[len(part)-1])
 	}
 	start, pulled := time.Now(), make(chan error, 1)
 	go func() { pulled <- s.lab.Console(s.layout.command("Unlink", cable)) }()
-	err = s.awaitArrival(watched, start)
-	took := time.Since(start).Seconds()
-	if err := errors.Join(err, <-pulled); err != nil {
+	err := s.awaitArrival(watched, start)
+	if err == nil {
+		s.record.add(repairTime, time.Since(start).Seconds())
+	}
+	return errors.Join(err, <-pulled)
+}
+
+func (s *session) measureRepairSweep(cable topology.End, _ []lookup) error {
+	before, err := s.lastSweep()
+	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.manager.settle(), s.awaitArrival(routes, start)); err != nil {
+	if err := errors.Join(s.lab.Console(s.layout.command("Unlink", cable)), s.manager.settle()); err != nil {
 		return err
-	}
-	if s.record.add(repairTime, took); !s.isWeft {
-		return nil
 	}
 	sweep, err := s.sweepAfter(before.Number, func(sweep api.Sweep) bool { return sweep.BlocksChanged > 0 })
 	if err := errors.Join(err, s.findWireRate()); err != nil {
@@ -184,6 +193,9 @@ func (s *session) measureRepair(cable topology.End, routes []lookup) (err error)
 	s.record.add(repairSweep, sweep.Seconds)
 	s.record.add(repairSMPs, float64(sweep.SMPs))
 	s.record.add(repairOverWire, sweep.Seconds/(float64(sweep.SMPs)/s.wireRate))
+	for _, phase := range sweep.Phases {
+		s.record.add(repairByPhase.of(phase.Name), phase.Seconds)
+	}
 	if s.fullSweep > 0 {
 		s.record.add(sweepOverRepair, s.fullSweep/sweep.Seconds)
 	}

@@ -38,6 +38,7 @@ var (
 	sweepTime       = define("full_sweep_seconds", "Full sweep of a running fabric (s)", false)
 	repairTime      = define("repair_seconds", "Repair of one cable, seen from the fabric (s)", false)
 	repairSweep     = define("repair_sweep_seconds", "The repair's sweep (s)", false)
+	repairByPhase   = define("repair_phase_seconds", "The repair's sweep by phase (s)", false)
 	repairSMPs      = define("repair_smps", "SMPs sent in the repair", false)
 	repairOverWire  = define("repair_over_wire", "The repair's sweep over the wire time of its SMPs", false)
 	sweepOverRepair = define("sweep_over_repair", "A full sweep over the repair's sweep", true)

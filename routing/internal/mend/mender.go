@@ -20,8 +20,11 @@ type mender struct {
 	frontier frontier
 	trail    []int32
 	exits    []exit
-	searches uint32
-	edits    *editor
+	// knownFeeders is by channel. detours holds the channels that last mended a switch's own route, by switch.
+	knownFeeders map[int32][]feeder
+	detours      map[int32][]int32
+	searches     uint32
+	edits        *editor
 	// moved counts the entries that were changed although they delivered.
 	moved int
 }
@@ -49,20 +52,40 @@ func (m *mender) condemn(s int32) {
 
 // condemnUpstream adds every entry that led to a condemned one in the tables of an earlier state.
 func (m *mender) condemnUpstream(old *State) {
-	// Where all turns are on record, they rule out most neighbours without a look at their tables.
-	onRecord := old.scope == AllTraffic && old.Lanes == nil
 	for i := 0; i < len(m.listed); i++ { //nolint:intrange // the list grows
-		s := m.listed[i]
-		out := m.wires.Channel(s, m.hop(s).port)
-		for port, far := range old.wires.Ports(s) {
-			if far.Peer < 0 || onRecord && !old.turns.has(turn{old.wires.Channel(far.Peer, far.PeerPort), out}) {
-				continue
-			}
-			if now := m.wires.Ports(s)[port]; now.Peer == far.Peer && m.hop(far.Peer).port == far.PeerPort {
-				m.condemn(far.Peer)
+		for _, in := range m.feeders(old, m.wires.Channel(m.listed[i], m.hop(m.listed[i]).port)) {
+			if m.hop(in.s).port == in.port {
+				m.condemn(in.s)
 			}
 		}
 	}
+}
+
+type feeder struct {
+	s    int32
+	port uint8
+}
+
+// feeders lists the ports from which routes may come to a channel. Where all turns are on record,
+// they rule out most neighbours without a look at their tables.
+func (m *mender) feeders(old *State, channel int32) []feeder {
+	list, known := m.knownFeeders[channel]
+	if known {
+		return list
+	}
+	s, _ := m.wires.Split(channel)
+	for port, far := range m.wires.Ports(s) {
+		if far.Peer < 0 {
+			continue
+		}
+		was := old.wires.Ports(s)[port]
+		onRecord := old.scope == AllTraffic && old.Lanes == nil && was.Peer == far.Peer && was.PeerPort == far.PeerPort
+		if !onRecord || old.turns.has(turn{m.wires.Channel(far.Peer, far.PeerPort), channel}) {
+			list = append(list, feeder{far.Peer, far.PeerPort})
+		}
+	}
+	m.knownFeeders[channel] = list
+	return list
 }
 
 // carry adds load to the route from s.
@@ -139,8 +162,11 @@ func (m *mender) reroute(s int32, r rule) bool {
 	if m.depth(s) != broken {
 		return m.keepRoute(s) || r.invasive && m.search(s, r)
 	}
-	// Changing an entry further on is better, since that may serve other sources too.
+	// Changing an entry further on is better, since that serves other sources too.
 	least, next := m.hop(s).least, m.next(s)
+	if next >= 0 && m.depth(next) != broken && m.depth(next) < least && m.canJoin(m.wires.Channel(s, m.hop(s).port), r) && m.keepRoute(s) {
+		return true
+	}
 	mustChange := next < 0 || m.depth(next) == broken && m.hop(next).least >= least
 	return r.fitting && mustChange && m.sidestep(s, least, math.MaxInt) || m.search(s, r)
 }
@@ -242,7 +268,7 @@ func (m *mender) mendOtherRoutes(fill bool) bool {
 			if failures == failuresPerColumn {
 				r.visits = 0
 			}
-			if (!r.fitting || !m.sidestep(s, anyLength, fewChoices)) && !m.search(s, r) {
+			if !(r.fitting && m.repeatDetour(s)) && !m.search(s, r) {
 				failures++
 			}
 		}

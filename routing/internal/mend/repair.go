@@ -190,6 +190,7 @@ func (r *repair) allLIDs() (lids []int) {
 // mendEach mends the entries that diagnose condemns, and all those of the proposed LIDs.
 func (r *repair) mendEach(lids []int, diagnose func(*mender)) (Result, error) {
 	m := &mender{column: newColumn(r.State, r.untried), mayMove: r.mayMove, edits: r.edits}
+	m.knownFeeders, m.detours = map[int32][]feeder{}, map[int32][]int32{}
 	for _, lid := range lids {
 		m.open(lid)
 		origin := inUse

@@ -91,7 +91,9 @@ func (m *mender) search(source int32, r rule) bool {
 			return true
 		case !r.invasive && m.admitPassed(path, own):
 			m.conclude(true)
-			m.settle(path[:own])
+			if m.settle(path[:own]); !r.hosts {
+				m.detours[source] = slices.Clone(path[:own])
+			}
 			return true
 		}
 		m.conclude(false)

@@ -2,6 +2,8 @@ package mend
 
 import "github.com/weft-sm/weft/routing/internal/wiring"
 
+// This file does what a search would in the commonest cases, at a fraction of its cost.
+
 // fewChoices is how many routes are compared where each must first be read from other switches' tables.
 // On a large fabric those reads are most of a repair's time, and further ones hardly improve the balance.
 const fewChoices = 4
@@ -12,9 +14,8 @@ type exit struct {
 	rank    float64
 }
 
-// sidestep does what a search would in the commonest case, at a fraction of its cost: it points a
-// broken switch at a neighbour that delivers, by turns that need no search for a cycle. It takes the
-// shortest, and then least loaded, of some such routes that have at most a given depth.
+// sidestep points a broken source at a neighbour that delivers, by turns that need no search for a
+// cycle. It takes the shortest, and then least loaded, of some such routes that have at most a given depth.
 func (m *mender) sidestep(s int32, longest int16, choices int) bool {
 	best, bestDepth := exit{channel: wiring.Nothing}, longest
 	for exits := m.exitsOf(s); len(exits) > 0 && choices > 0; {
@@ -25,11 +26,8 @@ func (m *mender) sidestep(s int32, longest int16, choices int) bool {
 		}
 		exits = exits[1:]
 		reached := m.wires.Channels[channel].Peer
-		if m.hop(reached).depth == broken || m.next(reached) == wiring.Nothing || !m.canJoin(channel, rule{fitting: true}) {
-			continue
-		}
 		depth := m.depth(reached)
-		if depth == broken || depth >= longest || depth > bestDepth {
+		if depth == broken || depth >= longest || depth > bestDepth || !m.canJoin(channel, rule{fitting: true}) {
 			continue
 		}
 		choices--
@@ -66,4 +64,24 @@ func leastRanked(exits []exit) (least int) {
 		}
 	}
 	return least
+}
+
+// repeatDetour gives a switch the way round the damage that it took for an earlier LID, if that suits this one.
+func (m *mender) repeatDetour(s int32) bool {
+	detour := m.detours[s]
+	for i, channel := range detour {
+		last, isBroken := i == len(detour)-1, m.depth(m.wires.Channels[channel].Peer) == broken
+		if last == isBroken || last && !m.canJoin(channel, rule{fitting: true}) {
+			return false
+		}
+	}
+	if detour == nil {
+		return false
+	}
+	m.trail = m.route(append(m.trail[:0], detour...), m.wires.Channels[detour[len(detour)-1]].Peer)
+	if !m.conclude(m.admitOwn(s, m.trail) && m.admitPassed(m.trail, len(detour))) {
+		return false
+	}
+	m.settle(detour)
+	return true
 }
