@@ -134,6 +134,7 @@ func (j *repairJob) plan(result mend.Result) *Plan {
 		lanes: j.Settings.Lanes, notes: basis.upkeep.notes, tree: basis.tree, prefer: basis.prefer, mayLoop: basis.mayLoop || result.Scope() < mend.AllTraffic,
 	}
 	p.upkeep.inherit(basis, result)
+	j.router.repaired = mappedFabric{f, result.Wires()}
 	if result.Moved > 0 {
 		p.notes = append(p.notes, Note{fmt.Sprintf("moved %d table entries that still worked, to stay free of credit loops", result.Moved), true})
 	}

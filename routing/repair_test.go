@@ -135,7 +135,7 @@ func faultSequence(t *testing.T, options Options, whole *topology.Fabric, rng *r
 			t.Logf("working routes moved: %v", plan.Notes())
 		}
 		checkLoads(t, plan)
-		checkUpdate(t, f, old, plan.Tables())
+		checkUpdate(t, router, f, old, plan.Tables())
 	}
 }
 
@@ -246,7 +246,7 @@ func TestRepairOfTinyFabrics(t *testing.T) {
 		router := routerFor(t, Options{})
 		plan := repaired(t, router, f, nil, nil)
 		next := repaired(t, router, f, plan.Tables(), plan)
-		if v := next.Verify(next.Tables()); v.Refusal != nil || v.Warnings != nil || OrderUpdate(f, plan.Tables(), next.Tables()).Waves() != 0 {
+		if v := next.Verify(next.Tables()); v.Refusal != nil || v.Warnings != nil || router.OrderUpdate(f, plan.Tables(), next.Tables()).Waves() != 0 {
 			t.Errorf("%q: verdict %+v", text, v)
 		}
 		if tree := next.MulticastTree(); !tree.Same(plan.MulticastTree()) || len(tree.Span([]topology.End{f.Origin})) > 1 {
@@ -289,7 +289,7 @@ func BenchmarkRepairOfOneCable(b *testing.B) {
 				if v := next.Verify(next.Tables()); v.Refusal != nil {
 					b.Fatal(v.Refusal)
 				}
-				update := OrderUpdate(f, plan.Tables(), next.Tables())
+				update := router.OrderUpdate(f, plan.Tables(), next.Tables())
 				for wave := range update.Waves() {
 					for _, node := range update.Switches(wave) {
 						update.Row(wave, node)

@@ -17,6 +17,7 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/wiring"
 )
 
 const (
@@ -39,6 +40,13 @@ type Router struct {
 	options Options
 	chain   []string
 	hops    hops.Table
+	// repaired spares OrderUpdate from mapping the fabric of the last repair again.
+	repaired mappedFabric
+}
+
+type mappedFabric struct {
+	fabric *topology.Fabric
+	wires  *wiring.Map
 }
 
 // NewRouter checks the options. It refuses engines that it does not know.
@@ -67,6 +75,7 @@ func NewRouter(options Options) (*Router, error) {
 // Plan routes a fabric, which must not change while the plan is in use. Ports with LID 0 get no routes.
 // The rows of the Router's previous plan stay valid, but that plan can no longer fill or verify any.
 func (r *Router) Plan(f *topology.Fabric) (*Plan, error) {
+	r.repaired = mappedFabric{}
 	j, routed, err := r.choose(f)
 	if err != nil {
 		return nil, err

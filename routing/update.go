@@ -1,8 +1,6 @@
 package routing
 
 import (
-	"runtime"
-
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/waves"
 	"github.com/weft-sm/weft/routing/internal/wiring"
@@ -21,9 +19,11 @@ type Update struct {
 // OrderUpdate orders the change from one set of tables to another on the cables of f. A nil row in
 // from forwards nothing, and a switch with a nil row in to is left alone. What the rows
 // of both share costs nothing.
-func OrderUpdate(f *topology.Fabric, from, to Tables) *Update {
-	workers := runtime.GOMAXPROCS(0)
-	wires := wiring.New(f, nil, workers)
+func (r *Router) OrderUpdate(f *topology.Fabric, from, to Tables) *Update {
+	workers, wires := r.options.Workers, r.repaired.wires
+	if r.repaired.fabric != f {
+		wires = wiring.New(f, nil, workers)
+	}
 	return &Update{wires, waves.New(wires, wires.Rows(from), wires.Rows(to), workers)}
 }
 

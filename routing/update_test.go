@@ -12,9 +12,9 @@ import (
 
 // checkUpdate follows every route through every mixture that a wave can leave: since the entries of
 // one LID are in different blocks, each may be old or new whatever the others are.
-func checkUpdate(t *testing.T, f *topology.Fabric, from, to Tables) (waves int) {
+func checkUpdate(t *testing.T, router *Router, f *topology.Fabric, from, to Tables) (waves int) {
 	t.Helper()
-	r, update, held := newReferee(f), OrderUpdate(f, from, to), slices.Clone(from)
+	r, update, held := newReferee(f), router.OrderUpdate(f, from, to), slices.Clone(from)
 	for wave := range update.Waves() {
 		next, written := slices.Clone(held), update.Switches(wave)
 		for _, node := range r.switches {
@@ -93,7 +93,7 @@ func TestUpdatesBetweenUnrelatedTables(t *testing.T) {
 				sides[0][node] = nil
 			}
 		}
-		checkUpdate(t, whole, sides[0], sides[1])
+		checkUpdate(t, routerFor(t, Options{}), whole, sides[0], sides[1])
 	}
 }
 
@@ -108,7 +108,7 @@ func TestWaveCounts(t *testing.T) {
 		from  Tables
 		waves int
 	}{"cold": {make(Tables, len(tables)), 1}, "unchanged": {tables, 0}, "among shortest paths": {scattered, 1}} {
-		if got := checkUpdate(t, f, c.from, tables); got != c.waves {
+		if got := checkUpdate(t, routerFor(t, Options{}), f, c.from, tables); got != c.waves {
 			t.Errorf("%s: %d waves, want %d", name, got, c.waves)
 		}
 	}
@@ -123,7 +123,7 @@ func TestRestoredRoutesAreWrittenFirst(t *testing.T) {
 		blank = max(blank, node)
 	}
 	from[blank] = nil
-	if order := OrderUpdate(f, from, to).Switches(0); len(order) < 2 || order[0] != blank {
+	if order := routerFor(t, Options{}).OrderUpdate(f, from, to).Switches(0); len(order) < 2 || order[0] != blank {
 		t.Errorf("the blank leaf is node %d, but the order is %v", blank, order)
 	}
 }
@@ -134,15 +134,15 @@ func BenchmarkOrderRebalance(b *testing.B) {
 			f := generated(b, spec, 0)
 			from, to := planned(b, f, using("updn")).Tables(), planned(b, f, Options{}).Tables()
 			for b.Loop() {
-				b.ReportMetric(float64(OrderUpdate(f, from, to).Waves()), "waves")
+				b.ReportMetric(float64(routerFor(b, Options{}).OrderUpdate(f, from, to).Waves()), "waves")
 			}
 		})
 	}
 }
 
 // transientLoop reports whether the turns of host routes in all the mixtures of all waves form a cycle.
-func transientLoop(f *topology.Fabric, from, to Tables) bool {
-	r, update, held, w := newReferee(f), OrderUpdate(f, from, to), from, waits{}
+func transientLoop(t *testing.T, f *topology.Fabric, from, to Tables) bool {
+	r, update, held, w := newReferee(f), routerFor(t, Options{}).OrderUpdate(f, from, to), from, waits{}
 	for wave := range update.Waves() {
 		next := slices.Clone(held)
 		for _, node := range update.Switches(wave) {
@@ -174,7 +174,7 @@ func TestFatTreeUpdatesCloseNoCreditLoop(t *testing.T) {
 	whole, router := generated(t, "fattree3:6", 0), routerFor(t, Options{})
 	first := repaired(t, router, whole, nil, nil)
 	original := first.Tables()
-	if transientLoop(whole, planned(t, whole, using("updn")).Tables(), original) {
+	if transientLoop(t, whole, planned(t, whole, using("updn")).Tables(), original) {
 		t.Error("a rebalance risks a credit loop")
 	}
 	for seed := range uint64(12) {
@@ -182,13 +182,13 @@ func TestFatTreeUpdatesCloseNoCreditLoop(t *testing.T) {
 		faults.out = []topology.End{faults.pick(true)}
 		f := faults.fabric()
 		mended := repaired(t, router, f, original, first).Tables()
-		cut, drain, back := transientLoop(f, original, mended), transientLoop(whole, original, mended), transientLoop(whole, mended, original)
+		cut, drain, back := transientLoop(t, f, original, mended), transientLoop(t, whole, original, mended), transientLoop(t, whole, mended, original)
 		if cut || drain || back {
 			t.Errorf("cable %v risks a credit loop: cut %v, drained %v, brought back %v", faults.out, cut, drain, back)
 		}
 	}
 	ring := generated(t, "torus:8,1,1,1", 0)
-	if !transientLoop(ring, planned(t, ring, using("updn")).Tables(), planned(t, ring, using("minhop")).Tables()) {
+	if !transientLoop(t, ring, planned(t, ring, using("updn")).Tables(), planned(t, ring, using("minhop")).Tables()) {
 		t.Error("the check misses the credit loop of shortest paths on a ring")
 	}
 }

@@ -70,8 +70,10 @@ type Machine struct {
 	state    mad.SMState
 	activity uint32
 
-	net   *subnet.Subnet
-	peers []*peer
+	net *subnet.Subnet
+	// flagged holds the nodes of net that have a port with IsSM.
+	flagged map[int32]bool
+	peers   []*peer
 	// callers holds the routes back to those who have asked for SMInfo since the last look.
 	callers []smp.Route
 	// doubt is why a master's knowledge of the fabric may be wrong. It is not heeded before nextDoubt.

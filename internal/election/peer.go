@@ -3,6 +3,7 @@ package election
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -74,6 +75,15 @@ func (p *peer) missed(r reach, now time.Time) {
 
 // adopt finds the managers in a new subnet.
 func (m *Machine) adopt(net *subnet.Subnet) {
+	if m.net == nil {
+		m.flagged = map[int32]bool{}
+	}
+	for i, pair := range net.ChangedSince(m.net) {
+		delete(m.flagged, i)
+		if n := pair[1]; n != nil && slices.ContainsFunc(n.Ports, func(p subnet.Port) bool { return p.Info.Has(mad.CapIsSM) }) {
+			m.flagged[i] = true
+		}
+	}
 	m.net = net
 	m.peers = slices.DeleteFunc(m.peers, func(p *peer) bool {
 		e, found := net.ByGUID(p.guid)
@@ -82,9 +92,12 @@ func (m *Machine) adopt(net *subnet.Subnet) {
 		}
 		return !found && (!p.mayBeMaster() || isProvenAbsent(net, p))
 	})
-	for e, port := range net.EndPorts() {
-		if port.Info.Has(mad.CapIsSM) && e != net.Local {
-			m.enter(e)
+	for _, node := range slices.Sorted(maps.Keys(m.flagged)) {
+		for number, port := range net.Nodes[node].Ports {
+			e := subnet.End{Node: node, Port: uint8(number)}
+			if port.Info.Has(mad.CapIsSM) && e != net.Local && net.EndPort(e) == e && (number == 0 || port.Linked()) {
+				m.enter(e)
+			}
 		}
 	}
 }

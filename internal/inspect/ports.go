@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -53,27 +54,59 @@ func (f *Fabric) degraded(e subnet.End) (mad.Rate, bool) {
 func (f *Fabric) cables() iter.Seq[subnet.End] {
 	return func(yield func(subnet.End) bool) {
 		for e := range f.LinkedPorts() {
-			peer := f.Port(e).Peer
-			near, far := f.Nodes[e.Node], f.Nodes[peer.Node]
-			first := near.IsSwitch()
-			if first == far.IsSwitch() {
-				first = cmp.Or(cmp.Compare(near.Info.GUID(), far.Info.GUID()), cmp.Compare(e.Port, peer.Port)) < 0
-			}
-			if first && !yield(e) {
+			if f.isFirstEnd(e) && !yield(e) {
 				return
 			}
 		}
 	}
 }
 
+func (f *Fabric) isFirstEnd(e subnet.End) bool {
+	peer := f.Port(e).Peer
+	near, far := f.Nodes[e.Node], f.Nodes[peer.Node]
+	if near.IsSwitch() != far.IsSwitch() {
+		return near.IsSwitch()
+	}
+	return cmp.Or(cmp.Compare(near.Info.GUID(), far.Info.GUID()), cmp.Compare(e.Port, peer.Port)) < 0
+}
+
 // DegradedLinks returns a fault for each link that runs below its enabled speed or width.
-func (f *Fabric) DegradedLinks() []subnet.Fault {
-	var faults []subnet.Fault
-	for e := range f.cables() {
-		if best, degraded := f.degraded(e); degraded {
-			faults = append(faults, f.FaultAt(e, subnet.Warning, "degraded_link", "the link to %s runs at %v, below its enabled %v",
-				f.PortName(f.Port(e).Peer), f.Port(e).Info.Rate(), best))
+func (f *Fabric) DegradedLinks() []subnet.Fault { return new(LinkWatch).Degraded(f) }
+
+// A LinkWatch follows one fabric after another, and looks only at the cables of nodes that have changed.
+type LinkWatch struct {
+	seen *subnet.Subnet
+	// suspects holds the first ends of the cables that were degraded.
+	suspects []subnet.End
+}
+
+// Degraded is DegradedLinks.
+func (w *LinkWatch) Degraded(f *Fabric) (faults []subnet.Fault) {
+	found := map[subnet.End]mad.Rate{}
+	examine := func(e subnet.End) {
+		if int(e.Node) >= len(f.Nodes) || f.Nodes[e.Node] == nil || int(e.Port) >= len(f.Nodes[e.Node].Ports) || !f.Port(e).Linked() {
+			return
 		}
+		if best, degraded := f.degraded(e); degraded && f.isFirstEnd(e) {
+			found[e] = best
+		} else if degraded {
+			found[f.Port(e).Peer] = best
+		}
+	}
+	for _, e := range w.suspects {
+		examine(e)
+	}
+	for i, pair := range f.ChangedSince(w.seen) {
+		for number := 0; pair[1] != nil && number < len(pair[1].Ports); number++ {
+			examine(subnet.End{Node: i, Port: uint8(number)})
+		}
+	}
+	w.seen, w.suspects = f.Subnet, slices.SortedFunc(maps.Keys(found), func(a, b subnet.End) int {
+		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Port, b.Port))
+	})
+	for _, e := range w.suspects {
+		faults = append(faults, f.FaultAt(e, subnet.Warning, "degraded_link", "the link to %s runs at %v, below its enabled %v",
+			f.PortName(f.Port(e).Peer), f.Port(e).Info.Rate(), found[e]))
 	}
 	return faults
 }

@@ -99,7 +99,7 @@ func admits(keys record.PKeys, rec *record.Service) bool {
 func (q *query) seesService(s *service) bool {
 	provider := q.byGUID(s.provider)
 	if provider == nil {
-		provider = &endpoint{guid: s.provider, keys: s.keys}
+		provider = &endpoint{place{guid: s.provider}, s.keys}
 	}
 	return admits(q.from.keys, &s.record) && (s.provider == unknownProvider || q.sees(provider))
 }

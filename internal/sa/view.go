@@ -66,8 +66,13 @@ type hop struct {
 
 // An endpoint is a port that has a LID.
 type endpoint struct {
-	guid uint64
+	place
 	keys record.PKeys
+}
+
+// A place is the part of an endpoint that == can compare.
+type place struct {
+	guid uint64
 	// entry is where the port's packets enter the next node, or port 0 itself on a switch.
 	at, entry subnet.End
 	lid       uint16
@@ -93,17 +98,22 @@ func newView(next View, old *view) (*view, change) {
 	v := &view{View: next, config: next.Policy.Config, ends: old.ends, lids: old.lids, hops: old.hops}
 	v.floor, v.bottlenecks, v.discards = sync.OnceValue(v.findFloor), sync.OnceValue(v.findBottlenecks), next.Policy.QoS.Drops()
 	var c change
-	var own bool
+	var ownsHops bool
 	tables := map[string]record.PKeys{}
 	for i, pair := range next.Net.ChangedSince(old.Net) {
-		if !own {
-			own = true
-			v.ends, v.hops = resized(old.ends, int(next.Net.TopLID())+1), resized(old.hops, len(next.Net.Nodes))
+		if !ownsHops {
+			v.hops, ownsHops = resized(old.hops, len(next.Net.Nodes)), true
 		}
 		c.before = appendEndpoints(c.before, old.Net, i, pair[0], tables)
 		c.after = appendEndpoints(c.after, next.Net, i, pair[1], tables)
 		v.hops[i] = hopsOf(pair[1])
 	}
+	if slices.EqualFunc(c.before, c.after, func(a, b endpoint) bool {
+		return a.place == b.place && slices.Equal(a.keys, b.keys) && (a.keys == nil) == (b.keys == nil)
+	}) {
+		return v, change{}
+	}
+	v.ends = resized(old.ends, int(next.Net.TopLID())+1)
 	for _, e := range c.before {
 		clear(v.ends[e.lid:][:1<<e.lmc])
 	}
@@ -142,7 +152,7 @@ func appendEndpoints(list []endpoint, net *subnet.Subnet, i int32, n *subnet.Nod
 			continue
 		}
 		inService := p.PKeys != nil && (n.IsSwitch() || p.Info.State() == mad.Active)
-		e := endpoint{p.GUID, share(tables, p.PKeys), at, p.Peer, p.LID, p.LMC, n.Info.Type(), inService, capacityOf(&p.Info)}
+		e := endpoint{place{p.GUID, at, p.Peer, p.LID, p.LMC, n.Info.Type(), inService, capacityOf(&p.Info)}, share(tables, p.PKeys)}
 		if n.IsSwitch() {
 			e.entry = at
 		}

@@ -123,7 +123,7 @@ func (s *sweep) plan(net *subnet.Subnet, fresh bool) (u *update, err error) {
 	s.crew.Compute(func() {
 		if verdict = u.plan.Verify(u.tables); verdict.Refusal == nil {
 			u.tables, u.lagging = aroundFrozen(cabled, net.Tables, u.tables, frozen)
-			u.order = routing.OrderUpdate(cabled, net.Tables, u.tables)
+			u.order = router.OrderUpdate(cabled, net.Tables, u.tables)
 		}
 	})
 	if verdict.Refusal != nil {
