@@ -77,7 +77,8 @@ func (w *sweeper) Staff(net *subnet.Subnet) {
 			next[i] = w.staff[i]
 			continue
 		}
-		next[i] = post{w.ctx.Spawn(w.props("switch", fmt.Sprintf("%#016x", guid), newSwitch(w.system, i, guid), nil)), guid}
+		props := w.props("switch", fmt.Sprintf("%#016x", guid), newSwitch(w.system, i, guid), nil, actor.WithDispatcher(&w.switches))
+		next[i] = post{w.ctx.Spawn(props), guid}
 	}
 	w.replaceStaff(next)
 }

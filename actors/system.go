@@ -18,6 +18,7 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/internal/board"
+	"github.com/weft-sm/weft/internal/cores"
 	"github.com/weft-sm/weft/internal/daemon"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/messages"
@@ -35,6 +36,8 @@ type system struct {
 	editing sync.Mutex
 	// roster is the sweeper's latest list of switch actors.
 	roster atomic.Pointer[roster]
+
+	switches pool
 
 	sweeper, madio, election, performance *actor.PID
 	// spawned holds the top-level actors in the order in which they stop.
@@ -61,7 +64,7 @@ func Start(services daemon.Services, p *policy.Policy) (daemon.Manager, error) {
 		port.Close()
 		return nil, err
 	}
-	s := &system{Services: services, port: port, ended: make(chan error, 1)}
+	s := &system{Services: services, port: port, switches: pool{vacant: cores.Count()}, ended: make(chan error, 1)}
 	s.buffers, s.represses = make(chan []hw.Packet, readBuffers), make(chan hw.Packet, maxUnasked)
 	s.policy.Store(p)
 	s.Board.Publish(board.View{Policy: p})

@@ -16,6 +16,7 @@ import (
 	"github.com/weft-sm/weft/internal/board"
 	"github.com/weft-sm/weft/internal/config"
 	"github.com/weft-sm/weft/internal/control"
+	"github.com/weft-sm/weft/internal/cores"
 	"github.com/weft-sm/weft/internal/daemon"
 	"github.com/weft-sm/weft/internal/exit"
 	"github.com/weft-sm/weft/internal/logging"
@@ -72,7 +73,7 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1)
 	signal.Ignore(syscall.SIGPIPE) // a log that nobody reads is no reason to leave the fabric
-	if os.Getenv("GOGC") == "" {
+	if cores.Reserve(); os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
 	open, err := fabric.opener(p.Config)

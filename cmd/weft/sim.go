@@ -14,6 +14,7 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/sim/server"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/cores"
 	"github.com/weft-sm/weft/internal/exit"
 	"github.com/weft-sm/weft/internal/simconsole"
 )
@@ -60,6 +61,7 @@ func serveSim(cmd *cobra.Command, name string, options sim.Options, serving serv
 	if err != nil {
 		return exit.BadInput(err)
 	}
+	cores.Reserve()
 	// The diagnostics never ask for extended speeds, and would show every fast link as QDR.
 	options.Device = func(_ int32, d *sim.Device) { d.WithholdsSpeeds = false }
 	fabric, err := sim.New(cables, options)

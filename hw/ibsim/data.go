@@ -22,9 +22,9 @@ func (t *transport) Send(packets []hw.Packet) error {
 		return hw.ErrClosed
 	}
 	for len(packets) > 0 {
-		n := min(len(packets), batchSize)
+		n := min(len(packets), simwire.BatchSize)
 		for i := range n {
-			encode(&t.out.frames[i], &packets[i])
+			encode(&t.out.Frames[i], &packets[i])
 		}
 		if err := t.flush(n); err != nil {
 			return err
@@ -36,7 +36,7 @@ func (t *transport) Send(packets []hw.Packet) error {
 
 func (t *transport) flush(frames int) error {
 	for sent := 0; sent < frames; {
-		n, err := t.out.transfer(unix.SYS_SENDMMSG, t.data, sent, frames, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+		n, err := t.out.Send(t.data, sent, frames)
 		if sent += n; err == nil {
 			continue
 		}
@@ -53,9 +53,9 @@ func (t *transport) flush(frames int) error {
 func (t *transport) await(fd int, event int16) {
 	if t.receiving.TryLock() {
 		for {
-			frames, _ := t.in.receive(t.data, batchSize, unix.MSG_DONTWAIT)
+			frames, _ := t.in.Receive(t.data, simwire.BatchSize, unix.MSG_DONTWAIT)
 			t.backlog = append(t.backlog, frames[:min(len(frames), maxBacklog-len(t.backlog))]...)
-			if len(frames) < batchSize {
+			if len(frames) < simwire.BatchSize {
 				break
 			}
 		}
@@ -98,7 +98,7 @@ func (t *transport) nextFrames(limit int) ([]simwire.Frame, error) {
 		return frames, nil
 	}
 	t.letRepliesGather()
-	return t.in.receive(t.data, limit, unix.MSG_WAITFORONE)
+	return t.in.Receive(t.data, limit, unix.MSG_WAITFORONE)
 }
 
 // letRepliesGather sleeps through part of the work that ibsim has queued, like a network card that

@@ -39,16 +39,16 @@ type transport struct {
 	commanding sync.Mutex
 
 	sending sync.Mutex
-	out     *batch
+	out     *simwire.Batch
 
 	receiving sync.Mutex
-	in        *batch
+	in        *simwire.Batch
 	backlog   []simwire.Frame
 }
 
 // Dial attaches to a running simulator. If there is none, the error wraps hw.ErrGone.
 func Dial(options Options) (hw.Transport, error) {
-	t := &transport{base: simwire.BaseOr(options.Socket), control: -1, data: -1, in: newBatch(), out: newBatch()}
+	t := &transport{base: simwire.BaseOr(options.Socket), control: -1, data: -1, in: simwire.NewBatch(), out: simwire.NewBatch()}
 	if err := t.attach(options.Host); err != nil {
 		return nil, errors.Join(err, t.closeSockets())
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strconv"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/internal/api"
 	"github.com/weft-sm/weft/internal/board"
 	"github.com/weft-sm/weft/internal/config"
+	"github.com/weft-sm/weft/internal/cores"
 	"github.com/weft-sm/weft/internal/metrics"
 )
 
@@ -43,7 +43,7 @@ func (f *Fabric) Mailboxes(m *metrics.Metrics, sweeps []board.Sweep) api.Mailbox
 			Node: name(board.Place{GUID: guid}).Node, Depth: a.Depth, Messages: a.Messages, Wait: a.Wait.Seconds(), Handling: a.Busy.Seconds(),
 		})
 	}
-	cfg, cores := f.view.Policy.Config, runtime.GOMAXPROCS(0)
+	cfg, allCores := f.view.Policy.Config, cores.Count()
 	for _, s := range slices.Backward(sweeps) {
 		if s.Kind != "full" || s.Usage.Span <= 0 {
 			continue
@@ -52,11 +52,11 @@ func (f *Fabric) Mailboxes(m *metrics.Metrics, sweeps []board.Sweep) api.Mailbox
 		for limit, took := range s.Usage.Limited {
 			r.Limits[metrics.Limit(limit).String()] = float64(took) / float64(s.Usage.Span)
 		}
-		r.Findings = append(r.Findings, diagnose(s, cfg, cores))
+		r.Findings = append(r.Findings, diagnose(s, cfg, allCores))
 		break
 	}
 	if slow := usage.SA.Quantile(0.99); slow > slowAnswer {
-		r.Findings = append(r.Findings, moreWorkers("sa", "sa_workers", cfg.SAWorkers, cores,
+		r.Findings = append(r.Findings, moreWorkers("sa", "sa_workers", cfg.SAWorkers, allCores,
 			fmt.Sprintf("One SA answer in a hundred took over %v, and %d requests were dropped.", slow.Round(time.Millisecond), usage.SADropped)))
 	}
 	return r

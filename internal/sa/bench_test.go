@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
+	"github.com/weft-sm/weft/internal/cores"
 	"github.com/weft-sm/weft/internal/daemontest"
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sa/record"
@@ -91,20 +93,31 @@ func BenchmarkBootStorm(b *testing.B) {
 	}
 }
 
-// BenchmarkPathsDuringSweep asks for a path every millisecond, whether or not the last has been
-// answered, while the whole fabric is read and routed again. The asking goroutine competes for the
-// same cores, so waits are also counted from when each question was due.
-func BenchmarkPathsDuringSweep(b *testing.B) {
+// BenchmarkPathsDuring asks for a path every millisecond, whether or not the last has been answered,
+// while the whole fabric is read or routed again. The asking goroutine competes for the same cores,
+// so waits are also counted from when each question was due.
+func BenchmarkPathsDuring(b *testing.B) {
 	r := benchRig(b).up()
+	r.daemon.Board.View().Plan.Prepare()
+	b.Run("sweep", func(b *testing.B) { r.askDuring(b, func() error { return r.daemon.Resweep(b.Context(), false) }) })
+	b.Run("routing", func(b *testing.B) {
+		r.askDuring(b, func() error {
+			defer func() { r.daemon.Board.View().Plan.Prepare() }()
+			return r.daemon.Reroute(b.Context())
+		})
+	})
+}
+
+func (r *rig) askDuring(b *testing.B, work func() error) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	cores.Reserve()
 	c := r.client(len(r.hosts) - 1)
 	var mu sync.Mutex
 	var sinceSent, sinceDue []time.Duration
 	for b.Loop() {
 		var asking sync.WaitGroup
 		swept := make(chan error, 1)
-		go func() {
-			swept <- errors.Join(r.daemon.Resweep(context.Background(), false), r.daemon.Reroute(context.Background()))
-		}()
+		go func() { swept <- work() }()
 		for began, asked := time.Now(), 0; len(swept) == 0; asked++ {
 			due, to := began.Add(time.Duration(asked)*time.Millisecond), r.gid(asked*7919%len(r.hosts))
 			time.Sleep(time.Until(due))

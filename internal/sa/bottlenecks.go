@@ -1,6 +1,9 @@
 package sa
 
-import "slices"
+import (
+	"slices"
+	"sync/atomic"
+)
 
 // maxScanned bounds the switches whose tables are searched for the LIDs that cross a slow link.
 const maxScanned = 64
@@ -9,6 +12,25 @@ const maxScanned = 64
 type bottleneck struct {
 	// link is the port's own cable, and trunks no more than any cable between switches on a route to it.
 	link, trunks capacity
+}
+
+// surveyBottlenecks works in the background, so that neither the sweep nor a query waits for it.
+func (s *Server) surveyBottlenecks(v, old *view) {
+	switch {
+	case !v.Proven:
+	case old != nil && old.Proven && old.Net == v.Net:
+		v.bottlenecks = old.bottlenecks
+	default:
+		v.bottlenecks = new(atomic.Pointer[[]bottleneck])
+		s.running.Go(func() { v.bottlenecks.Store(new(v.findBottlenecks())) })
+	}
+}
+
+func (v *view) knownBottlenecks() []bottleneck {
+	if v.bottlenecks == nil || v.bottlenecks.Load() == nil {
+		return nil
+	}
+	return *v.bottlenecks.Load()
 }
 
 // link is what an end port's own cable can carry.

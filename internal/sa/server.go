@@ -7,7 +7,6 @@ package sa
 
 import (
 	"cmp"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/cores"
 	"github.com/weft-sm/weft/internal/metrics"
 	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/policy"
@@ -147,6 +147,7 @@ func (s *Server) Publish(next View) {
 	}
 	old := s.view.Load()
 	v, change := newView(next, old)
+	s.surveyBottlenecks(v, old)
 	settings := v.groupSettings()
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -155,7 +156,7 @@ func (s *Server) Publish(next View) {
 	s.followPorts(v, old, change)
 	s.aliases.review(v, old)
 	s.patience.Store(int64(v.config.MaxMsgFIFOTimeout))
-	s.setWorkers(cmp.Or(v.config.SAWorkers, runtime.GOMAXPROCS(0)))
+	s.setWorkers(cmp.Or(v.config.SAWorkers, cores.Count()))
 	s.wake()
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/config"
@@ -38,8 +39,9 @@ type view struct {
 	// hops is indexed by node and port, and is nil for what is not a switch.
 	hops [][]hop
 	// floor is what every link between switches can carry.
-	floor       func() capacity
-	bottlenecks func() []bottleneck
+	floor func() capacity
+	// bottlenecks is nil unless the tables are Proven, and holds nil until it has been worked out.
+	bottlenecks *atomic.Pointer[[]bottleneck]
 	// discards means that some port may discard an SL.
 	discards bool
 }
@@ -96,7 +98,7 @@ func newView(next View, old *view) (*view, change) {
 		old = new(view)
 	}
 	v := &view{View: next, config: next.Policy.Config, ends: old.ends, lids: old.lids, hops: old.hops}
-	v.floor, v.bottlenecks, v.discards = sync.OnceValue(v.findFloor), sync.OnceValue(v.findBottlenecks), next.Policy.QoS.Drops()
+	v.floor, v.discards = sync.OnceValue(v.findFloor), next.Policy.QoS.Drops()
 	var c change
 	var ownsHops bool
 	tables := map[string]record.PKeys{}

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"runtime"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/cores"
 	"github.com/weft-sm/weft/internal/keeper"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing"
@@ -137,6 +137,7 @@ func (s *sweep) plan(net *subnet.Subnet, fresh bool) (u *update, err error) {
 // chooseRouter follows the routing options. Changing them counts as asking for fresh routes.
 func (s *sweep) chooseRouter() bool {
 	r, options := &s.routes, s.wanted.Routing
+	options.Workers = cmp.Or(options.Workers, cores.Count())
 	if r.router != nil && (s.wanted == s.policy || reflect.DeepEqual(options, r.options)) {
 		return true
 	}
@@ -206,7 +207,7 @@ func (s *sweep) fillRows(u *update) bool {
 	}
 	job, filled := s.job(keeper.FillRow), true
 	job.Row = u.plan.Row
-	s.crew.Delegate(job, switches, cmp.Or(s.wanted.Config.RoutingWorkers, rowsPerCore*runtime.GOMAXPROCS(0)), func(o *keeper.Outcome) {
+	s.crew.Delegate(job, switches, cmp.Or(s.wanted.Config.RoutingWorkers, rowsPerCore*cores.Count()), func(o *keeper.Outcome) {
 		u.tables[o.Keeper], filled = o.Row, filled && o.Row != nil
 	})
 	return filled

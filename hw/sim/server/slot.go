@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"sync"
@@ -81,15 +82,34 @@ func (s *slot) release() {
 }
 
 func (s *slot) relayFromClient() {
-	var frame simwire.Frame
-	for {
-		n, err := s.socket.Read(frame[:])
-		if errors.Is(err, net.ErrClosed) {
-			return
+	raw, err := s.socket.SyscallConn()
+	for in := simwire.NewBatch(); err == nil; {
+		var frames []simwire.Frame
+		err = raw.Read(func(fd uintptr) bool {
+			var failure error
+			frames, failure = in.Receive(int(fd), simwire.BatchSize, unix.MSG_DONTWAIT)
+			return !errors.Is(failure, unix.EAGAIN)
+		})
+		for i := range frames {
+			if c := s.client.Load(); c != nil && len(frames[i].MAD()) >= mad.HeaderSize {
+				c.accept(frames[i])
+			}
 		}
-		if c := s.client.Load(); c != nil && n == len(frame) && len(frame.MAD()) >= mad.HeaderSize {
-			c.accept(frame)
-		}
+	}
+}
+
+// writeBatch drops the frames if the client has gone, which is then reaped.
+func (c *client) writeBatch(out *simwire.Batch, count int) {
+	raw, err := c.slot.socket.SyscallConn()
+	for sent := 0; sent < count && err == nil; {
+		var failure error
+		err = raw.Write(func(fd uintptr) bool {
+			var n int
+			n, failure = out.Send(int(fd), sent, count)
+			sent += n
+			return !errors.Is(failure, unix.EAGAIN)
+		})
+		err = cmp.Or(err, failure)
 	}
 }
 
@@ -147,13 +167,13 @@ func (c *client) giveUp(tid uint32) {
 }
 
 func (c *client) relayToClient() {
-	packets := make([]hw.Packet, 64)
-	var frame simwire.Frame
+	packets, out := make([]hw.Packet, simwire.BatchSize), simwire.NewBatch()
 	for {
 		n, err := c.transport.Receive(packets)
 		if err != nil {
 			return
 		}
+		count := 0
 		for _, p := range packets[:n] {
 			if p.MAD.Method().IsResponse() {
 				r := c.finish(uint32(p.MAD.TID()))
@@ -162,9 +182,10 @@ func (c *client) relayToClient() {
 				}
 				p.MAD.SetTID(r.frame.MAD().TID())
 			}
-			frame.Fill(simwire.Route{SourceLID: p.Peer.LID, SourceQP: p.Peer.QP, DestQP: p.Peer.QP}, p.MAD)
-			c.write(&frame)
+			out.Frames[count].Fill(simwire.Route{SourceLID: p.Peer.LID, SourceQP: p.Peer.QP, DestQP: p.Peer.QP}, p.MAD)
+			count++
 		}
+		c.writeBatch(out, count)
 	}
 }
 
