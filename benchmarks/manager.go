@@ -23,6 +23,9 @@ import (
 // patience bounds every wait for a manager. OpenSM needs minutes on the largest fabrics.
 const patience = 30 * time.Minute
 
+// restingTime is how long a manager must be idle to count as having finished.
+const restingTime = 200 * time.Millisecond
+
 // A manager is a running weft or OpenSM.
 type manager struct {
 	*lab.Process
@@ -155,7 +158,7 @@ func (m *manager) cpuShare(span time.Duration) (float64, error) {
 // settle waits until the manager has stopped working, so that it does not disturb what is timed next.
 func (m *manager) settle() error {
 	for start := time.Now(); time.Since(start) < patience; {
-		if share, err := m.cpuShare(200 * time.Millisecond); err != nil || share < 0.1 {
+		if share, err := m.cpuShare(restingTime); err != nil || share < 0.1 {
 			return err
 		}
 	}

@@ -33,6 +33,8 @@ var (
 	bringUpSMPs     = define("smps", "SMPs sent in bring-up", false)
 	byAttribute     = define("smps_by_attribute", "SMPs sent in bring-up, by attribute", false)
 	overWire        = define("bring_up_over_wire", "Bring-up over the wire time of its SMPs", false)
+	joinTime        = define("join_seconds", "Four joins for every host, until the tables are written (s)", false)
+	joinPeakMemory  = define("join_peak_mib", "Peak memory by the last join (MiB)", false)
 	pathRate        = define("paths_per_second", "Path queries answered in a second", true)
 	busyPathWait    = define("busy_path_p99_seconds", "Path queries during a full sweep, 99th percentile (s)", false)
 	sweepTime       = define("full_sweep_seconds", "Full sweep of a running fabric (s)", false)

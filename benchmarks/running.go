@@ -153,5 +153,8 @@ func (s *session) measureRestart() error {
 	s.record.add(restartAnswer, answered.Seconds())
 	s.record.add(restartTime, s.manager.bringUp.Seconds())
 	s.record.add(restartChanges, float64(uint64(moved)+sweep.ByAttribute["Set "+mad.AttrLFT.String()]+sweep.ByAttribute["Set "+mad.AttrPKeyTable.String()]))
+	if s.joined {
+		return s.joinGroups() // as hosts would, for the cases that follow
+	}
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 const (
 	caseRoute  = "route"
 	caseUp     = "up"
+	caseJoin   = "join"
 	caseDelay  = "delay"
 	caseBusySA = "busy-sa"
 )
@@ -35,6 +36,7 @@ type stage struct {
 var stages = []stage{
 	{caseUp, (*session).measureWire, false, false},
 	{"quality", (*session).measureQuality, true, true},
+	{caseJoin, (*session).measureJoins, false, false},
 	{"sa", (*session).measurePaths, true, false},
 	{"sweep", (*session).measureSweep, false, false},
 	{caseBusySA, (*session).measureBusySA, false, false},
@@ -62,6 +64,8 @@ type session struct {
 	fabric *fabric
 	record recorder
 	isWeft bool
+	// joined is set once the hosts are in their groups.
+	joined bool
 
 	lab     *lab.Lab
 	layout  *layout

@@ -57,13 +57,15 @@ func on(fabric, engine, rival, cases string) trial {
 
 const (
 	basics     = "route up quality"
-	everything = basics + " sa sweep idle repair restart faults"
+	everything = basics + " join sa sweep idle repair restart faults"
+	// largest leaves out quality, which would read 3 million blocks back.
+	largest = "route up join sweep idle repair restart faults"
 )
 
 // Trials on one fabric share a run of OpenSM if the first of them has all the cases.
 var quickTrials = slices.Concat([]trial{
-	on("fattree3:12", "auto", "ftree", basics+" sa sweep repair restart faults"),
-	on("fattree3:24", "auto", "ftree", basics+" sa sweep idle repair restart"),
+	on("fattree3:12", "auto", "ftree", basics+" join sa sweep repair restart faults"),
+	on("fattree3:24", "auto", "ftree", basics+" join sa sweep idle repair restart"),
 	on("fattree3:24", "ftree", "ftree", "route"),
 	on("fattree3:12", "minhop", "minhop", "route quality"),
 	on("fattree3:24", "minhop", "minhop", "route quality"),
@@ -89,15 +91,16 @@ var fullTrials = slices.Concat([]trial{
 	on("torus:8,8,8,4", "auto", "", "route"),
 	on("random:256,12,8", "auto+8", "", basics),
 	on("random:256,12,8", "auto", "", "route"),
-	on("fattree3:56/cut=900", "auto", "", "route up sweep repair restart"),
-	on("fattree3:56", "auto", "", "route up sweep idle repair restart faults"),
-	{"fattree3:56", onEmbedded, "auto", "", []string{caseBusySA}},
+	on("fattree3:56/cut=900", "auto", "", largest),
+	on("fattree3:56", "auto", "", largest),
+	{"fattree3:56/cut=900", onEmbedded, "auto", "", []string{caseJoin, caseBusySA}},
+	{"fattree3:56", onEmbedded, "auto", "", []string{caseJoin, caseBusySA}},
 }, embeddedTrials("fattree3:24"), []trial{on("fattree3:56", "auto", "ftree", "route up")})
 
 // embeddedTrials gives OpenSM two windows under delay: a wide one may overrun the switches' queues.
 func embeddedTrials(fabric string) []trial {
 	return []trial{
-		{fabric, onEmbedded, "auto", "", []string{caseBusySA}},
+		{fabric, onEmbedded, "auto", "", []string{caseJoin, caseBusySA}},
 		{fabric, withDelay, "auto", "ftree -n 4", []string{caseDelay}},
 		{fabric, withDelay, "auto", "ftree -n 64", []string{caseDelay}},
 	}
@@ -151,7 +154,10 @@ func (o *options) customTrials() (trials []trial) {
 			}
 			trials = append(trials, on(fabric, engine, rival, cases))
 			if o.cases != nil {
-				trials = append(trials, trial{fabric, onEmbedded, engine, "", []string{caseBusySA}}, trial{fabric, withDelay, engine, rival, []string{caseDelay}})
+				trials = append(trials, trial{fabric, withDelay, engine, rival, []string{caseDelay}})
+			}
+			if slices.Contains(o.cases, caseBusySA) {
+				trials = append(trials, trial{fabric, onEmbedded, engine, "", []string{caseJoin, caseBusySA}})
 			}
 		}
 	}
