@@ -215,6 +215,19 @@ func TestAdoption(t *testing.T) {
 	}
 }
 
+func TestRoutesOfALostSpineSpreadOverTheOthers(t *testing.T) {
+	whole, router := generated(t, "fattree2:36", 0), routerFor(t, Options{})
+	before, f := repaired(t, router, whole, nil, nil), generated(t, "fattree2:36", 0)
+	spine := nodeNamed(t, f, "spine-0-1")
+	for number := range f.Nodes[spine].Ports {
+		f.Disconnect(topology.End{Node: spine, Port: uint8(number)})
+	}
+	was := measured(t, before).MaxLinkLoad
+	if now := measured(t, repaired(t, router, f, before.Tables(), before)).MaxLinkLoad; now > was*112/100 {
+		t.Errorf("with 17 of 18 spines the busiest link goes from %d to %d routes", was, now)
+	}
+}
+
 func TestAdoptionOfGarbage(t *testing.T) {
 	for seed := range uint64(24) {
 		rng := rand.New(rand.NewPCG(seed, 3))

@@ -1,4 +1,5 @@
-// Package graph reduces a fabric to its switches, in flat arrays over dense indexes.
+// Package graph reduces a fabric to its switches, in flat arrays over dense indexes. It is what the engines
+// work on; repairs use package wiring, whose numbers outlast a change of the fabric.
 package graph
 
 import (
@@ -12,13 +13,13 @@ import (
 
 const (
 	// NoPort is the table entry of a LID without a route.
-	NoPort = 0xff
+	NoPort = mad.NoRoute
 	// None stands for a missing index.
 	None = -1
 	// BlockSize is the number of entries in a block of a forwarding table.
-	BlockSize = 64
+	BlockSize = mad.LFTBlockSize
 	// MaxLID is the highest unicast LID.
-	MaxLID = 0xbfff
+	MaxLID = mad.MaxUnicastLID
 )
 
 // A Graph is immutable. Its order follows GUIDs and port numbers, never node indexes.

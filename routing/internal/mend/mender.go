@@ -268,7 +268,7 @@ func (m *mender) mendOtherRoutes(fill bool) bool {
 			if failures == failuresPerColumn {
 				r.visits = 0
 			}
-			if !(r.fitting && m.repeatDetour(s)) && !m.search(s, r) {
+			if (!r.fitting || !m.repeatDetour(s)) && !m.search(s, r) {
 				failures++
 			}
 		}

@@ -6,7 +6,7 @@ import "github.com/weft-sm/weft/routing/internal/wiring"
 
 // fewChoices is how many routes are compared where each must first be read from other switches' tables.
 // On a large fabric those reads are most of a repair's time, and further ones hardly improve the balance.
-const fewChoices = 4
+const fewChoices = 6
 
 // An exit is a channel that a switch could take, and how it ranks.
 type exit struct {
@@ -21,7 +21,7 @@ func (m *mender) sidestep(s int32, longest int16, choices int) bool {
 	for exits := m.exitsOf(s); len(exits) > 0 && choices > 0; {
 		channel := exits[0].channel
 		if choices < len(exits) {
-			i := leastRanked(exits)
+			i := leastRanked(exits, int(s)+m.lid)
 			channel, exits[i] = exits[i].channel, exits[0]
 		}
 		exits = exits[1:]
@@ -57,7 +57,9 @@ func (m *mender) exitsOf(s int32) []exit {
 	return m.exits
 }
 
-func leastRanked(exits []exit) (least int) {
+// leastRanked lets equals take turns, or every switch would try the same few.
+func leastRanked(exits []exit, turn int) int {
+	least := turn % len(exits)
 	for i := range exits {
 		if exits[i].rank < exits[least].rank {
 			least = i
