@@ -10,9 +10,9 @@ import (
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/check"
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/rows"
 )
 
@@ -135,7 +135,7 @@ func (j *job) eachLink(what string, ports iter.Seq[SwitchPort], visit func(port 
 // whileAllocating does work that cannot keep every core busy, and meanwhile prepares the memory of the rows.
 func (j *job) whileAllocating(work func()) {
 	var done atomic.Bool
-	crew.Run(j.options.Workers, 2, func(_, task int) {
+	parallel.Run(j.options.Workers, 2, func(_, task int) {
 		if task == 0 {
 			defer done.Store(true)
 			work()
@@ -156,7 +156,7 @@ func (j *job) blankRows() [][]byte {
 // fillAll makes every row now, for an engine that goes on to improve them.
 func (j *job) fillAll(newFiller func() filler) [][]byte {
 	all, fillers := j.blankRows(), make([]filler, j.options.Workers)
-	crew.Run(len(fillers), len(all), func(worker, s int) {
+	parallel.Run(len(fillers), len(all), func(worker, s int) {
 		if fillers[worker] == nil {
 			fillers[worker] = newFiller()
 		}

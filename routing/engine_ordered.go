@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/balance"
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/rows"
 	"github.com/weft-sm/weft/routing/internal/trace"
 	"github.com/weft-sm/weft/routing/internal/turns"
@@ -47,7 +47,7 @@ func (o ordering) route() *result {
 	all := o.interleaved()
 	weights, sample := o.weigh(o.sample(all, surveyBudget)), o.sample(all, attemptBudget/mostAttempts)
 	attempts := make([]attempt, min(max(attemptBudget/(len(sample)*len(o.Links)+1), 1), mostAttempts))
-	crew.Run(o.options.Workers, len(attempts), func(_, i int) {
+	parallel.Run(o.options.Workers, len(attempts), func(_, i int) {
 		a := &attempts[i]
 		if *a = o.attempt(weights, i); len(attempts) > 1 {
 			a.congestion = congestion(o.spread(sample, o.grower(a), 2, o.batch(sample), 1).Load)

@@ -5,9 +5,9 @@ import (
 	"runtime/debug"
 	"testing"
 
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/rows"
 	"github.com/weft-sm/weft/routing/internal/trace"
 )
@@ -74,7 +74,7 @@ func BenchmarkWriteTables(b *testing.B) {
 				debug.FreeOSMemory()
 				b.StartTimer()
 				tables := rows.New(j.Graph)
-				crew.Run(runtime.GOMAXPROCS(0), len(tables), func(_, s int) { copy(tables[s], row) })
+				parallel.Run(runtime.GOMAXPROCS(0), len(tables), func(_, s int) { copy(tables[s], row) })
 			}
 		})
 	}

@@ -6,9 +6,9 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/check"
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -127,7 +127,7 @@ func (p *Plan) Row(node int32) *lft.Row {
 // Tables returns every row, filling on all cores those that nobody has asked for yet.
 func (p *Plan) Tables() Tables {
 	if f := p.filling; f != nil {
-		crew.Run(p.workers, len(f.once), func(_, s int) { p.Row(f.g.Switches[s].Node) })
+		parallel.Run(p.workers, len(f.once), func(_, s int) { p.Row(f.g.Switches[s].Node) })
 	}
 	return p.tables
 }

@@ -3,8 +3,8 @@
 package balance
 
 import (
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/rows"
 	"github.com/weft-sm/weft/routing/internal/trace"
 	"github.com/weft-sm/weft/routing/internal/traffic"
@@ -120,7 +120,7 @@ func (b *Balancer) inBatches(ends []int32, do func(batch []int32)) {
 
 // each finds the flows of a batch of ends side by side, and then adds them to the load or takes them off.
 func (b *Balancer) each(batch []int32, sign int64, flows func(*worker, graph.End, []change) []change) {
-	crew.Run(len(b.workers), len(batch), func(w, i int) {
+	parallel.Run(len(b.workers), len(batch), func(w, i int) {
 		b.changes[i] = flows(&b.workers[w], b.Graph.Ends[batch[i]], b.changes[i][:0])
 	})
 	for _, changes := range b.changes[:len(batch)] {

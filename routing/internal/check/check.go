@@ -5,9 +5,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/trace"
 	"github.com/weft-sm/weft/routing/lft"
 )
@@ -68,7 +68,7 @@ type inspector struct {
 func inspect(in Input, chosen func(lid int) bool, start func(worker int, i *inspector) func()) (total Findings) {
 	g, sources := in.Graph, trace.Sources(in.Graph)
 	inspectors, visits := make([]inspector, in.Workers), make([]func(), in.Workers)
-	crew.Run(in.Workers, len(g.Owner)/graph.BlockSize, func(worker, block int) {
+	parallel.Run(in.Workers, len(g.Owner)/graph.BlockSize, func(worker, block int) {
 		i := &inspectors[worker]
 		if i.Tree == nil {
 			i.Tree, i.g, i.sources = trace.New(g, in.Rows), g, sources

@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/rows"
 )
 
@@ -15,7 +15,7 @@ import (
 func strays(in Input) []bool {
 	const stretch = 64
 	g, spans, readers := in.Graph, rows.NewSpans(in.Graph), make([]*rowReader, in.Workers)
-	crew.Run(in.Workers, (len(g.Switches)+stretch-1)/stretch, func(worker, task int) {
+	parallel.Run(in.Workers, (len(g.Switches)+stretch-1)/stretch, func(worker, task int) {
 		if readers[worker] == nil {
 			readers[worker] = &rowReader{
 				g: g, spans: &spans, stray: make([]bool, len(g.Owner)), none: make([]uint64, in.Hops.Words()),

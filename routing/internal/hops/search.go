@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 )
 
 // A batch is a set over the 256 destinations that one search handles together.
@@ -59,7 +59,7 @@ func (t *Table) Compute(g *graph.Graph, rule Rule, workers int) {
 		bottomUp = g.Where(func(int32) bool { return true })
 		slices.SortFunc(bottomUp, func(a, b int32) int { return cmp.Compare(rule.Rank[b], rule.Rank[a]) })
 	}
-	crew.Run(workers, batches, func(worker, index int) {
+	parallel.Run(workers, batches, func(worker, index int) {
 		s := &t.searches[worker]
 		s.start(n, index*batchSize, heaviest)
 		s.markDownOnly(bundles, bottomUp)

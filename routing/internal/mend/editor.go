@@ -1,7 +1,7 @@
 package mend
 
 import (
-	"github.com/weft-sm/weft/routing/internal/crew"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -33,7 +33,7 @@ func (e *editor) set(s int32, lid int, port uint8) {
 }
 
 func (e *editor) flush() {
-	crew.Run(e.workers, len(e.rows), func(_, s int) {
+	parallel.Run(e.workers, len(e.rows), func(_, s int) {
 		if e.saved[s] == nil {
 			return
 		}

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 )
 
 // propose gives all rows one width and empties the dropped LIDs. Then it fills the untried rows,
@@ -19,7 +19,7 @@ func (r *repair) propose(dropped []int) {
 			r.sketched = r.sketched && share(r.wires, r.wires.Home[lid]) > 0
 		}
 	}
-	crew.Run(r.Workers, len(r.rows), func(_, s int) {
+	parallel.Run(r.Workers, len(r.rows), func(_, s int) {
 		sw := r.wires.Switches[s]
 		if !sw.Present {
 			return

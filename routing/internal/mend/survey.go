@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/wiring"
 	"github.com/weft-sm/weft/routing/lft"
 )
@@ -29,7 +29,7 @@ func (st *State) survey(most Scope, proposed, untried []bool) (faulty []int, mos
 	for i := range surveyors {
 		surveyors[i] = newSurveyor(st, proposed, untried)
 	}
-	crew.Run(st.Workers, len(st.wires.Home)/graph.BlockSize, func(worker, block int) { surveyors[worker].follow(block) })
+	parallel.Run(st.Workers, len(st.wires.Home)/graph.BlockSize, func(worker, block int) { surveyors[worker].follow(block) })
 	sum := surveyors[0]
 	for _, v := range surveyors[1:] {
 		sum.merge(v)

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/trace"
 	"github.com/weft-sm/weft/routing/lft"
 )
@@ -24,7 +24,7 @@ func Load(g *graph.Graph, rows []*lft.Row, workers int) (load []int64, routes in
 		routes int64
 	}
 	sources, tallies := trace.Sources(g), make([]tally, workers)
-	crew.Run(workers, len(g.Owner)/graph.BlockSize, func(worker, block int) {
+	parallel.Run(workers, len(g.Owner)/graph.BlockSize, func(worker, block int) {
 		t := &tallies[worker]
 		if t.tree == nil {
 			t.tree, t.flow, t.load = trace.New(g, rows), make([]int32, len(sources)), make([]int64, len(g.Links))
@@ -61,7 +61,7 @@ func Congestion(g *graph.Graph, rows []*lft.Row, workers int) (bisection float64
 	}
 	shares, worst, runs := make([]float64, patterns), make([]int, patterns), make([]run, workers)
 	shifts := rand.New(rand.NewPCG(0, 0)).Perm(len(hosts) - 1)
-	crew.Run(workers, patterns, func(worker, pattern int) {
+	parallel.Run(workers, patterns, func(worker, pattern int) {
 		r := &runs[worker]
 		if r.g == nil {
 			*r = run{g: g, rows: rows, hosts: hosts, flows: make([]int32, len(g.Links)), partner: make([]int, len(hosts))}

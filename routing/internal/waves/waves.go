@@ -6,8 +6,8 @@ import (
 	"slices"
 	"unique"
 
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/wiring"
 	"github.com/weft-sm/weft/routing/lft"
 )
@@ -53,10 +53,10 @@ func New(wires *wiring.Map, from, to []*lft.Row, workers int) *Order {
 	}
 	// Any part of the new tables is safe while there are no others.
 	if slices.ContainsFunc(from, func(row *lft.Row) bool { return row != nil }) {
-		crew.Run(workers, len(to), func(_, s int) { o.compare(s) })
+		parallel.Run(workers, len(to), func(_, s int) { o.compare(s) })
 		changes := o.changesByBlock()
 		planners := make([]*planner, workers)
-		crew.Run(workers, len(changes), func(worker, number int) {
+		parallel.Run(workers, len(changes), func(worker, number int) {
 			if len(changes[number]) == 0 {
 				return
 			}
@@ -66,7 +66,7 @@ func New(wires *wiring.Map, from, to []*lft.Row, workers int) *Order {
 			planners[worker].planBlock(number, changes[number])
 		})
 	}
-	crew.Run(workers, len(to), func(_, s int) { o.summarize(s) })
+	parallel.Run(workers, len(to), func(_, s int) { o.summarize(s) })
 	for _, sw := range o.switches {
 		if len(sw.waves) > 0 {
 			o.count = max(o.count, int(slices.Max(sw.waves))+1)

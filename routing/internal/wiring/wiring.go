@@ -5,8 +5,8 @@ package wiring
 import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/routing/internal/crew"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -64,7 +64,7 @@ func New(f *topology.Fabric, previous *Map, workers int) *Map {
 	m.Channels = make([]Channel, len(m.Switches)*int(m.Stride))
 	const chunk = 128
 	lids := make([]uint16, len(m.Channels))
-	crew.Run(workers, (len(m.Switches)+chunk-1)/chunk, func(_, task int) {
+	parallel.Run(workers, (len(m.Switches)+chunk-1)/chunk, func(_, task int) {
 		for s := task * chunk; s < min((task+1)*chunk, len(m.Switches)); s++ {
 			m.connect(f, int32(s), lids)
 		}

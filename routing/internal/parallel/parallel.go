@@ -1,5 +1,5 @@
-// Package crew spreads independent tasks over goroutines.
-package crew
+// Package parallel spreads independent tasks over goroutines.
+package parallel
 
 import (
 	"sync"
