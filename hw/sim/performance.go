@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -16,25 +15,10 @@ const (
 	attrPortCountersExtended = 0x1d
 )
 
-// A counterField places a counter in its attribute. Its index in its table is its bit in CounterSelect.
-type counterField struct {
-	name        string
-	first, bits int
-}
-
-var narrowCounters = [...]counterField{
-	{"SymbolErrorCounter", 32, 16}, {"LinkErrorRecoveryCounter", 48, 8}, {"LinkDownedCounter", 56, 8},
-	{"PortRcvErrors", 64, 16}, {"PortRcvRemotePhysicalErrors", 80, 16}, {"PortRcvSwitchRelayErrors", 96, 16},
-	{"PortXmitDiscards", 112, 16}, {"PortXmitConstraintErrors", 128, 8}, {"PortRcvConstraintErrors", 136, 8},
-	{"LocalLinkIntegrityErrors", 152, 4}, {"ExcessiveBufferOverrunErrors", 156, 4}, {"VL15Dropped", 176, 16},
-	{"PortXmitData", 192, 32}, {"PortRcvData", 224, 32}, {"PortXmitPkts", 256, 32}, {"PortRcvPkts", 288, 32},
-	{"PortXmitWait", 320, 32},
-}
+var narrowCounters = [17]mad.CounterField(mad.PortCounters())
 
 // wideCounters are the traffic counters again, which PortCountersExtended keeps and resets apart.
-var wideCounters = [...]counterField{
-	{"PortXmitData", 64, 64}, {"PortRcvData", 128, 64}, {"PortXmitPkts", 192, 64}, {"PortRcvPkts", 256, 64},
-}
+var wideCounters = [...]mad.CounterField{{Offset: 64, Width: 64}, {Offset: 128, Width: 64}, {Offset: 192, Width: 64}, {Offset: 256, Width: 64}}
 
 // Indexes in narrowCounters.
 const (
@@ -53,14 +37,7 @@ type counters struct {
 }
 
 // add stops at the field's largest value, as hardware does.
-func (c counterField) add(value *uint64, n uint64) {
-	*value += min(n, math.MaxUint64>>(64-c.bits)-*value)
-}
-
-func (c counterField) put(data []byte, value uint64) {
-	word := data[c.first/8:]
-	be.PutUint64(word, be.Uint64(word)|value<<(64-c.bits-c.first%8))
-}
+func add(c mad.CounterField, value *uint64, n uint64) { *value += min(n, c.Max()-*value) }
 
 func (p *port) ensureCounters() *counters {
 	if p.counters == nil {
@@ -71,9 +48,9 @@ func (p *port) ensureCounters() *counters {
 
 func (p *port) count(counter int, n uint64) {
 	c := p.ensureCounters()
-	narrowCounters[counter].add(&c.narrow[counter], n)
+	add(narrowCounters[counter], &c.narrow[counter], n)
 	if wide := counter - sentWords; wide >= 0 && wide < len(wideCounters) {
-		wideCounters[wide].add(&c.wide[wide], n)
+		add(wideCounters[wide], &c.wide[wide], n)
 	}
 }
 
@@ -99,7 +76,7 @@ func (p *port) currentCounters() *counters {
 // AddToCounter raises one of a port's counters, named as perfquery prints it,
 // such as "SymbolErrorCounter" or "PortXmitData".
 func (f *Fabric) AddToCounter(at topology.End, name string, n uint64) error {
-	counter := slices.IndexFunc(narrowCounters[:], func(c counterField) bool { return c.name == name })
+	counter := slices.IndexFunc(narrowCounters[:], func(c mad.CounterField) bool { return c.Name == name })
 	if counter < 0 {
 		return fmt.Errorf("no port counter is named %q", name)
 	}
@@ -139,7 +116,7 @@ func (f *Fabric) performance(at end, m mad.MAD) mad.Status {
 		if set && selected>>i&1 != 0 {
 			values[i] = 0
 		}
-		field.put(data, values[i])
+		field.Put(data, values[i])
 	}
 	if attr == attrPortCountersExtended {
 		copy(data[40:56], data[24:40]) // every packet counted is unicast

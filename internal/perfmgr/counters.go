@@ -46,20 +46,9 @@ const (
 // Values holds a figure for each Counter.
 type Values [counters]uint64
 
-// layout places each counter in PortCounters, in bits, and names it as perfquery does.
-var layout = [counters]struct {
-	name          string
-	offset, width uint
-}{
-	{"SymbolErrorCounter", 32, 16}, {"LinkErrorRecoveryCounter", 48, 8}, {"LinkDownedCounter", 56, 8},
-	{"PortRcvErrors", 64, 16}, {"PortRcvRemotePhysicalErrors", 80, 16}, {"PortRcvSwitchRelayErrors", 96, 16},
-	{"PortXmitDiscards", 112, 16}, {"PortXmitConstraintErrors", 128, 8}, {"PortRcvConstraintErrors", 136, 8},
-	{"LocalLinkIntegrityErrors", 152, 4}, {"ExcessiveBufferOverrunErrors", 156, 4}, {"VL15Dropped", 176, 16},
-	{"PortXmitData", 192, 32}, {"PortRcvData", 224, 32}, {"PortXmitPkts", 256, 32}, {"PortRcvPkts", 288, 32},
-	{"PortXmitWait", 320, 32},
-}
+var layout = [counters]mad.CounterField(mad.PortCounters())
 
-func (c Counter) String() string { return layout[c].name }
+func (c Counter) String() string { return layout[c].Name }
 
 // IsError reports whether the counter counts something other than traffic and waiting.
 func (c Counter) IsError() bool { return c < XmitData }
@@ -72,12 +61,9 @@ func (c Counter) blamesLink() bool {
 }
 
 // limit is where the counter of PortCounters stops.
-func (c Counter) limit() uint64 { return 1<<layout[c].width - 1 }
+func (c Counter) limit() uint64 { return layout[c].Max() }
 
-func (c Counter) read(data *[mad.DataSize]byte) uint64 {
-	field := layout[c]
-	return binary.BigEndian.Uint64(data[field.offset/8:]) >> (64 - field.offset%8 - field.width) & c.limit()
-}
+func (c Counter) read(data *[mad.DataSize]byte) uint64 { return layout[c].Get(data[:]) }
 
 // readExtended reads a traffic counter from PortCountersExtended.
 func (c Counter) readExtended(data *[mad.DataSize]byte) uint64 {
