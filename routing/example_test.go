@@ -34,7 +34,7 @@ func Example() {
 	}
 	leaf := fabric.Port(fabric.Origin).Peer.Node
 	fmt.Println("engine:", plan.Engine())
-	fmt.Printf("ports of LIDs 1 to 8 on the first leaf: %d\n", tables[leaf].Block(0)[1:9])
+	fmt.Printf("ports of LIDs 1 to 8 on the first leaf: %d\n", tables[leaf].Bytes()[1:9])
 	fmt.Println("routes on the busiest link:", quality.MaxLinkLoad)
 	// Output:
 	// engine: ftree

@@ -22,7 +22,8 @@ type Note struct {
 }
 
 // A Plan is the routing of one fabric. Its methods may be called from many goroutines at once.
-// Row, Tables and Verify work until the Router makes its next plan, and the rest for ever.
+// Rows are filled on demand, from memory that the Router uses again for its next plan: call Tables
+// before that if the plan is to stay in use. Callers must not change what its methods return.
 type Plan struct {
 	fabric  *topology.Fabric
 	engine  string
@@ -33,6 +34,9 @@ type Plan struct {
 	filling *filling
 	// graph returns the graph of fabric.
 	graph func() (*graph.Graph, error)
+
+	// outdated reports whether the Router has taken back the memory of hops and filling.
+	outdated func() bool
 
 	// These are as in result.
 	hops    *hops.Table
@@ -116,6 +120,9 @@ func (p *Plan) Row(node int32) *lft.Row {
 	if f := p.filling; f != nil && row != nil {
 		s := f.g.SwitchOf[node]
 		f.once[s].Do(func() {
+			if p.outdated() {
+				panic("routing: a row was first asked for after the Router had made another plan")
+			}
 			worker := <-f.idle
 			defer func() { f.idle <- worker }()
 			worker.Fill(s, f.rows[s])

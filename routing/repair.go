@@ -141,9 +141,10 @@ func (j *repairJob) plan(result mend.Result) *Plan {
 	return p
 }
 
-// ChangesSLs reports whether some pair of switches that both plans have is on another SL than before.
+// ChangesSLs reports whether some pair of switches that both plans have is on another SL than before,
+// which may be nil.
 func (p *Plan) ChangesSLs(before *Plan) bool {
-	if p.SLBits() == 0 || p.upkeep.lineage == before.upkeep.lineage {
+	if before == nil || p.SLBits() == 0 || p.upkeep.lineage == before.upkeep.lineage {
 		return false
 	}
 	var common []topology.End

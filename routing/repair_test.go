@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/lft"
 )
@@ -213,6 +214,18 @@ func TestAdoption(t *testing.T) {
 	if _, rows := changedEntries(looping, repaired(t, routerFor(t, using("minhop")), ring, looping, nil).Tables()); rows != 0 {
 		t.Errorf("minhop changed %d rows of its own tables", rows)
 	}
+}
+
+func TestNewSwitchAndLostCableAtOnce(t *testing.T) {
+	whole, router := generated(t, "fattree2:8", 0), routerFor(t, Options{})
+	before, f := repaired(t, router, whole, nil, nil), generated(t, "fattree2:8", 0)
+	// The cable moves from a spine to a new switch.
+	port := topology.End{Node: nodeNamed(t, f, "leaf-0-3"), Port: 6}
+	f.Disconnect(port)
+	f.Nodes = append(f.Nodes, topology.Node{Type: mad.Switch, GUID: 0xabc, Ports: []topology.Port{{GUID: 0xabc, LID: 60}, {}}})
+	f.Connect(port, topology.End{Node: int32(len(f.Nodes) - 1), Port: 1}, f.Port(port).Rate)
+	installed := append(slices.Clone(before.Tables()), nil)
+	checkRepair(t, f, installed, repaired(t, router, f, installed, before))
 }
 
 func TestRoutesOfALostSpineSpreadOverTheOthers(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
@@ -40,6 +41,8 @@ type Router struct {
 	options Options
 	chain   []string
 	hops    hops.Table
+	// plans counts the uses of hops.
+	plans atomic.Uint64
 	// repaired spares OrderUpdate from mapping the fabric of the last repair again.
 	repaired mappedFabric
 }
@@ -73,14 +76,17 @@ func NewRouter(options Options) (*Router, error) {
 }
 
 // Plan routes a fabric, which must not change while the plan is in use. Ports with LID 0 get no routes.
-// The rows of the Router's previous plan stay valid, but that plan can no longer fill or verify any.
+// The Router's previous plan can no longer fill the rows that nobody has asked it for.
 func (r *Router) Plan(f *topology.Fabric) (*Plan, error) {
 	r.repaired = mappedFabric{}
+	number := r.plans.Add(1)
 	j, routed, err := r.choose(f)
 	if err != nil {
 		return nil, err
 	}
-	return j.plan(routed), nil
+	p := j.plan(routed)
+	p.outdated = func() bool { return r.plans.Load() != number }
+	return p, nil
 }
 
 // choose runs the chain until an engine accepts the fabric. It fills no row.

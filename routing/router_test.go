@@ -116,6 +116,25 @@ func TestPortsWithoutLIDsGetNoRoutes(t *testing.T) {
 	}
 }
 
+func TestOldPlanKeepsItsRowsAndFillsNoMore(t *testing.T) {
+	router, f := routerFor(t, using("updn")), generated(t, "fattree3:4", 0)
+	filled, _ := router.Plan(f)
+	tables := filled.Tables()
+	unfilled, _ := router.Plan(f)
+	if _, err := router.Plan(generated(t, "torus:3,3,1,1", 0)); err != nil {
+		t.Fatal(err)
+	}
+	if v := filled.Verify(tables); v.Refusal != nil || v.BrokenHostRoutes > 0 {
+		t.Errorf("%+v", v)
+	}
+	defer func() {
+		if recover() == nil {
+			t.Error("a row was filled from another plan's memory")
+		}
+	}()
+	unfilled.Tables()
+}
+
 func TestFillingARowAllocatesNothing(t *testing.T) {
 	for _, engine := range treeEngines {
 		for lmc := range uint8(2) {

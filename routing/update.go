@@ -18,7 +18,7 @@ type Update struct {
 
 // OrderUpdate orders the change from one set of tables to another on the cables of f. A nil row in
 // from forwards nothing, and a switch with a nil row in to is left alone. What the rows
-// of both share costs nothing.
+// of both share costs nothing. If f was given to the last Repair, it must not have changed since.
 func (r *Router) OrderUpdate(f *topology.Fabric, from, to Tables) *Update {
 	workers, wires := r.options.Workers, r.repaired.wires
 	if r.repaired.fabric != f {

@@ -31,7 +31,8 @@ type Verdict struct {
 	CreditLoop bool
 	// CreditLoopWithReplies is the same, once replies travel on the SL of their request.
 	CreditLoopWithReplies bool
-	// CreditLoopWithSwitches is the same, once routes from and to switches count too.
+	// CreditLoopWithSwitches is the same, once routes from and to switches count too. For the result
+	// of a repair it may only mean that they were not proved free of one; there is then no Cycle.
 	CreditLoopWithSwitches bool
 	// Cycle is a credit loop of the first of those kinds that has one. Each channel waits for the next.
 	Cycle []Channel
@@ -44,7 +45,7 @@ type Channel struct {
 }
 
 // Verify follows every LID from every switch through the tables, on the SLs and VLs of the plan.
-// The tables need not be the plan's own.
+// The tables need not be the plan's own. It must not run while the Router makes another plan.
 func (p *Plan) Verify(tables Tables) Verdict {
 	if v, ok := p.upkeep.verdict(tables); ok {
 		return v
@@ -53,7 +54,11 @@ func (p *Plan) Verify(tables Tables) Verdict {
 	if err != nil {
 		return Verdict{Refusal: err}
 	}
-	return p.judge(g, check.Run(check.Input{Graph: g, Rows: bySwitch(g, tables), Hops: p.hops, Lanes: p.lanes, Workers: p.workers}))
+	in := check.Input{Graph: g, Rows: bySwitch(g, tables), Lanes: p.lanes, Workers: p.workers}
+	if p.hops != nil && !p.outdated() {
+		in.Hops = p.hops
+	}
+	return p.judge(g, check.Run(in))
 }
 
 func bySwitch(g *graph.Graph, tables Tables) []*lft.Row {

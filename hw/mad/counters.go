@@ -24,7 +24,7 @@ func PortCounters() []CounterField {
 // Max is where the counter stops.
 func (c CounterField) Max() uint64 { return 1<<c.Width - 1 }
 
-// Get reads the counter from an attribute's data.
+// Get reads the counter. Like Put, it needs the whole data part of a MAD, not only the attribute's fields.
 func (c CounterField) Get(data []byte) uint64 {
 	return be.Uint64(data[c.Offset/8:]) >> c.shift() & c.Max()
 }

@@ -240,5 +240,5 @@ func (v *visit) bounce(e subnet.End, held *mad.PortInfo, key uint64) {
 	down.SetState(mad.Down)
 	down.SetMKey(key)
 	v.x.One(smp.Target{Route: v.Net.Target(e).Route, MKey: key}.Set(mad.AttrPortInfo, v.Net.PortInfoModifier(e), down))
-	v.fail(e, "port", "its link is being reset to take on a new MTU or number of VLs")
+	v.fail(e, "port_settings", "its link is being reset to take on a new MTU or number of VLs")
 }

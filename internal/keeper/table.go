@@ -34,7 +34,7 @@ func (t *table) write(x smp.Exchange, target smp.Target, row *lft.Row, top uint1
 	}
 	t.row = row
 	err = t.settle(x, blocksUpTo(top), func(block int) smp.Op {
-		return target.Set(mad.AttrLFT, uint32(block), *row.Block(block))
+		return target.Set(mad.AttrLFT, uint32(block), row.Block(block))
 	}, func(*smp.Op) { written++ })
 	return written, err
 }
@@ -48,7 +48,7 @@ func (t *table) read(x smp.Exchange, target smp.Target, top uint16) (*lft.Row, e
 	row := t.row.Edit(blocks)
 	defer func() { t.row = row.Row() }()
 	if err := t.settle(x, blocks, func(block int) smp.Op { return target.Get(mad.AttrLFT, uint32(block)) }, func(op *smp.Op) {
-		row.SetBlock(int(op.Modifier), &op.Data)
+		row.SetBlock(int(op.Modifier), op.Data)
 	}); err != nil {
 		return nil, err
 	}

@@ -180,9 +180,6 @@ func compareCables(a, b discovery.Cable) int {
 // ends lists a port of each avoided cable, those that are least bad to use first.
 func (a *Avoids) ends(net *subnet.Subnet, deaf []int32) []subnet.End {
 	var places []board.Place
-	for _, sw := range slices.Sorted(slices.Values(deaf)) {
-		places = append(places, board.Place{GUID: net.Nodes[sw].Info.GUID()})
-	}
 	for _, cable := range slices.SortedFunc(maps.Keys(a.flaps), compareCables) {
 		if a.usable(cable) {
 			continue
@@ -191,7 +188,12 @@ func (a *Avoids) ends(net *subnet.Subnet, deaf []int32) []subnet.End {
 			places = append(places, placeOf(cable))
 		}
 	}
-	return cablesAt(net, append(places, a.drained...))
+	// Where one of them is needed after all, the first is the least harm.
+	places = append(places, a.drained...)
+	for _, sw := range slices.Sorted(slices.Values(deaf)) {
+		places = append(places, board.Place{GUID: net.Nodes[sw].Info.GUID()})
+	}
+	return cablesAt(net, places)
 }
 
 // cablesAt lists the ports at some places that lead to other switches.

@@ -35,7 +35,7 @@ func (e *Editor) detach() {
 // Port returns a LID's entry as edited so far.
 func (e *Editor) Port(lid int) uint8 { return e.row.Port(lid) }
 
-// Set changes a LID's entry. Like SetBlock, it panics past the end of the row.
+// Set changes a LID's entry. Like SetBlock, it panics if it is to add a route past the end of the row.
 func (e *Editor) Set(lid int, port uint8) {
 	if e.row.Port(lid) != port {
 		e.own(lid / blockSize)[lid%blockSize] = port
@@ -43,9 +43,9 @@ func (e *Editor) Set(lid int, port uint8) {
 }
 
 // SetBlock changes a whole block.
-func (e *Editor) SetBlock(number int, entries *Block) {
-	if *e.row.Block(number) != *entries {
-		*e.own(number) = *entries
+func (e *Editor) SetBlock(number int, entries Block) {
+	if *e.row.block(number) != entries {
+		*e.own(number) = entries
 	}
 }
 
@@ -58,8 +58,8 @@ func (e *Editor) own(number int) *Block {
 		e.detach()
 	}
 	row := e.row
-	block := row.Block(number)
-	if e.ownsFlat || block != e.original.Block(number) {
+	block := row.block(number)
+	if e.ownsFlat || block != e.original.block(number) {
 		return block
 	}
 	switch i, found := row.find(number); {
@@ -72,7 +72,7 @@ func (e *Editor) own(number int) *Block {
 		*word |= bit
 		row.patches = slices.Insert(row.patches, i, patch{number, new(*block)})
 	}
-	return row.Block(number)
+	return row.block(number)
 }
 
 // Row returns the result, which is the original if nothing has changed. Later changes do not affect it.

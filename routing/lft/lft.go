@@ -58,10 +58,12 @@ func (r *Row) Blocks() int {
 }
 
 // Port returns the entry for a LID.
-func (r *Row) Port(lid int) uint8 { return r.Block(lid / blockSize)[uint(lid)%blockSize] }
+func (r *Row) Port(lid int) uint8 { return r.block(int(uint(lid) / blockSize))[uint(lid)%blockSize] }
 
-// Block returns a block, which the caller must not change.
-func (r *Row) Block(number int) *Block {
+// Block returns a copy of a block.
+func (r *Row) Block(number int) Block { return *r.block(number) }
+
+func (r *Row) block(number int) *Block {
 	if r == nil {
 		return &noRoutes
 	}
@@ -72,7 +74,7 @@ func (r *Row) Block(number int) *Block {
 			}
 		}
 	}
-	if number*blockSize >= len(r.flat) {
+	if uint(number) >= uint(len(r.flat)/blockSize) {
 		return &noRoutes
 	}
 	return (*Block)(r.flat[number*blockSize:])
@@ -92,7 +94,7 @@ func (r *Row) Bytes() []byte {
 		return nil
 	}
 	if len(r.patches) == 0 && len(r.flat) == r.blocks*blockSize {
-		return r.flat
+		return slices.Clip(r.flat)
 	}
 	return r.flatten()
 }
@@ -122,7 +124,7 @@ func (r *Row) Differences(other *Row) iter.Seq[int] {
 		if r == other {
 			return
 		}
-		next := func(number int) bool { return *r.Block(number) == *other.Block(number) || yield(number) }
+		next := func(number int) bool { return *r.block(number) == *other.block(number) || yield(number) }
 		if !r.sharesFlat(other) {
 			for number := range max(r.Blocks(), other.Blocks()) {
 				if !next(number) {

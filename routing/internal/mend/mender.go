@@ -78,8 +78,7 @@ func (m *mender) feeders(old *State, channel int32) []feeder {
 		if far.Peer < 0 {
 			continue
 		}
-		was := old.wires.Ports(s)[port]
-		onRecord := old.scope == AllTraffic && old.Lanes == nil && was.Peer == far.Peer && was.PeerPort == far.PeerPort
+		onRecord := old.scope == AllTraffic && old.Lanes == nil && old.wires.Has(m.wires.Channel(s, uint8(port)), far)
 		if !onRecord || old.turns.has(turn{m.wires.Channel(far.Peer, far.PeerPort), channel}) {
 			list = append(list, feeder{far.Peer, far.PeerPort})
 		}

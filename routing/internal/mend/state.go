@@ -118,7 +118,8 @@ func (st *State) countGaps(old *State) {
 
 // emptyEntries leaves out LID 0, whose entry nobody looks after.
 func emptyEntries(row *lft.Row, block int) int {
-	return bytes.Count(row.Block(block)[1-min(block, 1):], []byte{graph.NoPort})
+	entries := row.Block(block)
+	return bytes.Count(entries[1-min(block, 1):], []byte{graph.NoPort})
 }
 
 // routesWanted counts the entries that would be filled if there were no gap.

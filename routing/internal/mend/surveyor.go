@@ -81,7 +81,7 @@ func (v *surveyor) read(block int) (lids, hostLIDs uint64) {
 	v.blocks.Load(v.rows, block)
 	for s, untried := range v.untried {
 		if untried {
-			v.blocks[s] = *lft.New(nil).Block(block)
+			v.blocks[s] = lft.New(nil).Block(block)
 		}
 	}
 	for i := range graph.BlockSize {

@@ -83,8 +83,8 @@ func (t *Tree) read(first, count int) {
 	}
 	outs, nexts := t.outs, t.nexts[:len(t.outs)]
 	for s, row := range t.rows {
-		exits, at := t.g.Exits(int32(s)), s
-		for _, port := range row.Block(first / graph.BlockSize)[first%graph.BlockSize:][:count] {
+		exits, entries, at := t.g.Exits(int32(s)), row.Block(first/graph.BlockSize), s
+		for _, port := range entries[first%graph.BlockSize:][:count] {
 			exit := graph.Exit{Link: graph.None, To: graph.None}
 			if int(port) < len(exits) {
 				exit = exits[port]

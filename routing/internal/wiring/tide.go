@@ -13,7 +13,7 @@ type Sheet [][graph.BlockSize]uint8
 // Load copies a block of the rows, which are indexed by switch.
 func (sheet Sheet) Load(rows []*lft.Row, block int) {
 	for s, row := range rows {
-		sheet[s] = *row.Block(block)
+		sheet[s] = row.Block(block)
 	}
 }
 

@@ -22,7 +22,7 @@ func NewWindow(rows []*lft.Row) Window {
 // Entry returns the port that switch s has for lid.
 func (w *Window) Entry(s int32, lid int) uint8 {
 	if number := int32(lid/graph.BlockSize) + 1; w.held[s] != number {
-		w.held[s], w.blocks[s] = number, *w.rows[s].Block(lid / graph.BlockSize)
+		w.held[s], w.blocks[s] = number, w.rows[s].Block(lid/graph.BlockSize)
 	}
 	return w.blocks[s][uint(lid)%graph.BlockSize]
 }

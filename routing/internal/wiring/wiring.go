@@ -155,10 +155,15 @@ func (m *Map) Split(c int32) (s int32, port uint8) { return c / m.Stride, uint8(
 // Reverse returns the other direction of a channel between switches.
 func (m *Map) Reverse(c int32) int32 { return m.Channel(m.Channels[c].Peer, m.Channels[c].PeerPort) }
 
+// Has reports whether a channel of another Map with the same numbering leads to the same switch port here.
+func (m *Map) Has(c int32, far Channel) bool {
+	return int(c) < len(m.Channels) && m.Channels[c].Peer == far.Peer && m.Channels[c].PeerPort == far.PeerPort
+}
+
 // Beyond returns the channels between switches that another Map with the same numbering lacks.
 func (m *Map) Beyond(other *Map) (channels []int32) {
 	for c, far := range m.Channels {
-		if far.Peer >= 0 && (c >= len(other.Channels) || other.Channels[c].Peer != far.Peer || other.Channels[c].PeerPort != far.PeerPort) {
+		if far.Peer >= 0 && !other.Has(int32(c), far) {
 			channels = append(channels, int32(c))
 		}
 	}
