@@ -85,7 +85,7 @@ func (s *session) measureSweep() (err error) {
 // measureBusySA asks for paths at a steady pace during full sweeps. A query that had to wait for
 // the one before counts from when it was due, so that a long stall is not mistaken for one slow answer.
 func (s *session) measureBusySA() error {
-	const pace, enough = 5 * time.Millisecond, 500
+	const pace, enough = 5 * time.Millisecond, 5000
 	var waits []float64
 	for len(waits) < enough {
 		swept := make(chan error, 1)

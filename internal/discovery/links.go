@@ -49,7 +49,7 @@ func (w *walk) beyond(e subnet.End) smp.Target {
 
 // probe asks who is beyond each port, records the cables, and reads the end ports found.
 func (w *walk) probe(x smp.Exchange, ports []subnet.End) {
-	probes := make([]smp.Op, len(ports))
+	probes := smp.Borrow(len(ports))[:len(ports)]
 	for i, e := range ports {
 		probes[i] = w.beyond(e).Get(mad.AttrNodeInfo, 0)
 	}
@@ -60,6 +60,7 @@ func (w *walk) probe(x smp.Exchange, ports []subnet.End) {
 			endPorts = append(endPorts, far)
 		}
 	}
+	smp.Recycle(probes)
 	_ = w.readEndPorts(x, endPorts, true) // each failure has become a fault
 }
 
@@ -216,7 +217,7 @@ func (w *walk) noteLoss(e subnet.End) {
 
 // readEndPorts reads the PortInfo of adapter and router ports, and returns the first failure.
 func (w *walk) readEndPorts(x smp.Exchange, ports []subnet.End, describe bool) (failure error) {
-	infos := make([]smp.Op, len(ports))
+	infos := smp.Borrow(len(ports))[:len(ports)]
 	for i, e := range ports {
 		modifier := w.net.PortInfoModifier(e)
 		if p := w.net.Port(e); p.Linked() && w.net.Port(p.Peer).Info.Rate().Speed >= mad.FDR {
@@ -226,7 +227,7 @@ func (w *walk) readEndPorts(x smp.Exchange, ports []subnet.End, describe bool) (
 		infos[i].Tag = int32(w.net.Port(e).Epoch)
 	}
 	w.keys.get(x, infos)
-	var names []smp.Op
+	names := smp.Borrow(len(ports))
 	for i, e := range ports {
 		p, err := w.net.Port(e), infos[i].Err()
 		failure = cmp.Or(failure, err)
@@ -249,5 +250,7 @@ func (w *walk) readEndPorts(x smp.Exchange, ports []subnet.End, describe bool) (
 	for i := range names {
 		w.describe(names[i].Tag, &names[i])
 	}
+	smp.Recycle(infos)
+	smp.Recycle(names)
 	return failure
 }

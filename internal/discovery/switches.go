@@ -47,7 +47,8 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 	if restarted {
 		depth = Everything
 	}
-	target, ports := w.net.Target(self), make([]smp.Op, w.net.Nodes[sw].Info.Ports())
+	count := int(w.net.Nodes[sw].Info.Ports())
+	target, ports := w.net.Target(self), smp.Borrow(count)[:count]
 	for i := range ports {
 		ports[i] = target.Get(mad.AttrPortInfo, w.net.PortInfoModifier(subnet.End{Node: sw, Port: uint8(i + 1)}))
 	}
@@ -66,7 +67,7 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 		w.wantBehind(sw)
 	}
 	w.Examined[sw] = true
-	var unsure []subnet.End
+	unsure := make([]subnet.End, 0, count)
 	for i := range ports {
 		e := subnet.End{Node: sw, Port: uint8(i + 1)}
 		before := w.net.Port(e).Info.State()
@@ -80,6 +81,7 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 			unsure = append(unsure, e)
 		}
 	}
+	smp.Recycle(ports)
 	delete(w.strangers, sw)
 	w.probe(x, unsure)
 	return nil
@@ -128,7 +130,7 @@ func (w *walk) readSwitch(x smp.Exchange, sw int32, describe bool) (restarted bo
 		w.suspectRival()
 	}
 	w.recordEndPort(self, &port0[0])
-	w.net.Edit(sw).Switch = &info
+	w.net.SetSwitch(sw, &info)
 	if describe {
 		w.describe(sw, &reads[1])
 	}

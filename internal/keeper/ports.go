@@ -32,7 +32,7 @@ func (v *visit) memory(e subnet.End) *portMemory {
 
 // links lists the switch's own linked ports.
 func (v *visit) links() []subnet.End {
-	var links []subnet.End
+	links := make([]subnet.End, 0, len(v.node.Ports))
 	for number := range v.node.Ports {
 		if v.node.IsSwitch() && v.node.Ports[number].Linked() {
 			links = append(links, subnet.End{Node: v.self.Node, Port: uint8(number)})

@@ -41,7 +41,7 @@ type ward struct {
 func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *Want, report *subnet.Report) {
 	wards := t.follow(net, keeper)
 	var pending []*ward
-	b := &batch{net: net}
+	b := &batch{net: net, ops: smp.Borrow(0)}
 	for _, w := range wards {
 		if w.settled == want.Policy {
 			continue
@@ -60,6 +60,7 @@ func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *W
 		w.planGuard(b, want.Policy)
 	}
 	b.send(x)
+	smp.Recycle(b.ops)
 	for _, w := range pending {
 		w.conclude(net, want.Policy)
 	}

@@ -17,7 +17,8 @@ type layout struct {
 // arrange fits keys into a table of some capacity, so that those it holds already stay in their
 // slots. Free slots below floor are taken only when there is no other.
 func arrange(current []uint16, want Keys, capacity, floor int) layout {
-	slots := surviving(current, want.List)
+	slots := make(map[uint16]int, len(current))
+	findSurvivors(slots, current, want.List)
 	keys, leftOut := fitting(want, slots, capacity)
 	l := layout{table: make([]uint16, min(capacity, max(floor, len(current))+len(keys))), leftOut: leftOut}
 	first := want.First
@@ -53,13 +54,12 @@ func arrange(current []uint16, want Keys, capacity, floor int) layout {
 	return l
 }
 
-// surviving finds the slot of each wanted key that a table holds, with either membership.
-func surviving(current, wanted []uint16) map[uint16]int {
+// findSurvivors enters the slot of each wanted key that a table holds, with either membership.
+func findSurvivors(slots map[uint16]int, current, wanted []uint16) {
 	held := make(map[uint16]int, len(current))
 	for slot, key := range slices.Backward(current) {
 		held[key] = slot
 	}
-	slots := make(map[uint16]int, len(current))
 	for _, flip := range []uint16{0, Full} {
 		for _, key := range wanted {
 			if _, placed := slots[key]; placed {
@@ -71,7 +71,6 @@ func surviving(current, wanted []uint16) map[uint16]int {
 			}
 		}
 	}
-	return slots
 }
 
 // vacantDefault returns the default partition's key if both it and slot 0 are unclaimed, else 0.

@@ -40,12 +40,13 @@ func (l *lane) canSend(priority Priority, s *Settings) bool {
 }
 
 // turns serves lanes in rotation, the most urgent priority first.
-type turns [priorities][]*lane
+type turns [priorities]fifo[*lane]
 
 func (t *turns) offer(l *lane, s *Settings) {
 	for priority := range priorities {
 		if !l.inTurn[priority] && l.canSend(priority, s) {
-			l.inTurn[priority], t[priority] = true, append(t[priority], l)
+			l.inTurn[priority] = true
+			t[priority].push(l)
 		}
 	}
 }
@@ -53,9 +54,9 @@ func (t *turns) offer(l *lane, s *Settings) {
 // take returns the next lane that can send at a priority no lower than lowest.
 func (t *turns) take(lowest Priority, s *Settings) (*lane, Priority) {
 	for priority := range lowest + 1 {
-		for len(t[priority]) > 0 {
-			l := t[priority][0]
-			t[priority], l.inTurn[priority] = t[priority][1:], false
+		for t[priority].len() > 0 {
+			l := t[priority].pop()
+			l.inTurn[priority] = false
 			if l.canSend(priority, s) {
 				return l, priority
 			}

@@ -45,9 +45,9 @@ type Pipeline struct {
 	turns    turns
 	jobs     map[*job]struct{}
 
-	slots      []*transaction
-	free, open []*transaction
-	flying     int
+	slots, open []*transaction
+	free        fifo[*transaction]
+	flying      int
 	// unsettled counts the ops of all jobs that have no outcome yet.
 	unsettled int
 	// newestAnswered is when the most recently sent of all answered SMPs was sent.
@@ -178,13 +178,13 @@ func (p *Pipeline) nextTry(l *lane, priority Priority, now time.Time) *transacti
 		p.settle(j, 1)
 		return nil
 	}
-	if len(p.free) == 0 {
+	if p.free.len() == 0 {
 		t := &transaction{slot: uint32(len(p.slots))}
-		p.slots, p.free = append(p.slots, t), append(p.free, t)
+		p.slots = append(p.slots, t)
+		p.free.push(t)
 	}
 	// The slot that has been free longest is the least likely to meet an old response.
-	t := p.free[0]
-	p.free = p.free[1:]
+	t := p.free.pop()
 	*t = transaction{slot: t.slot, use: t.use + 1, op: op, job: j, lane: l, position: len(p.open), first: now}
 	p.open = append(p.open, t)
 	l.open++
@@ -292,7 +292,8 @@ func (p *Pipeline) close(t *transaction) {
 	}
 	last := p.open[len(p.open)-1]
 	p.open[t.position], last.position = last, t.position
-	p.open, p.free = p.open[:len(p.open)-1], append(p.free, t)
+	p.open = p.open[:len(p.open)-1]
+	p.free.push(t)
 	l.open--
 	t.stage, t.op, t.job = idle, nil, nil
 	p.turns.offer(l, &p.Settings)

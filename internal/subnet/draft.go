@@ -69,6 +69,14 @@ func (d *Draft) Edit(i int32) *Node {
 	return d.Nodes[i]
 }
 
+// SetSwitch records a SwitchInfo, without the cost of copying the ports.
+func (d *Draft) SetSwitch(i int32, info *mad.SwitchInfo) {
+	if !d.owned[i] {
+		d.Nodes[i] = new(*d.Nodes[i])
+	}
+	d.Nodes[i].Switch, d.frozen = info, nil
+}
+
 // EditPort returns a port that may be changed.
 func (d *Draft) EditPort(e End) *Port { return &d.Edit(e.Node).Ports[e.Port] }
 
@@ -136,7 +144,7 @@ func (d *Draft) Apply(keeper int32, r *Report) {
 		d.EditPort(u.End).Lanes = u.Lanes
 	}
 	if r.Switch != nil {
-		d.Edit(keeper).Switch = r.Switch
+		d.SetSwitch(keeper, r.Switch)
 	}
 }
 
