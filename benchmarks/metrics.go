@@ -37,6 +37,7 @@ var (
 	joinPeakMemory  = define("join_peak_mib", "Peak memory by the last join (MiB)", false)
 	pathRate        = define("paths_per_second", "Path queries answered in a second", true)
 	busyPathWait    = define("busy_path_p99_seconds", "Path queries during a full sweep, 99th percentile (s)", false)
+	busyPathWorst   = define("busy_path_max_seconds", "Path queries during a full sweep, the slowest (s)", false)
 	sweepTime       = define("full_sweep_seconds", "Full sweep of a running fabric (s)", false)
 	repairTime      = define("repair_seconds", "Repair of one cable, seen from the fabric (s)", false)
 	repairSweep     = define("repair_sweep_seconds", "The repair's sweep (s)", false)

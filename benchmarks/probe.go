@@ -111,6 +111,43 @@ func (p *probe) ask(count int, build func(i int, packet *hw.Packet), take func(i
 	return nil
 }
 
+// steadily sends a request at each pace, whether or not the last has been answered, as separate hosts
+// would. It returns each one's wait in seconds from when it was due, and fails if one gets no answer.
+func (p *probe) steadily(pace time.Duration, goOn func() bool, build func(i int, packet *hw.Packet)) (waits []float64, err error) {
+	due := map[uint32]time.Time{}
+	for next := time.Now(); goOn() || len(due) > 0; {
+		var tick <-chan time.Time
+		if goOn() {
+			tick = time.After(time.Until(next))
+		}
+		select {
+		case <-tick:
+			packet := hw.Packet{Timeout: p.patience}
+			build(int(p.serial), &packet)
+			packet.MAD.SetTID(uint64(p.serial))
+			due[p.serial], next = next, next.Add(pace)
+			p.serial++
+			if err := p.transport.Send([]hw.Packet{packet}); err != nil {
+				return nil, err
+			}
+		case packets, open := <-p.arrived:
+			if !open {
+				return nil, hw.ErrGone
+			}
+			for _, packet := range packets {
+				if since, asked := due[uint32(packet.MAD.TID())]; asked && !packet.Lost && packet.MAD.Status() == 0 {
+					waits = append(waits, time.Since(since).Seconds())
+					delete(due, uint32(packet.MAD.TID()))
+				}
+			}
+			p.spare <- packets
+		case <-time.After(p.patience):
+			return nil, errSilent
+		}
+	}
+	return waits, nil
+}
+
 // rate returns how many requests are answered in a second.
 func (p *probe) rate(count int, build func(i int, packet *hw.Packet)) (float64, error) {
 	start := time.Now()

@@ -82,8 +82,6 @@ func (s *session) measureSweep() (err error) {
 	return err
 }
 
-// measureBusySA asks for paths at a steady pace during full sweeps. A query that had to wait for
-// the one before counts from when it was due, so that a long stall is not mistaken for one slow answer.
 func (s *session) measureBusySA() error {
 	const pace, enough = 5 * time.Millisecond, 5000
 	var waits []float64
@@ -93,22 +91,15 @@ func (s *session) measureBusySA() error {
 			_, err := s.resweep()
 			swept <- err
 		}()
-		for due := time.Now(); len(swept) == 0; due = due.Add(pace) {
-			if early := time.Until(due); early > 0 {
-				time.Sleep(early)
-				due = time.Now()
-			}
-			if err := s.askOnePath(len(waits)); err != nil {
-				return errors.Join(err, <-swept)
-			}
-			waits = append(waits, time.Since(due).Seconds())
-		}
-		if err := <-swept; err != nil {
+		more, err := s.probe.steadily(pace, func() bool { return len(swept) == 0 }, s.randomPath)
+		if err := errors.Join(err, <-swept); err != nil {
 			return err
 		}
+		waits = append(waits, more...)
 	}
 	slices.Sort(waits)
 	s.record.add(busyPathWait, waits[len(waits)*99/100])
+	s.record.add(busyPathWorst, waits[len(waits)-1])
 	return nil
 }
 
