@@ -24,6 +24,13 @@ var benchFabric = flag.String("fabric", "fattree3:36", "the topology that the be
 
 func benchRig(b *testing.B) *rig { return newRig(b, daemontest.Load(b, *benchFabric), sim.Options{}) }
 
+// reserveCores sets the runtime up as weft run does.
+func reserveCores(b *testing.B) {
+	usual := runtime.GOMAXPROCS(0)
+	b.Cleanup(func() { runtime.GOMAXPROCS(usual) })
+	cores.Reserve()
+}
+
 // pathAsker returns a function that answers IPoIB's query for another random pair of hosts.
 func pathAsker(r *rig) func() {
 	answer, dice := sa.Answerer(r.daemon.Administrator()), rand.New(rand.NewPCG(1, 2))
@@ -73,6 +80,7 @@ func BenchmarkPathGet(b *testing.B) {
 // BenchmarkBootStorm boots every host as its port becomes active, and then checks who gets
 // each group's packets.
 func BenchmarkBootStorm(b *testing.B) {
+	reserveCores(b)
 	for b.Loop() {
 		r := benchRig(b)
 		fleet := r.fleet(simhost.Options{Peers: 16})
@@ -87,6 +95,7 @@ func BenchmarkBootStorm(b *testing.B) {
 		b.ReportMetric(float64(s.Requests), "requests")
 		b.ReportMetric(s.SlowestJoin.Seconds(), "s-slowest-join")
 		b.ReportMetric(s.SlowestPath.Seconds(), "s-slowest-path")
+		b.ReportMetric(s.SlowestTurn.Seconds(), "s-slowest-turn")
 		b.ReportMetric(float64(r.sent(mad.Get, mad.AttrMFT)+r.sent(mad.Set, mad.AttrMFT)), "MFT-SMPs")
 		fleet.Stop()
 		r.daemon.Stop()
@@ -109,8 +118,7 @@ func BenchmarkPathsDuring(b *testing.B) {
 }
 
 func (r *rig) askDuring(b *testing.B, work func() error) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	cores.Reserve()
+	reserveCores(b)
 	c := r.client(len(r.hosts) - 1)
 	var mu sync.Mutex
 	var sinceSent, sinceDue []time.Duration
