@@ -87,6 +87,9 @@ func (r *Report) describe(f *topology.Fabric, plan *routing.Plan, v routing.Verd
 			r.Notes = append(r.Notes, note.Text)
 		}
 	}
+	if count := countTooFar(f); count > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("%d nodes are more than %d hops from the manager, which cannot configure them", count, mad.MaxHops))
+	}
 	r.Warnings, r.refusal = append(r.Warnings, v.Warnings...), v.Refusal
 	r.BrokenHostRoutes, r.BrokenSMRoutes, r.BrokenOtherRoutes = v.BrokenHostRoutes, v.BrokenSMRoutes, v.BrokenOtherRoutes
 	r.CreditLoop, r.CreditLoopWithReplies, r.CreditLoopWithSwitches = v.CreditLoop, v.CreditLoopWithReplies, v.CreditLoopWithSwitches
