@@ -15,8 +15,8 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/daemontest"
-	"github.com/weft-sm/weft/internal/statedir"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/testkit/daemontest"
 )
 
 func TestCablesThatWereOnlyOutOfSightAreNotHeld(t *testing.T) {

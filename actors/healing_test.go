@@ -13,9 +13,9 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/board"
-	"github.com/weft-sm/weft/internal/daemontest"
-	"github.com/weft-sm/weft/internal/statedir"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/testkit/daemontest"
 )
 
 // moment is long enough for a repair, and far shorter than any timer.

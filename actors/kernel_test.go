@@ -5,7 +5,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
-	"github.com/weft-sm/weft/internal/daemontest"
+	"github.com/weft-sm/weft/internal/testkit/daemontest"
 )
 
 // These are faults that first showed on a real kernel.

@@ -7,7 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/weft-sm/weft/hw"
-	"github.com/weft-sm/weft/internal/smp"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/messages"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/weft-sm/weft/internal/metrics"
+	"github.com/weft-sm/weft/internal/telemetry/metrics"
 )
 
 // measuredProps describes an actor whose mailbox is measured. Its kind labels the series, and its

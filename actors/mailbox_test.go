@@ -8,7 +8,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/weft-sm/weft/internal/metrics"
+	"github.com/weft-sm/weft/internal/telemetry/metrics"
 )
 
 func TestMailboxIsMeasured(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/madio/task"
 	"github.com/weft-sm/weft/internal/perfmgr"
-	"github.com/weft-sm/weft/internal/smp"
 	"github.com/weft-sm/weft/internal/subnet"
-	"github.com/weft-sm/weft/internal/task"
 	"github.com/weft-sm/weft/messages"
 )
 

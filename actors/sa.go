@@ -7,8 +7,8 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/sa"
-	"github.com/weft-sm/weft/internal/smp"
 	"github.com/weft-sm/weft/messages"
 )
 

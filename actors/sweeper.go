@@ -6,10 +6,10 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/weft-sm/weft/internal/board"
-	"github.com/weft-sm/weft/internal/discovery"
-	"github.com/weft-sm/weft/internal/sweep"
-	"github.com/weft-sm/weft/internal/task"
+	"github.com/weft-sm/weft/internal/madio/task"
+	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/sm/sweep"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
 )
 

@@ -7,10 +7,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/weft-sm/weft/internal/board"
-	"github.com/weft-sm/weft/internal/routefiles"
+	"github.com/weft-sm/weft/internal/policy/routefiles"
+	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/subnet"
-	"github.com/weft-sm/weft/internal/sweep"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
 // This file is what the sweeper leaves behind a sweep: its summary, the host order and a survey.

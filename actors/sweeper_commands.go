@@ -5,12 +5,12 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/weft-sm/weft/internal/board"
-	"github.com/weft-sm/weft/internal/discovery"
-	"github.com/weft-sm/weft/internal/exit"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/subnet"
-	"github.com/weft-sm/weft/internal/sweep"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/text/exit"
 )
 
 // A command is an operator's request, queued into the sweeper's mailbox like any other event.

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/board"
-	"github.com/weft-sm/weft/internal/discovery"
+	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/subnet"
-	"github.com/weft-sm/weft/internal/sweep"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
 )
 

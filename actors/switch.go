@@ -3,9 +3,9 @@ package actors
 import (
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/weft-sm/weft/internal/keeper"
-	"github.com/weft-sm/weft/internal/smp"
-	"github.com/weft-sm/weft/internal/task"
+	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/madio/task"
+	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/messages"
 )
 

@@ -17,10 +17,10 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/weft-sm/weft/hw"
-	"github.com/weft-sm/weft/internal/board"
-	"github.com/weft-sm/weft/internal/cores"
-	"github.com/weft-sm/weft/internal/daemon"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/cores"
+	"github.com/weft-sm/weft/internal/process"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
 )
 

@@ -3,7 +3,7 @@ package actors
 import (
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/weft-sm/weft/internal/smp"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/messages"
 )
 

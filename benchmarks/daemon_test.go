@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/sim"
-	"github.com/weft-sm/weft/internal/board"
-	"github.com/weft-sm/weft/internal/daemontest"
-	"github.com/weft-sm/weft/internal/statedir"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/testkit/daemontest"
 )
 
 // BenchmarkColdSweep times a whole manager from its start to SUBNET UP, with the embedded fabric's own work.

@@ -11,7 +11,7 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/api"
+	"github.com/weft-sm/weft/internal/operator/api"
 )
 
 // mostWatched bounds the routes that are polled while a repair is timed, since polling shares the wire.

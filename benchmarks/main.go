@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft-sm/weft/internal/exit"
-	"github.com/weft-sm/weft/internal/lab"
+	"github.com/weft-sm/weft/internal/testkit/lab"
+	"github.com/weft-sm/weft/internal/text/exit"
 )
 
 type options struct {

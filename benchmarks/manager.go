@@ -16,8 +16,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/weft-sm/weft/internal/api"
-	"github.com/weft-sm/weft/internal/lab"
+	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/testkit/lab"
 )
 
 // patience bounds every wait for a manager. OpenSM needs minutes on the largest fabrics.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/api"
+	"github.com/weft-sm/weft/internal/operator/api"
 )
 
 // measureWire compares bring-up with the time that the simulator needs for as many SMPs.

@@ -11,8 +11,8 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/api"
-	"github.com/weft-sm/weft/internal/lab"
+	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/testkit/lab"
 )
 
 // The cases that others refer to.

@@ -6,7 +6,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weft-sm/weft/hw"
-	"github.com/weft-sm/weft/internal/smp"
+	"github.com/weft-sm/weft/internal/madio/smp"
 )
 
 // Exchange asks the MAD I/O actor to carry out batches. They come back in Exchanged.

@@ -1,6 +1,6 @@
 package messages
 
-import "github.com/weft-sm/weft/internal/multicast"
+import "github.com/weft-sm/weft/internal/sm/multicast"
 
 // Regroup tells the multicast actor that the members or the routes have changed.
 type Regroup struct{}

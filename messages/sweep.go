@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/keeper"
+	"github.com/weft-sm/weft/internal/sm/switchstate"
 )
 
 // Trap tells the sweeper of a trap that has been repressed.

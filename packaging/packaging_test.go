@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft-sm/weft/internal/lab"
+	"github.com/weft-sm/weft/internal/testkit/lab"
 )
 
 func TestPromtoolAcceptsTheRules(t *testing.T) {

@@ -8,11 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/check"
-	"github.com/weft-sm/weft/internal/config"
-	"github.com/weft-sm/weft/internal/exit"
+	"github.com/weft-sm/weft/internal/operator/check"
 	"github.com/weft-sm/weft/internal/policy"
-	"github.com/weft-sm/weft/internal/statedir"
+	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/text/exit"
 )
 
 func newCheckCommand() *cobra.Command {

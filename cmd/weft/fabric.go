@@ -10,9 +10,9 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/hw/umad"
-	"github.com/weft-sm/weft/internal/config"
-	"github.com/weft-sm/weft/internal/exit"
-	"github.com/weft-sm/weft/internal/statedir"
+	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/text/exit"
 )
 
 // A fabricChoice is the flags that say which fabric to manage. With none it is the real one.

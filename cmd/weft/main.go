@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft-sm/weft/internal/ctl"
-	"github.com/weft-sm/weft/internal/exit"
+	"github.com/weft-sm/weft/internal/operator/ctl"
+	"github.com/weft-sm/weft/internal/text/exit"
 )
 
 func newRootCommand() *cobra.Command {

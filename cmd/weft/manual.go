@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
 
-	"github.com/weft-sm/weft/internal/version"
+	"github.com/weft-sm/weft/internal/telemetry/version"
 )
 
 // overview is the body of weft(8), in Markdown.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft-sm/weft/internal/config"
-	"github.com/weft-sm/weft/internal/exit"
-	"github.com/weft-sm/weft/internal/offline"
-	"github.com/weft-sm/weft/internal/routefiles"
+	"github.com/weft-sm/weft/internal/operator/offline"
+	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/policy/routefiles"
+	"github.com/weft-sm/weft/internal/text/exit"
 )
 
 func newRouteCommand() *cobra.Command {

@@ -13,17 +13,17 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/weft-sm/weft/actors"
-	"github.com/weft-sm/weft/internal/board"
-	"github.com/weft-sm/weft/internal/config"
-	"github.com/weft-sm/weft/internal/control"
-	"github.com/weft-sm/weft/internal/cores"
-	"github.com/weft-sm/weft/internal/daemon"
-	"github.com/weft-sm/weft/internal/exit"
-	"github.com/weft-sm/weft/internal/logging"
-	"github.com/weft-sm/weft/internal/metrics"
+	"github.com/weft-sm/weft/internal/operator/control"
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy"
-	"github.com/weft-sm/weft/internal/version"
+	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/policy/cores"
+	"github.com/weft-sm/weft/internal/process"
+	"github.com/weft-sm/weft/internal/telemetry/logging"
+	"github.com/weft-sm/weft/internal/telemetry/metrics"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/telemetry/version"
+	"github.com/weft-sm/weft/internal/text/exit"
 )
 
 // resignTime is how long a master that is told to stop tries to hand over.

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/lab"
+	"github.com/weft-sm/weft/internal/testkit/lab"
 )
 
 const patience = time.Minute

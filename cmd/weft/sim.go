@@ -14,9 +14,9 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/sim/server"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/cores"
-	"github.com/weft-sm/weft/internal/exit"
-	"github.com/weft-sm/weft/internal/simconsole"
+	"github.com/weft-sm/weft/internal/operator/simconsole"
+	"github.com/weft-sm/weft/internal/policy/cores"
+	"github.com/weft-sm/weft/internal/text/exit"
 )
 
 func newSimCommand() *cobra.Command {

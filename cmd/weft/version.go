@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft-sm/weft/internal/version"
+	"github.com/weft-sm/weft/internal/telemetry/version"
 )
 
 func newVersionCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/lab"
+	"github.com/weft-sm/weft/internal/testkit/lab"
 )
 
 const star = "testdata/star.net"

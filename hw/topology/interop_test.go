@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/lab"
+	"github.com/weft-sm/weft/internal/testkit/lab"
 )
 
 func TestIbsimLoadsWhatIsWrittenAndIbnetdiscoverGivesItBack(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/config"
-	"github.com/weft-sm/weft/internal/smp"
+	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 

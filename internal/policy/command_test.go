@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weft-sm/weft/internal/lab"
-	"github.com/weft-sm/weft/internal/textfile/textfiletest"
+	"github.com/weft-sm/weft/internal/testkit/lab"
+	"github.com/weft-sm/weft/internal/testkit/textfiletest"
 )
 
 func wantExit(t *testing.T, cmd *exec.Cmd, status int, text string) {

@@ -8,8 +8,8 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/board"
-	"github.com/weft-sm/weft/internal/partition"
+	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
 var laneOptions = []string{

@@ -16,8 +16,8 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/lab"
-	"github.com/weft-sm/weft/internal/textfile/textfiletest"
+	"github.com/weft-sm/weft/internal/testkit/lab"
+	"github.com/weft-sm/weft/internal/testkit/textfiletest"
 )
 
 const patience = time.Minute

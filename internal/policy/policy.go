@@ -7,13 +7,13 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/weft-sm/weft/internal/config"
-	"github.com/weft-sm/weft/internal/nodename"
-	"github.com/weft-sm/weft/internal/partition"
-	"github.com/weft-sm/weft/internal/plain"
-	"github.com/weft-sm/weft/internal/qos"
-	"github.com/weft-sm/weft/internal/routefiles"
-	"github.com/weft-sm/weft/internal/statedir"
+	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/policy/nodename"
+	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/policy/qos"
+	"github.com/weft-sm/weft/internal/policy/routefiles"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/text/plain"
 	"github.com/weft-sm/weft/routing"
 )
 

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft-sm/weft/internal/config"
-	"github.com/weft-sm/weft/internal/statedir"
-	"github.com/weft-sm/weft/internal/textfile/textfiletest"
+	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/testkit/textfiletest"
 )
 
 func load(t *testing.T, options string, previous *Policy) (*Policy, error) {

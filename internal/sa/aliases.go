@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/smp"
 )
 
 const guidsPerBlock = 8

@@ -13,11 +13,11 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
-	"github.com/weft-sm/weft/internal/cores"
-	"github.com/weft-sm/weft/internal/daemontest"
+	"github.com/weft-sm/weft/internal/policy/cores"
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/simhost"
+	"github.com/weft-sm/weft/internal/testkit/daemontest"
+	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
 
 var benchFabric = flag.String("fabric", "fattree3:36", "the topology that the benchmarks run on")

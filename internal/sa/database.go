@@ -11,9 +11,9 @@ import (
 	"github.com/google/renameio/v2"
 	"go.uber.org/zap"
 
-	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sa/dump"
+	"github.com/weft-sm/weft/internal/sm/multicast"
 )
 
 // saveInterval is the least time between two dumps.

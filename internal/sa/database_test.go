@@ -11,8 +11,8 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/sa/dump"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/simhost"
-	"github.com/weft-sm/weft/internal/statedir"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
 
 func TestHostsRejoinAfterARestart(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
-	"github.com/weft-sm/weft/internal/daemontest"
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/testkit/daemontest"
 )
 
 // acquaintances lists whom each host may know of under the tenants file, besides itself and the manager.

@@ -11,7 +11,7 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/simhost"
+	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
 
 // pathGets builds requests for the manager at a LID, each with its own transaction ID.

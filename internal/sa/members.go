@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/sm/multicast"
 )
 
 func join(q *query) mad.Status {

@@ -16,17 +16,17 @@ import (
 
 	"github.com/weft-sm/weft/actors"
 	"github.com/weft-sm/weft/hw"
-	"github.com/weft-sm/weft/internal/board"
-	"github.com/weft-sm/weft/internal/config"
-	"github.com/weft-sm/weft/internal/daemon"
-	"github.com/weft-sm/weft/internal/daemontest"
-	"github.com/weft-sm/weft/internal/lab"
-	"github.com/weft-sm/weft/internal/metrics"
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/process"
 	"github.com/weft-sm/weft/internal/sa/dump"
-	"github.com/weft-sm/weft/internal/simhost"
-	"github.com/weft-sm/weft/internal/statedir"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/telemetry/metrics"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/testkit/daemontest"
+	"github.com/weft-sm/weft/internal/testkit/lab"
+	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
 
 var stress = flag.Bool("stress", false, "also run the osmtest flows that take seconds each")

@@ -9,9 +9,9 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/daemontest"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/simhost"
+	"github.com/weft-sm/weft/internal/testkit/daemontest"
+	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
 
 const byGIDs = record.PathSGID | record.PathDGID

@@ -2,10 +2,10 @@ package sa
 
 import (
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/policy"
-	"github.com/weft-sm/weft/internal/qos"
+	"github.com/weft-sm/weft/internal/policy/qos"
 	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/sm/multicast"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 

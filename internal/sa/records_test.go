@@ -9,7 +9,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/simhost"
+	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
 
 // owner finds the port of a LID, or another port of the same switch, by asking the devices.

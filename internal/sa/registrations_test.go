@@ -10,7 +10,7 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/simhost"
+	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
 
 func (r *rig) service(host int, id uint64, pkey uint16) (s record.Service) {

@@ -16,11 +16,11 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/cores"
-	"github.com/weft-sm/weft/internal/metrics"
-	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/cores"
 	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/sm/multicast"
+	"github.com/weft-sm/weft/internal/telemetry/metrics"
 )
 
 // A Port is the part of a transport that the SA uses.

@@ -2,8 +2,8 @@ package sa
 
 import (
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/sm/multicast"
 )
 
 // tableOffset is where the attribute begins in the record of a table's block.

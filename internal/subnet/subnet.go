@@ -8,7 +8,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/smp"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/routing/lft"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/sim"
-	"github.com/weft-sm/weft/internal/daemontest"
+	"github.com/weft-sm/weft/internal/testkit/daemontest"
 )
 
 // fairWeather makes sweeps last long enough for the next fault to strike in the middle of one.

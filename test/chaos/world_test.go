@@ -17,9 +17,9 @@ import (
 
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/daemontest"
-	"github.com/weft-sm/weft/internal/simhost"
-	"github.com/weft-sm/weft/internal/statedir"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/testkit/daemontest"
+	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
 
 var shapes = []string{

@@ -11,7 +11,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/lab"
+	"github.com/weft-sm/weft/internal/testkit/lab"
 )
 
 // A manager starts a subnet manager on the home adapter. Both take OpenSM's flags.

@@ -16,8 +16,8 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/sim/server"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/lab"
-	"github.com/weft-sm/weft/internal/simconsole"
+	"github.com/weft-sm/weft/internal/operator/simconsole"
+	"github.com/weft-sm/weft/internal/testkit/lab"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

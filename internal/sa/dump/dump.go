@@ -8,9 +8,9 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/multicast"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/textfile"
+	"github.com/weft-sm/weft/internal/sm/multicast"
+	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 var be = binary.BigEndian

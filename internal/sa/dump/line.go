@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weft-sm/weft/internal/textfile"
+	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 const (

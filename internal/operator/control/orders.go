@@ -1,0 +1,185 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/operator/inspect"
+	"github.com/weft-sm/weft/internal/perfmgr"
+	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/text/exit"
+)
+
+// An order carries out a command, and says what came of it.
+type order func(ctx context.Context, q url.Values) (string, error)
+
+// commands are the routes that change something, each with its arguments.
+func (s *Server) commands() map[string]order {
+	return map[string]order{
+		"resweep?kind":      s.resweep,
+		"sweep?state":       s.setSweeping,
+		"priority?priority": s.setPriority,
+		"set?name&value":    s.set,
+		"drain?place":       s.drain,
+		"undrain?place":     s.undrain,
+		"dump?directory":    s.dump,
+		"reload":            s.reload,
+		"reroute": func(ctx context.Context, _ url.Values) (string, error) {
+			err := s.Commands.Reroute(ctx)
+			return s.lastSweep(), err
+		},
+		"update_desc": func(ctx context.Context, _ url.Values) (string, error) {
+			return "The descriptions have been read again.", s.Commands.UpdateDescriptions(ctx)
+		},
+		"forget": func(context.Context, url.Values) (string, error) {
+			s.Board.SetFaults(board.LostState, nil)
+			return fmt.Sprintf("Cables no longer missed: %d.", s.Board.ForgetMissing()), nil
+		},
+		"perfmgr/sweep": s.poll,
+		"perfmgr/clear_counters": func(context.Context, url.Values) (string, error) {
+			s.Counters.Clear()
+			s.Board.SetFaults(perfmgr.FaultSource, nil)
+			return "The totals start again from zero.", nil
+		},
+	}
+}
+
+func (s *Server) lastSweep() string {
+	sweeps := s.Board.Sweeps()
+	if len(sweeps) == 0 {
+		return "Done."
+	}
+	last := s.fabric().Sweep(sweeps[len(sweeps)-1])
+	return fmt.Sprintf("Sweep %d (%s) took %.3f s: %d SMPs, %d table blocks changed.", last.Number, last.Kind, last.Seconds, last.SMPs, last.BlocksChanged)
+}
+
+func (s *Server) resweep(ctx context.Context, q url.Values) (string, error) {
+	kind, err := choice(q, "kind", "heavy", "full", "light")
+	if err == nil {
+		err = s.Commands.Resweep(ctx, kind == "light")
+	}
+	return s.lastSweep(), err
+}
+
+func (s *Server) setSweeping(ctx context.Context, q url.Values) (string, error) {
+	if q.Get("state") == "" {
+		return "", exit.BadInput(errors.New("give state: on or off"))
+	}
+	state, err := choice(q, "state", "on", "off")
+	if err == nil {
+		err = s.Commands.SetSweeping(ctx, state == "on")
+	}
+	return "Sweeps are " + state + ".", err
+}
+
+func (s *Server) setPriority(ctx context.Context, q url.Values) (string, error) {
+	priority, err := number(q, "priority", uint64(s.Board.State().Priority), 15)
+	if err == nil {
+		err = s.Commands.SetPriority(ctx, uint8(priority))
+	}
+	return fmt.Sprintf("The priority is now %d.", priority), err
+}
+
+func (s *Server) set(ctx context.Context, q url.Values) (string, error) {
+	name := q.Get("name")
+	if err := s.config().Tunable(name); err != nil {
+		return "", exit.BadInput(err)
+	}
+	before, _ := s.config().Value(name)
+	if err := s.Commands.Set(ctx, name, q.Get("value")); err != nil {
+		return "", err
+	}
+	s.Logs.SetFlags(s.config().LogFlags)
+	after, _ := s.config().Value(name)
+	return fmt.Sprintf("%s is now %s (it was %s), until the next reload or restart.", name, after, before), nil
+}
+
+func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {
+	if err := s.Commands.Reload(ctx); err != nil {
+		return "", err
+	}
+	message := "The fabric has the policy."
+	if state := s.Board.State().SM; state != mad.SMMaster {
+		message = fmt.Sprintf("The policy is loaded. This manager is %v, so the fabric gets it only if it becomes master.", state)
+	}
+	for _, warning := range s.Board.View().Policy.Warnings {
+		message += "\nwarning: " + warning
+	}
+	return message, nil
+}
+
+func (s *Server) dump(_ context.Context, q url.Values) (string, error) {
+	if state := s.Board.State().SM; state != mad.SMMaster {
+		return "", errNoTables(state)
+	}
+	dir := q.Get("directory")
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() || !filepath.IsAbs(dir) {
+		return "", exit.BadInput(fmt.Errorf("%q is not the absolute path of a directory", dir))
+	}
+	names, err := s.fabric().WriteDumps(dir, s.SA.Groups())
+	return fmt.Sprintf("Wrote %s in %s.", strings.Join(names, ", "), dir), err
+}
+
+// placeOf finds a switch, or a cable by one of its ends.
+func placeOf(f *inspect.Fabric, text string) (subnet.End, error) {
+	e, err := f.Find(text)
+	switch {
+	case err != nil:
+	case e.Port == 0 && !f.Nodes[e.Node].IsSwitch():
+		err = exit.BadInput(fmt.Errorf("%v is not a switch; name a switch, or a cable as NODE:PORT", f.PortAt(e)))
+	case e.Port != 0 && !f.Port(e).Linked():
+		err = exit.BadInput(fmt.Errorf("%v has no cable", f.PortAt(e)))
+	}
+	return e, err
+}
+
+func (s *Server) drain(ctx context.Context, q url.Values) (string, error) {
+	f := s.fabric()
+	e, err := placeOf(f, q.Get("place"))
+	if err != nil {
+		return "", err
+	}
+	message := fmt.Sprintf("%v is drained.", f.PortAt(e))
+	if hosts := len(f.Wards(e.Node)) - 1; e.Port == 0 && hosts > 0 {
+		message += fmt.Sprintf(" Only the traffic of its own %d end ports still crosses it.", hosts)
+	}
+	return message, s.Commands.Drain(ctx, f.Place(e))
+}
+
+// undrain takes either end of a cable, and by its GUID a place that has been unplugged since.
+func (s *Server) undrain(ctx context.Context, q url.Values) (string, error) {
+	f, text := s.fabric(), q.Get("place")
+	node, port := inspect.SplitPort(text)
+	guid, _ := inspect.ParseGUID(node)
+	places := []board.Place{{GUID: guid, Port: port}}
+	e, err := f.Find(text)
+	if err == nil {
+		if places = append(places, f.Place(e)); f.Port(e).Linked() {
+			places = append(places, f.Place(f.Port(e).Peer))
+		}
+		err = exit.BadInput(fmt.Errorf("%v is not drained", f.PortAt(e)))
+	}
+	for _, place := range s.Board.State().Drained {
+		if slices.Contains(places, place) {
+			return fmt.Sprintf("%v is back in use.", f.Namer()(place)), s.Commands.Undrain(ctx, place)
+		}
+	}
+	return "", err
+}
+
+func (s *Server) poll(ctx context.Context, _ url.Values) (string, error) {
+	if s.Board.State().SM != mad.SMMaster {
+		return "", errors.New("only the master polls counters")
+	}
+	err := s.Counters.Request(ctx)
+	last := s.Counters.Summary()
+	return fmt.Sprintf("Polled %d ports in %.3f s; %d did not answer.", last.Ports, last.Took.Seconds(), last.Unanswered), err
+}

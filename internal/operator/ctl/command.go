@@ -1,0 +1,139 @@
+package ctl
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/text/exit"
+	"github.com/weft-sm/weft/internal/text/textfile"
+)
+
+// NewCommand returns weft ctl.
+func NewCommand() *cobra.Command {
+	c := &client{}
+	root := c.root()
+	root.PersistentFlags().StringVar(&c.stateDir, "state-dir", "", "the daemon's state `DIR`; else $OSM_CACHE_DIR, else /var/cache/opensm")
+	return root
+}
+
+func (c *client) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "ctl",
+		Short: "Ask a running weft, or tell it what to do",
+		Long: "Ask a running weft, or tell it what to do.\n\n" +
+			"A NODE is a description, its first word, a name from the node-name map, a GUID or a LID.\nNODE:PORT names one of its ports.",
+		Args: cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			return unknown(cmd, args[0])
+		},
+	}
+	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
+	root.PersistentFlags().DurationVar(&c.timeout, "timeout", 0, "stop waiting for an answer after this long, such as 30s")
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Health:", c.healthCommands()},
+		{"The fabric:", c.fabricCommands()},
+		{"Changes:", c.changeCommands()},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	return root
+}
+
+func unknown(parent *cobra.Command, word string) error {
+	var names []string
+	for _, command := range parent.Commands() {
+		names = append(names, command.Name())
+	}
+	return exit.BadInput(textfile.Unknown("command", word, names...))
+}
+
+type run = func(cmd *cobra.Command, args []string) error
+
+// command describes one that takes from least to most arguments. A negative most is no limit.
+func command(use, short string, least, most int, do run, words ...string) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, RunE: do, ValidArgs: words,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) < least || most >= 0 && len(args) > most {
+				return exit.BadInput(fmt.Errorf("usage: %s", cmd.UseLine()))
+			}
+			return nil
+		},
+	}
+}
+
+// named pairs arguments with the names that the API has for them.
+func named(args []string, names ...string) url.Values {
+	query := url.Values{}
+	for i, arg := range args {
+		query.Add(names[min(i, len(names)-1)], arg)
+	}
+	return query
+}
+
+// get runs a query, whose arguments have the given names.
+func get[T any](c *client, route string, text func(io.Writer, T), names ...string) run {
+	return func(cmd *cobra.Command, args []string) error {
+		return ask(c, cmd, route, named(args, names...), text)
+	}
+}
+
+func ask[T any](c *client, cmd *cobra.Command, route string, query url.Values, text func(io.Writer, T)) error {
+	var answer T
+	if err := c.call(cmd.Context(), http.MethodGet, route, query, &answer); err != nil {
+		return err
+	}
+	return show(c, cmd.OutOrStdout(), answer, text)
+}
+
+// post runs a command of the daemon's, whose arguments have the given names.
+func (c *client) post(route string, names ...string) run {
+	return func(cmd *cobra.Command, args []string) error {
+		var outcome api.Outcome
+		if err := c.call(cmd.Context(), http.MethodPost, route, named(args, names...), &outcome); err != nil {
+			return err
+		}
+		return show(c, cmd.OutOrStdout(), outcome, printOutcome)
+	}
+}
+
+func printOutcome(w io.Writer, o api.Outcome) { fmt.Fprintln(w, plainLines(o.Message)) }
+
+func show[T any](c *client, out io.Writer, answer T, text func(io.Writer, T)) error {
+	if c.json {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(answer)
+	}
+	w := bufio.NewWriter(out)
+	text(w, answer)
+	return w.Flush()
+}
+
+// table aligns the tab-separated cells that fill writes.
+func table(w io.Writer, heading string, fill func(io.Writer)) {
+	cells := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if heading != "" {
+		fmt.Fprintln(cells, heading)
+	}
+	fill(cells)
+	cells.Flush()
+}

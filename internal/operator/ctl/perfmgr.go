@@ -1,0 +1,60 @@
+package ctl
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft-sm/weft/internal/operator/api"
+)
+
+func (c *client) perfmgr() *cobra.Command {
+	state := get(c, "perfmgr", printPerfmgr)
+	cmd := command("perfmgr", "Show the links that err, are congested or run below their rate", 0, -1, func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return unknown(cmd, args[0])
+		}
+		return state(cmd, nil)
+	})
+	counters := command("print_counters [NODE[:PORT]]", "Print the counters' totals", 0, 1, get(c, "counters", printCounters, "node"))
+	errors := command("print_errors [NODE[:PORT]]", "Print the error counters that are not zero", 0, 1, func(cmd *cobra.Command, args []string) error {
+		return ask(c, cmd, "counters", named(append([]string{""}, args...), "errors", "node"), printCounters)
+	})
+	cmd.Aliases, counters.Aliases, errors.Aliases = []string{"pm"}, []string{"pc", "dump_counters"}, []string{"pe"}
+	cmd.AddCommand(counters, errors,
+		command("enable", "Start polling", 0, 0, c.setting("perfmgr", "TRUE")),
+		command("disable", "Stop polling", 0, 0, c.setting("perfmgr", "FALSE")),
+		command("sweep", "Poll now, and wait for the end", 0, 0, c.post("perfmgr/sweep")),
+		command("sweep_time [SECONDS]", "Show or change the time between polls", 0, 1, c.setting("perfmgr_sweep_time_s")),
+		command("clear_counters", "Zero weft's totals, and leave the devices' counters alone", 0, 0, c.post("perfmgr/clear_counters")),
+	)
+	return cmd
+}
+
+func printPerfmgr(w io.Writer, p api.Perfmgr) {
+	if p.Enabled {
+		fmt.Fprintf(w, "Polling every %v\n", span(p.Interval))
+	} else {
+		fmt.Fprintln(w, "Polling is off; 'perfmgr enable' starts it")
+	}
+	if p.Polls > 0 {
+		fmt.Fprintf(w, "Poll %d, %v ago, took %v: %d ports, %d unanswered\n", p.Polls, since(p.LastPoll), span(p.Seconds), p.Ports, p.Unanswered)
+	}
+	fmt.Fprintf(w, "Links that err, are congested or run below their rate: %d\n", len(p.Faults))
+	printFaults(w, p.Faults)
+}
+
+func printCounters(w io.Writer, ports []api.Counters) {
+	for _, p := range ports {
+		fmt.Fprintf(w, "%v: %.3f Gb/s out, %.3f Gb/s in\n", p.Port, 8e-9*p.XmitRate, 8e-9*p.RcvRate)
+		for _, name := range slices.Sorted(maps.Keys(p.Counters)) {
+			fmt.Fprintf(w, "   %-29s %d\n", name, p.Counters[name])
+		}
+		if p.Saturated {
+			fmt.Fprintln(w, "   (a counter was found at its limit, so its total is too low)")
+		}
+	}
+}

@@ -1,0 +1,136 @@
+// Package inspect answers an operator's questions about a snapshot of the fabric. It sends no MAD.
+package inspect
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/perfmgr"
+	"github.com/weft-sm/weft/internal/policy/nodename"
+	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/text/plain"
+)
+
+// A Fabric is a snapshot, and what else is known about its nodes and cables.
+type Fabric struct {
+	*subnet.Subnet
+	view     *board.View
+	names    nodename.Map
+	counters *perfmgr.Monitor
+	// unused says why a place is kept out of routing.
+	unused map[board.Place]string
+}
+
+// New prepares a view for questions. Before the first discovery the fabric is empty.
+func New(v *board.View, state board.State, counters *perfmgr.Monitor) *Fabric {
+	f := &Fabric{
+		Subnet: cmp.Or(v.Subnet, &subnet.Subnet{}), view: v, names: v.Names(), counters: counters,
+		unused: map[board.Place]string{},
+	}
+	for _, hold := range state.Held {
+		f.unused[hold.Place] = "held out of routing because it flaps"
+	}
+	for _, place := range state.Drained {
+		f.unused[place] = "drained"
+	}
+	return f
+}
+
+// Engine names the engine that made the routes, or is empty if there are none.
+func (f *Fabric) Engine() string {
+	if f.view.Plan == nil {
+		return ""
+	}
+	return f.view.Plan.Engine()
+}
+
+var typeNames = map[mad.NodeType]string{mad.Adapter: "ca", mad.Switch: "switch", mad.Router: "router"}
+
+func (f *Fabric) node(i int32) api.Node {
+	n := f.Nodes[i]
+	return api.Node{Name: plain.Text(f.names.Name(n.Info.GUID(), n.Description)), GUID: api.GUID(n.Info.GUID())}
+}
+
+// PortAt names the port at e.
+func (f *Fabric) PortAt(e subnet.End) api.Port { return api.Port{Node: f.node(e.Node), Port: e.Port} }
+
+// Place is how the board knows the port at e.
+func (f *Fabric) Place(e subnet.End) board.Place {
+	return board.Place{GUID: f.Nodes[e.Node].Info.GUID(), Port: e.Port}
+}
+
+// Namer returns a function that names places, which need not be in the fabric any more.
+func (f *Fabric) Namer() func(board.Place) api.Port {
+	var index map[uint64]int32
+	return func(p board.Place) api.Port {
+		if index == nil {
+			index = f.byNodeGUID()
+		}
+		if i, ok := index[p.GUID]; ok {
+			return api.Port{Node: f.node(i), Port: p.Port}
+		}
+		return api.Port{Node: api.Node{Name: plain.Text(f.names.Name(p.GUID, "absent")), GUID: api.GUID(p.GUID)}, Port: p.Port}
+	}
+}
+
+func (f *Fabric) byNodeGUID() map[uint64]int32 {
+	index := make(map[uint64]int32, len(f.Nodes))
+	for i, n := range f.Nodes {
+		if n != nil {
+			index[n.Info.GUID()] = int32(i)
+		}
+	}
+	return index
+}
+
+// openSMOrder is the order in which OpenSM lists GUIDs on a little-endian host, so that the two
+// managers' answers can be compared line by line.
+func openSMOrder[G ~uint64](a, b G) int {
+	return cmp.Compare(bits.ReverseBytes64(uint64(a)), bits.ReverseBytes64(uint64(b)))
+}
+
+func (f *Fabric) switchesByGUID() []int32 {
+	var switches []int32
+	for i := range f.Switches() {
+		switches = append(switches, i)
+	}
+	slices.SortFunc(switches, func(a, b int32) int { return openSMOrder(f.guid(a), f.guid(b)) })
+	return switches
+}
+
+// route is the port by which a switch forwards a LID.
+func (f *Fabric) route(sw int32, lid uint16) uint8 { return f.Tables[sw].Port(int(lid)) }
+
+// whyUnused says why the cable at e carries no routes, or returns "" for a healthy one.
+func (f *Fabric) whyUnused(e subnet.End) string {
+	for _, end := range []subnet.End{e, f.Port(e).Peer} {
+		if why := cmp.Or(f.unused[f.Place(end)], f.unused[f.Place(subnet.End{Node: end.Node})]); why != "" {
+			return why
+		}
+		if state := f.Port(end).Info.State(); state != mad.Active {
+			return "in state " + state.String()
+		}
+	}
+	return ""
+}
+
+// problem says what is wrong with the cable at e, if anything.
+func (f *Fabric) problem(e subnet.End) string {
+	if why := f.whyUnused(e); why != "" {
+		return why
+	}
+	if best, degraded := f.degraded(e); degraded {
+		return "below its enabled " + best.String()
+	}
+	near, far := f.polled(e), f.polled(f.Port(e).Peer)
+	return cmp.Or(near.Errors, far.Errors, near.Congestion)
+}
+
+func (f *Fabric) polled(e subnet.End) perfmgr.Port {
+	p, _ := f.counters.Port(f.Nodes[e.Node].Info.GUID(), e.Port)
+	return p
+}

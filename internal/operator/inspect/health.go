@@ -1,0 +1,61 @@
+package inspect
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/text/plain"
+)
+
+var gravity = map[string]int{api.Notice: 1, api.Warning: 2, api.Error: 3}
+
+// Fault prepares a fault for the API.
+func (f *Fabric) Fault(fault board.Fault) api.Fault {
+	severity := api.Warning
+	if fault.Severity >= subnet.Error {
+		severity = api.Error
+	}
+	return api.Fault{
+		Kind: fault.Kind, Severity: severity, GUID: api.GUID(fault.GUID), Port: fault.Port,
+		Message: plain.Text(f.names.Rename(fault.Message)), Since: fault.Since,
+	}
+}
+
+// Faults lists the standing faults and the cables that have gone, the gravest first.
+func (f *Fabric) Faults(b *board.Board) []api.Fault {
+	faults := []api.Fault{}
+	for _, fault := range b.Faults() {
+		faults = append(faults, f.Fault(fault))
+	}
+	for _, c := range b.Missing() {
+		fault := api.Fault{
+			Kind: "cable_down", Severity: api.Warning, GUID: api.GUID(c.Ends[0].GUID), Port: c.Ends[0].Port,
+			Message: f.names.Rename(c.String()) + " is down", Since: c.Since,
+		}
+		if !c.Ends[1].Switch {
+			fault.Kind, fault.Severity = "host_link_down", api.Notice
+		}
+		faults = append(faults, fault)
+	}
+	slices.SortStableFunc(faults, func(a, b api.Fault) int { return cmp.Compare(gravity[b.Severity], gravity[a.Severity]) })
+	return faults
+}
+
+// Sweep prepares a sweep's record for the API.
+func (f *Fabric) Sweep(s board.Sweep) api.Sweep {
+	counts, total := s.Usage.SMPs()
+	out := api.Sweep{
+		Number: s.Number, Kind: s.Kind, Cause: plain.Text(f.names.Rename(s.Cause)), Start: s.Start, Seconds: s.Usage.Span.Seconds(), Up: s.Up,
+		Phases: []api.Phase{}, SMPs: total, ByAttribute: map[string]uint64{}, Retries: s.Usage.Retries, BlocksChanged: s.Blocks,
+	}
+	for _, phase := range s.Phases {
+		out.Phases = append(out.Phases, api.Phase{Name: phase.Name, Seconds: phase.Took.Seconds()})
+	}
+	for _, c := range counts {
+		out.ByAttribute[c.Method+" "+c.Attribute] = c.Count
+	}
+	return out
+}

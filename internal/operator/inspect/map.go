@@ -1,0 +1,130 @@
+package inspect
+
+import (
+	"slices"
+	"sync"
+	"weak"
+
+	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/routing"
+	"github.com/weft-sm/weft/routing/lft"
+)
+
+// More lines than these make a picture in which none can be followed.
+const (
+	maxLinks  = 3000
+	maxFaulty = 200
+)
+
+// Loads remembers the load of each switch's busiest cable, which takes a pass over all tables.
+type Loads struct {
+	mu sync.Mutex
+	// counted must not keep replaced tables alive.
+	counted []weak.Pointer[lft.Row]
+	busiest []int64
+}
+
+func (l *Loads) of(f *Fabric) []int64 {
+	rows := make([]weak.Pointer[lft.Row], len(f.Tables))
+	for i, row := range f.Tables {
+		rows[i] = weak.Make(row)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slices.Equal(rows, l.counted) {
+		l.counted, l.busiest = rows, make([]int64, len(f.Nodes))
+		loads, _ := routing.PortLoads(f.Topology(), f.Tables) // a fabric that cannot be routed has no load
+		for sw, byPort := range loads {
+			for _, load := range byPort {
+				l.busiest[sw] = max(l.busiest[sw], load)
+			}
+		}
+	}
+	return l.busiest
+}
+
+func (f *Fabric) betweenSwitches(e subnet.End) bool {
+	p := f.Port(e)
+	return p.Linked() && f.Nodes[e.Node].IsSwitch() && f.Nodes[p.Peer.Node].IsSwitch()
+}
+
+// Map lays out the switches, with their loads, errors and faults.
+func (f *Fabric) Map(loads *Loads, b *board.Board) api.Map {
+	m, busiest := api.Map{Rows: [][]api.MapSwitch{}}, loads.of(f)
+	severity, faulty := f.faultySwitches(b)
+	m.Faulty = faulty[:min(len(faulty), maxFaulty)]
+	errors := make([]uint64, len(f.Nodes))
+	for e := range f.LinkedPorts() {
+		counters := f.polled(e)
+		errors[f.Keeper(e)] += counters.ErrorCount()
+	}
+	rows, _ := f.levels(f.looksLikeLeaf())
+	for _, row := range rows {
+		var line []api.MapSwitch
+		for _, sw := range row {
+			line = append(line, api.MapSwitch{Node: f.node(sw), Load: busiest[sw], Errors: errors[sw], Severity: severity[sw]})
+			for _, other := range f.neighbours(sw) {
+				if other > sw && len(m.Links) <= maxLinks {
+					m.Links = append(m.Links, [2]api.GUID{f.guid(sw), f.guid(other)})
+				}
+			}
+		}
+		m.Rows = append(m.Rows, line)
+	}
+	if len(m.Links) > maxLinks {
+		m.Links = nil
+	}
+	return m
+}
+
+// looksLikeLeaf accepts the switches that have hosts, except those with far fewer than a
+// neighbour: a spine may have a management host, or a computing engine of its own.
+func (f *Fabric) looksLikeLeaf() func(sw int32) bool {
+	hosts := make([]int, len(f.Nodes))
+	for sw := range f.Switches() {
+		hosts[sw] = len(f.Wards(sw)) - 1
+	}
+	return func(sw int32) bool {
+		return hosts[sw] > 0 && !slices.ContainsFunc(f.neighbours(sw), func(other int32) bool { return hosts[other] > 3*hosts[sw] })
+	}
+}
+
+// faultySwitches gives the gravest fault at each switch or its hosts, and the cables that have one.
+func (f *Fabric) faultySwitches(b *board.Board) (severity map[int32]string, cables [][2]api.GUID) {
+	severity = map[int32]string{}
+	index := f.byNodeGUID()
+	blame := func(place board.Place, grade string) {
+		i, ok := index[place.GUID]
+		if !ok || int(place.Port) >= len(f.Nodes[i].Ports) {
+			return
+		}
+		e := subnet.End{Node: i, Port: place.Port}
+		switches := []int32{f.Keeper(f.endPort(e))}
+		if f.betweenSwitches(e) {
+			peer := f.Port(e).Peer.Node
+			switches, cables = append(switches, peer), append(cables, [2]api.GUID{f.guid(i), f.guid(peer)})
+		}
+		for _, sw := range switches {
+			if gravity[grade] > gravity[severity[sw]] {
+				severity[sw] = grade
+			}
+		}
+	}
+	for _, fault := range f.Faults(b) {
+		blame(board.Place{GUID: uint64(fault.GUID), Port: fault.Port}, fault.Severity)
+	}
+	for place := range f.unused {
+		blame(place, api.Notice)
+	}
+	for _, c := range b.Missing() {
+		if near, far := c.Ends[0], c.Ends[1]; far.Switch {
+			blame(far.Place, api.Warning)
+			cables = append(cables, [2]api.GUID{api.GUID(near.GUID), api.GUID(far.GUID)})
+		}
+	}
+	return severity, cables
+}
+
+func (f *Fabric) guid(node int32) api.GUID { return api.GUID(f.Nodes[node].Info.GUID()) }

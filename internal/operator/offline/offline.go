@@ -1,0 +1,147 @@
+// Package offline routes a topology without a fabric, and reports what came of it.
+package offline
+
+import (
+	"errors"
+	"math/bits"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/policy/routefiles"
+	"github.com/weft-sm/weft/internal/text/exit"
+	"github.com/weft-sm/weft/routing"
+)
+
+// A Job is what the user asked for.
+type Job struct {
+	// Topology is a file or a spec.
+	Topology string
+	Options  routing.Options
+	LMC      uint8
+	// Fail names the cables and switches to take out.
+	Fail []string
+	// Judge names dumps of tables to judge in place of routing.
+	Judge []string
+	// DumpLFTs is a file, and DumpDir a directory, to write to.
+	DumpLFTs, DumpDir string
+}
+
+// Run does the job. Tables that are bad make a report, not an error.
+func (j Job) Run() (*Report, error) {
+	whole, err := j.prepare()
+	if err != nil {
+		return nil, exit.BadInput(err)
+	}
+	f, err := damage(whole, j.Fail)
+	if err != nil {
+		return nil, exit.BadInput(err)
+	}
+	// What the parser left behind is no part of routing.
+	runtime.GC()
+	start := time.Now()
+	router, err := routing.NewRouter(j.Options)
+	if err != nil {
+		return nil, exit.BadInput(err)
+	}
+	plan, err := router.Plan(f)
+	if err != nil {
+		return nil, err
+	}
+	tables := plan.Tables()
+	routed := time.Now()
+	verdict := plan.Verify(tables)
+	report := &Report{RoutingSeconds: routed.Sub(start).Seconds(), VerifySeconds: time.Since(routed).Seconds()}
+	if err := report.describe(f, plan, verdict); err != nil {
+		return nil, err
+	}
+	if err := j.dump(f, plan); err != nil {
+		return nil, err
+	}
+	if len(j.Fail) > 0 {
+		report.HostsCutOff = countHosts(whole) - report.Hosts
+		if len(j.Judge) == 0 {
+			report.Repair, err = tryRepair(router, whole, f)
+		}
+	}
+	return report, err
+}
+
+// prepare loads the fabric and gives it LIDs. Those in a file may be missing or clash, so they are
+// kept only for saved tables that do not say whose LIDs they hold.
+func (j *Job) prepare() (*topology.Fabric, error) {
+	f, err := topology.Load(j.Topology)
+	if err != nil {
+		return nil, err
+	}
+	if len(j.Judge) > 0 {
+		if j.Options.Saved, err = routefiles.ReadTables(j.Judge...); err != nil {
+			return nil, err
+		}
+		j.Options.Engines, j.LMC = []string{"file", "no_fallback"}, max(j.LMC, savedLMC(j.Options.Saved))
+	}
+	if saved := j.Options.Saved; len(saved.Tables)+len(saved.Hops) > 0 && len(saved.Owners) == 0 && hasLIDs(f) {
+		return f, nil
+	}
+	return f, f.AssignLIDs(j.LMC)
+}
+
+func savedLMC(saved routing.SavedRoutes) uint8 {
+	lids, most := map[uint64]uint{}, uint(1)
+	for _, guid := range saved.Owners {
+		lids[guid]++
+		most = max(most, lids[guid])
+	}
+	return uint8(bits.Len(most - 1))
+}
+
+func hasLIDs(f *topology.Fabric) bool {
+	return slices.ContainsFunc(f.Nodes, func(node topology.Node) bool {
+		return slices.ContainsFunc(node.Ports, func(port topology.Port) bool { return port.LID != 0 })
+	})
+}
+
+func (j *Job) dump(f *topology.Fabric, plan *routing.Plan) error {
+	if j.DumpDir != "" {
+		if err := os.MkdirAll(j.DumpDir, 0o755); err != nil {
+			return err
+		}
+		if _, err := routefiles.WriteDumps(j.DumpDir, f, plan.Tables(), plan); err != nil {
+			return err
+		}
+	}
+	if j.DumpLFTs == "" {
+		return nil
+	}
+	file, err := os.Create(j.DumpLFTs)
+	if err != nil {
+		return err
+	}
+	return errors.Join(routefiles.WriteTables(file, f, plan.Tables()), file.Close())
+}
+
+// tryRepair does what a running daemon would do when the fabric is damaged.
+func tryRepair(router *routing.Router, whole, damaged *topology.Fabric) (*Repair, error) {
+	before, err := router.Plan(whole)
+	if err != nil {
+		return nil, err
+	}
+	installed := before.Tables()
+	after, err := router.Repair(damaged, installed, before)
+	if err != nil {
+		return nil, err
+	}
+	quality, err := after.Measure(after.Tables())
+	repair := &Repair{MaxLinkLoad: quality.MaxLinkLoad, Bisection: round(quality.Bisection)}
+	for node, row := range after.Tables() {
+		for lid := range min(row.Blocks(), installed[node].Blocks()) * mad.LFTBlockSize {
+			if row.Port(lid) != installed[node].Port(lid) {
+				repair.EntriesChanged++
+			}
+		}
+	}
+	return repair, err
+}

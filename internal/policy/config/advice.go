@@ -1,0 +1,85 @@
+package config
+
+import (
+	"cmp"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/weft-sm/weft/internal/text/textfile"
+)
+
+// OpenSM's defaults, which its stock files spell out.
+const (
+	stockWireSMPs       = 4
+	stockPollingTimeout = 10 * time.Second
+)
+
+// adaptiveEngines maps the engines of NVIDIA's manager to the nearest with fixed routes.
+var adaptiveEngines = map[string]string{
+	"ar_updn": "updn", "ar_ftree": "ftree", "ar_minhop": "minhop", "ar_dor": "dor",
+	"ar_torus": "torus-2QoS", "dfp": "auto", "dfp2": "auto",
+}
+
+// advise says what will not happen as written, and settles options that depend on each other.
+func (l *loader) advise() {
+	c := l.config
+	for _, o := range l.table {
+		if o.support == unsupported && l.asksFor(o) {
+			l.warn(o.name, "not supported: %s", o.help)
+		}
+	}
+	if c.Console != "off" && c.Console != "local" {
+		l.warn("console", "not supported: there is no telnet console; use weft ctl")
+	}
+	if c.MaxWireSMPs == stockWireSMPs && !c.given["max_wire_smps"].byFlag {
+		l.warn("max_wire_smps", "OpenSM's default of %d is honoured; without this line the window adapts up to %s, and large fabrics come up sooner",
+			stockWireSMPs, l.table.find("max_wire_smps").initial)
+	}
+	if c.SMInfoPollingTimeout == stockPollingTimeout {
+		l.warn("sminfo_polling_timeout", "OpenSM's default of %v is honoured; without this line a standby polls every second, and replaces a dead master sooner",
+			stockPollingTimeout)
+	}
+	l.replaceAdaptiveEngines()
+	l.fitLease()
+}
+
+// asksFor reports whether an unsupported option is set to something that weft does not do anyway.
+func (l *loader) asksFor(o *option) bool {
+	s, given := l.config.given[o.name]
+	switch {
+	case strings.HasPrefix(o.initial, stockDirectory) && (!given || isStock(o, s.text)):
+		return !missing(cmp.Or(s.text, locate(o.initial)))
+	case !given || strings.EqualFold(s.text, o.initial):
+		return false
+	}
+	return o.initial == "TRUE" || !isOff(s.text)
+}
+
+func (l *loader) replaceAdaptiveEngines() {
+	engines := l.config.Engines()
+	for i, name := range engines {
+		if fixed, ok := adaptiveEngines[name]; ok {
+			l.warn("routing_engine", "%s runs as %s; adaptive routing is not configured", textfile.Quote(name), fixed)
+			engines[i] = fixed
+		}
+	}
+	l.config.RoutingEngine = strings.Join(engines, ",")
+}
+
+// fitLease makes sweeps renew the M_Key lease before it ends, by OpenSM's rule.
+func (l *loader) fitLease() {
+	c := l.config
+	lease := time.Duration(c.MKeyLeasePeriod) * time.Second
+	if c.MKeyProtectionLevel == 0 || lease == 0 {
+		return
+	}
+	if c.SweepInterval == 0 {
+		c.SweepInterval = max(lease-time.Second, time.Second)
+		l.warn("sweep_interval", "set to %v, since sweeps renew the M_Key lease", c.SweepInterval)
+	}
+	if c.SweepInterval >= lease {
+		c.MKeyLeasePeriod = uint16(min(c.SweepInterval/time.Second+1, math.MaxUint16))
+		l.warn("m_key_lease_period", "raised to %d, to outlast sweep_interval", c.MKeyLeasePeriod)
+	}
+}

@@ -1,0 +1,203 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/weft-sm/weft/internal/text/textfile"
+)
+
+const (
+	stockDirectory = "/etc/opensm/"
+	// maxLines is far above the 342 options of the largest vendor's file.
+	maxLines = 10_000
+)
+
+// searchDirectories are where the builds of OpenSM look for their files.
+var searchDirectories = []string{stockDirectory, "/etc/rdma/"}
+
+// Load reads opensm.conf, applies the flags over it and looks for the input files that they name.
+// On a reload, previous is the configuration in force: a file that it read must not be gone, and
+// options that are read only at start keep its values.
+func Load(flags *Flags, previous *Config) (c *Config, warnings []string, err error) {
+	l := &loader{config: Default(), previous: previous}
+	l.table = l.config.options()
+	if err := l.readFile(flags.File); err != nil {
+		return nil, nil, err
+	}
+	for _, edit := range flags.edits {
+		if err := edit(l.config, l.table); err != nil {
+			return nil, nil, err
+		}
+	}
+	l.keepStartOptions()
+	if err := l.findInputs(); err != nil {
+		return nil, nil, err
+	}
+	l.advise()
+	return l.config, l.warnings, nil
+}
+
+type loader struct {
+	config, previous *Config
+	table            table
+	warnings         []string
+}
+
+func (l *loader) warn(name, format string, args ...any) {
+	l.warnings = append(l.warnings, l.config.Where(name)+": "+fmt.Sprintf(format, args...))
+}
+
+// locate returns the first existing file with the name of a default path, or else that path.
+func locate(stock string) string {
+	for _, directory := range searchDirectories {
+		if path := filepath.Join(directory, filepath.Base(stock)); !missing(path) {
+			return path
+		}
+	}
+	return filepath.Join(searchDirectories[0], filepath.Base(stock))
+}
+
+// missing is false for a file that cannot be read or a dangling link, which are errors later.
+func missing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (l *loader) readFile(path string) error {
+	if l.previous != nil && path == "" {
+		path = l.previous.File
+	}
+	if path == "" {
+		if path = locate("opensm.conf"); missing(path) {
+			return nil
+		}
+	}
+	lines, err := textfile.Read(path)
+	if err != nil {
+		return err
+	}
+	l.config.File = path
+	return l.parse(lines)
+}
+
+func (l *loader) parse(lines []textfile.Line) error {
+	if len(lines) > maxLines {
+		return lines[maxLines].Errorf("more than %d settings", maxLines)
+	}
+	strangers := map[string]bool{}
+	for _, line := range lines {
+		name, text := textfile.FirstWord(line.Text)
+		if strings.ContainsAny(name, "=:") || strings.HasPrefix(text, "=") || strings.HasPrefix(text, ":") && name != "listen" {
+			return line.Errorf("write an option as its name, a space and its value")
+		}
+		text = unquote(text)
+		o := l.table.find(name)
+		if o == nil {
+			hint := textfile.Suggest(name, l.table.names()...)
+			if (hint != "" || !isOff(text)) && !strangers[name] {
+				strangers[name] = true
+				l.warnings = append(l.warnings, line.Sprintf("unknown option %s has no effect%s", textfile.Quote(name), hint))
+			}
+			continue
+		}
+		if o.flagOnly {
+			return line.Errorf("%s cannot be in a file, where weft ctl would not find it; give --%s", name, o.long)
+		}
+		if o.name != name && text == null {
+			continue
+		}
+		if earlier, ok := l.config.given[o.name]; ok && o.value != nil && earlier.text != text {
+			l.warnings = append(l.warnings, line.Sprintf("%s overrides the value at %s", name, earlier.where))
+		}
+		if err := l.config.set(o, setting{text: text, where: line.String()}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func unquote(s string) string {
+	if len(s) >= 2 && s[0] == s[len(s)-1] && (s[0] == '"' || s[0] == '\'') {
+		return s[1 : len(s)-1]
+	}
+	return s
+}
+
+func isOff(text string) bool {
+	switch strings.ToLower(text) {
+	case "", null, "false", "off", "no", "none":
+		return true
+	}
+	return strings.Trim(strings.TrimPrefix(text, "0x"), "0") == ""
+}
+
+func (l *loader) keepStartOptions() {
+	if l.previous == nil {
+		return
+	}
+	for i, old := range l.previous.options() {
+		o := l.table[i]
+		if !o.startOnly {
+			continue
+		}
+		if l.config.spell(o, true) != l.previous.spell(old, true) {
+			l.warn(o.name, "the change takes effect when weft is restarted")
+		}
+		_ = o.value.parse(l.previous.spell(old, true)) // what an option formats, it parses
+	}
+}
+
+// findInputs empties the field of each input file that does not exist, if that may be tolerated.
+func (l *loader) findInputs() error {
+	c := l.config
+	for _, o := range l.table {
+		if !o.input {
+			continue
+		}
+		path := o.value.format()
+		if !c.Given(o.name) && o.initial != null {
+			path = locate(o.initial)
+		}
+		if path == null {
+			continue
+		}
+		settled := o.startOnly && l.previous != nil
+		switch {
+		case !missing(path) || settled && l.previous.absent[o.name] == "":
+			_ = o.value.parse(path)
+			continue
+		case c.given[o.name].byFlag:
+			return fmt.Errorf("%s: %s does not exist", c.Where(o.name), path)
+		case l.wasRead(o, path):
+			return fmt.Errorf("%s: %s was in use and is gone; restore it", c.Where(o.name), l.previous.options().find(o.name).value.format())
+		case c.Given(o.name) && !isStock(o, path):
+			l.warn(o.name, "%s does not exist; going on without it", textfile.Quote(path))
+		}
+		c.absent[o.name] = path
+		_ = o.value.parse(null)
+	}
+	return nil
+}
+
+// wasRead reports whether the configuration in force read the file that an option still names.
+func (l *loader) wasRead(o *option, path string) bool {
+	if l.previous == nil {
+		return false
+	}
+	old := l.previous.options().find(o.name).value.format()
+	return old == path || isStock(o, old) && isStock(o, path)
+}
+
+func isStock(o *option, path string) bool {
+	for _, directory := range searchDirectories {
+		if o.initial != null && path == filepath.Join(directory, filepath.Base(o.initial)) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,223 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weft-sm/weft/internal/text/textfile"
+)
+
+// null is how opensm.conf spells a string that is not set.
+const null = "(null)"
+
+// A value moves one field to and from its spelling in a file.
+type value struct {
+	// form stands for the value in a flag's help.
+	form   string
+	parse  func(string) error
+	format func() string
+}
+
+func bind[T any](field *T, form string, parse func(string) (T, error), format func(T) string) *value {
+	return &value{
+		form: form,
+		parse: func(s string) error {
+			v, err := parse(s)
+			if err == nil {
+				*field = v
+			}
+			return err
+		},
+		format: func() string { return format(*field) },
+	}
+}
+
+type integer interface {
+	~int | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
+}
+
+func wholeNumber(s string, low, high uint64) (uint64, error) {
+	n, err := textfile.Number(s, low, high)
+	if err != nil && !strings.ContainsAny(s, "0123456789") {
+		err = fmt.Errorf("%w; write it in digits, from %d to %d", err, low, high)
+	}
+	return n, err
+}
+
+func number[T integer](field *T, low, high uint64) *value {
+	return bind(field, "N", func(s string) (T, error) {
+		n, err := wholeNumber(s, low, high)
+		return T(n), err
+	}, func(n T) string { return strconv.FormatUint(uint64(n), 10) })
+}
+
+// code is a byte that takes the values up to high and those listed.
+func code(field *uint8, high uint8, also ...uint8) *value {
+	return bind(field, "N", func(s string) (uint8, error) {
+		n, err := wholeNumber(s, 0, math.MaxUint8)
+		if err == nil && uint8(n) > high && !slices.Contains(also, uint8(n)) {
+			err = fmt.Errorf("%d is reserved; write 0 to %d or one of %v", n, high, also)
+		}
+		return uint8(n), err
+	}, func(n uint8) string { return strconv.Itoa(int(n)) })
+}
+
+func hex8(field *uint8) *value {
+	v := number(field, 0, math.MaxUint8)
+	v.format = func() string { return fmt.Sprintf("%#02x", *field) }
+	return v
+}
+
+const hexForm = "HEX"
+
+func hex64(field *uint64) *value {
+	return bind(field, hexForm, func(s string) (uint64, error) { return textfile.Number(s, 0, math.MaxUint64) },
+		func(n uint64) string { return fmt.Sprintf("%#016x", n) })
+}
+
+func duration(field *time.Duration, unit time.Duration, form string, low uint64) *value {
+	return bind(field, form, func(s string) (time.Duration, error) {
+		n, err := wholeNumber(s, low, math.MaxInt32)
+		return time.Duration(n) * unit, err
+	}, func(d time.Duration) string { return strconv.FormatInt(int64(d/unit), 10) })
+}
+
+func seconds(field *time.Duration, low uint64) *value {
+	return duration(field, time.Second, "SECONDS", low)
+}
+
+func milliseconds(field *time.Duration, low uint64) *value {
+	return duration(field, time.Millisecond, "MS", low)
+}
+
+// maxWindow stands in for OpenSM's unlimited number of outstanding SMPs.
+const maxWindow = 4096
+
+func window(field *int) *value {
+	return bind(field, "N", func(s string) (int, error) {
+		n, err := wholeNumber(s, 0, math.MaxInt32)
+		if n == 0 {
+			n = maxWindow
+		}
+		return min(int(n), maxWindow), err
+	}, strconv.Itoa)
+}
+
+func highLimit(field *int) *value {
+	return bind(field, "N", func(s string) (int, error) {
+		if s == "-1" {
+			return -1, nil
+		}
+		n, err := wholeNumber(s, 0, math.MaxUint8)
+		return int(n), err
+	}, strconv.Itoa)
+}
+
+func boolean(field *bool) *value {
+	return bind(field, "", func(s string) (bool, error) {
+		switch strings.ToUpper(s) {
+		case "TRUE":
+			return true, nil
+		case "FALSE":
+			return false, nil
+		}
+		return false, textfile.Unknown("value", s, "TRUE", "FALSE")
+	}, func(on bool) string { return strings.ToUpper(strconv.FormatBool(on)) })
+}
+
+func text(field *string, form string) *value {
+	return bind(field, form, func(s string) (string, error) {
+		if s == null {
+			s = ""
+		}
+		return s, nil
+	}, orNull)
+}
+
+func orNull(s string) string {
+	if s == "" {
+		return null
+	}
+	return s
+}
+
+func choice(field *string, words ...string) *value {
+	return bind(field, strings.Join(words, "|"), func(s string) (string, error) {
+		if word := strings.ToLower(s); slices.Contains(words, word) {
+			return word, nil
+		}
+		return "", textfile.Unknown("value", s, words...)
+	}, orNull)
+}
+
+func list[T any](field *[]T, limit int, parse func(string) (T, error), format func(T) string) *value {
+	return bind(field, "LIST", func(s string) ([]T, error) {
+		if s == null {
+			return nil, nil
+		}
+		var items []T
+		for word := range strings.SplitSeq(strings.TrimSuffix(s, ","), ",") {
+			item, err := parse(strings.TrimSpace(word))
+			if err != nil {
+				return nil, err
+			}
+			if items = append(items, item); len(items) > limit {
+				return nil, fmt.Errorf("the table holds only %d entries", limit)
+			}
+		}
+		return items, nil
+	}, func(items []T) string {
+		words := make([]string, len(items))
+		for i, item := range items {
+			words[i] = format(item)
+		}
+		return orNull(strings.Join(words, ","))
+	})
+}
+
+func laneList(field *[]uint8) *value {
+	return list(field, 16, func(s string) (uint8, error) {
+		vl, err := textfile.Number(s, 0, 15)
+		return uint8(vl), err
+	}, func(vl uint8) string { return strconv.Itoa(int(vl)) })
+}
+
+func weightList(field *[]Weight) *value {
+	return list(field, 64, parseWeight, func(w Weight) string { return fmt.Sprintf("%d:%d", w.VL, w.Weight) })
+}
+
+func parseWeight(s string) (Weight, error) {
+	left, right, ok := strings.Cut(s, ":")
+	if !ok {
+		return Weight{}, fmt.Errorf("%s is not VL:WEIGHT", textfile.Quote(s))
+	}
+	vl, err := textfile.Number(strings.TrimSpace(left), 0, 14)
+	if err != nil {
+		return Weight{}, fmt.Errorf("VL %w", err)
+	}
+	weight, err := textfile.Number(strings.TrimSpace(right), 0, math.MaxUint8)
+	if err != nil {
+		return Weight{}, fmt.Errorf("weight %w", err)
+	}
+	return Weight{uint8(vl), uint8(weight)}, nil
+}
+
+func address(field *string) *value {
+	v := text(field, "ADDR")
+	parse := v.parse
+	v.parse = func(s string) error {
+		if err := parse(s); err != nil || *field == "" {
+			return err
+		}
+		if _, port, err := net.SplitHostPort(s); err != nil || port == "" {
+			return fmt.Errorf("%s is not HOST:PORT", textfile.Quote(s))
+		}
+		return nil
+	}
+	return v
+}

@@ -1,0 +1,151 @@
+// Package partition reads partitions.conf and keeps the P_Key tables of ports in line with it.
+package partition
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/text/textfile"
+)
+
+const (
+	// DefaultKey is the partition to which every port belongs.
+	DefaultKey = 0x7fff
+	// Full is the bit of a P_Key that marks a full member.
+	Full = 0x8000
+)
+
+// A Policy is a partition file, resolved. It is never changed.
+type Policy struct {
+	// Partitions is ordered by key and ends with the default partition.
+	Partitions []Partition
+	// Groups are the multicast groups to create in advance, in the file's order.
+	Groups []Group
+
+	fromFile          bool
+	inbound, outbound bool
+	enforceOverflow   bool
+
+	// Each list of rules is in table order, with one rule for a partition.
+	byType [mad.Router + 1][]rule
+	byGUID map[uint64][]rule
+	self   []rule
+	// plain is the outcome for ports that the file does not name.
+	plain [mad.Router + 1]Keys
+	// generated holds the keys that were chosen for partitions without one, by name.
+	generated map[string]uint16
+}
+
+// A Partition is all definitions that share a key.
+type Partition struct {
+	Name string
+	// PKey has no membership bit.
+	PKey uint16
+	SL   uint8
+	At   textfile.Position
+}
+
+// A Group is a multicast group. MTU and Rate are the SA's codes, and PKey has the membership bit.
+type Group struct {
+	MGID                         [16]byte
+	PKey                         uint16
+	QKey, FlowLabel              uint32
+	MTU, Rate, SL, TClass, Scope uint8
+	At                           textfile.Position
+}
+
+// A Port is what decides an end port's memberships.
+type Port struct {
+	GUID uint64
+	Type mad.NodeType
+	// Self marks the manager's own port.
+	Self bool
+}
+
+// Keys are the P_Keys that a port is to hold.
+type Keys struct {
+	// List has the order in which new keys take their slots. It may be shared.
+	List []uint16
+	// First is the key that indx0 puts in slot 0, or 0.
+	First uint16
+}
+
+type membership uint8
+
+const (
+	limited membership = 1 << iota
+	full
+	both = limited | full
+)
+
+// A rule gives some ports a membership. Of those for one port and partition, the latest wins.
+type rule struct {
+	key        uint16
+	membership membership
+	first      bool
+	order      int32
+	line       int32
+}
+
+// tableOrder is the order in which OpenSM fills a table on a little-endian host. Keeping it gives
+// a fresh port the same indexes under both managers, which matters to jobs that name an index.
+func tableOrder(a, b rule) int {
+	return cmp.Or(cmp.Compare(bits.ReverseBytes16(a.key), bits.ReverseBytes16(b.key)), cmp.Compare(b.order, a.order))
+}
+
+// winners reduces rules, in place, to the latest for each partition.
+func winners(rules []rule) []rule {
+	slices.SortFunc(rules, tableOrder)
+	return slices.CompactFunc(rules, func(a, b rule) bool { return a.key == b.key })
+}
+
+// Find returns the partition of a P_Key, or nil. The membership bit does not matter.
+func (p *Policy) Find(pkey uint16) *Partition {
+	i, ok := slices.BinarySearchFunc(p.Partitions, pkey&^Full, func(a Partition, key uint16) int { return cmp.Compare(a.PKey, key) })
+	if !ok {
+		return nil
+	}
+	return &p.Partitions[i]
+}
+
+// Keys returns what a port is to hold. It allocates only for ports that the file names.
+func (p *Policy) Keys(port Port) Keys {
+	if port.Type < mad.Adapter || port.Type > mad.Router {
+		port.Type = mad.Adapter
+	}
+	own := p.byGUID[port.GUID]
+	if len(own) == 0 && !port.Self {
+		return p.plain[port.Type]
+	}
+	rules := slices.Concat(p.byType[port.Type], own)
+	if port.Self {
+		rules = append(rules, p.self...)
+	}
+	return resolve(winners(rules), port.Self)
+}
+
+func resolve(rules []rule, self bool) Keys {
+	var keys Keys
+	latest := int32(-1)
+	for _, r := range rules {
+		// Limited members reach the SA only if its port is a full member.
+		if self && r.key == DefaultKey && r.membership == limited {
+			r.membership = full
+		}
+		if r.membership&limited != 0 {
+			keys.List = append(keys.List, r.key)
+		}
+		if r.membership&full != 0 {
+			keys.List = append(keys.List, r.key|Full)
+		}
+		if r.first && r.order > latest {
+			keys.First, latest = keys.List[len(keys.List)-1], r.order
+		}
+	}
+	return keys
+}
+
+// Enforced reports whether switch ports are to check P_Keys.
+func (p *Policy) Enforced() bool { return p.inbound || p.outbound }

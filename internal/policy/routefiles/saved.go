@@ -1,0 +1,239 @@
+package routefiles
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/weft-sm/weft/internal/text/textfile"
+	"github.com/weft-sm/weft/routing"
+)
+
+const (
+	maxUnicastLID = 0xbfff
+	noPort        = 0xff
+	// maxSavedBytes limits the memory for what dumps hold. The largest fabric's tables take a fifth of it.
+	maxSavedBytes = 1 << 30
+)
+
+// A dumpReader collects the sections of dumps, one for each switch.
+type dumpReader struct {
+	routing.SavedRoutes
+	// guid is the switch of the section that is open, or 0.
+	guid uint64
+	row  []byte
+	// closed is set once a section has ended with a count, after which every one must.
+	closed bool
+	bytes  int
+}
+
+var colours = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
+// scan streams a file, since a dump can take gigabytes. Lines come without outer white space, and never empty.
+func scan(path string, visit func(text string) error) (last textfile.Position, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return last, err
+	}
+	defer file.Close()
+	last.File = path
+	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	lines.Split(splitLines)
+	for lines.Scan() {
+		last.Line++
+		text := lines.Text()
+		if strings.Contains(text, "\x1b") {
+			text = colours.ReplaceAllString(text, "")
+		}
+		if text = strings.TrimSpace(text); text != "" && text[0] != '#' {
+			if err := visit(text); err != nil {
+				return last, last.Errorf("%w", err)
+			}
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		last.Line++
+		return last, last.Errorf("the line is longer than %d bytes", bufio.MaxScanTokenSize)
+	}
+	return last, lines.Err()
+}
+
+// splitLines also ends a line at a carriage return that stands alone.
+func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	end := bytes.IndexAny(data, "\r\n")
+	if end >= 0 && end+1 < len(data) && data[end] == '\r' && data[end+1] != '\n' {
+		return end + 1, data[:end], nil
+	}
+	return bufio.ScanLines(data, atEOF)
+}
+
+// ReadTables reads forwarding tables as OpenSM, dump_fts and ibroute print them.
+// Text between the tables, such as a terminal's prompts, is skipped.
+func ReadTables(paths ...string) (routing.SavedRoutes, error) {
+	r := dumpReader{SavedRoutes: routing.SavedRoutes{Tables: map[uint64][]byte{}, Owners: map[uint16]uint64{}}}
+	for _, path := range paths {
+		before := len(r.Tables)
+		r.closed = false
+		last, err := scan(path, r.readTableLine)
+		switch {
+		case err != nil:
+			return routing.SavedRoutes{}, err
+		case r.guid != 0 && r.closed:
+			return routing.SavedRoutes{}, last.Errorf("the file is cut short in the table of switch %#016x", r.guid)
+		case len(r.Tables) == before:
+			return routing.SavedRoutes{}, fmt.Errorf(`%s: no table begins with "Unicast lids"`, path)
+		}
+		r.endTable()
+	}
+	return r.SavedRoutes, nil
+}
+
+func (r *dumpReader) readTableLine(text string) (err error) {
+	first, rest := textfile.FirstWord(text)
+	switch {
+	case strings.HasPrefix(first, "0x") || strings.HasPrefix(first, "0X"):
+		return r.readEntry(first, rest)
+	case strings.EqualFold(first, "Unicast"):
+		r.endTable()
+		if r.guid, err = guidAfter(text, "guid"); err != nil || r.guid == 0 {
+			return errors.Join(errors.New("the heading lacks the switch's GUID"), err)
+		}
+		if _, twice := r.Tables[r.guid]; twice {
+			return fmt.Errorf("a second table for switch %#016x", r.guid)
+		}
+		r.Tables[r.guid] = nil
+	case strings.EqualFold(first, "Multicast"):
+		return errors.New("these are multicast tables; dump the unicast ones, without -M")
+	case strings.HasSuffix(text, "dumped"):
+		r.endTable()
+		r.closed = true
+	case r.guid != 0 && !strings.EqualFold(first, "Lid") && !strings.EqualFold(first, "Port") && first != "ibwarn:":
+		return fmt.Errorf("%s is not a LID such as 0x0001", textfile.Quote(first))
+	}
+	return nil
+}
+
+func (r *dumpReader) endTable() {
+	if r.guid != 0 {
+		r.Tables[r.guid] = bytes.Clone(r.row)
+	}
+	r.guid, r.row = 0, r.row[:0]
+}
+
+func (r *dumpReader) readEntry(lidWord, rest string) error {
+	lid, err := r.readLID(lidWord, rest)
+	if err != nil {
+		return err
+	}
+	portWord, _ := textfile.FirstWord(rest)
+	port, err := strconv.ParseUint(portWord, 10, 8)
+	if err != nil {
+		return fmt.Errorf("%s is not a port from 0 to 255", textfile.Quote(portWord))
+	}
+	if more := int(lid) + 1 - len(r.row); more > 0 {
+		if err := r.spend(more); err != nil {
+			return err
+		}
+		for range more {
+			r.row = append(r.row, noPort)
+		}
+	}
+	if old := r.row[lid]; old != noPort && old != byte(port) {
+		return fmt.Errorf("an earlier line sends LID %#04x to port %d", lid, old)
+	}
+	r.row[lid] = byte(port)
+	return nil
+}
+
+// readLID reads the LID that begins a line, and notes its owner if the rest of the line names one.
+func (r *dumpReader) readLID(word, rest string) (uint16, error) {
+	if r.guid == 0 {
+		return 0, errors.New("this entry follows no switch's heading")
+	}
+	lid, err := textfile.Number(word, 0, maxUnicastLID)
+	if err != nil {
+		return 0, fmt.Errorf("LID: %w", err)
+	}
+	owner, err := guidAfter(rest, "portguid")
+	if err != nil || owner == 0 {
+		return uint16(lid), err
+	}
+	if old := r.Owners[uint16(lid)]; old == 0 {
+		r.Owners[uint16(lid)] = owner
+	} else if old != owner {
+		return 0, fmt.Errorf("an earlier line gives LID %#04x to port %#016x", lid, old)
+	}
+	return uint16(lid), nil
+}
+
+func (r *dumpReader) spend(bytes int) error {
+	if r.bytes += bytes; r.bytes > maxSavedBytes {
+		return fmt.Errorf("the dump holds more than the limit of %d MiB", maxSavedBytes>>20)
+	}
+	return nil
+}
+
+// guidAfter returns the GUID that follows a word, or 0 if the word is not there.
+func guidAfter(text, word string) (uint64, error) {
+	for text != "" {
+		var next string
+		if next, text = textfile.FirstWord(text); strings.EqualFold(next, word) {
+			value, _ := textfile.FirstWord(text)
+			return textfile.Number(strings.TrimRight(value, ":)"), 0, 1<<64-1)
+		}
+	}
+	return 0, nil
+}
+
+// readHops reads OpenSM's opensm-lid-matrix.dump.
+func readHops(path string) (routing.SavedRoutes, error) {
+	r := dumpReader{SavedRoutes: routing.SavedRoutes{Hops: map[uint64]map[uint16][]uint8{}, Owners: map[uint16]uint64{}}}
+	if _, err := scan(path, r.readHopsLine); err != nil {
+		return routing.SavedRoutes{}, err
+	}
+	if len(r.Hops) == 0 {
+		return routing.SavedRoutes{}, fmt.Errorf(`%s: no matrix begins with "Switch: guid"`, path)
+	}
+	return r.SavedRoutes, nil
+}
+
+func (r *dumpReader) readHopsLine(text string) (err error) {
+	const entryOverhead = 64
+	first, rest := textfile.FirstWord(text)
+	if strings.EqualFold(first, "Switch:") {
+		if r.guid, err = guidAfter(rest, "guid"); err != nil || r.guid == 0 {
+			return errors.Join(errors.New("the heading lacks the switch's GUID"), err)
+		}
+		if r.Hops[r.guid] != nil {
+			return fmt.Errorf("a second matrix for switch %#016x", r.guid)
+		}
+		r.Hops[r.guid] = map[uint16][]uint8{}
+		return r.spend(entryOverhead)
+	}
+	lid, err := r.readLID(strings.TrimSuffix(first, ":"), rest)
+	if err != nil {
+		return err
+	}
+	list, _, _ := strings.Cut(rest, "#")
+	var counts []uint8
+	for word := range strings.FieldsSeq(list) {
+		count, err := strconv.ParseUint(word, 16, 8)
+		if err != nil {
+			return fmt.Errorf("%s is not a hop count from 00 to ff", textfile.Quote(word))
+		}
+		counts = append(counts, uint8(count))
+	}
+	if len(counts) == 0 || len(counts) > maxPort+1 {
+		return fmt.Errorf("%d hop counts; give one for each port, from port 0 on", len(counts))
+	}
+	r.Hops[r.guid][lid] = counts
+	return r.spend(entryOverhead + len(counts))
+}

@@ -1,0 +1,350 @@
+// Package election decides which subnet manager is master.
+//
+// A Machine is driven by two calls: Answer for each SMInfo request, and Look, which asks the other
+// managers how they stand. Answer may be called while a Look waits in its exchange.
+package election
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// vacancyGrace is how long a better standby is given to notice that there is no master. OpenSM
+// would take most of a minute, so after that this manager steps in, and then hands over to it.
+const vacancyGrace = 3 * time.Second
+
+// doubtPause keeps a manager that cannot be discovered from causing discoveries without end.
+const doubtPause = 30 * time.Second
+
+// A debut is a master's first minute. Until switches have its LID, their traps go elsewhere, and
+// another manager that takes the fabric for its own can hide a change by clearing PortStateChange.
+type debut struct {
+	until time.Time
+	// shared means that another manager has been met in that time.
+	shared bool
+}
+
+// Settings may be replaced at any time.
+type Settings struct {
+	Priority uint8
+	// Key is the SM_Key, and MKey the M_Key that a master gives to ports.
+	Key, MKey uint64
+	// SilenceBudget is how long a manager that may be alive is waited for.
+	SilenceBudget time.Duration
+	// StayMaster keeps a better standby waiting, and IgnoreOthers every other manager.
+	StayMaster, IgnoreOthers bool
+	// Once marks a manager that leaves after one sweep, and so must never be handed the subnet.
+	Once bool
+}
+
+// An Order is what the sweeper must do after a change of role. The zero Order asks for nothing.
+type Order struct {
+	// Discover begins afresh with a discovery, Resweep reads all ports again, and StandBy stops all sweeping.
+	Discover, Resweep, StandBy bool
+	Cause                      string
+}
+
+// An Occasion is why a Look is made.
+type Occasion uint8
+
+const (
+	// Busy is a look while the master's sweep runs, which a handover would cut short.
+	Busy Occasion = iota
+	// Idle is a look between sweeps, or by a standby.
+	Idle
+	// Discovered is the look after a discovery, for whose Verdict the sweeper waits.
+	Discovered
+)
+
+// A Machine is one manager's part in the election.
+type Machine struct {
+	Settings
+	guid     uint64
+	send     func(hw.Packet)
+	state    mad.SMState
+	activity uint32
+
+	net *subnet.Subnet
+	// flagged holds the nodes of net that have a port with IsSM.
+	flagged map[int32]bool
+	peers   []*peer
+	// callers holds the routes back to those who have asked for SMInfo since the last look.
+	callers []smp.Route
+	// doubt is why a master's knowledge of the fabric may be wrong. It is not heeded before nextDoubt.
+	doubt     string
+	nextDoubt time.Time
+	debut     debut
+	// leader is whom this manager waits for, and reason says why. A master waits only for a rival to yield.
+	leader *peer
+	reason string
+	// vacantSince is when a manager that is not master first found that no other is.
+	vacantSince time.Time
+	// isolated is set while the local port has no link, and until the look after it is back.
+	isolated bool
+	resigned bool
+	prompts  prompts
+}
+
+// New returns the machine for a port GUID, in a state. It sends traps through send.
+func New(guid uint64, state mad.SMState, send func(hw.Packet)) *Machine {
+	return &Machine{guid: guid, state: state, send: send}
+}
+
+// State is this manager's role.
+func (m *Machine) State() mad.SMState { return m.state }
+
+// info is what other managers are told.
+func (m *Machine) info() mad.SMInfo {
+	state := m.state
+	switch {
+	case m.Once && state != mad.SMMaster:
+		state = mad.SMNotActive // OpenSM would hand over to a better manager that is only discovering
+	case m.isolated && state == mad.SMMaster:
+		state = mad.SMDiscovering // being master of nothing is no reason for another to yield
+	}
+	return mad.NewSMInfo(m.guid, m.Key, m.activity, m.Priority, state)
+}
+
+// Verdict returns nil if this manager may configure the fabric, and otherwise why not.
+func (m *Machine) Verdict() error {
+	switch {
+	case m.state == mad.SMMaster && m.leader == nil:
+		return nil
+	case m.state == mad.SMNotActive:
+		return errors.New("it is in the not-active state")
+	case m.leader == nil:
+		return errors.New("it has to discover the fabric again")
+	}
+	return errors.New(m.reason)
+}
+
+// Master returns the port GUID of the other manager that is known to be master, or 0.
+func (m *Machine) Master() uint64 {
+	if m.leader == nil || m.leader.info.State() != mad.SMMaster {
+		return 0
+	}
+	return m.leader.guid
+}
+
+// HasPeers reports whether a Look could find anything new without a new subnet.
+func (m *Machine) HasPeers() bool {
+	return m.net != nil && (len(m.peers)+len(m.callers) > 0 || m.state == mad.SMStandby)
+}
+
+// Disconnect forgets the fabric, because the local port has gone.
+func (m *Machine) Disconnect() {
+	if m.net, m.peers, m.callers = nil, nil, nil; m.state != mad.SMNotActive {
+		m.become(mad.SMDiscovering)
+	}
+}
+
+func (m *Machine) become(state mad.SMState) {
+	if m.state, m.leader, m.doubt = state, nil, ""; state == mad.SMMaster {
+		m.vacantSince, m.debut = time.Time{}, debut{until: time.Now().Add(time.Minute)}
+	}
+}
+
+func (m *Machine) waitFor(p *peer, reason string) { m.leader, m.reason = p, p.name+" "+reason }
+
+// Look asks the other managers for their state, and acts on it. Net is a newer subnet, or nil.
+func (m *Machine) Look(x smp.Exchange, net *subnet.Subnet, occasion Occasion) Order {
+	m.activity++
+	if net != nil {
+		m.adopt(net)
+	}
+	if m.net == nil || m.state == mad.SMNotActive || m.state == mad.SMDiscovering && occasion != Discovered {
+		return Order{}
+	}
+	if m.IgnoreOthers {
+		m.peers, m.callers = nil, nil
+	}
+	m.survey(x, occasion)
+
+	wasIsolated := m.isolated
+	m.isolated = !m.net.Nodes[m.net.Local.Node].IsSwitch() && !m.net.Port(m.net.Local).Linked()
+	switch {
+	case m.state == mad.SMNotActive: // it was disabled during the survey
+		return Order{}
+	case m.doubt != "" && occasion == Idle && m.state == mad.SMMaster && !time.Now().Before(m.nextDoubt):
+		order := Order{Discover: true, Cause: m.doubt}
+		m.leader, m.doubt, m.nextDoubt = nil, "", time.Now().Add(doubtPause)
+		return order
+	case m.state == mad.SMMaster && (!wasIsolated || m.isolated):
+		return m.rule(x, occasion)
+	}
+	return m.contend(x, occasion)
+}
+
+// contend is the decision of a manager that is not yet master of the fabric that it sees.
+func (m *Machine) contend(x smp.Exchange, occasion Occasion) Order {
+	before, lastLeader := m.state, m.leader
+	leader, reason := m.superior(time.Now())
+	switch {
+	case leader == nil && before == mad.SMStandby:
+		m.become(mad.SMDiscovering)
+		return Order{Discover: true, Cause: lastLeader.departure()}
+	case leader == nil && (occasion == Discovered || before == mad.SMMaster):
+		m.become(mad.SMMaster)
+		return Order{}
+	case before == mad.SMDiscovering && occasion != Discovered:
+		return Order{}
+	case leader.reach == cutOff && before == mad.SMStandby && occasion != Discovered:
+		m.become(mad.SMDiscovering)
+		return Order{Discover: true, Cause: "the route to " + leader.name + " is broken"}
+	}
+	m.state = mad.SMStandby
+	m.waitFor(leader, reason)
+	order := Order{StandBy: before == mad.SMMaster && occasion != Discovered, Cause: m.reason}
+	if !order.StandBy && m.Master() != 0 && !m.outrankedBy(leader) {
+		m.prompt(x, leader)
+	}
+	return order
+}
+
+// superior returns the manager, if any, because of which this one may not become master.
+func (m *Machine) superior(now time.Time) (*peer, string) {
+	for _, p := range m.peers {
+		if p.reach == answering && p.info.State() == mad.SMMaster {
+			m.vacantSince = time.Time{}
+			return p, "is master"
+		}
+	}
+	for _, p := range m.peers {
+		if p.reach != answering && p.mayBeMaster() && !m.isGivenUp(p, now) {
+			return p, "may be master, but does not answer"
+		}
+	}
+	if m.vacantSince.IsZero() {
+		m.vacantSince = now
+	}
+	for _, p := range m.peers {
+		state := p.info.State()
+		if m.trusts(&p.info) && m.outrankedBy(p) && !m.isGivenUp(p, now) &&
+			(state == mad.SMDiscovering || state == mad.SMStandby && now.Sub(m.vacantSince) < vacancyGrace) {
+			return p, "ranks higher, and should become master"
+		}
+	}
+	return nil, ""
+}
+
+// rule is the decision of a master.
+func (m *Machine) rule(x smp.Exchange, occasion Occasion) Order {
+	waited, now := m.leader, time.Now()
+	for _, p := range m.peers {
+		if p.info.State() != mad.SMMaster || !m.trusts(&p.info) {
+			continue
+		}
+		if p.reach == answering && m.outrankedBy(p) {
+			// The better master waits for this. Whether or not it arrives, there must not be two.
+			mine := m.info()
+			m.state = mad.SMStandby
+			m.waitFor(p, "is also master, and ranks higher")
+			order := Order{StandBy: true, Cause: m.reason}
+			m.handOver(x, p, mine)
+			if m.state != mad.SMStandby {
+				return Order{}
+			}
+			return order
+		}
+		if p.reach == answering || p == waited && p.reach == silent && !m.isGivenUp(p, now) {
+			m.waitFor(p, "is also master, and has yet to hand over")
+			if waited == nil {
+				return Order{StandBy: true, Cause: m.reason}
+			}
+			m.prompt(x, p)
+			return Order{}
+		}
+	}
+	if waited != nil {
+		m.leader = nil
+		return Order{Discover: true, Cause: waited.departure()}
+	}
+	if occasion != Idle {
+		return Order{}
+	}
+	// One that is still discovering would take the handover, and yet not be master.
+	for _, p := range m.peers {
+		if !m.StayMaster && p.reach == answering && p.info.State() == mad.SMStandby && m.trusts(&p.info) &&
+			m.outrankedBy(p) && m.handOver(x, p, m.info()) {
+			m.state = mad.SMStandby
+			m.waitFor(p, "ranks higher, and has taken over")
+			return Order{StandBy: true, Cause: m.reason}
+		}
+	}
+	if !m.debut.shared {
+		return Order{}
+	}
+	m.debut = debut{}
+	return Order{Resweep: true, Cause: "another manager may have hidden a change"}
+}
+
+// Resign leaves the election for good. A master first hands over to the best manager that accepts,
+// and returns its name.
+func (m *Machine) Resign(x smp.Exchange) (successor string) {
+	// The successor must not find this manager still in the running, or it would hand back.
+	mine := m.info()
+	m.resigned = true
+	if m.become(mad.SMNotActive); mine.State() != mad.SMMaster {
+		return ""
+	}
+	for _, p := range m.peers {
+		if p.reach == answering && p.info.State() != mad.SMNotActive && m.trusts(&p.info) && m.handOver(x, p, mine) {
+			return p.name
+		}
+	}
+	return ""
+}
+
+func (m *Machine) handOver(x smp.Exchange, to *peer, mine mad.SMInfo) bool {
+	if !x.One(m.target(to.end).Set(mad.AttrSMInfo, mad.SMHandover, mine)).OK() {
+		return false
+	}
+	to.info = mad.NewSMInfo(to.guid, to.info.Key(), to.info.Activity(), to.info.Priority(), mad.SMMaster)
+	return true
+}
+
+// trusts reports whether a manager has this one's SM_Key. As in OpenSM, key 0 trusts everyone.
+func (m *Machine) trusts(other *mad.SMInfo) bool { return m.Key == 0 || other.Key() == m.Key }
+
+func (m *Machine) outrankedBy(p *peer) bool {
+	return compareRank(p.info.Priority(), p.guid, m.Priority, m.guid) < 0
+}
+
+func (m *Machine) isGivenUp(p *peer, now time.Time) bool {
+	return p.reach != answering && now.Sub(p.silentSince) >= m.SilenceBudget
+}
+
+// Managers lists this manager and the others that answer, without their keys.
+func (m *Machine) Managers() []mad.SMInfo {
+	list := []mad.SMInfo{mad.NewSMInfo(m.guid, 0, m.activity, m.Priority, m.state)}
+	for _, p := range m.peers {
+		if p.heard {
+			list = append(list, mad.NewSMInfo(p.guid, 0, p.info.Activity(), p.info.Priority(), p.info.State()))
+		}
+	}
+	return list
+}
+
+// Faults lists what is wrong with the other managers.
+func (m *Machine) Faults() (faults []subnet.Fault) {
+	for _, p := range m.peers {
+		add := func(kind, what string) {
+			faults = append(faults, subnet.Fault{Kind: kind, GUID: p.guid, Message: fmt.Sprintf("%s %s", p.name, what)})
+		}
+		switch {
+		case p.reach != answering && p.misses > 1:
+			add("manager_silent", "does not answer")
+		case p.heard && !m.trusts(&p.info):
+			add("sm_key", "has another SM_Key, so neither can hand over to the other; give both the same sm_key")
+		case m.state == mad.SMMaster && p == m.leader:
+			add("two_masters", "is also master; nothing is configured until it hands over")
+		}
+	}
+	return faults
+}

@@ -1,0 +1,289 @@
+package election
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// A reach is what became of the last question to a manager.
+type reach uint8
+
+const (
+	answering reach = iota
+	// silent is no answer, and no evidence of why.
+	silent
+	// cutOff means that only a discovery can tell whether there is still a way to it.
+	cutOff
+	// gone means that its port has lost IsSM.
+	gone
+)
+
+// A peer is another manager.
+type peer struct {
+	guid uint64
+	name string
+	// end is its place in the machine's subnet, unless it is missing from that.
+	end     subnet.End
+	missing bool
+	// uplinkNode and uplinkPort are the port GUID and the port number at the other end of its cable.
+	uplinkNode uint64
+	uplinkPort uint8
+
+	// info is its last answer, if it has been heard.
+	info        mad.SMInfo
+	heard       bool
+	reach       reach
+	misses      int
+	silentSince time.Time
+	// vetted means that it is known not to have been master while it was out of sight.
+	vetted bool
+}
+
+// compareRank puts the better manager first: higher priority, then lower GUID.
+func compareRank(priorityA uint8, guidA uint64, priorityB uint8, guidB uint64) int {
+	return cmp.Or(cmp.Compare(priorityB, priorityA), cmp.Compare(guidA, guidB))
+}
+
+func (p *peer) mayBeMaster() bool { return !p.heard || p.info.State() == mad.SMMaster }
+
+// departure says why a manager is no longer waited for. It accepts nil.
+func (p *peer) departure() string {
+	switch {
+	case p == nil:
+		return "no manager is master"
+	case p.reach == gone:
+		return p.name + " has stopped"
+	case p.reach != answering:
+		return p.name + " has been silent for too long"
+	}
+	return p.name + " is not master"
+}
+
+func (p *peer) missed(r reach, now time.Time) {
+	if p.misses == 0 {
+		p.silentSince = now
+	}
+	p.reach, p.misses, p.vetted = r, p.misses+1, false
+}
+
+// adopt finds the managers in a new subnet.
+func (m *Machine) adopt(net *subnet.Subnet) {
+	if m.net == nil {
+		m.flagged = map[int32]bool{}
+	}
+	for i, pair := range net.ChangedSince(m.net) {
+		delete(m.flagged, i)
+		if n := pair[1]; n != nil && slices.ContainsFunc(n.Ports, func(p subnet.Port) bool { return p.Info.Has(mad.CapIsSM) }) {
+			m.flagged[i] = true
+		}
+	}
+	m.net = net
+	m.peers = slices.DeleteFunc(m.peers, func(p *peer) bool {
+		e, found := net.ByGUID(p.guid)
+		if p.missing = !found; found {
+			m.enter(e)
+		}
+		return !found && (!p.mayBeMaster() || isProvenAbsent(net, p))
+	})
+	for _, node := range slices.Sorted(maps.Keys(m.flagged)) {
+		for number, port := range net.Nodes[node].Ports {
+			e := subnet.End{Node: node, Port: uint8(number)}
+			if port.Info.Has(mad.CapIsSM) && e != net.Local && net.EndPort(e) == e && (number == 0 || port.Linked()) {
+				m.enter(e)
+			}
+		}
+	}
+}
+
+// enter records where a manager is.
+func (m *Machine) enter(e subnet.End) {
+	port := m.net.Port(e)
+	p := m.peerAt(port.GUID)
+	if p == nil {
+		p = &peer{guid: port.GUID}
+		m.peers = append(m.peers, p)
+	}
+	p.end, p.name, p.uplinkNode = e, fmt.Sprintf("the manager at %s", m.net.PortName(e)), 0
+	if port.Linked() {
+		p.uplinkNode, p.uplinkPort = m.net.Port(m.net.EndPort(port.Peer)).GUID, port.Peer.Port
+	}
+}
+
+func (m *Machine) peerAt(guid uint64) *peer {
+	if i := slices.IndexFunc(m.peers, func(p *peer) bool { return p.guid == guid }); i >= 0 {
+		return m.peers[i]
+	}
+	return nil
+}
+
+// isProvenAbsent tells a manager that has left from one that a discovery missed through loss:
+// its cable is down, or no link that could lead to it was left unexplored.
+func isProvenAbsent(net *subnet.Subnet, p *peer) bool {
+	unexplored := func(port subnet.Port) bool { return !port.Linked() && port.Info.State() != mad.Down }
+	if uplink, found := net.ByGUID(p.uplinkNode); found && int(p.uplinkPort) < len(net.Nodes[uplink.Node].Ports) {
+		return !unexplored(net.Nodes[uplink.Node].Ports[p.uplinkPort])
+	}
+	for _, n := range net.Switches() {
+		if slices.ContainsFunc(n.Ports[1:], unexplored) {
+			return false
+		}
+	}
+	return net.Local.Port == 0 || !unexplored(*net.Port(net.Local))
+}
+
+// target addresses a port. One that had no M_Key when it was discovered may have been given it since.
+func (m *Machine) target(e subnet.End) smp.Target {
+	t := m.net.Target(e)
+	t.MKey = cmp.Or(t.MKey, m.MKey)
+	return t
+}
+
+// portInfo reads a port, or returns nil.
+func (m *Machine) portInfo(x smp.Exchange, e subnet.End) *mad.PortInfo {
+	if op := x.One(m.target(e).Get(mad.AttrPortInfo, m.net.PortInfoModifier(e))); op.OK() {
+		return (*mad.PortInfo)(&op.Data)
+	}
+	return nil
+}
+
+// survey asks every manager for its SMInfo, and leaves them in order of rank.
+//
+// A manager that started after this one's discovery is not in the subnet, but it too asks before it
+// decides. Asking back whoever has called therefore lets at most one of the two become master.
+func (m *Machine) survey(x smp.Exchange, occasion Occasion) {
+	m.admitCallers(x)
+	m.ask(x, m.peers)
+	// The bound is against a host that never stops calling.
+	for range 3 {
+		known := len(m.peers)
+		m.admitCallers(x)
+		m.ask(x, m.peers[known:])
+	}
+	if occasion == Idle && m.Verdict() == nil {
+		m.vet(x)
+	}
+	m.peers = slices.DeleteFunc(m.peers, func(p *peer) bool { return p.reach == gone })
+	slices.SortFunc(m.peers, func(a, b *peer) int { return compareRank(a.info.Priority(), a.guid, b.info.Priority(), b.guid) })
+}
+
+// vet looks at the managers that a master has just met, or met again. One that was master meanwhile
+// has left its own port naming another SM, and may have changed anything.
+func (m *Machine) vet(x smp.Exchange) {
+	for _, p := range m.peers {
+		if p.vetted || p.reach != gone && (p.reach != answering || p.info.State() != mad.SMStandby) {
+			continue
+		}
+		if info := m.portInfo(x, p.end); info != nil {
+			p.vetted = true
+			m.debut.shared = m.debut.shared || p.reach == answering && time.Now().Before(m.debut.until)
+			if info.SMLID() != 0 && info.SMLID() != m.net.Port(m.net.Local).LID {
+				m.doubt = p.name + " has followed another master"
+			}
+		}
+	}
+}
+
+func (m *Machine) admitCallers(x smp.Exchange) {
+	callers := m.callers
+	m.callers = nil
+	for _, route := range callers {
+		switch e, charted := m.endOf(route); {
+		case !charted:
+			m.askOutsider(x, route)
+		case !m.isKnown(e):
+			if info := m.portInfo(x, e); info != nil && info.Has(mad.CapIsSM) {
+				m.enter(e)
+			}
+		}
+	}
+}
+
+// askOutsider notes a manager in a part of the fabric that this one has not discovered. That happens
+// when two discover at once, and one takes the traps and clears the flags that the other relies on.
+func (m *Machine) askOutsider(x smp.Exchange, route smp.Route) {
+	if m.state != mad.SMMaster {
+		return
+	}
+	op := x.One(smp.Target{Route: route, MKey: m.MKey}.Get(mad.AttrSMInfo, 0))
+	info := (*mad.SMInfo)(&op.Data)
+	if _, charted := m.net.ByGUID(info.GUID()); op.OK() && !charted && m.trusts(info) && info.State() != mad.SMNotActive {
+		m.doubt = fmt.Sprintf("the manager at port %#016x is in a part that has not been discovered", info.GUID())
+	}
+}
+
+// endOf returns the end port to which a route leads, if the subnet knows all its cables.
+func (m *Machine) endOf(route smp.Route) (subnet.End, bool) {
+	exits, whole := m.exits(route)
+	if len(exits) == 0 {
+		return m.net.Local, whole
+	}
+	return m.net.EndPort(m.net.Port(exits[len(exits)-1]).Peer), whole
+}
+
+func (m *Machine) isKnown(e subnet.End) bool {
+	return e == m.net.Local || m.peerAt(m.net.Port(e).GUID) != nil
+}
+
+// exits lists the ports by which a route leaves each node, as far as the subnet knows its cables.
+func (m *Machine) exits(route smp.Route) (exits []subnet.End, whole bool) {
+	node := m.net.Local.Node
+	for _, port := range []byte(route) {
+		e := subnet.End{Node: node, Port: port}
+		if int(port) >= len(m.net.Nodes[node].Ports) || !m.net.Port(e).Linked() {
+			return exits, false
+		}
+		exits, node = append(exits, e), m.net.Port(e).Peer.Node
+	}
+	return exits, true
+}
+
+func (m *Machine) ask(x smp.Exchange, peers []*peer) {
+	var ops []smp.Op
+	began := time.Now()
+	for i, p := range peers {
+		if p.missing {
+			p.missed(cutOff, began)
+			continue
+		}
+		op := m.target(p.end).Get(mad.AttrSMInfo, 0)
+		op.Tag = int32(i)
+		ops = append(ops, op)
+	}
+	x(ops)
+	for _, op := range ops {
+		switch p, info := peers[op.Tag], mad.SMInfo(op.Data); {
+		case !op.OK():
+			p.missed(m.diagnose(x, p), began)
+		case info.GUID() != p.guid:
+			p.missed(cutOff, began)
+		default:
+			p.info, p.heard, p.reach, p.misses = info, true, answering, 0
+		}
+	}
+}
+
+// diagnose looks for evidence of why a manager gave no SMInfo. Its port is read only afterwards,
+// because ibsim clears the IsSM of a dead client when it first fails to deliver to it.
+func (m *Machine) diagnose(x smp.Exchange, p *peer) reach {
+	// From the near end outwards, so that no question waits in vain behind a dead link.
+	exits, _ := m.exits(m.net.Target(p.end).Route)
+	for _, e := range exits {
+		switch info := m.portInfo(x, e); {
+		case info == nil:
+			return silent
+		case info.State() == mad.Down:
+			return cutOff
+		}
+	}
+	if info := m.portInfo(x, p.end); info != nil && !info.Has(mad.CapIsSM) {
+		return gone
+	}
+	return silent
+}

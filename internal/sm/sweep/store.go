@@ -1,0 +1,234 @@
+package sweep
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/sm/lid"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+)
+
+// maxFormerMKeys bounds the keys that are tried on a port that does not answer.
+const maxFormerMKeys = 4
+
+// The names of weft's own files.
+const (
+	engineFile  = "routing"
+	mkeysFile   = "former-mkeys"
+	drainedFile = "drained"
+)
+
+type engineRecord struct {
+	Engine string `json:"engine"`
+	VLs    int    `json:"vls"`
+}
+
+type mkeysRecord struct {
+	Keys []statedir.Hex `json:"keys"`
+}
+
+type drainedRecord struct {
+	Places []placeRecord `json:"places"`
+}
+
+type placeRecord struct {
+	GUID statedir.Hex `json:"guid"`
+	Port uint8        `json:"port"`
+}
+
+// A Store is the sweeper's part of the state directory. A file that cannot be read or written is a
+// standing fault, but never stops the fabric from being managed.
+type Store struct {
+	dir   *statedir.Dir
+	board *board.Board
+
+	lids   lid.Book
+	mkeys  map[uint64]uint64
+	former []uint64
+	// distinct caches a few of the values in mkeys.
+	distinct []uint64
+	marks    *partition.Marks
+	engine   *engineRecord
+	// unsaved holds the writes that failed, by file, to be tried again.
+	unsaved map[string]func() error
+	errs    map[string]error
+}
+
+// OpenStore reads the stored state, and returns it with the places that were drained.
+func OpenStore(dir *statedir.Dir, b *board.Board) (*Store, []board.Place) {
+	s := &Store{dir: dir, board: b, unsaved: map[string]func() error{}, errs: map[string]error{}}
+	var lidsErr, keysErr, marksErr error
+	s.lids, lidsErr = dir.LoadLIDs()
+	s.mkeys, keysErr = dir.LoadMKeys()
+	s.marks, marksErr = partition.LoadMarks(dir)
+	var former mkeysRecord
+	var stored drainedRecord
+	var faults []subnet.Fault
+	for _, err := range []error{
+		lidsErr, keysErr, marksErr, load(dir, mkeysFile, &former), load(dir, engineFile, &s.engine), load(dir, drainedFile, &stored),
+	} {
+		if err != nil {
+			faults = append(faults, subnet.Fault{Kind: "stored_state", Message: err.Error()})
+		}
+	}
+	if len(faults) > 0 {
+		b.SetFaults(board.LostState, faults)
+	}
+	var drained []board.Place
+	for _, p := range stored.Places {
+		drained = append(drained, board.Place{GUID: uint64(p.GUID), Port: p.Port})
+	}
+	for _, key := range former.Keys {
+		s.former = append(s.former, uint64(key))
+	}
+	return s, drained
+}
+
+// load leaves v alone unless the whole file could be read.
+func load[T any](dir *statedir.Dir, name string, v *T) error {
+	var loaded T
+	err := dir.Load(name, &loaded)
+	if err == nil {
+		*v = loaded
+	}
+	return err
+}
+
+// save writes a file, now or at a later flush.
+func (s *Store) save(name string, write func() error) error {
+	err := write()
+	if _, failedBefore := s.unsaved[name]; err == nil && !failedBefore {
+		return nil
+	}
+	if s.unsaved[name], s.errs[name] = write, err; err == nil {
+		delete(s.unsaved, name)
+		delete(s.errs, name)
+	}
+	var faults []subnet.Fault
+	for _, name := range slices.Sorted(maps.Keys(s.errs)) {
+		cause := s.errs[name]
+		for errors.Unwrap(cause) != nil { // the names of temporary files differ at each try
+			cause = errors.Unwrap(cause)
+		}
+		faults = append(faults, subnet.Fault{Kind: "stored_state", Message: fmt.Sprintf("%s cannot be saved in %s: %v", name, s.dir.Path(), cause)})
+	}
+	s.board.SetFaults("saving state", faults)
+	return err
+}
+
+// flush tries the failed writes again.
+func (s *Store) flush() {
+	for name, write := range s.unsaved {
+		_ = s.save(name, write) // it stays a fault
+	}
+}
+
+func (s *Store) saveLIDs() {
+	_ = s.save("guid2lid", func() error { return s.dir.SaveLIDs(s.lids) })
+}
+
+func (s *Store) saveMarks() {
+	_ = s.save("the P_Key marks", func() error { return s.marks.Save(s.dir) })
+}
+
+// SaveDrained keeps places drained across a restart.
+func (s *Store) SaveDrained(drained []board.Place) {
+	places := make([]placeRecord, len(drained))
+	for i, p := range drained {
+		places[i] = placeRecord{statedir.Hex(p.GUID), p.Port}
+	}
+	_ = s.save(drainedFile, func() error { return s.dir.Save(drainedFile, drainedRecord{places}) })
+}
+
+func (s *Store) engineChanged(c *config.Config) bool {
+	return s.engine != nil && *s.engine != engineOf(c)
+}
+
+func engineOf(c *config.Config) engineRecord {
+	if c.RoutingEngine == "" {
+		return engineRecord{"auto", c.RoutingVLs}
+	}
+	return engineRecord{c.RoutingEngine, c.RoutingVLs}
+}
+
+func (s *Store) saveEngine(c *config.Config) {
+	if s.engine != nil && !s.engineChanged(c) {
+		return
+	}
+	s.engine = new(engineOf(c))
+	_ = s.save(engineFile, func() error { return s.dir.Save(engineFile, s.engine) })
+}
+
+// keysToTry returns the M_Keys that ports may hold.
+func (s *Store) keysToTry(c *config.Config) discovery.Keys {
+	keys := discovery.Keys{Likely: c.MKey}
+	if !c.MKeyLookup {
+		return keys
+	}
+	keys.Stored = s.mkeys
+	for _, key := range s.former {
+		keys.Former = withKey(keys.Former, key, c.MKey)
+	}
+	if s.distinct == nil {
+		s.distinct = []uint64{}
+		for _, key := range s.mkeys {
+			s.distinct = withKey(s.distinct, key, 0)
+		}
+	}
+	for _, key := range s.distinct {
+		keys.Former = withKey(keys.Former, key, c.MKey)
+	}
+	return keys
+}
+
+// withKey adds a key to a short list, unless it is there, zero or the excepted one.
+func withKey(keys []uint64, key, except uint64) []uint64 {
+	if key == 0 || key == except || len(keys) == maxFormerMKeys || slices.Contains(keys, key) {
+		return keys
+	}
+	return append(keys, key)
+}
+
+// saveMKeys stores the key that the ports are about to get, with those that they hold meanwhile.
+// It returns false if that fails: a key that is set but not stored could lock the manager out.
+func (s *Store) saveMKeys(net *subnet.Subnet, want uint64) bool {
+	if want == 0 && len(s.mkeys)+len(s.former) == 0 {
+		return true
+	}
+	former := slices.Clone(s.former)
+	for _, p := range net.EndPorts() {
+		former = withKey(former, p.Info.MKey(), want)
+		s.mkeys[p.GUID] = want
+	}
+	s.former, s.distinct = former, nil
+	return s.save("guid2mkey", func() error {
+		if err := s.writeFormerMKeys(); err != nil {
+			return err
+		}
+		return s.dir.SaveMKeys(s.mkeys)
+	}) == nil
+}
+
+// forgetFormerMKeys is for when every port present has the configured key.
+// The keys of absent ports are still in guid2mkey.
+func (s *Store) forgetFormerMKeys() {
+	if len(s.former) > 0 {
+		s.former = nil
+		_ = s.save(mkeysFile, s.writeFormerMKeys)
+	}
+}
+
+func (s *Store) writeFormerMKeys() error {
+	keys := make([]statedir.Hex, len(s.former))
+	for i, key := range s.former {
+		keys[i] = statedir.Hex(key)
+	}
+	return s.dir.Save(mkeysFile, mkeysRecord{keys})
+}
