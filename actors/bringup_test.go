@@ -142,7 +142,7 @@ func TestExtendedSpeedsAreSeenOnSwitchesThatWithholdThem(t *testing.T) {
 		}
 		d := start(daemontest.NewFabric(t, design, sim.Options{Device: func(_ int32, d *sim.Device) { d.WithholdsSpeeds = true }}))
 		d.WaitUp()
-		for _, n := range d.Board.View().Subnet.Nodes {
+		for _, n := range d.Status.Subnet().Nodes {
 			for number, p := range n.Ports {
 				if p.Linked() && p.Info.Rate() != ndr {
 					t.Errorf("%s port %d is reported as %v", n.Name(), number, p.Info.Rate())

@@ -30,8 +30,8 @@ func TestCablesThatWereOnlyOutOfSightAreNotHeld(t *testing.T) {
 				f.Restore(f.End("leaf-0-0", port))
 				pass(12 * time.Second)
 			}
-			if f.Verify(); len(d.Board.State().Held) > 1 {
-				t.Errorf("%d cables are held", len(d.Board.State().Held))
+			if f.Verify(); len(d.Status.State().Held) > 1 {
+				t.Errorf("%d cables are held", len(d.Status.State().Held))
 			}
 		})
 	}
@@ -179,8 +179,8 @@ func TestARefusedReadDoesNotUnplugALiveHost(t *testing.T) {
 		t.Log(d.Resweep(t.Context(), false))
 		port.Store(0)
 		pass(time.Minute)
-		if err := f.Audit(f.Design.Origin); err != nil || !d.Board.State().Up {
-			t.Errorf("up: %t; %v", d.Board.State().Up, err)
+		if err := f.Audit(f.Design.Origin); err != nil || !d.Status.State().Up {
+			t.Errorf("up: %t; %v", d.Status.State().Up, err)
 		}
 	})
 }
@@ -230,11 +230,11 @@ func TestARebalanceThatFailsIsFinishedLater(t *testing.T) {
 		f.Restore(cable)
 		pass(time.Second)
 		f.Filter(func(_ topology.End, m mad.MAD) bool { return m.Attr() == mad.AttrLFT })
-		d.Until("the rebalance fails", func() bool { return !d.Board.State().Up })
+		d.Until("the rebalance fails", func() bool { return !d.Status.State().Up })
 		f.Filter(nil)
 		pass(time.Hour)
 		if f.Verify(); !cmp.Equal(before, tables(f)) {
-			t.Errorf("the routes have not come back; faults: %v", d.Board.Faults())
+			t.Errorf("the routes have not come back; faults: %v", d.Status.Faults())
 		}
 	})
 }
@@ -281,7 +281,7 @@ func TestNothingLoopsThroughASwitchWhoseTableCannotBeChanged(t *testing.T) {
 			return at.Node == stuck && m.Attr() == mad.AttrLFT && m.Method() == mad.Set && m.HopCount() == 3
 		})
 		f.Cut(f.End("sw-3", 1))
-		if pass(time.Minute); d.Board.State().Up {
+		if pass(time.Minute); d.Status.State().Up {
 			t.Error("the stuck switch needed no change")
 		}
 		f.Filter(nil)

@@ -91,7 +91,7 @@ func (e *elector) Receive(ctx actor.Context) {
 // begin creates the machine. After a panic a master stays one, and the sweeper starts again.
 func (e *elector) begin() {
 	state := mad.SMDiscovering
-	if was := e.Board.State().SM; e.restarted && (was == mad.SMMaster || was == mad.SMNotActive) {
+	if was := e.Status.State().SM; e.restarted && (was == mad.SMMaster || was == mad.SMNotActive) {
 		state = was
 	} else if !e.restarted && e.policy.Load().Config.SMInactive {
 		state = mad.SMNotActive
@@ -120,7 +120,7 @@ func (e *elector) answer(p hw.Packet) {
 func (e *elector) start(body func(smp.Exchange)) {
 	e.abandon()
 	e.task = task.New(func(t *task.Task) {
-		body(e.wire.Exchange(t, smp.Batch{Lane: electionLane, Priority: smp.Election}))
+		body(e.wire.Exchange(t, smp.Batch{Switch: electionLane, Priority: smp.Election}))
 	})
 	e.task.Resume()
 }
@@ -137,7 +137,7 @@ func (e *elector) lookAround() {
 		return
 	}
 	occasion := election.Idle
-	if e.Board.State().Phase != "" {
+	if e.Status.State().Phase != "" {
 		occasion = election.Busy
 	}
 	e.start(func(x smp.Exchange) { e.order(e.machine.Look(x, nil, occasion)) })
@@ -156,7 +156,7 @@ func (e *elector) resign(m messages.Resign) {
 	e.start(func(x smp.Exchange) {
 		defer close(m.Done)
 		if successor := e.machine.Resign(x); successor != "" {
-			e.Board.Eventf("election", "handed over to %s", successor)
+			e.Status.Eventf("election", "handed over to %s", successor)
 		}
 	})
 }
@@ -177,15 +177,15 @@ func (e *elector) order(o election.Order) {
 }
 
 func (e *elector) publish() {
-	m, before := e.machine, e.Board.State()
+	m, before := e.machine, e.Status.State()
 	e.smInfos.Store(new(m.Managers()))
 	if !e.task.Running() {
-		e.Board.SetFaults("election", m.Faults())
+		e.Status.SetFaults("election", m.Faults())
 	}
 	if before.SM != m.State() {
 		e.Log.Info("entering the " + m.State().String() + " state")
 	}
 	if before.SM != m.State() || before.Master != m.Master() || before.Priority != m.Priority {
-		e.Board.Update(func(s *board.State) { s.SM, s.Master, s.Priority = m.State(), m.Master(), m.Priority })
+		e.Status.Update(func(s *status.State) { s.SM, s.Master, s.Priority = m.State(), m.Master(), m.Priority })
 	}
 }

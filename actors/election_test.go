@@ -30,7 +30,7 @@ func contend(f *daemontest.Fabric, host int, options ...string) contender {
 	return contender{f.Start(hostPort(f, host), statedir.Memory(), options...), hostPort(f, host)}
 }
 
-func (c contender) role() mad.SMState { return c.Board.State().SM }
+func (c contender) role() mad.SMState { return c.Status.State().SM }
 
 // await returns how long the manager took to reach a state.
 func (c contender) await(state mad.SMState) time.Duration {
@@ -54,11 +54,11 @@ func pair(t *testing.T, options ...string) (f *daemontest.Fabric, master, standb
 func wantOneMaster(t *testing.T, f *daemontest.Fabric, master contender, standbys ...contender) {
 	t.Helper()
 	pass(30 * time.Second)
-	if s := master.Board.State(); s.SM != mad.SMMaster || !s.Up {
+	if s := master.Status.State(); s.SM != mad.SMMaster || !s.Up {
 		t.Fatalf("the expected master is %v, and up is %v", s.SM, s.Up)
 	}
 	for _, c := range standbys {
-		if s := c.Board.State(); s.SM != mad.SMStandby || s.Master != f.Design.Port(master.at).GUID {
+		if s := c.Status.State(); s.SM != mad.SMStandby || s.Master != f.Design.Port(master.at).GUID {
 			t.Errorf("an expected standby is %v, under %#x", s.SM, s.Master)
 		}
 	}
@@ -193,7 +193,7 @@ func TestABetterManagerReturns(t *testing.T) {
 			better, hadMaster := contend(f, 2, "sm_priority 9"), false
 			for range 20_000 {
 				pass(200 * time.Microsecond)
-				a, b := worse.Board.State(), better.Board.State()
+				a, b := worse.Status.State(), better.Status.State()
 				if hadMaster && a.SM != mad.SMMaster && b.SM != mad.SMMaster {
 					t.Fatal("there was a gap without a master")
 				}

@@ -17,7 +17,7 @@ import (
 )
 
 func sweepCount(d *daemontest.Daemon) uint64 {
-	all := d.Board.Sweeps()
+	all := d.Status.Sweeps()
 	return all[len(all)-1].Number
 }
 
@@ -98,8 +98,8 @@ func TestAStateDirectoryThatCannotBeWrittenStopsOnlyTheMKey(t *testing.T) {
 		}
 		pass(time.Minute)
 		stored, _ := state.LoadLIDs()
-		if key := f.PortInfo(f.Design.Origin).MKey(); key != 0x77 || len(stored) != 14 || len(d.Board.Faults()) > 0 {
-			t.Errorf("afterwards the key is %#x, %d LIDs are stored, and the faults are %v", key, len(stored), d.Board.Faults())
+		if key := f.PortInfo(f.Design.Origin).MKey(); key != 0x77 || len(stored) != 14 || len(d.Status.Faults()) > 0 {
+			t.Errorf("afterwards the key is %#x, %d LIDs are stored, and the faults are %v", key, len(stored), d.Status.Faults())
 		}
 	})
 }
@@ -120,7 +120,7 @@ func TestRoutesFarWorseThanFreshOnesAreAStandingFault(t *testing.T) {
 		wantText(t, faultOf(d, "unbalanced"), "reroute")
 		err := d.Reroute(t.Context())
 		if pass(moment); err != nil || faultOf(d, "unbalanced") != "" {
-			t.Error(err, d.Board.Faults())
+			t.Error(err, d.Status.Faults())
 		}
 	})
 }
@@ -133,13 +133,13 @@ func TestTableWritesThatFailAreFinishedLater(t *testing.T) {
 		f.Cut(f.End("leaf-1-0", 3))
 		f.Cut(f.End("leaf-2-0", 4))
 		pass(time.Minute)
-		if wantText(t, faultOf(d, "lft"), `"leaf-2-0"`); d.Board.State().Up {
+		if wantText(t, faultOf(d, "lft"), `"leaf-2-0"`); d.Status.State().Up {
 			t.Error("the subnet is reported as up")
 		}
 		f.Filter(nil)
 		pass(time.Minute)
-		if f.Verify(); len(d.Board.Faults()) > 0 {
-			t.Error(d.Board.Faults())
+		if f.Verify(); len(d.Status.Faults()) > 0 {
+			t.Error(d.Status.Faults())
 		}
 	})
 }
@@ -151,8 +151,8 @@ func TestANewNumberOfVLsResetsLiveAdapterLinks(t *testing.T) {
 		pass(time.Minute)
 		f.Verify()
 		host := f.End("node00005 HCA-1", 1)
-		if near, far := f.PortInfo(host), f.PortInfo(f.Design.Port(host).Peer); near.OperationalVLs() != 2 || far.OperationalVLs() != 2 || !d.Board.State().Up {
-			t.Errorf("VL codes %d and %d; faults %v", near.OperationalVLs(), far.OperationalVLs(), d.Board.Faults())
+		if near, far := f.PortInfo(host), f.PortInfo(f.Design.Port(host).Peer); near.OperationalVLs() != 2 || far.OperationalVLs() != 2 || !d.Status.State().Up {
+			t.Errorf("VL codes %d and %d; faults %v", near.OperationalVLs(), far.OperationalVLs(), d.Status.Faults())
 		}
 	})
 }

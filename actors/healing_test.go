@@ -190,8 +190,8 @@ func TestAnAdapterRecabledToItsOtherPort(t *testing.T) {
 		d.WaitUp()
 		f.Connect(f.End("dual", 2), f.End("a", 2))
 		pass(time.Second)
-		if f.Verify(); len(d.Board.Faults()) > 0 {
-			t.Error(d.Board.Faults())
+		if f.Verify(); len(d.Status.Faults()) > 0 {
+			t.Error(d.Status.Faults())
 		}
 	})
 }
@@ -236,7 +236,7 @@ func TestAFlappingLinkIsHeldOutForLongerEachTime(t *testing.T) {
 			}
 		}
 		flap(3)
-		first := time.Until(d.Board.State().Held[0].Until)
+		first := time.Until(d.Status.State().Held[0].Until)
 		if pass(20 * time.Second); carries(f, cable) {
 			t.Error("the cable was brought back while it was held")
 		}
@@ -247,12 +247,12 @@ func TestAFlappingLinkIsHeldOutForLongerEachTime(t *testing.T) {
 		if got := sweepCount(d) - before; got > 50 || sets(f, mad.AttrLFT) != written {
 			t.Errorf("500 more flaps caused %d sweeps and %d table writes", got, sets(f, mad.AttrLFT)-written)
 		}
-		if later := time.Until(d.Board.State().Held[0].Until); later < 4*first {
+		if later := time.Until(d.Status.State().Held[0].Until); later < 4*first {
 			t.Errorf("the hold grew from %v to %v", first, later)
 		}
 		pass(2 * time.Hour)
-		if f.Verify(); !carries(f, cable) || len(d.Board.Faults()) > 0 {
-			t.Errorf("the cable is still unused after it settled: %v", d.Board.Faults())
+		if f.Verify(); !carries(f, cable) || len(d.Status.Faults()) > 0 {
+			t.Errorf("the cable is still unused after it settled: %v", d.Status.Faults())
 		}
 	})
 }
@@ -266,7 +266,7 @@ func TestAFlappingLinkIsUsedIfItIsTheOnlyWay(t *testing.T) {
 			f.Restore(f.End("leaf-0-1", 3))
 			pass(moment)
 		}
-		if f.Verify(); len(d.Board.State().Held) != 1 {
+		if f.Verify(); len(d.Status.State().Held) != 1 {
 			t.Error("the cable was not recognised as flapping")
 		}
 	})
@@ -279,15 +279,15 @@ func TestANodeThatAnswersOnlySometimes(t *testing.T) {
 			before := tables(f)
 			f.SetSilent(f.Node(name), true)
 			wantText(t, d.Resweep(t.Context(), false), name, "no answer")
-			if pass(time.Minute); d.Board.State().Up || cmp.Diff(before, tables(f)) != "" {
+			if pass(time.Minute); d.Status.State().Up || cmp.Diff(before, tables(f)) != "" {
 				t.Error("it is reported as up, or routes that still worked were moved")
 			}
 			f.Cut(f.End("leaf-1-0", 3))
 			pass(time.Minute)
 			f.SetSilent(f.Node(name), false)
 			pass(time.Minute)
-			if f.Verify(); !d.Board.State().Up {
-				t.Error(d.Board.Faults())
+			if f.Verify(); !d.Status.State().Up {
+				t.Error(d.Status.Faults())
 			}
 		})
 	}
@@ -299,7 +299,7 @@ func TestAFailedPartIsRetriedAlone(t *testing.T) {
 		host := f.Node("node00077 HCA-1")
 		f.SetSilent(host, true)
 		d := start(f)
-		d.Until("the first sweep ends", func() bool { return len(d.Board.Sweeps()) > 0 })
+		d.Until("the first sweep ends", func() bool { return len(d.Status.Sweeps()) > 0 })
 		bringUp := smps(f)
 		f.SetSilent(host, false)
 		pass(time.Second)
@@ -315,7 +315,7 @@ func TestANewDescriptionIsRead(t *testing.T) {
 		host := f.End("node00003 HCA-1", 1)
 		f.SetDescription(host.Node, "renamed")
 		pass(moment)
-		net := d.Board.View().Subnet
+		net := d.Status.Subnet()
 		if e, _ := net.ByGUID(f.Design.Port(host).GUID); net.Nodes[e.Node].Description != "renamed" {
 			t.Errorf("it is still %s", net.Nodes[e.Node].Name())
 		}
@@ -336,14 +336,14 @@ func TestTheLocalPortGoesAwayAndComesBack(t *testing.T) {
 			wantLIDs, wantTables := lids(f), tables(f)
 			away, back := faults(f)
 			away()
-			if pass(time.Minute); d.Board.State().Up || len(d.Board.Faults()) == 0 {
+			if pass(time.Minute); d.Status.State().Up || len(d.Status.Faults()) == 0 {
 				t.Error("nothing is reported")
 			}
 			back()
 			pass(15 * time.Second)
 			f.Verify()
-			if diff := cmp.Diff(wantLIDs, lids(f)) + cmp.Diff(wantTables, tables(f)); diff != "" || !d.Board.State().Up {
-				t.Error(diff, d.Board.Faults())
+			if diff := cmp.Diff(wantLIDs, lids(f)) + cmp.Diff(wantTables, tables(f)); diff != "" || !d.Status.State().Up {
+				t.Error(diff, d.Status.Faults())
 			}
 		})
 	}
@@ -369,7 +369,7 @@ func TestDrainingLosesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, d := daemontest.Up(t, "fattree3:4")
 		spine := f.Node("spine-1-0")
-		place := board.Place{GUID: f.Design.Nodes[spine].GUID}
+		place := status.Place{GUID: f.Design.Nodes[spine].GUID}
 		hosts := lids(f)
 		var crossings, losses int
 		survey := func(int32, mad.Attr, uint32) {

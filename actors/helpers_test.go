@@ -106,7 +106,7 @@ func carries(f *daemontest.Fabric, e topology.End) bool {
 
 // faultOf returns the message of a standing fault of some kind, or "".
 func faultOf(d *daemontest.Daemon, kind string) string {
-	for _, fault := range d.Board.Faults() {
+	for _, fault := range d.Status.Faults() {
 		if fault.Kind == kind {
 			return fault.Message
 		}

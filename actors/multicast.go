@@ -85,7 +85,8 @@ func (a *multicastActor) forget() {
 	a.groupsBell.ringing.Store(false)
 	a.planner, a.view, a.tree = nil, nil, nil
 	a.outstanding, a.faults = map[int32]multicast.Order{}, map[int32]subnet.Fault{}
-	a.Board.SetFaults("multicast", nil)
+	a.Status.ClearMFTs()
+	a.Status.SetFaults("multicast", nil)
 }
 
 // advance starts the next round, if the last has ended and there is anything to do.
@@ -123,7 +124,7 @@ func (a *multicastActor) follow(latest *routedView) {
 	if a.planner == nil {
 		a.planner = multicast.NewPlanner(a.sa.Groups())
 	}
-	tree := latest.Plan.MulticastTree()
+	tree := latest.Net.Plan.MulticastTree()
 	moved := !tree.Same(a.tree)
 	if moved && !tree.Safe() {
 		a.Log.Warn("multicast may deadlock: no tree was found that closes no credit loop with the routes in use")
@@ -153,6 +154,9 @@ func (a *multicastActor) dispatch(ctx actor.Context, send bool) {
 
 func (a *multicastActor) finish(o multicast.Order, err error) {
 	delete(a.outstanding, o.Switch)
+	if err == nil && !o.Want.RemoveOnly {
+		a.Status.SetMFT(o.Switch, o.Want.Blocks)
+	}
 	if a.planner.Done(o, err == nil); err != nil && !errors.Is(err, errSwitchLeft) {
 		a.faults[o.Switch] = a.view.Net.FaultAt(subnet.End{Node: o.Switch}, subnet.Warning, "multicast",
 			"its multicast table is not up to date: %v", err)
@@ -163,7 +167,7 @@ func (a *multicastActor) finish(o multicast.Order, err error) {
 func (a *multicastActor) pause(ctx actor.Context) {
 	a.repeat.stop()
 	maps.DeleteFunc(a.faults, func(node int32, _ subnet.Fault) bool { return !a.planner.Behind(node) })
-	a.Board.SetFaults("multicast", slices.Collect(maps.Values(a.faults)))
+	a.Status.SetFaults("multicast", slices.Collect(maps.Values(a.faults)))
 	if a.planner.Settled() {
 		a.rest = 0
 	} else if !a.retry.isSet() {
@@ -176,7 +180,7 @@ func (a *multicastActor) pause(ctx actor.Context) {
 // the order was planned with may by now lead elsewhere.
 func (a *switchActor) writeMulticast(x smp.Exchange, m messages.WriteMulticast) {
 	err := errSwitchLeft
-	net := a.Board.View().Subnet
+	net := a.Status.Subnet()
 	if net != nil && int(a.index) < len(net.Nodes) && net.Nodes[a.index] != nil && net.Nodes[a.index].Info.GUID() == a.guid {
 		err = a.keeper.Multicast.Apply(x, net, a.index, m.Want)
 	}

@@ -51,16 +51,16 @@ func (p *performance) Receive(ctx actor.Context) {
 }
 
 func (p *performance) startIfDue() {
-	view, state := p.Board.View(), p.Board.State()
-	cfg := view.Policy.Config
-	report := func(faults []subnet.Fault) { p.Board.SetFaults(perfmgr.FaultSource, faults) }
+	net, state := p.Status.Subnet(), p.Status.State()
+	cfg := p.Status.Policy().Config
+	report := func(faults []subnet.Fault) { p.Status.SetFaults(perfmgr.FaultSource, faults) }
 	switch {
 	case p.poll.Running():
-	case state.SM == mad.SMMaster && view.Plan != nil && p.Counters.Due(cfg):
+	case state.SM == mad.SMMaster && net != nil && net.Plan != nil && p.Counters.Due(cfg):
 		// Queries travel by LID, so they wait for the routes of a sweep that is under way.
 		if state.Phase == "" {
 			p.poll = task.New(func(t *task.Task) {
-				p.Counters.Poll(p.wire.Fanout(t, smp.Batch{Priority: smp.Background}), view.Subnet, cfg, report)
+				p.Counters.Poll(p.wire.Fanout(t, smp.Batch{Priority: smp.Background}), net, cfg, report)
 			})
 		}
 	case state.SM != mad.SMMaster || !cfg.Perfmgr:

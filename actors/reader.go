@@ -99,7 +99,7 @@ func (s *system) takeTrap(p *hw.Packet) {
 	s.root.Send(s.sweeper, trap)
 	p.MAD.Respond(0)
 	p.MAD.SetMKey(s.policy.Load().Config.MKey)
-	if net := s.Board.View().Subnet; net != nil {
+	if net := s.Status.Subnet(); net != nil {
 		if p.Peer.LID == 0 {
 			p.Peer.LID = net.Port(net.Local).LID
 		}
@@ -125,7 +125,7 @@ func (s *system) awaitPort(cause error) bool {
 		return false
 	}
 	report := func(err error) {
-		s.Board.SetFaults("port", []subnet.Fault{{
+		s.Status.SetFaults("port", []subnet.Fault{{
 			Kind: "local_port", GUID: s.port.LocalPort().GUID, Severity: subnet.Incomplete,
 			Message: fmt.Sprintf("waiting for %s to come back: %v", s.port.LocalPort().Name, err),
 		}})
@@ -135,7 +135,7 @@ func (s *system) awaitPort(cause error) bool {
 	if !s.port.Reopen(report) {
 		return false
 	}
-	s.Board.SetFaults("port", nil)
+	s.Status.SetFaults("port", nil)
 	s.announcePort(true)
 	return true
 }

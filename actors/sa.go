@@ -8,7 +8,9 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sa"
+	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/messages"
 )
 
@@ -31,8 +33,9 @@ type administration struct {
 }
 
 type routedView struct {
-	sa.View
-	term uint64
+	Net    *subnet.Subnet
+	Policy *policy.Policy
+	term   uint64
 }
 
 // A bell wakes an actor from any goroutine, with at most one message waiting.
@@ -50,7 +53,7 @@ func (b *bell) ring(root *actor.RootContext, message any) {
 // startAdministration makes the server and spawns its two actors.
 func (s *system) startAdministration(spawn func(kind string, produce actor.Producer) *actor.PID) {
 	s.sa = sa.New(sa.Options{
-		Port: s.port, Log: s.Log, Metrics: s.Metrics.SA, Managers: s.managers,
+		Port: s.port, Log: s.Log, Metrics: s.Metrics.SA, Managers: s.managers, MFT: s.Status.MFT,
 		Wake:          func() { s.saBell.ring(s.root, messages.Administer{}) },
 		GroupsChanged: s.regroup,
 	})
@@ -77,9 +80,9 @@ func (s *system) takeOverSA() {
 }
 
 // publishSA is called by the sweeper, while it is master.
-func (s *system) publishSA(view sa.View) {
-	if s.sa.Publish(view); view.Routed {
-		s.routed.Store(&routedView{view, s.saTerm})
+func (s *system) publishSA(net *subnet.Subnet, p *policy.Policy) {
+	if s.sa.Publish(net, p); net.Routed {
+		s.routed.Store(&routedView{net, p, s.saTerm})
 		s.regroup()
 	}
 }

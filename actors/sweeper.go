@@ -55,8 +55,8 @@ func (w *sweeper) Receive(ctx actor.Context) {
 	w.ctx = ctx
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
-		store, drained := sweep.OpenStore(w.State, w.Board)
-		w.store, w.avoids = store, sweep.NewAvoids(w.Board, drained)
+		store, drained := sweep.OpenStore(w.State, w.Status)
+		w.store, w.avoids = store, sweep.NewAvoids(w.Status, drained)
 		w.beginTerm("start")
 	case *actor.Restarting, *actor.Stopping:
 		w.retired = true
@@ -152,7 +152,7 @@ func (w *sweeper) beginTerm(cause string) {
 		return
 	}
 	w.suspend(errors.New("the sweep was abandoned: " + cause))
-	w.suspended, w.term = nil, sweep.NewTerm(w, w.Board, w.store, w.avoids)
+	w.suspended, w.term = nil, sweep.NewTerm(w, w.Status, w.store, w.avoids)
 	w.request(&sweep.Request{Causes: []string{cause}})
 }
 
@@ -173,9 +173,9 @@ func (w *sweeper) suspend(why error) {
 	w.task, w.running, w.pending, w.term, w.suspended = nil, nil, nil, nil, why
 	w.deadline.stop()
 	w.stopSchedule()
-	w.Board.Update(func(s *board.State) { s.Up, s.Phase = false, "" })
-	w.Board.SetFaults("sweep", nil)
-	w.Board.SetFaults("balance", nil)
+	w.Status.Update(func(s *status.State) { s.Up, s.Phase = false, "" })
+	w.Status.SetFaults("sweep", nil)
+	w.Status.SetFaults("balance", nil)
 }
 
 // retire stops sweeping for good.
@@ -188,7 +188,7 @@ func (w *sweeper) retire(done chan<- error) {
 // overdue abandons a sweep whose phase has passed its deadline. What the switches hold is then
 // unknown, so the next sweep reads it.
 func (w *sweeper) overdue() {
-	cause := fmt.Sprintf("the %s phase passed its deadline", w.Board.State().Phase)
+	cause := fmt.Sprintf("the %s phase passed its deadline", w.Status.State().Phase)
 	if w.policy.Load().Config.Once {
 		w.end(errors.New(cause))
 	}

@@ -15,7 +15,7 @@ import (
 
 // This file is what the sweeper leaves behind a sweep: its summary, the host order and a survey.
 
-func (w *sweeper) logSweep(record *board.Sweep) {
+func (w *sweeper) logSweep(record *status.Sweep) {
 	var switches, others int
 	for _, n := range w.term.Net().Nodes {
 		if n != nil && n.IsSwitch() {
@@ -37,9 +37,9 @@ func (w *sweeper) logSweep(record *board.Sweep) {
 
 // writeHostOrder saves the order of the hosts in a fresh fat-tree plan, for job placement.
 func (w *sweeper) writeHostOrder() {
-	view := w.Board.View()
+	net, p := w.Status.Subnet(), w.Status.Policy()
 	w.background.Go(func() {
-		if err := routefiles.WriteHostOrder(view.Policy.Config.DumpDirectory(), view.Subnet.Topology(), view.Plan); err != nil {
+		if err := routefiles.WriteHostOrder(p.Config.DumpDirectory(), net.Topology(), net.Plan); err != nil {
 			w.Log.Warn("the host order cannot be written", zap.Error(err))
 		}
 	})
@@ -64,7 +64,7 @@ func (w *sweeper) survey() {
 
 func (w *sweeper) surveyEnded(m *surveyed) {
 	if w.surveying = false; m.term == w.term {
-		w.Board.SetFaults("balance", m.faults)
+		w.Status.SetFaults("balance", m.faults)
 	}
 	if w.surveyDue && w.term != nil && w.task == nil {
 		w.survey()

@@ -60,8 +60,8 @@ func (s *system) UpdateDescriptions(ctx context.Context) error {
 
 func (s *system) SetSweeping(ctx context.Context, on bool) error {
 	return s.command(ctx, func(w *sweeper, done chan<- error) {
-		wasPaused := w.Board.State().Paused
-		w.Board.Update(func(state *board.State) { state.Paused = !on })
+		wasPaused := w.Status.State().Paused
+		w.Status.Update(func(state *status.State) { state.Paused = !on })
 		if on && wasPaused { // traps and retries have been ignored meanwhile
 			w.request(&sweep.Request{
 				Scope: discovery.Scope{All: discovery.Everything}, Rebalance: w.missedRebalance, Causes: []string{"sweeps were turned on"},
@@ -76,13 +76,13 @@ func (s *system) SetPriority(ctx context.Context, priority uint8) error {
 	return s.Set(ctx, "sm_priority", strconv.Itoa(int(priority)))
 }
 
-func (s *system) Drain(ctx context.Context, place board.Place) error {
+func (s *system) Drain(ctx context.Context, place status.Place) error {
 	return s.changeDrained(ctx, "the operator drained a cable or switch", false, func(w *sweeper) error {
 		return w.avoids.Drain(w.term.Net(), place)
 	})
 }
 
-func (s *system) Undrain(ctx context.Context, place board.Place) error {
+func (s *system) Undrain(ctx context.Context, place status.Place) error {
 	return s.changeDrained(ctx, "the operator undrained a cable or switch", true, func(w *sweeper) error {
 		return w.avoids.Undrain(place)
 	})
@@ -111,8 +111,8 @@ func (s *system) Reload(ctx context.Context) error {
 		if err == nil {
 			err = s.Admit(next)
 		}
-		if s.Board.SetFaults("reload", nil); err != nil {
-			s.Board.SetFaults("reload", []subnet.Fault{{
+		if s.Status.SetFaults("reload", nil); err != nil {
+			s.Status.SetFaults("reload", []subnet.Fault{{
 				Kind: "reload", Severity: subnet.Error, Message: "the reload was refused, and the last good policy stays: " + err.Error(),
 			}})
 		}
@@ -142,11 +142,9 @@ func (s *system) changePolicy(ctx context.Context, cause string, change func(*po
 		return exit.BadInput(err)
 	}
 	err = s.command(ctx, func(w *sweeper, done chan<- error) {
-		view := *w.Board.View()
-		view.Policy = w.policy.Load()
-		w.Board.Publish(view)
+		w.Status.SetPolicy(w.policy.Load())
 		w.interval.stop() // the sweep sets it again
-		w.ask(sweep.Request{Elect: view.Policy.Config.SMPriority != w.Board.State().Priority}, cause, done)
+		w.ask(sweep.Request{Elect: w.policy.Load().Config.SMPriority != w.Status.State().Priority}, cause, done)
 		w.ctx.Send(w.election, policyChanged{})
 	})
 	if errors.Is(err, sweep.ErrNotMaster) {

@@ -9,10 +9,9 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weft-sm/weft/internal/madio/smp"
-	"github.com/weft-sm/weft/internal/sa"
+	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
-	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
 )
 
@@ -39,13 +38,13 @@ type computed struct{ generation uint64 }
 
 // A delegation is a step that switch actors are taking.
 type delegation struct {
-	job  *keeper.Job
+	job  *switchstate.Job
 	busy map[int32]bool
-	done func(*keeper.Outcome)
+	done func(*switchstate.Outcome)
 }
 
 func (w *sweeper) Phase(name string, deadline time.Duration) {
-	w.Board.BeginPhase(name)
+	w.Status.BeginPhase(name)
 	w.deadline.set(w.ctx, deadline)
 	if w.verbose {
 		w.Log.Info("phase: " + name)
@@ -71,7 +70,7 @@ func (w *sweeper) Elect(net *subnet.Subnet) error {
 
 func (w *sweeper) Staff(net *subnet.Subnet) {
 	next := make(roster, len(net.Nodes))
-	for _, i := range net.Keepers() {
+	for _, i := range net.Owners() {
 		guid := net.Nodes[i].Info.GUID()
 		if int(i) < len(w.staff) && w.staff[i].guid == guid {
 			next[i] = w.staff[i]
@@ -94,7 +93,7 @@ func (w *sweeper) replaceStaff(next roster) {
 	w.roster.Store(&next)
 }
 
-func (w *sweeper) Delegate(job *keeper.Job, keepers []int32, limit int, done func(*keeper.Outcome)) {
+func (w *sweeper) Delegate(job *switchstate.Job, keepers []int32, limit int, done func(*switchstate.Outcome)) {
 	w.generation++
 	d := &delegation{job: job, busy: map[int32]bool{}, done: done}
 	w.delegation = d
@@ -108,7 +107,7 @@ func (w *sweeper) Delegate(job *keeper.Job, keepers []int32, limit int, done fun
 }
 
 // finish takes the outcome of a step that is waited for.
-func (d *delegation) finish(o *keeper.Outcome) {
+func (d *delegation) finish(o *switchstate.Outcome) {
 	if d != nil && d.busy[o.Keeper] {
 		delete(d.busy, o.Keeper)
 		d.done(o)
@@ -119,7 +118,7 @@ func (d *delegation) finish(o *keeper.Outcome) {
 func (d *delegation) lose(index int32) {
 	if d != nil && d.busy[index] {
 		fault := d.job.Net.FaultAt(subnet.End{Node: index}, subnet.Incomplete, "actor_restarted", "its actor restarted in the middle of a step")
-		d.finish(&keeper.Outcome{Keeper: index, Report: subnet.Report{Faults: []subnet.Fault{fault}}})
+		d.finish(&switchstate.Outcome{Keeper: index, Report: subnet.Report{Faults: []subnet.Fault{fault}}})
 	}
 }
 
@@ -145,9 +144,9 @@ func (w *sweeper) offload(calculate func(), then any) {
 	})
 }
 
-func (w *sweeper) Publish(view sa.View) {
-	w.Board.Publish(board.View{Subnet: view.Net, Policy: view.Policy, Plan: view.Plan})
-	w.publishSA(view)
+func (w *sweeper) Publish(net *subnet.Subnet, p *policy.Policy) {
+	w.Status.Publish(net)
+	w.publishSA(net, p)
 }
 
 func (w *sweeper) MembersRestored() bool { return w.restored }

@@ -71,7 +71,7 @@ func (w *sweeper) wake(r *ring) {
 
 // unasked requests a sweep that the operator has not asked for, and so can turn off.
 func (w *sweeper) unasked(r *sweep.Request) {
-	if w.Board.State().Paused {
+	if w.Status.State().Paused {
 		w.missedRebalance = w.missedRebalance || r.Rebalance
 		return
 	}
@@ -86,7 +86,7 @@ func (w *sweeper) trapped(trap *messages.Trap) {
 		return
 	}
 	w.sa.Forward(&trap.Notice)
-	request, wait := w.traps.Request(w.Board, w.term, &trap.Notice, trap.From, trap.At)
+	request, wait := w.traps.Request(w.Status, w.term, &trap.Notice, trap.From, trap.At)
 	switch {
 	case request == nil || !w.policy.Load().Config.SweepOnTrap:
 	case wait == 0:
@@ -131,15 +131,15 @@ func (w *sweeper) planRebalance() {
 
 // finish reports a sweep and plans what follows it.
 func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
-	c, wasUp := w.policy.Load().Config, w.Board.State().Up
+	c, wasUp := w.policy.Load().Config, w.Status.State().Up
 	newsworthy := result.Master && (result.Changed || w.verbose || wasUp != (result.Err == nil))
 	if newsworthy && result.Err == nil {
 		w.Log.Info("SUBNET UP")
 	} else if newsworthy {
 		w.Log.Warn(result.Err.Error())
 	}
-	w.Board.Update(func(s *board.State) { s.Up = result.Err == nil })
-	record := w.Board.EndSweep(result.Blocks)
+	w.Status.Update(func(s *status.State) { s.Up = result.Err == nil })
+	record := w.Status.EndSweep(result.Blocks)
 	if !request.Trapped.IsZero() && result.Blocks > 0 {
 		w.Metrics.Repaired(time.Since(request.Trapped))
 	}
@@ -163,7 +163,7 @@ func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
 		w.failedToLead(result.Err)
 		return
 	}
-	w.ctx.Send(w.election, messages.SweepEnded{Subnet: w.Board.View().Subnet})
+	w.ctx.Send(w.election, messages.SweepEnded{Subnet: w.Status.Subnet()})
 	if result.Retry != nil {
 		w.later(result.Retry, result.FreshTrouble && !c.Once)
 	} else if w.retrying == nil {
@@ -192,6 +192,6 @@ func (w *sweeper) failedToLead(err error) {
 		w.Log.Info(err.Error())
 		return
 	}
-	w.Board.SetFaults("sweep", []subnet.Fault{{Kind: "local_port", Severity: subnet.Incomplete, Message: err.Error()}})
+	w.Status.SetFaults("sweep", []subnet.Fault{{Kind: "local_port", Severity: subnet.Incomplete, Message: err.Error()}})
 	w.later(&sweep.Request{}, false)
 }

@@ -14,7 +14,7 @@ type switchActor struct {
 	*system
 	index  int32
 	guid   uint64
-	keeper keeper.Keeper
+	keeper switchstate.Keeper
 	wire   *wire
 	queue  []func(*task.Task)
 	task   *task.Task
@@ -28,12 +28,12 @@ func (a *switchActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case messages.DoStep:
 		a.queue = append(a.queue, func(t *task.Task) {
-			x := a.wire.Exchange(t, smp.Batch{Generation: m.Generation, Lane: a.index, Priority: m.Job.Priority})
+			x := a.wire.Exchange(t, smp.Batch{Generation: m.Generation, Switch: a.index, Priority: m.Job.Priority})
 			a.root.Send(a.sweeper, messages.StepDone{Generation: m.Generation, Outcome: a.keeper.Do(x, a.index, m.Job)})
 		})
 	case messages.WriteMulticast:
 		a.queue = append(a.queue, func(t *task.Task) {
-			a.writeMulticast(a.wire.Exchange(t, smp.Batch{Lane: a.index, Priority: smp.Repair}), m)
+			a.writeMulticast(a.wire.Exchange(t, smp.Batch{Switch: a.index, Priority: smp.Repair}), m)
 		})
 	case messages.Exchanged:
 		a.wire.returned(m)

@@ -26,9 +26,9 @@ import (
 
 // A system is what all actors share. It survives their restarts.
 type system struct {
-	daemon.Services
+	process.Services
 	administration
-	port *daemon.Port
+	port *process.Port
 	root *actor.RootContext
 	// policy is the latest one loaded. The fabric has it once a sweep has run.
 	policy atomic.Pointer[policy.Policy]
@@ -55,8 +55,8 @@ type system struct {
 }
 
 // Start opens the local port and starts managing its fabric under a policy.
-func Start(services daemon.Services, p *policy.Policy) (daemon.Manager, error) {
-	port, err := daemon.OpenPort(services.Open)
+func Start(services process.Services, p *policy.Policy) (process.Manager, error) {
+	port, err := process.OpenPort(services.Open)
 	if err != nil {
 		return nil, err
 	}
@@ -67,8 +67,8 @@ func Start(services daemon.Services, p *policy.Policy) (daemon.Manager, error) {
 	s := &system{Services: services, port: port, switches: pool{vacant: cores.Count()}, ended: make(chan error, 1)}
 	s.buffers, s.represses = make(chan []hw.Packet, readBuffers), make(chan hw.Packet, maxUnasked)
 	s.policy.Store(p)
-	s.Board.Publish(board.View{Policy: p})
-	s.Board.Update(func(state *board.State) { state.Port, state.Priority = port.LocalPort(), p.Config.SMPriority })
+	s.Status.SetPolicy(p)
+	s.Status.Update(func(state *status.State) { state.Port, state.Priority = port.LocalPort(), p.Config.SMPriority })
 	s.root = s.newActorSystem().Root
 
 	// Actors may address each other from their first message on, so none runs until all exist.

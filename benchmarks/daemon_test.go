@@ -36,16 +36,16 @@ func BenchmarkRepair(b *testing.B) {
 	for _, spec := range []string{"fattree3:24", "fattree3:56", "fattree3:56/cut=900"} {
 		b.Run(strings.ReplaceAll(spec, "/", ","), func(b *testing.B) {
 			f, d := daemontest.Up(b, spec, "sweep_interval 0")
-			d.Board.View().Plan.Prepare()
+			d.Status.Subnet().Plan.Prepare()
 			cables, phases := (&session{layout: newLayout(f.Design)}).shuffledCables(), map[string]time.Duration{}
 			for b.Loop() {
 				cut := time.Now()
 				f.Cut(cables[0])
 				cables = cables[1:]
-				var repair board.Sweep
+				var repair status.Sweep
 				d.Until("the cable is routed around", func() bool {
-					sweeps := d.Board.Sweeps()
-					i := slices.IndexFunc(sweeps, func(s board.Sweep) bool { return s.Blocks > 0 && s.Start.After(cut) })
+					sweeps := d.Status.Sweeps()
+					i := slices.IndexFunc(sweeps, func(s status.Sweep) bool { return s.Blocks > 0 && s.Start.After(cut) })
 					if i >= 0 {
 						repair = sweeps[i]
 					}

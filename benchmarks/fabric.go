@@ -8,7 +8,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/subnet"
 )
 
 // A fabric is a topology written to a file, so that every program gets the same one.
@@ -42,7 +42,7 @@ type layout struct {
 	// hosts holds the end ports that are cabled to switches.
 	hosts []topology.End
 	// routes leads to each switch, or is missing if nothing does.
-	routes map[int32]smp.Route
+	routes map[int32]subnet.Route
 }
 
 func newLayout(f *topology.Fabric) *layout {
@@ -69,8 +69,8 @@ func (l *layout) leadsToSwitch(p topology.Port) bool {
 func (l *layout) leadsToHost(p topology.Port) bool { return p.Linked() && !l.leadsToSwitch(p) }
 
 func (l *layout) findRoutes() {
-	l.routes = map[int32]smp.Route{}
-	first, route := l.Origin.Node, smp.Route("")
+	l.routes = map[int32]subnet.Route{}
+	first, route := l.Origin.Node, subnet.Route("")
 	if l.Origin.Port != 0 {
 		first, route = l.Port(l.Origin).Peer.Node, route.Via(l.Origin.Port)
 	}

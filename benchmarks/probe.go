@@ -7,8 +7,8 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/subnet"
 )
 
 const (
@@ -155,7 +155,7 @@ func (p *probe) rate(count int, build func(i int, packet *hw.Packet)) (float64, 
 	return float64(count) / time.Since(start).Seconds(), err
 }
 
-func get(packet *hw.Packet, route smp.Route, attr mad.Attr, modifier int) {
+func get(packet *hw.Packet, route subnet.Route, attr mad.Attr, modifier int) {
 	packet.MAD.Init(mad.ClassDirected, mad.Get, attr, uint32(modifier))
 	packet.MAD.SetRoute(string(route))
 	packet.Peer = hw.Address{LID: mad.PermissiveLID}

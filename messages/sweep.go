@@ -18,13 +18,13 @@ type Trap struct {
 // DoStep asks a switch's actor for one step of a sweep. It is answered with StepDone.
 type DoStep struct {
 	Generation uint64
-	Job        *keeper.Job
+	Job        *switchstate.Job
 }
 
 // StepDone reports a step to the sweeper.
 type StepDone struct {
 	Generation uint64
-	Outcome    *keeper.Outcome
+	Outcome    *switchstate.Outcome
 }
 
 // SwitchRestarted tells the sweeper that a switch's actor has lost its work and its memory.

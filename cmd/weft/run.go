@@ -61,8 +61,8 @@ func newRunCommand() *cobra.Command {
 			return exit.BadInput(err)
 		case flags.Create != "":
 			return p.Config.WriteFile(flags.Create)
-		case p.Config.Daemon && !daemon.Detached():
-			return daemon.Detach()
+		case p.Config.Daemon && !process.Detached():
+			return process.Detach()
 		}
 		return run(flags, p, &fabric)
 	}
@@ -91,14 +91,14 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	}
 	defer logs.Close()
 	m := metrics.New()
-	services := daemon.Services{
-		Log: logs.Logger, Metrics: m, Board: board.New(logs.Logger, m), State: state,
+	services := process.Services{
+		Log: logs.Logger, Metrics: m, Status: status.New(logs.Logger, m), State: state,
 		Counters: new(perfmgr.Monitor), Open: open, Flags: flags,
 	}
 	if err := services.Admit(p); err != nil {
 		return exit.BadInput(err)
 	}
-	removePidfile, err := daemon.WritePidfile(p.Config.Pidfile)
+	removePidfile, err := process.WritePidfile(p.Config.Pidfile)
 	if err != nil {
 		return err
 	}
@@ -113,16 +113,16 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	}
 	defer manager.Stop()
 	server := control.Serve(control.Daemon{
-		Board: services.Board, Metrics: m, Commands: manager, Logs: logs, Counters: services.Counters,
+		Status: services.Status, Metrics: m, Commands: manager, Logs: logs, Counters: services.Counters,
 		SA: manager.Administrator(), Listener: listener, StateDir: state.Path(), Stdin: os.Stdin, Stdout: os.Stdout,
 	})
 	defer server.Close()
-	daemon.Ready()
+	process.Ready()
 	return await(manager, signals, logs)
 }
 
 // await serves signals until the manager ends or is told to stop.
-func await(manager daemon.Manager, signals <-chan os.Signal, logs *logging.Logs) error {
+func await(manager process.Manager, signals <-chan os.Signal, logs *logging.Logs) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	for {
@@ -147,7 +147,7 @@ func await(manager daemon.Manager, signals <-chan os.Signal, logs *logging.Logs)
 	}
 }
 
-func reload(ctx context.Context, manager daemon.Manager, log *zap.Logger) {
+func reload(ctx context.Context, manager process.Manager, log *zap.Logger) {
 	// A refusal has been logged already.
 	if err := manager.Reload(ctx); err == nil {
 		log.Info("the files were reloaded, and the fabric has the policy")

@@ -97,23 +97,23 @@ func (m *Monitor) Poll(fan smp.Fanout, net *subnet.Subnet, cfg *config.Config, r
 	m.follow(net)
 	m.mu.Unlock()
 
-	byKeeper := map[int32][]subnet.End{}
+	byOwner := map[int32][]subnet.End{}
 	var keepers []int32
 	for e := range net.LinkedPorts() {
 		if net.Port(e).Info.State() != mad.Active || net.Port(net.EndPort(e)).LID == 0 || cfg.PerfmgrIgnoreCAs && !net.Nodes[e.Node].IsSwitch() {
 			continue
 		}
-		keeper := net.Keeper(e)
-		if byKeeper[keeper] == nil {
-			keepers = append(keepers, keeper)
+		owner := net.Owner(e)
+		if byOwner[owner] == nil {
+			keepers = append(keepers, owner)
 		}
-		byKeeper[keeper] = append(byKeeper[keeper], e)
+		byOwner[owner] = append(byOwner[owner], e)
 		summary.Ports++
 	}
-	// The pipeline allows each keeper MaxSwitchSMPs at once.
+	// The pipeline allows each owner MaxSwitchSMPs at once.
 	for some := range slices.Chunk(keepers, max(cfg.PerfmgrMaxOutstandingQueries/cfg.MaxSwitchSMPs, 1)) {
-		fan(some, func(keeper int32, x smp.Exchange) {
-			unanswered := m.pollPorts(x, net, byKeeper[keeper], cfg)
+		fan(some, func(owner int32, x smp.Exchange) {
+			unanswered := m.pollPorts(x, net, byOwner[owner], cfg)
 			summary.Unanswered += unanswered
 		})
 	}
@@ -169,7 +169,7 @@ func (m *Monitor) askCapabilities(x smp.Exchange, net *subnet.Subnet, ends []sub
 	}
 }
 
-// pollPorts reads one keeper's ports, and returns the number that did not answer.
+// pollPorts reads one owner's ports, and returns the number that did not answer.
 func (m *Monitor) pollPorts(x smp.Exchange, net *subnet.Subnet, ends []subnet.End, cfg *config.Config) (unanswered int) {
 	if cfg.PerfmgrQueryCPI {
 		m.askCapabilities(x, net, ends)

@@ -9,7 +9,7 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/policy/partition"
-	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/subnet"
 )
 
 var laneOptions = []string{
@@ -19,7 +19,7 @@ var laneOptions = []string{
 // wantLanes checks every linked port against laneOptions, on the device and in the published subnet.
 func (s *site) wantLanes() {
 	s.t.Helper()
-	net := s.manager.Board.View().Subnet
+	net := s.manager.Status.Subnet()
 	for i, node := range net.Nodes {
 		for number := range node.Ports {
 			port := &node.Ports[number]
@@ -37,7 +37,7 @@ func (s *site) wantLanes() {
 			for in := range inputs {
 				table, info := [8]byte(s.Read(at, mad.AttrSLToVL, uint32(in)<<8|modifier)[:]), s.PortInfo(at)
 				got := fmt.Sprintf("%x %x limit %d VLs %d", table, s.Read(at, mad.AttrVLArbitration, 1<<16|modifier)[:4], info.VLHighLimit(), mad.Lanes(info.OperationalVLs()))
-				if recorded, _ := port.Lanes.From(uint8(in)); got != want || recorded != table {
+				if recorded, _ := port.QoS.From(uint8(in)); got != want || recorded != table {
 					s.t.Fatalf("%s from %d holds %s and is recorded as %x, want %s", net.PortName(topology.End{Node: int32(i), Port: uint8(number)}), in, got, recorded, want)
 				}
 			}
@@ -47,7 +47,7 @@ func (s *site) wantLanes() {
 
 func laneSets(sent map[string]int) int { return sent["Set SLToVL"] + sent["Set VLArbitration"] }
 
-func TestLaneTablesAreWrittenOnceAndAfterEachReset(t *testing.T) {
+func TestQoSTablesAreWrittenOnceAndAfterEachReset(t *testing.T) {
 	onSite(t, sim.Options{}, func(t *testing.T, s *site) {
 		cold := s.smps(func() { s.start(partition.OpenRule, laneOptions...) })
 		if s.wantLanes(); cold["Get SLToVL"] > cold["Set SLToVL"]/4 {
@@ -68,7 +68,7 @@ func TestLaneTablesAreWrittenOnceAndAfterEachReset(t *testing.T) {
 	})
 }
 
-func TestLaneTablesArriveUnderLoss(t *testing.T) {
+func TestQoSTablesArriveUnderLoss(t *testing.T) {
 	onSite(t, sim.Options{Seed: 1, Conditions: sim.Conditions{Loss: 0.2}}, func(t *testing.T, s *site) {
 		s.Filter(func(at topology.End, m mad.MAD) bool { return m.Attr() == mad.AttrSLToVL && doomed(1, at, m) })
 		s.write(partition.OpenRule)
@@ -106,14 +106,14 @@ func TestAnEnginesLanesAreWrittenWithOrWithoutQoS(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s := newSite(t, "torus:5,5,1,1", sim.Options{})
 			s.start(partition.OpenRule, "routing_vls 8", qos)
-			view := s.manager.Board.View()
-			if view.Plan.VLs() < 2 {
+			net := s.manager.Status.Subnet()
+			if net.Plan.VLs() < 2 {
 				t.Fatal("the plan has no lanes")
 			}
-			for i, node := range view.Subnet.Switches() {
+			for i, node := range net.Switches() {
 				for out := range node.Ports {
 					if node.Ports[out].Linked() {
-						s.wantPlannedLanes(view, topology.End{Node: i, Port: uint8(out)})
+						s.wantPlannedLanes(net, topology.End{Node: i, Port: uint8(out)})
 					}
 				}
 			}
@@ -121,17 +121,17 @@ func TestAnEnginesLanesAreWrittenWithOrWithoutQoS(t *testing.T) {
 	}
 }
 
-func (s *site) wantPlannedLanes(view *board.View, e topology.End) {
+func (s *site) wantPlannedLanes(net *subnet.Subnet, e topology.End) {
 	s.t.Helper()
-	node := view.Subnet.Nodes[e.Node]
+	node := net.Nodes[e.Node]
 	at := s.End(node.Description, e.Port)
 	low, high := s.Read(at, mad.AttrVLArbitration, 1<<16|uint32(e.Port)), s.Read(at, mad.AttrVLArbitration, 3<<16|uint32(e.Port))
 	for in := range node.Ports {
-		want, _ := view.Plan.SLToVL(e.Node, uint8(in), e.Port)
+		want, _ := net.Plan.SLToVL(e.Node, uint8(in), e.Port)
 		got := s.Read(at, mad.AttrSLToVL, uint32(in)<<8|uint32(e.Port))
 		for sl, vl := range want {
 			if got[sl/2]>>(4-sl%2*4)&0xf != vl || low[2*vl] != vl || low[2*vl+1]|high[2*vl+1] == 0 {
-				s.t.Fatalf("%s from %d: SL %d is not served on VL %d: %x", view.Subnet.PortName(e), in, sl, vl, got[:8])
+				s.t.Fatalf("%s from %d: SL %d is not served on VL %d: %x", net.PortName(e), in, sl, vl, got[:8])
 			}
 		}
 	}

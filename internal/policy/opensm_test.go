@@ -218,7 +218,7 @@ func TestPortsHoldTheSameKeysAsUnderOpenSM(t *testing.T) {
 	}
 }
 
-func TestLaneTablesEqualOpenSMs(t *testing.T) {
+func TestQoSTablesEqualOpenSMs(t *testing.T) {
 	untouched := lanesOn(t, bringUp(t, "weft"))
 	for name, options := range map[string]string{
 		"defaults": "",

@@ -63,7 +63,7 @@ func TestEnforcementAndActivationWaitForTheKeys(t *testing.T) {
 		s.launch()
 		s.manager.Until("the sweep has failed", func() bool { return s.faults("pkey_table") != "" })
 		s.wantChecks(0, false, false)
-		if s.PortInfo(s.facing(0)).State() == mad.Active || s.manager.Board.State().Up {
+		if s.PortInfo(s.facing(0)).State() == mad.Active || s.manager.Status.State().Up {
 			t.Error("a link without its keys counts as up")
 		}
 		deaf.Store(false)
@@ -85,7 +85,7 @@ func TestAHostThatIgnoresTheManagerStillLosesItsPartition(t *testing.T) {
 		if err := s.manager.Reload(t.Context()); err == nil || s.reaches(0, 3, 0x8001) {
 			t.Errorf("the reload returned %v, and the host gets through: %v", err, s.reaches(0, 3, 0x8001))
 		}
-		net := s.manager.Board.View().Subnet
+		net := s.manager.Status.Subnet()
 		if e, _ := net.ByGUID(s.Design.Port(s.hosts[0]).GUID); len(net.Port(e).PKeys) != 2 {
 			t.Errorf("the recorded table became %x without an answer", net.Port(e).PKeys)
 		}
@@ -112,7 +112,7 @@ func TestKeysKeepTheirIndexes(t *testing.T) {
 
 		s.Cut(s.hosts[0])
 		s.manager.Until("the host is gone", func() bool {
-			_, found := s.manager.Board.View().Subnet.ByGUID(s.Design.Port(s.hosts[0]).GUID)
+			_, found := s.manager.Status.Subnet().ByGUID(s.Design.Port(s.hosts[0]).GUID)
 			return !found
 		})
 		s.reload("2 : H0 ; 4 : H0 ; 5 : H0 ;")
@@ -172,9 +172,9 @@ func TestAddingAHostSendsOnlyItsBlocks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, spec, sim.Options{})
 		s.start(twoTenants, "sweep_interval 0")
-		plan := s.manager.Board.View().Plan
+		plan := s.manager.Status.Subnet().Plan
 		sent := s.smps(func() { s.reload(twoTenants + "A=1 : H9 ;") })
-		if want := map[string]int{"Set PKeyTable": 2}; !maps.Equal(sent, want) || s.manager.Board.View().Plan != plan {
+		if want := map[string]int{"Set PKeyTable": 2}; !maps.Equal(sent, want) || s.manager.Status.Subnet().Plan != plan {
 			t.Errorf("sent %v, want %v and the same routes", sent, want)
 		}
 		s.wantKeys(s.hosts[9], "7fff 1")
@@ -207,13 +207,13 @@ func TestABadReloadKeepsTheLastGoodPolicy(t *testing.T) {
 	}
 }
 
-// A prefixKeeper makes the port with some LID ignore the prefix that it is given.
-type prefixKeeper struct {
+// A fixedPrefix makes the port with some LID ignore the prefix that it is given.
+type fixedPrefix struct {
 	hw.Transport
 	held *mad.PortInfo
 }
 
-func (k prefixKeeper) Send(packets []hw.Packet) error {
+func (k fixedPrefix) Send(packets []hw.Packet) error {
 	for _, p := range packets {
 		if info := (*mad.PortInfo)(p.MAD.Data()); p.MAD.Attr() == mad.AttrPortInfo && info.LID() == k.held.LID() {
 			info.SetPrefix(k.held.Prefix())
@@ -225,7 +225,7 @@ func (k prefixKeeper) Send(packets []hw.Packet) error {
 func TestPortsThatKeepTheOldSubnetPrefixAreNamed(t *testing.T) {
 	onSite(t, sim.Options{}, func(t *testing.T, s *site) {
 		s.start(twoTenants)
-		s.Wrap = func(t hw.Transport) hw.Transport { return prefixKeeper{t, s.PortInfo(s.hosts[2])} }
+		s.Wrap = func(t hw.Transport) hw.Transport { return fixedPrefix{t, s.PortInfo(s.hosts[2])} }
 		s.start(twoTenants)
 		if err := s.manager.Set(t.Context(), "subnet_prefix", "0xfec0000000000001"); err != nil {
 			t.Fatal(err)

@@ -94,7 +94,7 @@ func (s *site) reaches(from, to int, pkey uint16) bool {
 
 // faults joins the messages of the standing faults of a kind.
 func (s *site) faults(kind string) (text string) {
-	for _, fault := range s.manager.Board.Faults() {
+	for _, fault := range s.manager.Status.Faults() {
 		if fault.Kind == kind {
 			text += fault.Message + "\n"
 		}

@@ -1,5 +1,5 @@
-// Package daemon holds what the actors are started with and what they offer in return.
-package daemon
+// Package process holds what the actors are started with and what they offer in return.
+package process
 
 import (
 	"context"
@@ -21,7 +21,7 @@ import (
 type Services struct {
 	Log     *zap.Logger
 	Metrics *metrics.Metrics
-	Board   *board.Board
+	Status  *status.Status
 	State   *statedir.Dir
 	// Counters is where the performance actor leaves what it has read.
 	Counters *perfmgr.Monitor

@@ -221,8 +221,8 @@ func (s *Server) AliasWrites() (writes []AliasWrite) {
 			return false
 		}
 		if e := v.byGUID(id.port); e != nil {
-			op := v.Net.Target(e.at).Set(mad.AttrGUIDInfo, uint32(id.number), s.aliases.blocks[id].attribute(id))
-			writes = append(writes, AliasWrite{&smp.Batch{Lane: v.Net.Keeper(e.at), Priority: smp.Bulk, Ops: []smp.Op{op}}, id})
+			op := smp.To(v.Net, e.at).Set(mad.AttrGUIDInfo, uint32(id.number), s.aliases.blocks[id].attribute(id))
+			writes = append(writes, AliasWrite{&smp.Batch{Switch: v.Net.Owner(e.at), Priority: smp.Bulk, Ops: []smp.Op{op}}, id})
 		}
 		return true
 	})

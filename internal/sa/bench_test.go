@@ -63,7 +63,7 @@ func TestPathGetDoesNotAllocate(t *testing.T) {
 func BenchmarkPathGet(b *testing.B) {
 	r := benchRig(b).up("rebalance FALSE", "sweep_interval 0")
 	measure := func(b *testing.B) {
-		r.daemon.Board.View().Plan.Prepare() // so that the survey is not running meanwhile
+		r.daemon.Status.Subnet().Plan.Prepare() // so that the survey is not running meanwhile
 		ask := pathAsker(r)
 		b.ReportAllocs()
 		for b.Loop() {
@@ -107,11 +107,11 @@ func BenchmarkBootStorm(b *testing.B) {
 // so waits are also counted from when each question was due.
 func BenchmarkPathsDuring(b *testing.B) {
 	r := benchRig(b).up()
-	r.daemon.Board.View().Plan.Prepare()
+	r.daemon.Status.Subnet().Plan.Prepare()
 	b.Run("sweep", func(b *testing.B) { r.askDuring(b, func() error { return r.daemon.Resweep(b.Context(), false) }) })
 	b.Run("routing", func(b *testing.B) {
 		r.askDuring(b, func() error {
-			defer func() { r.daemon.Board.View().Plan.Prepare() }()
+			defer func() { r.daemon.Status.Subnet().Plan.Prepare() }()
 			return r.daemon.Reroute(b.Context())
 		})
 	})

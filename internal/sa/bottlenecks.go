@@ -17,8 +17,8 @@ type bottleneck struct {
 // surveyBottlenecks works in the background, so that neither the sweep nor a query waits for it.
 func (s *Server) surveyBottlenecks(v, old *view) {
 	switch {
-	case !v.Proven:
-	case old != nil && old.Proven && old.Net == v.Net:
+	case !v.Net.Proven:
+	case old != nil && old.Net.Proven && old.Net == v.Net:
 		v.bottlenecks = old.bottlenecks
 	default:
 		v.bottlenecks = new(atomic.Pointer[[]bottleneck])

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sa/dump"
-	"github.com/weft-sm/weft/internal/sm/multicast"
+	"github.com/weft-sm/weft/internal/sa/groups"
 )
 
 // saveInterval is the least time between two dumps.
@@ -44,7 +44,7 @@ func (s *Server) restore(p *policy.Policy) bool {
 	configured := standingGroups(p)
 	whole := !d.Running && len(d.Groups) > 0 // an empty file is more likely a failed copy
 	// Hosts copy a standing group's parameters into the groups that they make, so all are outdated with it.
-	if slices.ContainsFunc(d.Groups, func(g multicast.Group) bool { return g.Outdated(configured) }) {
+	if slices.ContainsFunc(d.Groups, func(g groups.Group) bool { return g.Outdated(configured) }) {
 		d.Groups, whole = nil, false
 	}
 	for _, g := range d.Groups {

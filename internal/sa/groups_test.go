@@ -242,13 +242,13 @@ func TestSwitchThatRefusesItsTableDoesNotStopTheRest(t *testing.T) {
 		}
 		r.rest()
 		r.reaches(1, group, 5)
-		if faults := r.daemon.Board.Faults(); len(faults) != 1 || faults[0].Kind != "multicast" {
+		if faults := r.daemon.Status.Faults(); len(faults) != 1 || faults[0].Kind != "multicast" {
 			t.Errorf("the faults are %v", faults)
 		}
 		r.Filter(nil)
 		time.Sleep(time.Minute)
-		if r.reaches(1, group, 5, 15); len(r.daemon.Board.Faults()) > 0 {
-			t.Errorf("the faults are still %v", r.daemon.Board.Faults())
+		if r.reaches(1, group, 5, 15); len(r.daemon.Status.Faults()) > 0 {
+			t.Errorf("the faults are still %v", r.daemon.Status.Faults())
 		}
 	})
 }

@@ -53,7 +53,7 @@ func TestPathsAreAnsweredWhileADeadLeafIsRepaired(t *testing.T) {
 					if _, err := c.Path(r.gid(round%12), record.DefaultPKey); err != nil || time.Since(began) > 0 {
 						t.Errorf("host %d waited %v for a path: %v", from, time.Since(began), err)
 					}
-					if r.daemon.Board.State().Phase != "" {
+					if r.daemon.Status.State().Phase != "" {
 						duringRepair.Add(1)
 					}
 					time.Sleep(10 * time.Millisecond)
@@ -87,7 +87,7 @@ func TestOneHostsFloodDoesNotHoldUpTheOthers(t *testing.T) {
 			return held.Load() && m.Class().IsSMP() && m.Attr() == mad.AttrPKeyTable
 		})
 		r.daemon = r.Start(r.Design.Origin, r.state, "sa_workers 1")
-		r.daemon.Until("it is master", func() bool { return r.daemon.Board.State().Phase == "pkeys" })
+		r.daemon.Until("it is master", func() bool { return r.daemon.Status.State().Phase == "pkeys" })
 		flooder, err := r.Attach(r.hosts[2])
 		r.must(err)
 		flooded := collect(r, flooder)
@@ -106,7 +106,7 @@ func TestRequestsThatWaitedTooLongAreDropped(t *testing.T) {
 		r.up().daemon.Stop()
 		r.SetConditions(sim.Conditions{ServiceTime: 10 * time.Millisecond})
 		r.daemon = r.Start(r.Design.Origin, r.state, "max_msg_fifo_timeout 5")
-		r.daemon.Until("it is master", func() bool { return r.daemon.Board.State().Phase == "pkeys" })
+		r.daemon.Until("it is master", func() bool { return r.daemon.Status.State().Phase == "pkeys" })
 		port, err := r.Attach(r.hosts[2])
 		r.must(err)
 		replies := collect(r, port)

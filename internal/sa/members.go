@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/sm/multicast"
 )
 
 func join(q *query) mad.Status {
@@ -29,7 +29,7 @@ func leave(q *query) mad.Status {
 	return q.changeMembership((*record.Member)(q.template), q.groups.Leave, "leave")
 }
 
-func (q *query) changeMembership(wish *record.Member, change func(*multicast.Request) (record.Member, *multicast.Refusal), verb string) mad.Status {
+func (q *query) changeMembership(wish *record.Member, change func(*groups.Request) (record.Member, *groups.Refusal), verb string) mad.Status {
 	switch {
 	case q.config.DisableMulticast:
 		return mad.StatusUnsupportedAttr
@@ -44,7 +44,7 @@ func (q *query) changeMembership(wish *record.Member, change func(*multicast.Req
 	if port == nil {
 		return record.Invalid
 	}
-	rec, refusal := change(&multicast.Request{Mask: q.mask, Record: *wish, Port: q.groupPort(port), Requester: q.groupPort(q.from)})
+	rec, refusal := change(&groups.Request{Mask: q.mask, Record: *wish, Port: q.groupPort(port), Requester: q.groupPort(q.from)})
 	if refusal == nil {
 		q.add(rec[:])
 		return 0
@@ -62,9 +62,9 @@ func (q *query) understands(wish *record.Member) bool {
 		record.Rates.Understands(wish.Rate().If(q.mask, record.MemberRate))
 }
 
-func (v *view) groupPort(e *endpoint) multicast.Port {
+func (v *view) groupPort(e *endpoint) groups.Port {
 	link := v.link(e)
-	return multicast.Port{GUID: e.guid, MTU: link.mtu, Rate: v.offeredRate(link.rate), PKeys: e.keys}
+	return groups.Port{GUID: e.guid, MTU: link.mtu, Rate: v.offeredRate(link.rate), PKeys: e.keys}
 }
 
 // memberRecords lists the groups of the requester's partitions. Only a trusted requester gets
@@ -75,16 +75,16 @@ func memberRecords(q *query) mad.Status {
 	if !q.understands(wish) {
 		return record.Invalid
 	}
-	var groups []multicast.Group
+	var listed []groups.Group
 	if !q.mask.Has(record.MemberMGID) {
-		groups = q.groups.Groups()
+		listed = q.groups.Groups()
 	} else if rec, _, ok := q.groups.Find(*wish.MGID(), 0); ok {
-		groups = []multicast.Group{{Record: rec}}
+		listed = []groups.Group{{Record: rec}}
 	}
 	ofGroup := record.MemberLayout.Filter(q.mask&^ofMember, wish[:], false)
 	q.prepare(record.MemberPortGID)
-	for i := 0; i < len(groups) && !q.overflow; i++ {
-		group := &groups[i].Record
+	for i := 0; i < len(listed) && !q.overflow; i++ {
+		group := &listed[i].Record
 		if q.from.keys.Find(group.PKey()) == 0 || !ofGroup.Match(group[:]) {
 			continue
 		}
@@ -103,7 +103,7 @@ func memberRecords(q *query) mad.Status {
 	return 0
 }
 
-func (q *query) offerMember(group *record.Member, m multicast.Member) {
+func (q *query) offerMember(group *record.Member, m groups.Member) {
 	rec := m.In(group, q.config.SubnetPrefix)
 	switch {
 	case m.State == 0 || !q.sees(q.byGUID(m.Port)) || !q.filter.Match(rec[:]):

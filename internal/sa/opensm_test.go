@@ -70,8 +70,8 @@ func (b *bench) withWeft(run func(), options ...string) {
 	}
 	p, err := policy.Load(flags, nil)
 	b.must(err)
-	services := daemon.Services{
-		Log: log, Metrics: m, Board: board.New(log, m), State: statedir.Memory(), Flags: flags, Counters: new(perfmgr.Monitor),
+	services := process.Services{
+		Log: log, Metrics: m, Status: status.New(log, m), State: statedir.Memory(), Flags: flags, Counters: new(perfmgr.Monitor),
 		Open: func() (hw.Transport, error) { return b.Dial(b.manager) },
 	}
 	manager, err := actors.Start(services, p)
@@ -79,7 +79,7 @@ func (b *bench) withWeft(run func(), options ...string) {
 	defer manager.Stop()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	b.must(services.Board.Wait(ctx, func() bool { return services.Board.State().Up }))
+	b.must(services.Status.Wait(ctx, func() bool { return services.Status.State().Up }))
 	run()
 }
 

@@ -40,7 +40,7 @@ func (q *query) search(wish *record.Path, components record.Mask) pathSearch {
 		s.status = record.Invalid
 	case components&record.PathServiceID != 0 && !components.Has(record.PathServiceID):
 		s.status = record.TooFewComponents
-	case q.Plan == nil && q.Policy.QoS.FreeSLBits() != 0x0f: // a guessed SL could deadlock
+	case q.Net.Plan == nil && q.Policy.QoS.FreeSLBits() != 0x0f: // a guessed SL could deadlock
 		s.status = notReady
 	}
 	return s

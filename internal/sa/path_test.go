@@ -251,7 +251,7 @@ func TestRestartedManagerAnswersBeforeItHasReadTheTables(t *testing.T) {
 		r.daemon = r.Start(r.Design.Origin, r.state)
 		p, err := r.client(1).Path(r.gid(9), record.DefaultPKey)
 		r.must(err)
-		if net := r.daemon.Board.View().Subnet; net.Tables[net.Keeper(net.Local)] != nil {
+		if net := r.daemon.Status.Subnet(); net.Tables[net.Owner(net.Local)] != nil {
 			t.Error("a table has been read")
 		}
 		if p.DLID() != r.lid(9) || p.MTU().Code() != 3 || record.Gbps(p.Rate().Code()) != 400 {

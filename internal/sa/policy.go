@@ -4,8 +4,8 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/qos"
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/sm/multicast"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -41,9 +41,9 @@ func (s *pathSearch) terms(from, to *endpoint) (t terms, ok bool) {
 	if from.guid == to.guid {
 		t.lifetime = 0
 	}
-	if s.Plan != nil {
-		if sl, matters := s.Plan.SL(from.at, to.at); matters {
-			t.sl = sl&s.Plan.SLBits() | t.sl&^s.Plan.SLBits()
+	if s.Net.Plan != nil {
+		if sl, matters := s.Net.Plan.SL(from.at, to.at); matters {
+			t.sl = sl&s.Net.Plan.SLBits() | t.sl&^s.Net.Plan.SLBits()
 		}
 	}
 	return t, !has(record.PathSL) || t.sl == wish.SL()
@@ -90,7 +90,7 @@ func (v *view) carries(from, to *endpoint, lid uint16, sl uint8) bool {
 	}
 	discards := func(in uint8, out subnet.End) bool {
 		const managementVL = 15
-		table, _ := v.Net.Port(out).Lanes.From(in)
+		table, _ := v.Net.Port(out).QoS.From(in)
 		return table[sl/2]>>(4-sl%2*4)&0x0f == managementVL
 	}
 	if from.kind != mad.Switch && discards(0, from.at) {
@@ -106,14 +106,14 @@ func (v *view) carries(from, to *endpoint, lid uint16, sl uint8) bool {
 	return true
 }
 
-func (v *view) groupSettings() multicast.Settings {
+func (v *view) groupSettings() groups.Settings {
 	c := v.config
-	settings := multicast.Settings{
+	settings := groups.Settings{
 		MLIDs: v.multicastLIDs(), ShareSolicited: c.ConsolidateIPv6SNMReq, Prefix: c.SubnetPrefix, Lifetime: c.SubnetTimeout,
 		LaxJoins: !c.MCGroupJoinValidation, LaxIPoIB: !c.IPoIBMCGroupCreationValidation,
 	}
 	for sl := range uint8(16) {
-		if v.Plan != nil && sl&v.Plan.SLBits() != 0 {
+		if v.Net.Plan != nil && sl&v.Net.Plan.SLBits() != 0 {
 			settings.UnsafeSLs |= 1 << sl
 		}
 	}

@@ -69,7 +69,7 @@ func (v *view) follow(from, to *endpoint, slid, dlid uint16) (there, back route)
 	}
 	// A route that is still being read or repaired will carry what any route can.
 	for _, r := range [...]*route{&there, &back} {
-		if !r.delivered && !v.Routed {
+		if !r.delivered && !v.Net.Routed {
 			r.delivered, r.capacity = true, v.link(from).min(v.link(to)).min(v.floor())
 		}
 	}

@@ -1,7 +1,7 @@
 // Package sa is the subnet administrator, which answers hosts' questions about the fabric and keeps
 // their groups, services and subscriptions.
 //
-// Offer queues a request, and a worker answers it from the last View that was published. Whatever
+// Offer queues a request, and a worker answers it from the last snapshot that was published. Whatever
 // is left to do afterwards, such as Reports, the SA's actor fetches when it is woken.
 package sa
 
@@ -18,8 +18,9 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/cores"
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/sm/multicast"
+	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 )
 
@@ -37,6 +38,8 @@ type Options struct {
 	Metrics *metrics.SA
 	// Managers lists the subnet managers that are known, this one included.
 	Managers func() []mad.SMInfo
+	// MFT returns the blocks in use that a switch has confirmed.
+	MFT func(node int32) []*subnet.MFTBlock
 	// Wake asks for SendReports and AliasWrites to be called.
 	Wake func()
 	// GroupsChanged says that the multicast tables may be out of date.
@@ -50,6 +53,7 @@ type Server struct {
 	log        *zap.Logger
 	metrics    *metrics.SA
 	managers   func() []mad.SMInfo
+	mft        func(node int32) []*subnet.MFTBlock
 	wake       func()
 
 	master      atomic.Bool
@@ -66,11 +70,11 @@ type Server struct {
 	hasServed    bool
 	standbySince time.Time
 	configured   struct {
-		settings multicast.Settings
+		settings groups.Settings
 		policy   *policy.Policy
 	}
 
-	groups        *multicast.Registry
+	groups        *groups.Registry
 	services      services
 	subscriptions subscriptions
 	aliases       aliases
@@ -87,12 +91,12 @@ type Server struct {
 func New(o Options) *Server {
 	s := &Server{
 		port: o.Port, maxMessage: o.Port.LocalPort().MaxMessage, log: o.Log, metrics: o.Metrics,
-		managers: o.Managers, wake: o.Wake, reports: reports{wake: o.Wake},
+		managers: o.Managers, mft: o.MFT, wake: o.Wake, reports: reports{wake: o.Wake},
 	}
 	start := func(q *queue) { s.running.Go(func() { s.work(q) }) }
 	s.quick, s.slow = newQueue(quickTurn, start), newQueue(1, start)
 	s.aliases.clear()
-	s.groups = multicast.NewRegistry(multicast.Events{
+	s.groups = groups.NewRegistry(groups.Events{
 		Group: func(group *record.Member, alive bool) {
 			trap := uint16(record.TrapGroupDeleted)
 			if alive {
@@ -109,9 +113,9 @@ func New(o Options) *Server {
 }
 
 // Groups returns the multicast groups.
-func (s *Server) Groups() *multicast.Registry { return s.groups }
+func (s *Server) Groups() *groups.Registry { return s.groups }
 
-// TakeOver begins a term as master. Requests now wait for the first View. The first term
+// TakeOver begins a term as master. Requests now wait for the first snapshot. The first term
 // loads sa_db_file, and reports whether that restored everything, so that hosts need not register again.
 func (s *Server) TakeOver(p *policy.Policy) (restored bool) {
 	s.Resign()
@@ -141,12 +145,12 @@ func (s *Server) Resign() {
 
 // Publish replaces the view, in time that depends mostly on what has changed. Only the caller of
 // TakeOver and Resign calls it, and outside a term as master it does nothing.
-func (s *Server) Publish(next View) {
+func (s *Server) Publish(net *subnet.Subnet, p *policy.Policy) {
 	if !s.master.Load() {
 		return
 	}
 	old := s.view.Load()
-	v, change := newView(next, old)
+	v, change := newView(net, p, old)
 	s.surveyBottlenecks(v, old)
 	settings := v.groupSettings()
 	s.changing.Lock()
@@ -165,7 +169,7 @@ func (s *Server) setWorkers(count int) {
 	s.slow.setWorkers((count + 1) / 2)
 }
 
-func (s *Server) configureGroups(v *view, settings multicast.Settings) {
+func (s *Server) configureGroups(v *view, settings groups.Settings) {
 	if s.configured.settings == settings && s.configured.policy == v.Policy {
 		return
 	}

@@ -3,7 +3,6 @@ package sa
 import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/sm/multicast"
 )
 
 // tableOffset is where the attribute begins in the record of a table's block.
@@ -65,8 +64,8 @@ func mftRecords(q *query) mad.Status {
 				hidden[port/portsPerPosition] |= 1 << (port % portsPerPosition)
 			}
 		}
-		for number, block := range q.groups.Table(e.at.Node) {
-			for position := range multicast.Positions(q.Net.Nodes[e.at.Node]) {
+		for number, block := range q.mft(e.at.Node) {
+			for position := range q.Net.Nodes[e.at.Node].MFTPositions() {
 				rec, data := q.blank(e.lid), block.Attribute(position)
 				be.PutUint16(rec[2:], uint16(position<<12|number))
 				for i := range mlidsPerBlock {
@@ -126,7 +125,7 @@ func slToVLRecords(q *query) mad.Status {
 				rec[2], rec[3] = uint8(in), out.Port
 			}
 			if (!q.mask.Has(byInput) || rec[2] == q.template[2]) && (!q.mask.Has(byOutput) || rec[3] == q.template[3]) {
-				table, _ := q.Net.Port(out).Lanes.From(uint8(in))
+				table, _ := q.Net.Port(out).QoS.From(uint8(in))
 				copy(rec[tableOffset:], table[:])
 				q.offer(rec)
 			}
@@ -142,7 +141,7 @@ func arbitrationRecords(q *query) mad.Status {
 		for block := uint8(1); block <= 4; block++ {
 			rec := q.blank(e.lid)
 			rec[2], rec[3] = at.Port, block
-			if lanes := q.Net.Port(at).Lanes; lanes != nil && lanes.Arbitration[block-1] != nil {
+			if lanes := q.Net.Port(at).QoS; lanes != nil && lanes.Arbitration[block-1] != nil {
 				copy(rec[tableOffset:], lanes.Arbitration[block-1][:])
 			}
 			q.offer(rec)

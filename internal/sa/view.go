@@ -10,28 +10,15 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/sm/multicast"
 	"github.com/weft-sm/weft/internal/subnet"
-	"github.com/weft-sm/weft/routing"
 )
 
-// A View is what the SA answers from. Nothing in it changes once it is published.
-type View struct {
+// A view is a snapshot and its policy, with an index that is small enough to stay in the processor's cache.
+type view struct {
 	Net    *subnet.Subnet
 	Policy *policy.Policy
-	// Plan is nil until there are routes.
-	Plan *routing.Plan
-	// Routed means that Plan was made for this Net, and Net.Tables is all that could be installed
-	// of it. Until then, a route that the tables do not deliver is taken to be on its way.
-	Routed bool
-	// Proven means, further, that the verifier found these very tables to join every pair of hosts.
-	Proven bool
-}
-
-// A view is a View with an index that is small enough to stay in the processor's cache.
-type view struct {
-	View
 	config *config.Config
 	// ends is indexed by LID, and lids by port GUID.
 	ends []endpoint
@@ -93,21 +80,21 @@ func (e *endpoint) knows(other *endpoint) bool {
 type change struct{ before, after []endpoint }
 
 // newView indexes the nodes that have changed since an older view, which may be nil.
-func newView(next View, old *view) (*view, change) {
+func newView(net *subnet.Subnet, p *policy.Policy, old *view) (*view, change) {
 	if old == nil {
 		old = new(view)
 	}
-	v := &view{View: next, config: next.Policy.Config, ends: old.ends, lids: old.lids, hops: old.hops}
-	v.floor, v.discards = sync.OnceValue(v.findFloor), next.Policy.QoS.Drops()
+	v := &view{Net: net, Policy: p, config: p.Config, ends: old.ends, lids: old.lids, hops: old.hops}
+	v.floor, v.discards = sync.OnceValue(v.findFloor), p.QoS.Drops()
 	var c change
 	var ownsHops bool
 	tables := map[string]record.PKeys{}
-	for i, pair := range next.Net.ChangedSince(old.Net) {
+	for i, pair := range net.ChangedSince(old.Net) {
 		if !ownsHops {
-			v.hops, ownsHops = resized(old.hops, len(next.Net.Nodes)), true
+			v.hops, ownsHops = resized(old.hops, len(net.Nodes)), true
 		}
 		c.before = appendEndpoints(c.before, old.Net, i, pair[0], tables)
-		c.after = appendEndpoints(c.after, next.Net, i, pair[1], tables)
+		c.after = appendEndpoints(c.after, net, i, pair[1], tables)
 		v.hops[i] = hopsOf(pair[1])
 	}
 	if slices.EqualFunc(c.before, c.after, func(a, b endpoint) bool {
@@ -115,7 +102,7 @@ func newView(next View, old *view) (*view, change) {
 	}) {
 		return v, change{}
 	}
-	v.ends = resized(old.ends, int(next.Net.TopLID())+1)
+	v.ends = resized(old.ends, int(net.TopLID())+1)
 	for _, e := range c.before {
 		clear(v.ends[e.lid:][:1<<e.lmc])
 	}
@@ -193,7 +180,7 @@ func hopsOf(n *subnet.Node) []hop {
 
 // multicastLIDs is how many the smallest switch that has a multicast table can forward.
 func (v *view) multicastLIDs() int {
-	count := multicast.MaxMLIDs
+	count := groups.MaxMLIDs
 	for i, hops := range v.hops {
 		if hops != nil && v.Net.Nodes[i].Switch.MulticastCap() > 0 {
 			count = min(count, int(v.Net.Nodes[i].Switch.MulticastCap()))

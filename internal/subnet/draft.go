@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/routing"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -121,6 +122,13 @@ func (d *Draft) Restart(i int32) {
 // SetTable records the LFT that a switch has confirmed.
 func (d *Draft) SetTable(i int32, row *lft.Row) { d.Tables[i], d.frozen = row, nil }
 
+// SetPlan records the routing that is installed.
+func (d *Draft) SetPlan(plan *routing.Plan, routed, proven bool) {
+	if d.Plan != plan || d.Routed != routed || d.Proven != proven {
+		d.Plan, d.Routed, d.Proven, d.frozen = plan, routed, proven, nil
+	}
+}
+
 // SetLID assigns an end port its LIDs.
 func (d *Draft) SetLID(e End, lid uint16, lmc uint8) {
 	if p := d.Port(e); p.LID != lid || p.LMC != lmc {
@@ -129,8 +137,8 @@ func (d *Draft) SetLID(e End, lid uint16, lmc uint8) {
 	}
 }
 
-// Apply enters what a keeper's actor reported.
-func (d *Draft) Apply(keeper int32, r *Report) {
+// Apply enters what a owner's actor reported.
+func (d *Draft) Apply(owner int32, r *Report) {
 	for i := range r.Ports {
 		u := &r.Ports[i]
 		p := d.EditPort(u.End)
@@ -140,11 +148,11 @@ func (d *Draft) Apply(keeper int32, r *Report) {
 		p := d.EditPort(u.End)
 		p.PKeys, p.EnforceInbound, p.EnforceOutbound = u.PKeys, u.EnforceInbound, u.EnforceOutbound
 	}
-	for _, u := range r.Lanes {
-		d.EditPort(u.End).Lanes = u.Lanes
+	for _, u := range r.QoS {
+		d.EditPort(u.End).QoS = u.QoS
 	}
 	if r.Switch != nil {
-		d.SetSwitch(keeper, r.Switch)
+		d.SetSwitch(owner, r.Switch)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 type Report struct {
 	Ports []PortUpdate
 	Keys  []KeyUpdate
-	Lanes []LaneUpdate
+	QoS   []QoSUpdate
 	// Switch is a newer SwitchInfo, or nil.
 	Switch *mad.SwitchInfo
 	Faults []Fault

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/routing"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -25,6 +25,13 @@ type Subnet struct {
 	// Tables holds the LFT that each switch has confirmed, by node index. A row is nil until it
 	// has been read or written.
 	Tables []*lft.Row
+	// Plan is the routing that was last installed, or nil.
+	Plan *routing.Plan
+	// Routed means that Plan was made for these cables and LIDs, and Tables is all that could be
+	// installed of it. Until then, a route that the tables do not deliver is taken to be on its way.
+	Routed bool
+	// Proven means, further, that the verifier found these very tables to join every pair of hosts.
+	Proven bool
 
 	byLID  []End
 	byGUID map[uint64]End
@@ -37,8 +44,8 @@ type Node struct {
 	Description string
 	// Switch is the last SwitchInfo seen, or nil for other nodes.
 	Switch *mad.SwitchInfo
-	// Route leads to a switch. Other nodes are reached port by port: see Target.
-	Route smp.Route
+	// Route leads to a switch. Other nodes are reached port by port: see RouteTo.
+	Route Route
 	// Ports is indexed by port number. Only a switch uses entry 0.
 	Ports []Port
 }
@@ -49,8 +56,8 @@ type Port struct {
 	Info mad.PortInfo
 	// PKeys is the confirmed P_Key table without its trailing empty slots, or nil if not read.
 	PKeys []uint16
-	// Lanes are the confirmed QoS tables, or nil if weft has not set them.
-	Lanes *LaneTables
+	// QoS are the confirmed QoS tables, or nil if weft has not set them.
+	QoS *QoSTables
 	// GUID, MKey, LID and LMC belong to end ports. MKey is the key that the port is believed to
 	// accept, and LID and LMC are as assigned; LID is 0 until then.
 	GUID uint64
@@ -152,42 +159,42 @@ func (s *Subnet) EndPorts() iter.Seq2[End, *Port] {
 	}
 }
 
-// Keepers lists the nodes that have an actor: see Wards.
-func (s *Subnet) Keepers() []int32 {
-	var keepers []int32
+// Owners lists the nodes that have an actor: see EndPortsOf.
+func (s *Subnet) Owners() []int32 {
+	var owners []int32
 	for i := range s.Switches() {
-		keepers = append(keepers, i)
+		owners = append(owners, i)
 	}
-	if len(keepers) == 0 {
+	if len(owners) == 0 {
 		return []int32{s.Local.Node}
 	}
-	return keepers
+	return owners
 }
 
-// IsKeeper reports whether the node at an index is one of the Keepers.
-func (s *Subnet) IsKeeper(i int32) bool {
-	return s.Nodes[i] != nil && (s.Nodes[i].IsSwitch() || i == s.Local.Node && s.Keeper(s.Local) == i)
+// IsOwner reports whether the node at an index is one of the Owners.
+func (s *Subnet) IsOwner(i int32) bool {
+	return s.Nodes[i] != nil && (s.Nodes[i].IsSwitch() || i == s.Local.Node && s.Owner(s.Local) == i)
 }
 
-// Wards lists the end ports that a keeper's actor looks after. Every switch is the keeper of its
+// EndPortsOf lists the end ports that a owner's actor looks after. Every switch is the owner of its
 // port 0 and of the end ports cabled to it. Where the manager's adapter is cabled to no switch,
-// that adapter is the keeper of its own port and of its peer.
-func (s *Subnet) Wards(keeper int32) []End {
-	n := s.Nodes[keeper]
-	wards, ports := []End{{Node: keeper}}, n.Ports
+// that adapter is the owner of its own port and of its peer.
+func (s *Subnet) EndPortsOf(owner int32) []End {
+	n := s.Nodes[owner]
+	ends, ports := []End{{Node: owner}}, n.Ports
 	if !n.IsSwitch() {
-		wards, ports = []End{s.Local}, ports[s.Local.Port:][:1]
+		ends, ports = []End{s.Local}, ports[s.Local.Port:][:1]
 	}
 	for i := range ports {
 		if p := &ports[i]; p.Linked() && !s.Nodes[p.Peer.Node].IsSwitch() {
-			wards = append(wards, p.Peer)
+			ends = append(ends, p.Peer)
 		}
 	}
-	return wards
+	return ends
 }
 
-// Keeper returns the node whose actor looks after the port at e.
-func (s *Subnet) Keeper(e End) int32 {
+// Owner returns the node whose actor looks after the port at e.
+func (s *Subnet) Owner(e End) int32 {
 	if s.Nodes[e.Node].IsSwitch() {
 		return e.Node
 	}
@@ -195,19 +202,6 @@ func (s *Subnet) Keeper(e End) int32 {
 		return p.Peer.Node
 	}
 	return s.Local.Node
-}
-
-// Target says how an SMP reaches the agent for the port at e.
-func (s *Subnet) Target(e End) smp.Target {
-	n := s.Nodes[e.Node]
-	if n.IsSwitch() {
-		return smp.Target{Route: n.Route, MKey: n.Ports[0].MKey}
-	}
-	p := &n.Ports[e.Port]
-	if e == s.Local {
-		return smp.Target{MKey: p.MKey}
-	}
-	return smp.Target{Route: s.Nodes[p.Peer.Node].Route.Via(p.Peer.Port), MKey: p.MKey}
 }
 
 // PortInfoModifier is the modifier for a Get or Set of e's PortInfo.

@@ -101,8 +101,8 @@ func (w *world) judge() error {
 	if err := w.Audit(master.at); err != nil {
 		return err
 	}
-	if !master.Board.State().Up {
-		return fmt.Errorf("the master does not report the subnet up: %v", master.Board.Faults())
+	if !master.Status.State().Up {
+		return fmt.Errorf("the master does not report the subnet up: %v", master.Status.Faults())
 	}
 	return errors.Join(w.judgeRoutes(master), w.judgeKeys(), w.fleet.Audit(nil))
 }
@@ -114,7 +114,7 @@ func (w *world) soleMaster() (master *manager, err error) {
 			w.t.Errorf("the manager at %s gave up: %v", w.name(m.at), cause)
 		default:
 		}
-		switch state := m.Board.State().SM; {
+		switch state := m.Status.State().SM; {
 		case state == mad.SMMaster && master == nil:
 			master = m
 		case state != mad.SMStandby:
@@ -144,7 +144,7 @@ func (w *world) judgeRoutes(master *manager) error {
 		return err
 	}
 	// This plan knows no SLs, so it cannot judge credit loops where the master's uses several lanes.
-	oneLane := master.Board.View().Plan.VLs() <= 1
+	oneLane := master.Status.Subnet().Plan.VLs() <= 1
 	if v := plan.Verify(tables); v.BrokenHostRoutes+v.BrokenSMRoutes+v.ForwardingLoops > 0 || oneLane && v.CreditLoop {
 		return fmt.Errorf("the installed routes fail: %+v", v)
 	}

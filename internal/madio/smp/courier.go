@@ -9,8 +9,8 @@ import (
 // maxVisits bounds the switches that a Fanout works on at once, and so its memory.
 const maxVisits = 256
 
-// A Fanout runs visit for each lane, interleaved at their exchanges, and returns when all are done.
-type Fanout func(lanes []int32, visit func(lane int32, x Exchange))
+// A Fanout runs visit for each queue, interleaved at their exchanges, and returns when all are done.
+type Fanout func(queues []int32, visit func(queue int32, x Exchange))
 
 // A Courier connects one actor's tasks to the pipeline. A task sends its next batch only when the
 // last one has come back, which is the credit that keeps queues short however much work there is.
@@ -58,8 +58,8 @@ func (c *Courier) Exchange(t *task.Task, template Batch) Exchange {
 
 // Fanout returns the Fanout for a task, which its actor must resume after each Return.
 func (c *Courier) Fanout(parent *task.Task, template Batch) Fanout {
-	return func(lanes []int32, visit func(int32, Exchange)) {
-		workers := make([]*task.Task, min(len(lanes), maxVisits))
+	return func(queues []int32, visit func(int32, Exchange)) {
+		workers := make([]*task.Task, min(len(queues), maxVisits))
 		running := len(workers)
 		defer func() {
 			for _, w := range workers {
@@ -68,10 +68,10 @@ func (c *Courier) Fanout(parent *task.Task, template Batch) Fanout {
 		}()
 		for i := range workers {
 			workers[i] = task.New(func(t *task.Task) {
-				for len(lanes) > 0 {
+				for len(queues) > 0 {
 					batch := template
-					batch.Lane, lanes = lanes[0], lanes[1:]
-					visit(batch.Lane, c.Exchange(t, batch))
+					batch.Switch, queues = queues[0], queues[1:]
+					visit(batch.Switch, c.Exchange(t, batch))
 				}
 				running--
 			})

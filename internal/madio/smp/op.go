@@ -4,35 +4,24 @@ package smp
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/subnet"
 )
-
-// A Route is a directed route: one byte for the port that leaves each node, the local one first.
-type Route string
-
-// Via extends the route through a port of the node at its end.
-func (r Route) Via(port uint8) Route { return r + Route([]byte{port}) }
-
-// String gives the route as the diagnostics take it, such as "0,1,17".
-func (r Route) String() string {
-	ports := []string{"0"}
-	for _, port := range []byte(r) {
-		ports = append(ports, strconv.Itoa(int(port)))
-	}
-	return strings.Join(ports, ",")
-}
 
 // A Target is how to reach a device's agent.
 type Target struct {
-	Route Route
+	Route subnet.Route
 	MKey  uint64
 	// LID, if not zero, is used in place of Route.
 	LID uint16
 	// Performance addresses the performance agent at LID, not the subnet management agent.
 	Performance bool
+}
+
+// To addresses the agent for the port at e.
+func To(net *subnet.Subnet, e subnet.End) Target {
+	return Target{Route: net.RouteTo(e), MKey: net.Port(net.EndPort(e)).MKey}
 }
 
 // An Op is one Get or Set, and afterwards its outcome.
@@ -111,8 +100,8 @@ const (
 type Batch struct {
 	// Generation is the sender's, for recognising batches that it no longer waits for.
 	Generation uint64
-	// Lane is the switch whose processor the ops load: their target, or the last one before it.
-	Lane     int32
+	// Switch is the one whose processor the ops load: their target, or the last one before it.
+	Switch   int32
 	Priority Priority
 	Ops      []Op
 }

@@ -41,7 +41,7 @@ type Pipeline struct {
 	Settings
 	observer Observer
 	window   window
-	lanes    map[int32]*lane
+	queues   map[int32]*queue
 	turns    turns
 	jobs     map[*job]struct{}
 
@@ -61,7 +61,7 @@ type Pipeline struct {
 func NewPipeline(settings Settings, observer Observer) *Pipeline {
 	return &Pipeline{
 		Settings: settings, observer: observer, window: window{size: firstWindow},
-		lanes: map[int32]*lane{}, jobs: map[*job]struct{}{},
+		queues: map[int32]*queue{}, jobs: map[*job]struct{}{},
 	}
 }
 
@@ -83,15 +83,15 @@ func (p *Pipeline) Submit(owner any, b *Batch) {
 		op := &b.Ops[i]
 		op.Lost, op.Retried, op.Status = true, false, 0
 	}
-	l := p.lanes[b.Lane]
-	if l == nil {
-		l = &lane{}
-		p.lanes[b.Lane] = l
+	q := p.queues[b.Switch]
+	if q == nil {
+		q = &queue{}
+		p.queues[b.Switch] = q
 	}
 	j := &job{Batch: b, owner: owner, left: len(b.Ops)}
 	p.jobs[j], p.unsettled = struct{}{}, p.unsettled+j.left
-	l.jobs[b.Priority] = append(l.jobs[b.Priority], j)
-	p.turns.offer(l, &p.Settings)
+	q.jobs[b.Priority] = append(q.jobs[b.Priority], j)
+	p.turns.offer(q, &p.Settings)
 }
 
 // Withdraw sends nothing more for an owner. Its batches finish with the remaining ops lost.
@@ -101,8 +101,8 @@ func (p *Pipeline) Withdraw(owner any) {
 			continue
 		}
 		j.withdrawn = true
-		l, unstarted := p.lanes[j.Lane], len(j.Ops)-j.next
-		l.jobs[j.Priority] = without(l.jobs[j.Priority], j)
+		q, unstarted := p.queues[j.Switch], len(j.Ops)-j.next
+		q.jobs[j.Priority] = without(q.jobs[j.Priority], j)
 		p.settle(j, unstarted)
 	}
 	for _, t := range slices.Clone(p.open) {
@@ -136,11 +136,11 @@ func (p *Pipeline) Packets(now time.Time) []hw.Packet {
 		if p.flying >= p.window.limit(&p.Settings) {
 			lowest = Election
 		}
-		l, priority := p.turns.take(lowest, &p.Settings)
-		if l == nil {
+		q, priority := p.turns.take(lowest, &p.Settings)
+		if q == nil {
 			break
 		}
-		t := p.nextTry(l, priority, now)
+		t := p.nextTry(q, priority, now)
 		if t != nil {
 			if count == len(p.packets) {
 				p.packets = append(p.packets, hw.Packet{MAD: make(mad.MAD, mad.Size)})
@@ -148,7 +148,7 @@ func (p *Pipeline) Packets(now time.Time) []hw.Packet {
 			t.tries++
 			t.stage, t.latest, t.op.Retried = flying, now, t.tries > 1
 			p.flying++
-			l.flying++
+			q.flying++
 			// The kernel discards later answers, so a slow device gets longer with each try.
 			p.packets[count].Timeout = p.Timeout * time.Duration(min(t.tries, p.Retries+1))
 			t.encode(&p.packets[count])
@@ -157,22 +157,22 @@ func (p *Pipeline) Packets(now time.Time) []hw.Packet {
 			}
 			count++
 		}
-		p.turns.offer(l, &p.Settings)
+		p.turns.offer(q, &p.Settings)
 	}
 	return p.packets[:count]
 }
 
-// nextTry returns the lane's next transaction, or nil if its next op has failed unsent.
-func (p *Pipeline) nextTry(l *lane, priority Priority, now time.Time) *transaction {
-	if waiting := l.due[priority]; len(waiting) > 0 {
+// nextTry returns the queue's next transaction, or nil if its next op has failed unsent.
+func (p *Pipeline) nextTry(q *queue, priority Priority, now time.Time) *transaction {
+	if waiting := q.due[priority]; len(waiting) > 0 {
 		t := waiting[0]
-		l.due[priority] = without(waiting, t)
+		q.due[priority] = without(waiting, t)
 		return t
 	}
-	j := l.jobs[priority][0]
+	j := q.jobs[priority][0]
 	op := &j.Ops[j.next]
 	if j.next++; j.next == len(j.Ops) {
-		l.jobs[priority] = without(l.jobs[priority], j)
+		q.jobs[priority] = without(q.jobs[priority], j)
 	}
 	if slices.Contains(j.dead, op.Target) || len(op.Route) > mad.MaxHops || len(p.open) == maxOpen {
 		p.settle(j, 1)
@@ -185,9 +185,9 @@ func (p *Pipeline) nextTry(l *lane, priority Priority, now time.Time) *transacti
 	}
 	// The slot that has been free longest is the least likely to meet an old response.
 	t := p.free.pop()
-	*t = transaction{slot: t.slot, use: t.use + 1, op: op, job: j, lane: l, position: len(p.open), first: now}
+	*t = transaction{slot: t.slot, use: t.use + 1, op: op, job: j, queue: q, position: len(p.open), first: now}
 	p.open = append(p.open, t)
-	l.open++
+	q.open++
 	return t
 }
 
@@ -225,7 +225,7 @@ func (p *Pipeline) measure(t *transaction, isLatest bool, now time.Time) {
 		sent = t.latest
 	}
 	roundTrip := now.Sub(sent)
-	t.lane.roundTrip = max(roundTrip, t.lane.roundTrip-t.lane.roundTrip/8)
+	t.queue.roundTrip = max(roundTrip, t.queue.roundTrip-t.queue.roundTrip/8)
 	if sent.After(p.newestAnswered) {
 		p.newestAnswered = sent
 	}
@@ -243,7 +243,7 @@ func (p *Pipeline) Expire(now time.Time) {
 	for i := len(p.open) - 1; i >= 0; i-- {
 		switch t := p.open[i]; t.stage {
 		case flying:
-			patience := p.window.patience(t.lane.roundTrip)
+			patience := p.window.patience(t.queue.roundTrip)
 			if !p.newestAnswered.After(t.latest) {
 				patience *= 8 // nothing has overtaken it, so the delay may be our own
 			}
@@ -261,12 +261,12 @@ func (p *Pipeline) Expire(now time.Time) {
 // missed frees the windows of a try that got no answer.
 func (p *Pipeline) missed(t *transaction, pause time.Duration, now time.Time) {
 	p.flying--
-	t.lane.flying--
+	t.queue.flying--
 	t.stage, t.wake = resting, now.Add(pause)
 	if pause == 0 {
 		p.retry(t, now)
 	}
-	p.turns.offer(t.lane, &p.Settings)
+	p.turns.offer(t.queue, &p.Settings)
 }
 
 func (p *Pipeline) retry(t *transaction, now time.Time) {
@@ -277,26 +277,26 @@ func (p *Pipeline) retry(t *transaction, now time.Time) {
 		return
 	}
 	t.stage = due
-	t.lane.due[t.job.Priority] = append(t.lane.due[t.job.Priority], t)
-	p.turns.offer(t.lane, &p.Settings)
+	t.queue.due[t.job.Priority] = append(t.queue.due[t.job.Priority], t)
+	p.turns.offer(t.queue, &p.Settings)
 }
 
 func (p *Pipeline) close(t *transaction) {
-	l, j := t.lane, t.job
+	q, j := t.queue, t.job
 	switch t.stage {
 	case flying:
 		p.flying--
-		l.flying--
+		q.flying--
 	case due:
-		l.due[j.Priority] = without(l.due[j.Priority], t)
+		q.due[j.Priority] = without(q.due[j.Priority], t)
 	}
 	last := p.open[len(p.open)-1]
 	p.open[t.position], last.position = last, t.position
 	p.open = p.open[:len(p.open)-1]
 	p.free.push(t)
-	l.open--
+	q.open--
 	t.stage, t.op, t.job = idle, nil, nil
-	p.turns.offer(l, &p.Settings)
+	p.turns.offer(q, &p.Settings)
 	p.settle(j, 1)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/subnet"
 )
 
 type tally struct{ sent, retried, failed, discarded int }
@@ -30,13 +31,13 @@ func newBench() *bench {
 	return b
 }
 
-// submit queues Gets for a switch whose route is its lane number.
-func (b *bench) submit(lane int32, priority Priority, count int) *Batch {
-	batch := &Batch{Lane: lane, Priority: priority}
+// submit queues Gets for a switch whose route is its queue number.
+func (b *bench) submit(queue int32, priority Priority, count int) *Batch {
+	batch := &Batch{Switch: queue, Priority: priority}
 	for i := range count {
-		batch.Ops = append(batch.Ops, Target{Route: Route("").Via(uint8(lane))}.Get(mad.AttrLFT, uint32(i)))
+		batch.Ops = append(batch.Ops, Target{Route: subnet.Route("").Via(uint8(queue))}.Get(mad.AttrLFT, uint32(i)))
 	}
-	b.Submit(lane, batch)
+	b.Submit(queue, batch)
 	return batch
 }
 
@@ -66,37 +67,37 @@ func (b *bench) windowSize() int {
 	return size
 }
 
-func lanesOf(sent []mad.MAD) (lanes []byte) {
+func queuesOf(sent []mad.MAD) (queues []byte) {
 	for _, m := range sent {
-		lanes = append(lanes, m.InitialPath()[0])
+		queues = append(queues, m.InitialPath()[0])
 	}
-	return lanes
+	return queues
 }
 
 func TestSwitchesAreServedInTurnWithinTheirWindows(t *testing.T) {
 	b := newBench()
-	for lane := range int32(3) {
-		b.submit(lane, Bulk, 10)
+	for queue := range int32(3) {
+		b.submit(queue, Bulk, 10)
 	}
-	if got := lanesOf(b.sendable()); !slices.Equal(got, []byte{0, 1, 2, 0, 1, 2}) {
+	if got := queuesOf(b.sendable()); !slices.Equal(got, []byte{0, 1, 2, 0, 1, 2}) {
 		t.Errorf("sent to %v", got)
 	}
 }
 
 func TestRepairsAndSMInfoOvertakeBulkWork(t *testing.T) {
 	b := newBench()
-	for lane := range int32(40) {
-		b.submit(lane, Bulk, 10)
+	for queue := range int32(40) {
+		b.submit(queue, Bulk, 10)
 	}
 	full := b.sendable()
 	b.submit(50, Repair, 1)
 	b.submit(60, Election, 1)
 	smInfo := b.sendable()
-	if !slices.Equal(lanesOf(smInfo), []byte{60}) {
-		t.Fatalf("a full window let %v through", lanesOf(smInfo))
+	if !slices.Equal(queuesOf(smInfo), []byte{60}) {
+		t.Fatalf("a full window let %v through", queuesOf(smInfo))
 	}
 	b.answer(smInfo[0], full[0])
-	if got := lanesOf(b.sendable()); got[0] != 50 {
+	if got := queuesOf(b.sendable()); got[0] != 50 {
 		t.Errorf("then sent to %v", got)
 	}
 }
@@ -150,8 +151,8 @@ func TestTheWindowGrowsAndThenShrinksOnDropsAndOnDelay(t *testing.T) {
 		},
 	} {
 		b := newBench()
-		for lane := range int32(40) {
-			b.submit(lane, Bulk, 200)
+		for queue := range int32(40) {
+			b.submit(queue, Bulk, 200)
 		}
 		for range 4 {
 			b.answer(b.sendable()...)
@@ -179,7 +180,7 @@ func TestWithdrawnWorkStaysOffTheWire(t *testing.T) {
 		t.Fatalf("finished: %v", done)
 	}
 	b.answer(sent...)
-	if got := lanesOf(b.sendable()); !slices.Equal(got, []byte{2}) {
+	if got := queuesOf(b.sendable()); !slices.Equal(got, []byte{2}) {
 		t.Errorf("then sent to %v", got)
 	}
 }

@@ -36,7 +36,7 @@ type transaction struct {
 	tries     int
 	op        *Op
 	job       *job
-	lane      *lane
+	queue     *queue
 	// position is its index among the pipeline's open transactions.
 	position            int
 	first, latest, wake time.Time

@@ -47,6 +47,6 @@ func (w *window) overloaded(sent, now time.Time) {
 
 // patience is how long an SMP may stay unanswered, while later ones are answered,
 // before it is taken for lost.
-func (w *window) patience(laneRoundTrip time.Duration) time.Duration {
-	return max(shortestPatience, 3*max(laneRoundTrip, w.roundTrip+4*w.scatter))
+func (w *window) patience(queueRoundTrip time.Duration) time.Duration {
+	return max(shortestPatience, 3*max(queueRoundTrip, w.roundTrip+4*w.scatter))
 }

@@ -27,9 +27,9 @@ type Commands interface {
 	// Reload reads the configuration and policy files, and returns once the fabric has them.
 	Reload(ctx context.Context) error
 	// Drain returns once no route that can avoid a cable or switch uses it.
-	Drain(ctx context.Context, place board.Place) error
+	Drain(ctx context.Context, place status.Place) error
 	// Undrain takes a place as State.Drained lists it, and lets routes use it again.
-	Undrain(ctx context.Context, place board.Place) error
+	Undrain(ctx context.Context, place status.Place) error
 	// Set changes one option of the running daemon, named as in the configuration file.
 	Set(ctx context.Context, name, value string) error
 }

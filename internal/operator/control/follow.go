@@ -2,25 +2,37 @@ package control
 
 import (
 	"github.com/weft-sm/weft/internal/operator/inspect"
+	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/logging"
-	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/routing"
 )
 
-// follow does what a new view calls for, between sweeps and off the sweeper's goroutine.
+// follow does what a new snapshot or policy calls for, between sweeps and off the sweeper's goroutine.
 func (s *Server) follow() {
-	seen, links := &board.View{}, new(inspect.LinkWatch)
+	var (
+		links  inspect.LinkWatch
+		seen   *subnet.Subnet
+		loaded *policy.Policy
+		dumped *routing.Plan
+	)
 	for stopping := false; !stopping; {
-		stopping = s.Board.Wait(s.ctx, func() bool { return s.Board.View() != seen && s.Board.State().Phase == "" }) != nil
-		view := s.Board.View()
-		s.Logs.SetFlags(view.Policy.Config.LogFlags)
-		if view.Subnet != seen.Subnet {
-			s.Board.SetFaults("links", links.Degraded(s.fabric()))
+		stopping = s.Status.Wait(s.ctx, func() bool {
+			return (s.Status.Subnet() != seen || s.Status.Policy() != loaded) && s.Status.State().Phase == ""
+		}) != nil
+		net := s.Status.Subnet()
+		loaded = s.Status.Policy()
+		s.Logs.SetFlags(loaded.Config.LogFlags)
+		if net != seen {
+			s.Status.SetFaults("links", links.Degraded(s.fabric()))
 		}
-		if s.Logs.Flags()&logging.FlagRouting != 0 && view.Plan != nil && (view.Plan != seen.Plan || seen.Policy.Config.LogFlags != s.Logs.Flags()) {
-			if _, err := s.fabric().WriteDumps(view.Policy.Config.DumpDirectory(), s.SA.Groups()); err != nil {
+		if seen = net; net == nil || s.Logs.Flags()&logging.FlagRouting == 0 {
+			dumped = nil
+		} else if net.Plan != nil && net.Plan != dumped {
+			dumped = net.Plan
+			if _, err := s.fabric().WriteDumps(loaded.Config.DumpDirectory()); err != nil {
 				s.log.Warn("no dump files: " + err.Error())
 			}
 		}
-		seen = view
 	}
 }

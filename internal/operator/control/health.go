@@ -53,7 +53,7 @@ func (s *Server) silence() time.Duration {
 func notify(state string) { _, _ = daemon.SdNotify(false, state) }
 
 func (s *Server) summary() (text string, ready bool) {
-	switch state := s.Board.State(); {
+	switch state := s.Status.State(); {
 	case state.Up:
 		return "master; the subnet is up", true
 	case state.SM == mad.SMMaster:
@@ -69,14 +69,14 @@ func (s *Server) reportToSystemd() {
 	defer notify(daemon.SdNotifyStopping)
 	starting, cancel := context.WithTimeout(s.ctx, readyAtLatest)
 	defer cancel()
-	_ = s.Board.Wait(starting, func() bool { // running out of time is one way to be ready
+	_ = s.Status.Wait(starting, func() bool { // running out of time is one way to be ready
 		_, ready := s.summary()
-		return ready || len(s.Board.Sweeps()) > 0
+		return ready || len(s.Status.Sweeps()) > 0
 	})
 	for message := daemon.SdNotifyReady + "\nSTATUS="; s.ctx.Err() == nil; message = "STATUS=" {
 		told, _ := s.summary()
 		notify(message + told)
-		_ = s.Board.Wait(s.ctx, func() bool {
+		_ = s.Status.Wait(s.ctx, func() bool {
 			text, _ := s.summary()
 			return text != told
 		})

@@ -142,7 +142,7 @@ func TestNotReadyWhileTheSubnetIsNotUp(t *testing.T) {
 	r := start(t, "transaction_timeout 10")
 	r.fabric.SetSilent(r.fabric.Node("H9"), true)
 	r.fabric.Reboot(r.fabric.Node("H9"))
-	r.Until("the subnet is not up", func() bool { s := r.Board.State(); return !s.Up && len(r.Board.Faults()) > 0 })
+	r.Until("the subnet is not up", func() bool { s := r.Status.State(); return !s.Up && len(r.Status.Faults()) > 0 })
 	if status, body := r.request(http.MethodGet, "/readyz"); status != http.StatusServiceUnavailable {
 		t.Errorf("/readyz: %d %s", status, body)
 	}

@@ -40,20 +40,20 @@ func (s *Server) commands() map[string]order {
 			return "The descriptions have been read again.", s.Commands.UpdateDescriptions(ctx)
 		},
 		"forget": func(context.Context, url.Values) (string, error) {
-			s.Board.SetFaults(board.LostState, nil)
-			return fmt.Sprintf("Cables no longer missed: %d.", s.Board.ForgetMissing()), nil
+			s.Status.SetFaults(status.LostState, nil)
+			return fmt.Sprintf("Cables no longer missed: %d.", s.Status.ForgetMissing()), nil
 		},
 		"perfmgr/sweep": s.poll,
 		"perfmgr/clear_counters": func(context.Context, url.Values) (string, error) {
 			s.Counters.Clear()
-			s.Board.SetFaults(perfmgr.FaultSource, nil)
+			s.Status.SetFaults(perfmgr.FaultSource, nil)
 			return "The totals start again from zero.", nil
 		},
 	}
 }
 
 func (s *Server) lastSweep() string {
-	sweeps := s.Board.Sweeps()
+	sweeps := s.Status.Sweeps()
 	if len(sweeps) == 0 {
 		return "Done."
 	}
@@ -81,7 +81,7 @@ func (s *Server) setSweeping(ctx context.Context, q url.Values) (string, error) 
 }
 
 func (s *Server) setPriority(ctx context.Context, q url.Values) (string, error) {
-	priority, err := number(q, "priority", uint64(s.Board.State().Priority), 15)
+	priority, err := number(q, "priority", uint64(s.Status.State().Priority), 15)
 	if err == nil {
 		err = s.Commands.SetPriority(ctx, uint8(priority))
 	}
@@ -107,24 +107,24 @@ func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {
 		return "", err
 	}
 	message := "The fabric has the policy."
-	if state := s.Board.State().SM; state != mad.SMMaster {
+	if state := s.Status.State().SM; state != mad.SMMaster {
 		message = fmt.Sprintf("The policy is loaded. This manager is %v, so the fabric gets it only if it becomes master.", state)
 	}
-	for _, warning := range s.Board.View().Policy.Warnings {
+	for _, warning := range s.Status.Policy().Warnings {
 		message += "\nwarning: " + warning
 	}
 	return message, nil
 }
 
 func (s *Server) dump(_ context.Context, q url.Values) (string, error) {
-	if state := s.Board.State().SM; state != mad.SMMaster {
+	if state := s.Status.State().SM; state != mad.SMMaster {
 		return "", errNoTables(state)
 	}
 	dir := q.Get("directory")
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() || !filepath.IsAbs(dir) {
 		return "", exit.BadInput(fmt.Errorf("%q is not the absolute path of a directory", dir))
 	}
-	names, err := s.fabric().WriteDumps(dir, s.SA.Groups())
+	names, err := s.fabric().WriteDumps(dir)
 	return fmt.Sprintf("Wrote %s in %s.", strings.Join(names, ", "), dir), err
 }
 
@@ -148,7 +148,7 @@ func (s *Server) drain(ctx context.Context, q url.Values) (string, error) {
 		return "", err
 	}
 	message := fmt.Sprintf("%v is drained.", f.PortAt(e))
-	if hosts := len(f.Wards(e.Node)) - 1; e.Port == 0 && hosts > 0 {
+	if hosts := len(f.EndPortsOf(e.Node)) - 1; e.Port == 0 && hosts > 0 {
 		message += fmt.Sprintf(" Only the traffic of its own %d end ports still crosses it.", hosts)
 	}
 	return message, s.Commands.Drain(ctx, f.Place(e))
@@ -159,7 +159,7 @@ func (s *Server) undrain(ctx context.Context, q url.Values) (string, error) {
 	f, text := s.fabric(), q.Get("place")
 	node, port := inspect.SplitPort(text)
 	guid, _ := inspect.ParseGUID(node)
-	places := []board.Place{{GUID: guid, Port: port}}
+	places := []status.Place{{GUID: guid, Port: port}}
 	e, err := f.Find(text)
 	if err == nil {
 		if places = append(places, f.Place(e)); f.Port(e).Linked() {
@@ -167,7 +167,7 @@ func (s *Server) undrain(ctx context.Context, q url.Values) (string, error) {
 		}
 		err = exit.BadInput(fmt.Errorf("%v is not drained", f.PortAt(e)))
 	}
-	for _, place := range s.Board.State().Drained {
+	for _, place := range s.Status.State().Drained {
 		if slices.Contains(places, place) {
 			return fmt.Sprintf("%v is back in use.", f.Namer()(place)), s.Commands.Undrain(ctx, place)
 		}
@@ -176,7 +176,7 @@ func (s *Server) undrain(ctx context.Context, q url.Values) (string, error) {
 }
 
 func (s *Server) poll(ctx context.Context, _ url.Values) (string, error) {
-	if s.Board.State().SM != mad.SMMaster {
+	if s.Status.State().SM != mad.SMMaster {
 		return "", errors.New("only the master polls counters")
 	}
 	err := s.Counters.Request(ctx)

@@ -198,7 +198,7 @@ func TestMailboxesNameTheSettingThatHelps(t *testing.T) {
 						t.Fatal(err)
 					}
 					synctest.Wait()
-					return inspect.New(d.Board.View(), d.Board.State(), d.Counters).Mailboxes(d.Metrics, d.Board.Sweeps())
+					return inspect.New(d.Status, d.Counters).Mailboxes(d.Metrics, d.Status.Sweeps())
 				}
 				before := sweep()
 				advice := before.Findings[0]
@@ -243,7 +243,7 @@ func TestCommandMayOutlastTheLimitsOnClients(t *testing.T) {
 		defer logs.Close()
 		reader, writer := io.Pipe()
 		server := control.Serve(control.Daemon{
-			Board: d.Board, Metrics: d.Metrics, Counters: d.Counters, Logs: logs, Commands: slowReloader{d.Manager},
+			Status: d.Status, Metrics: d.Metrics, Counters: d.Counters, Logs: logs, Commands: slowReloader{d.Manager},
 			Stdin: strings.NewReader("reload\n"), Stdout: writer,
 		})
 		defer server.Close()
@@ -258,7 +258,7 @@ func TestCommandMayOutlastTheLimitsOnClients(t *testing.T) {
 func TestStandbyIsReadyButKnowsNoTables(t *testing.T) {
 	f, _ := daemontest.Up(t, tree(t, 4, 4), "sm_priority 9")
 	d := f.Start(f.End("H7", 1), statedir.Memory(), "listen 127.0.0.1:0")
-	d.Until("it is a standby", func() bool { return d.Board.State().SM == mad.SMStandby && d.Board.View().Subnet != nil })
+	d.Until("it is a standby", func() bool { return d.Status.State().SM == mad.SMStandby && d.Status.Subnet() != nil })
 	r := serve(t, f, d, control.Daemon{})
 	r.sees(r.ctl("status"), "standby", "managed by 0x")
 	r.sees(r.get("/readyz"), "standby")

@@ -38,7 +38,7 @@ func (s *Server) queries(private bool) map[string]route {
 		"sweeps":       s.sweeps,
 		"config":       s.dumpConfig,
 		"mailboxes": func(context.Context, url.Values) (any, error) {
-			return s.fabric().Mailboxes(s.Metrics, s.Board.Sweeps()), nil
+			return s.fabric().Mailboxes(s.Metrics, s.Status.Sweeps()), nil
 		},
 		"search?text": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Search(q.Get("text")), nil) }),
 		"node?node": s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
@@ -58,7 +58,7 @@ func (s *Server) queries(private bool) map[string]route {
 		}),
 		"lidbalance?switch":    s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.LIDBalance(q.Get("switch"))) }),
 		"trace?from&to":        s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return f.Trace(s.SA, q.Get("from"), q.Get("to")) }),
-		"map":                  s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return f.Map(&s.loads, s.Board), nil }),
+		"map":                  s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return f.Map(&s.loads, s.Status), nil }),
 		"groups":               s.aboutTables(func(f *inspect.Fabric, _ url.Values) (any, error) { return list(f.Groups(s.SA.Groups().List()), nil) }),
 		"partitions?partition": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Partitions(q.Get("partition"))) }),
 		"topology?format":      s.about(topology),
@@ -85,7 +85,7 @@ func (s *Server) about(question func(*inspect.Fabric, url.Values) (any, error)) 
 // aboutTables is about for a question that needs the devices' tables, which a standby does not read.
 func (s *Server) aboutTables(question func(*inspect.Fabric, url.Values) (any, error)) route {
 	return s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
-		if state := s.Board.State().SM; state != mad.SMMaster {
+		if state := s.Status.State().SM; state != mad.SMMaster {
 			return nil, errNoTables(state)
 		}
 		return question(f, q)
@@ -98,17 +98,17 @@ func (s *Server) status(_ context.Context, q url.Values) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	state, f := s.Board.State(), s.fabric()
+	state, f := s.Status.State(), s.fabric()
 	status := api.Status{
 		Version: version.String(), State: state.SM.String(), Priority: state.Priority, PortGUID: api.GUID(state.Port.GUID),
 		Device: plain.Text(state.Port.Name), Master: api.GUID(state.Master), Started: state.Started, Up: state.Up,
 		Sweeping: !state.Paused, Phase: state.Phase, Engine: f.Engine(), Fabric: f.Census(),
 		FaultCounts: map[string]int{}, Faults: []api.Fault{}, Held: []api.Hold{}, Drained: []api.Port{},
 	}
-	if sweeps := s.Board.Sweeps(); len(sweeps) > 0 {
+	if sweeps := s.Status.Sweeps(); len(sweeps) > 0 {
 		status.LastSweep = new(f.Sweep(sweeps[len(sweeps)-1]))
 	}
-	for _, fault := range f.Faults(s.Board) {
+	for _, fault := range f.Faults(s.Status) {
 		if status.FaultCounts[fault.Kind]++; status.FaultCounts[fault.Kind] <= int(limit) {
 			status.Faults = append(status.Faults, fault)
 		}
@@ -126,7 +126,7 @@ func (s *Server) status(_ context.Context, q url.Values) (any, error) {
 func (s *Server) sweeps(context.Context, url.Values) (any, error) {
 	var sweeps []api.Sweep
 	f := s.fabric()
-	for _, sweep := range s.Board.Sweeps() {
+	for _, sweep := range s.Status.Sweeps() {
 		sweeps = append(sweeps, f.Sweep(sweep))
 	}
 	return list(sweeps, nil)
@@ -140,7 +140,7 @@ func (s *Server) awaitingEvents(next http.Handler) http.Handler {
 		if after, err := number(q, "after", 0, math.MaxUint64); err == nil && wait {
 			ctx, cancel := context.WithTimeout(r.Context(), longestWait)
 			defer cancel()
-			_ = s.Board.Wait(ctx, func() bool { return len(s.Board.Events(after)) > 0 }) // no news is an answer too
+			_ = s.Status.Wait(ctx, func() bool { return len(s.Status.Events(after)) > 0 }) // no news is an answer too
 		}
 		next.ServeHTTP(w, r)
 	})
@@ -155,7 +155,7 @@ func (s *Server) events(_ context.Context, q url.Values) (any, error) {
 		return nil, err
 	}
 	var events []api.Event
-	recent := s.Board.Events(after)
+	recent := s.Status.Events(after)
 	for _, e := range recent[max(len(recent)-int(last), 0):] {
 		e.Message = plain.Text(e.Message)
 		events = append(events, api.Event(e))
@@ -192,7 +192,7 @@ func (s *Server) perfmgr(context.Context, url.Values) (any, error) {
 		Seconds: last.Took.Seconds(), Ports: last.Ports, Unanswered: last.Unanswered, Faults: []api.Fault{},
 	}
 	for _, fault := range append(s.Counters.Faults(f.Subnet, true, true), f.DegradedLinks()...) {
-		answer.Faults = append(answer.Faults, f.Fault(board.Fault{Fault: fault}))
+		answer.Faults = append(answer.Faults, f.Fault(status.Fault{Fault: fault}))
 	}
 	return answer, nil
 }

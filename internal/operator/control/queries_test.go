@@ -19,7 +19,6 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/operator/api"
-	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/testkit/daemontest"
 	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
@@ -140,8 +139,7 @@ func TestTraceFollowsTheSwitchesOrSaysWhyNot(t *testing.T) {
 
 func TestTraceNamesTheSwitchThatDropsAPacket(t *testing.T) {
 	r := start(t)
-	view := *r.Board.View()
-	net := *view.Subnet
+	net := *r.Status.Subnet()
 	leaf := decode[api.Trace](r, "trace", "H0", "H15")
 	at, _ := net.ByGUID(uint64(leaf.Hops[0].In.GUID))
 	for port, want := range map[byte]string{mad.NoRoute: "has no route", 2: "is delivered to H1", 8: "has no link"} {
@@ -150,7 +148,7 @@ func TestTraceNamesTheSwitchThatDropsAPacket(t *testing.T) {
 		row.Set(int(leaf.DLID), port)
 		net.Tables[at.Node] = row.Row()
 		broken := net
-		r.Board.Publish(board.View{Subnet: &broken, Policy: view.Policy, Plan: view.Plan})
+		r.Status.Publish(&broken)
 		r.sees(r.fails(1, "trace", "H0", "H15"), "no path: ", want)
 		r.sees(r.fails(1, "trace", "H15", "H0"), "on the way back", want)
 	}

@@ -77,10 +77,10 @@ func serve(t *testing.T, f *daemontest.Fabric, d *daemontest.Daemon, side contro
 	if err != nil {
 		t.Fatal(err)
 	}
-	side.Board, side.Metrics, side.Counters, side.Logs = d.Board, d.Metrics, d.Counters, logs
+	side.Status, side.Metrics, side.Counters, side.Logs = d.Status, d.Metrics, d.Counters, logs
 	side.SA = d.Administrator()
 	side.Commands, side.StateDir = cmp.Or[control.Commands](side.Commands, d.Manager), cmp.Or(side.StateDir, t.TempDir())
-	if side.Listener, err = control.Listen(d.Board.View().Policy.Config); err != nil {
+	if side.Listener, err = control.Listen(d.Status.Policy().Config); err != nil {
 		t.Fatal(err)
 	}
 	server := control.Serve(side)

@@ -28,7 +28,7 @@ func (s *Server) privateHandler() http.Handler {
 		mux.Handle("POST "+api.Prefix+name, handle(arguments, func(ctx context.Context, q url.Values) (any, error) {
 			message, err := command(ctx, q)
 			if outcome, _, _ := strings.Cut(message, "\n"); err == nil {
-				s.Board.Eventf("command", "weft ctl %s: %s", name, outcome)
+				s.Status.Eventf("command", "weft ctl %s: %s", name, outcome)
 			}
 			return api.Outcome{Message: message}, err
 		}))

@@ -25,7 +25,7 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("weft_"+name, help, label[:half], nil), prometheus.GaugeValue, value, label[half:]...)
 	}
 	one := map[bool]float64{true: 1}
-	state, f := s.Board.State(), s.fabric()
+	state, f := s.Status.State(), s.fabric()
 	gauge("build_info", "The version, as a label.", 1, "version", version.String())
 	for sm := range mad.SMMaster + 1 {
 		gauge("sm_state", "1 for the state that the manager is in.", one[state.SM == sm], "state", sm.String())
@@ -46,7 +46,7 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 		gauge("ports", "Physical ports by state.", float64(count), "state", name)
 	}
 	faults := map[api.Fault]int{}
-	for _, fault := range f.Faults(s.Board) {
+	for _, fault := range f.Faults(s.Status) {
 		faults[api.Fault{Kind: fault.Kind, Severity: fault.Severity}]++
 	}
 	for fault, count := range faults {

@@ -37,9 +37,9 @@ const (
 	idleTimeout    = time.Minute
 )
 
-// A Daemon is what the operator's side needs of the daemon. Board must have a view with a Policy.
+// A Daemon is what the operator's side needs of the daemon. Status must have a view with a Policy.
 type Daemon struct {
-	Board    *board.Board
+	Status   *status.Status
 	Metrics  *metrics.Metrics
 	Commands Commands
 	Logs     *logging.Logs
@@ -129,10 +129,10 @@ func (s *Server) Close() {
 	s.workers.Wait()
 }
 
-func (s *Server) config() *config.Config { return s.Board.View().Policy.Config }
+func (s *Server) config() *config.Config { return s.Status.Policy().Config }
 
 func (s *Server) fabric() *inspect.Fabric {
-	return inspect.New(s.Board.View(), s.Board.State(), s.Counters)
+	return inspect.New(s.Status, s.Counters)
 }
 
 func (s *Server) serve(listener net.Listener, handler http.Handler) {

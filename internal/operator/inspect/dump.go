@@ -10,22 +10,21 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/routefiles"
-	"github.com/weft-sm/weft/internal/sm/multicast"
 )
 
 // WriteDumps replaces OpenSM's dump files in a directory, and returns their names.
-func (f *Fabric) WriteDumps(dir string, groups *multicast.Registry) ([]string, error) {
-	if f.view.Plan == nil {
+func (f *Fabric) WriteDumps(dir string) ([]string, error) {
+	if f.Plan == nil {
 		return nil, errors.New("this manager has not routed the fabric")
 	}
-	names, err := routefiles.WriteDumps(dir, f.Named(), f.Tables, f.view.Plan)
+	names, err := routefiles.WriteDumps(dir, f.Named(), f.Tables, f.Plan)
 	if err != nil {
 		return nil, err
 	}
 	var text bytes.Buffer
 	for _, sw := range f.switchesByGUID() {
 		heading := fmt.Sprintf("\nSwitch %v\nLID    : Out Port(s)\n", f.guid(sw))
-		for number, block := range groups.Table(sw) {
+		for number, block := range f.mft(sw) {
 			for i := 0; block != nil && i < len(block); i++ {
 				ports := block.Ports(i)
 				if len(ports) == 0 {

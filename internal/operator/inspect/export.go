@@ -32,7 +32,7 @@ var (
 
 // hostsOn returns the names of the hosts cabled to a switch, and the number that give none.
 func (f *Fabric) hostsOn(sw int32) (names []string, nameless int) {
-	for _, e := range f.Wards(sw) {
+	for _, e := range f.EndPortsOf(sw) {
 		if f.Nodes[e.Node].Info.Type() != mad.Adapter {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/perfmgr"
+	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/nodename"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -18,18 +19,20 @@ import (
 // A Fabric is a snapshot, and what else is known about its nodes and cables.
 type Fabric struct {
 	*subnet.Subnet
-	view     *board.View
+	policy   *policy.Policy
+	mft      func(node int32) []*subnet.MFTBlock
 	names    nodename.Map
 	counters *perfmgr.Monitor
 	// unused says why a place is kept out of routing.
-	unused map[board.Place]string
+	unused map[status.Place]string
 }
 
-// New prepares a view for questions. Before the first discovery the fabric is empty.
-func New(v *board.View, state board.State, counters *perfmgr.Monitor) *Fabric {
+// New prepares the latest snapshot for questions. Before the first discovery the fabric is empty.
+func New(s *status.Status, counters *perfmgr.Monitor) *Fabric {
+	state := s.State()
 	f := &Fabric{
-		Subnet: cmp.Or(v.Subnet, &subnet.Subnet{}), view: v, names: v.Names(), counters: counters,
-		unused: map[board.Place]string{},
+		Subnet: cmp.Or(s.Subnet(), &subnet.Subnet{}), policy: s.Policy(), mft: s.MFT, names: s.Names(), counters: counters,
+		unused: map[status.Place]string{},
 	}
 	for _, hold := range state.Held {
 		f.unused[hold.Place] = "held out of routing because it flaps"
@@ -42,10 +45,10 @@ func New(v *board.View, state board.State, counters *perfmgr.Monitor) *Fabric {
 
 // Engine names the engine that made the routes, or is empty if there are none.
 func (f *Fabric) Engine() string {
-	if f.view.Plan == nil {
+	if f.Plan == nil {
 		return ""
 	}
-	return f.view.Plan.Engine()
+	return f.Plan.Engine()
 }
 
 var typeNames = map[mad.NodeType]string{mad.Adapter: "ca", mad.Switch: "switch", mad.Router: "router"}
@@ -59,14 +62,14 @@ func (f *Fabric) node(i int32) api.Node {
 func (f *Fabric) PortAt(e subnet.End) api.Port { return api.Port{Node: f.node(e.Node), Port: e.Port} }
 
 // Place is how the board knows the port at e.
-func (f *Fabric) Place(e subnet.End) board.Place {
-	return board.Place{GUID: f.Nodes[e.Node].Info.GUID(), Port: e.Port}
+func (f *Fabric) Place(e subnet.End) status.Place {
+	return status.Place{GUID: f.Nodes[e.Node].Info.GUID(), Port: e.Port}
 }
 
 // Namer returns a function that names places, which need not be in the fabric any more.
-func (f *Fabric) Namer() func(board.Place) api.Port {
+func (f *Fabric) Namer() func(status.Place) api.Port {
 	var index map[uint64]int32
-	return func(p board.Place) api.Port {
+	return func(p status.Place) api.Port {
 		if index == nil {
 			index = f.byNodeGUID()
 		}

@@ -159,7 +159,7 @@ func (f *Fabric) match(e subnet.End) api.Match {
 	e = f.endPort(e)
 	return api.Match{
 		Node: f.node(e.Node), Type: typeNames[f.Nodes[e.Node].Info.Type()], LID: f.Port(e).LID,
-		Switch: api.GUID(f.Nodes[f.Keeper(e)].Info.GUID()),
+		Switch: api.GUID(f.Nodes[f.Owner(e)].Info.GUID()),
 	}
 }
 

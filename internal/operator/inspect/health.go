@@ -13,7 +13,7 @@ import (
 var gravity = map[string]int{api.Notice: 1, api.Warning: 2, api.Error: 3}
 
 // Fault prepares a fault for the API.
-func (f *Fabric) Fault(fault board.Fault) api.Fault {
+func (f *Fabric) Fault(fault status.Fault) api.Fault {
 	severity := api.Warning
 	if fault.Severity >= subnet.Error {
 		severity = api.Error
@@ -25,7 +25,7 @@ func (f *Fabric) Fault(fault board.Fault) api.Fault {
 }
 
 // Faults lists the standing faults and the cables that have gone, the gravest first.
-func (f *Fabric) Faults(b *board.Board) []api.Fault {
+func (f *Fabric) Faults(b *status.Status) []api.Fault {
 	faults := []api.Fault{}
 	for _, fault := range b.Faults() {
 		faults = append(faults, f.Fault(fault))
@@ -45,7 +45,7 @@ func (f *Fabric) Faults(b *board.Board) []api.Fault {
 }
 
 // Sweep prepares a sweep's record for the API.
-func (f *Fabric) Sweep(s board.Sweep) api.Sweep {
+func (f *Fabric) Sweep(s status.Sweep) api.Sweep {
 	counts, total := s.Usage.SMPs()
 	out := api.Sweep{
 		Number: s.Number, Kind: s.Kind, Cause: plain.Text(f.names.Rename(s.Cause)), Start: s.Start, Seconds: s.Usage.Span.Seconds(), Up: s.Up,

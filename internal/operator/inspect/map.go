@@ -51,14 +51,14 @@ func (f *Fabric) betweenSwitches(e subnet.End) bool {
 }
 
 // Map lays out the switches, with their loads, errors and faults.
-func (f *Fabric) Map(loads *Loads, b *board.Board) api.Map {
+func (f *Fabric) Map(loads *Loads, b *status.Status) api.Map {
 	m, busiest := api.Map{Rows: [][]api.MapSwitch{}}, loads.of(f)
 	severity, faulty := f.faultySwitches(b)
 	m.Faulty = faulty[:min(len(faulty), maxFaulty)]
 	errors := make([]uint64, len(f.Nodes))
 	for e := range f.LinkedPorts() {
 		counters := f.polled(e)
-		errors[f.Keeper(e)] += counters.ErrorCount()
+		errors[f.Owner(e)] += counters.ErrorCount()
 	}
 	rows, _ := f.levels(f.looksLikeLeaf())
 	for _, row := range rows {
@@ -84,7 +84,7 @@ func (f *Fabric) Map(loads *Loads, b *board.Board) api.Map {
 func (f *Fabric) looksLikeLeaf() func(sw int32) bool {
 	hosts := make([]int, len(f.Nodes))
 	for sw := range f.Switches() {
-		hosts[sw] = len(f.Wards(sw)) - 1
+		hosts[sw] = len(f.EndPortsOf(sw)) - 1
 	}
 	return func(sw int32) bool {
 		return hosts[sw] > 0 && !slices.ContainsFunc(f.neighbours(sw), func(other int32) bool { return hosts[other] > 3*hosts[sw] })
@@ -92,16 +92,16 @@ func (f *Fabric) looksLikeLeaf() func(sw int32) bool {
 }
 
 // faultySwitches gives the gravest fault at each switch or its hosts, and the cables that have one.
-func (f *Fabric) faultySwitches(b *board.Board) (severity map[int32]string, cables [][2]api.GUID) {
+func (f *Fabric) faultySwitches(b *status.Status) (severity map[int32]string, cables [][2]api.GUID) {
 	severity = map[int32]string{}
 	index := f.byNodeGUID()
-	blame := func(place board.Place, grade string) {
+	blame := func(place status.Place, grade string) {
 		i, ok := index[place.GUID]
 		if !ok || int(place.Port) >= len(f.Nodes[i].Ports) {
 			return
 		}
 		e := subnet.End{Node: i, Port: place.Port}
-		switches := []int32{f.Keeper(f.endPort(e))}
+		switches := []int32{f.Owner(f.endPort(e))}
 		if f.betweenSwitches(e) {
 			peer := f.Port(e).Peer.Node
 			switches, cables = append(switches, peer), append(cables, [2]api.GUID{f.guid(i), f.guid(peer)})
@@ -113,7 +113,7 @@ func (f *Fabric) faultySwitches(b *board.Board) (severity map[int32]string, cabl
 		}
 	}
 	for _, fault := range f.Faults(b) {
-		blame(board.Place{GUID: uint64(fault.GUID), Port: fault.Port}, fault.Severity)
+		blame(status.Place{GUID: uint64(fault.GUID), Port: fault.Port}, fault.Severity)
 	}
 	for place := range f.unused {
 		blame(place, api.Notice)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/sm/multicast"
 	"github.com/weft-sm/weft/internal/text/exit"
 	"github.com/weft-sm/weft/internal/text/plain"
 	"github.com/weft-sm/weft/internal/text/textfile"
@@ -22,7 +22,7 @@ func path(sl, mtu, rate uint8, pkey uint16) api.Path {
 }
 
 // Groups names the members of multicast groups.
-func (f *Fabric) Groups(groups []multicast.Group) []api.Group {
+func (f *Fabric) Groups(groups []groups.Group) []api.Group {
 	var list []api.Group
 	for _, g := range groups {
 		r := &g.Record
@@ -47,7 +47,7 @@ func (f *Fabric) Groups(groups []multicast.Group) []api.Group {
 // Partitions holds the ports' confirmed tables against the policy. Given a name or a key, it lists
 // only that partition, with its members.
 func (f *Fabric) Partitions(which string) ([]api.Partition, error) {
-	policy := f.view.Policy.Partitions
+	policy := f.policy.Partitions
 	key, _ := textfile.Number(which, 1, 0xffff)
 	var list []api.Partition
 	var names []string

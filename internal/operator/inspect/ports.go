@@ -176,7 +176,7 @@ func (f *Fabric) PortStatus(nodeType string) (api.PortStatus, error) {
 		below := func(expected mad.Rate) api.Degraded {
 			return api.Degraded{Port: f.PortAt(e), Peer: f.PortAt(p.Peer), Rate: p.Info.Rate().String(), Expected: expected.String()}
 		}
-		expected := slices.MinFunc([]mad.Rate{usual[e.Node], usual[f.Keeper(p.Peer)]}, compareRates)
+		expected := slices.MinFunc([]mad.Rate{usual[e.Node], usual[f.Owner(p.Peer)]}, compareRates)
 		if best, degraded := f.degraded(e); degraded {
 			s.Degraded = append(s.Degraded, below(best))
 		} else if compareRates(p.Info.Rate(), expected) < 0 {

@@ -26,7 +26,7 @@ const (
 )
 
 // Mailboxes reports the actors' load, and what limited the last full sweep.
-func (f *Fabric) Mailboxes(m *metrics.Metrics, sweeps []board.Sweep) api.Mailboxes {
+func (f *Fabric) Mailboxes(m *metrics.Metrics, sweeps []status.Sweep) api.Mailboxes {
 	usage, name := m.Usage(), f.Namer()
 	r := api.Mailboxes{Window: m.SMP.Window(), BusiestSwitches: []api.Switch{}, Limits: map[string]float64{}, Findings: []api.Finding{}}
 	for _, kind := range slices.Sorted(maps.Keys(usage.Actors)) {
@@ -40,10 +40,10 @@ func (f *Fabric) Mailboxes(m *metrics.Metrics, sweeps []board.Sweep) api.Mailbox
 	for _, a := range m.Busiest("switch", busiestShown) {
 		guid, _ := ParseGUID(a.Name)
 		r.BusiestSwitches = append(r.BusiestSwitches, api.Switch{
-			Node: name(board.Place{GUID: guid}).Node, Depth: a.Depth, Messages: a.Messages, Wait: a.Wait.Seconds(), Handling: a.Busy.Seconds(),
+			Node: name(status.Place{GUID: guid}).Node, Depth: a.Depth, Messages: a.Messages, Wait: a.Wait.Seconds(), Handling: a.Busy.Seconds(),
 		})
 	}
-	cfg, allCores := f.view.Policy.Config, cores.Count()
+	cfg, allCores := f.policy.Config, cores.Count()
 	for _, s := range slices.Backward(sweeps) {
 		if s.Kind != "full" || s.Usage.Span <= 0 {
 			continue
@@ -63,7 +63,7 @@ func (f *Fabric) Mailboxes(m *metrics.Metrics, sweeps []board.Sweep) api.Mailbox
 }
 
 // diagnose names what a sweep spent longest waiting for.
-func diagnose(s board.Sweep, cfg *config.Config, cores int) api.Finding {
+func diagnose(s status.Sweep, cfg *config.Config, cores int) api.Finding {
 	u := s.Usage
 	share := func(d time.Duration) float64 { return float64(d) / float64(u.Span) }
 	limit := metrics.Limit(slices.Index(u.Limited[:], slices.Max(u.Limited[:])))
@@ -109,10 +109,10 @@ func raise(setting string, to, from int, explanation string) api.Finding {
 	return found
 }
 
-func diagnoseIdle(s board.Sweep, cfg *config.Config, cores int, during string) api.Finding {
+func diagnoseIdle(s status.Sweep, cfg *config.Config, cores int, during string) api.Finding {
 	explanation := during + " no SMP was queued or on the wire."
 	if len(s.Phases) > 0 {
-		if longest := slices.MaxFunc(s.Phases, func(a, b board.Phase) int { return cmp.Compare(a.Took, b.Took) }); longest.Name == "route" {
+		if longest := slices.MaxFunc(s.Phases, func(a, b status.Phase) int { return cmp.Compare(a.Took, b.Took) }); longest.Name == "route" {
 			return moreWorkers("routing", "routing_workers", cfg.RoutingWorkers, cores, explanation+" Routing was the longest phase.")
 		}
 	}

@@ -73,7 +73,7 @@ func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *W
 }
 
 func (t *Tables) follow(net *subnet.Subnet, keeper int32) []*ward {
-	ends := net.Wards(keeper)
+	ends := net.EndPortsOf(keeper)
 	if size := max(len(net.Nodes[keeper].Ports), len(ends)); len(t.wards) != size {
 		t.wards = make([]*ward, size)
 	}

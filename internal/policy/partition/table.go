@@ -57,7 +57,7 @@ func (b *batch) add(t *table, method mad.Method, block int, data [mad.DataSize]b
 	if b.net.Nodes[t.end.Node].IsSwitch() {
 		modifier |= uint32(t.end.Port) << 16
 	}
-	b.ops = append(b.ops, smp.Op{Target: b.net.Target(t.end), Method: method, Attr: mad.AttrPKeyTable, Modifier: modifier, Data: data})
+	b.ops = append(b.ops, smp.Op{Target: smp.To(b.net, t.end), Method: method, Attr: mad.AttrPKeyTable, Modifier: modifier, Data: data})
 	b.tables = append(b.tables, t)
 }
 

@@ -30,7 +30,7 @@ func (w *Want) usesLanes() bool { return w.Lanes != nil && w.Lanes.VLs() > 1 }
 // confirmed is in the subnet, as Port.Lanes. The zero value is ready.
 type Tables struct {
 	policy *Policy
-	shared map[shape]*subnet.LaneTables
+	shared map[shape]*subnet.QoSTables
 	// unfinished holds the ports that have confirmed only part of their tables.
 	unfinished map[subnet.End]*attempt
 }
@@ -38,7 +38,7 @@ type Tables struct {
 // An attempt is the writing of one port's tables.
 type attempt struct {
 	epoch  uint32
-	tables *subnet.LaneTables
+	tables *subnet.QoSTables
 	// left are the Sets still to be confirmed. failure is the outcome of one, a lost one if possible.
 	left    []smp.Op
 	failure smp.Op
@@ -50,7 +50,7 @@ func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *W
 		return
 	}
 	if t.policy != want.Policy {
-		*t = Tables{policy: want.Policy, shared: map[shape]*subnet.LaneTables{}}
+		*t = Tables{policy: want.Policy, shared: map[shape]*subnet.QoSTables{}}
 	}
 	earlier := t.unfinished
 	t.unfinished = nil
@@ -60,7 +60,7 @@ func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *W
 			report.Faults = append(report.Faults, net.FaultAt(e, subnet.Incomplete, "lanes", "%v", unsafe))
 		}
 		port := net.Port(e)
-		if equal(port.Lanes, tables) {
+		if equal(port.QoS, tables) {
 			continue
 		}
 		a := earlier[e]
@@ -73,7 +73,7 @@ func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *W
 }
 
 func portsOf(net *subnet.Subnet, keeper int32) []subnet.End {
-	node, ends := net.Nodes[keeper], net.Wards(keeper)
+	node, ends := net.Nodes[keeper], net.EndPortsOf(keeper)
 	if !node.IsSwitch() {
 		return ends
 	}
@@ -90,15 +90,15 @@ func portsOf(net *subnet.Subnet, keeper int32) []subnet.End {
 
 // begin lists the Sets that a port needs. Tables that carry traffic are read first, so that a new
 // master rewrites nothing that is right; for the others that could only add SMPs.
-func (t *Tables) begin(x smp.Exchange, net *subnet.Subnet, e subnet.End, tables *subnet.LaneTables) *attempt {
+func (t *Tables) begin(x smp.Exchange, net *subnet.Subnet, e subnet.End, tables *subnet.QoSTables) *attempt {
 	port := net.Port(e)
 	a := &attempt{epoch: port.Epoch, tables: tables, left: t.sets(net, e, tables)}
-	if port.Lanes != nil || port.Info.State() != mad.Active || len(a.left) == 0 {
+	if port.QoS != nil || port.Info.State() != mad.Active || len(a.left) == 0 {
 		return a
 	}
 	reads := make([]smp.Op, len(a.left))
 	for i, set := range a.left {
-		reads[i] = net.Target(e).Get(set.Attr, set.Modifier)
+		reads[i] = smp.To(net, e).Get(set.Attr, set.Modifier)
 		if set.Attr == mad.AttrSLToVL {
 			reads[i].Modifier &^= allInputs
 		}
@@ -115,8 +115,8 @@ func (t *Tables) begin(x smp.Exchange, net *subnet.Subnet, e subnet.End, tables 
 }
 
 // sets returns the writes that take a port from what it has confirmed to some tables.
-func (t *Tables) sets(net *subnet.Subnet, e subnet.End, tables *subnet.LaneTables) (ops []smp.Op) {
-	node, held := net.Nodes[e.Node], net.Port(e).Lanes
+func (t *Tables) sets(net *subnet.Subnet, e subnet.End, tables *subnet.QoSTables) (ops []smp.Op) {
+	node, held := net.Nodes[e.Node], net.Port(e).QoS
 	number := uint32(0)
 	if node.IsSwitch() {
 		number = uint32(e.Port)
@@ -160,7 +160,7 @@ func (a *attempt) send(x smp.Exchange, net *subnet.Subnet, e subnet.End) {
 	}
 	ops := slices.Clone(a.left)
 	for i := range ops {
-		ops[i].Target = net.Target(e)
+		ops[i].Target = smp.To(net, e)
 	}
 	x(ops)
 	var left []smp.Op
@@ -178,15 +178,15 @@ func (a *attempt) send(x smp.Exchange, net *subnet.Subnet, e subnet.End) {
 
 func (t *Tables) conclude(a *attempt, net *subnet.Subnet, e subnet.End, want *Want, report *subnet.Report) {
 	if len(a.left) == 0 {
-		report.Lanes = append(report.Lanes, subnet.LaneUpdate{End: e, Lanes: a.tables})
+		report.QoS = append(report.QoS, subnet.QoSUpdate{End: e, QoS: a.tables})
 		return
 	}
 	if t.unfinished == nil {
 		t.unfinished = map[subnet.End]*attempt{}
 	}
 	t.unfinished[e] = a
-	if net.Port(e).Lanes != nil {
-		report.Lanes = append(report.Lanes, subnet.LaneUpdate{End: e})
+	if net.Port(e).QoS != nil {
+		report.QoS = append(report.QoS, subnet.QoSUpdate{End: e})
 	}
 	severity := subnet.Incomplete
 	if essential := want.usesLanes() && kindOf(net, e) == switchPort; a.refused() && !essential {

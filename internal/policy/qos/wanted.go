@@ -49,8 +49,8 @@ func (s shape) pack(table [16]uint8) (packed [8]byte) {
 }
 
 // arbitration returns the weights that the ports of a shape can hold.
-func (p *Policy) arbitration(s shape) *subnet.LaneTables {
-	settings, t := &p.ports[s.kind], new(subnet.LaneTables)
+func (p *Policy) arbitration(s shape) *subnet.QoSTables {
+	settings, t := &p.ports[s.kind], new(subnet.QoSTables)
 	for block := range t.Arbitration {
 		if s.entries(block) == 0 {
 			continue
@@ -67,7 +67,7 @@ func (p *Policy) arbitration(s shape) *subnet.LaneTables {
 }
 
 // wanted returns the tables for the port at e, and whether an engine's lanes can work there.
-func (t *Tables) wanted(net *subnet.Subnet, e subnet.End, want *Want) (tables *subnet.LaneTables, unsafe error) {
+func (t *Tables) wanted(net *subnet.Subnet, e subnet.End, want *Want) (tables *subnet.QoSTables, unsafe error) {
 	s, p := shapeOf(net, e), want.Policy
 	if tables = t.shared[s]; tables == nil {
 		tables = p.arbitration(s)
@@ -83,7 +83,7 @@ func (t *Tables) wanted(net *subnet.Subnet, e subnet.End, want *Want) (tables *s
 	if !want.usesLanes() || s.kind != switchPort && p.ports[s.kind].mapped {
 		return tables, nil
 	}
-	routed, used := &subnet.LaneTables{Arbitration: tables.Arbitration}, uint16(0)
+	routed, used := &subnet.QoSTables{Arbitration: tables.Arbitration}, uint16(0)
 	for in := range inputs(net, e) {
 		table, ok := want.Lanes.SLToVL(e.Node, uint8(in), e.Port)
 		if !ok {
@@ -117,7 +117,7 @@ func inputs(net *subnet.Subnet, e subnet.End) int {
 }
 
 // carries checks that a port between switches keeps some VLs apart, and serves each.
-func (s shape) carries(t *subnet.LaneTables, used uint16) error {
+func (s shape) carries(t *subnet.QoSTables, used uint16) error {
 	served := uint16(1)
 	if s.lowCap > 0 || s.highCap > 0 {
 		served = 0
@@ -143,7 +143,7 @@ func (s shape) carries(t *subnet.LaneTables, used uint16) error {
 	return nil
 }
 
-func equal(a, b *subnet.LaneTables) bool {
+func equal(a, b *subnet.QoSTables) bool {
 	return a == b || a != nil && b != nil && slices.Equal(a.SLToVL, b.SLToVL) &&
 		slices.EqualFunc(a.Arbitration[:], b.Arbitration[:], equalBlocks)
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/sm/multicast"
 	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
@@ -26,7 +26,7 @@ type Database struct {
 	Running       bool
 	Prefix        uint64
 	Aliases       []Aliases
-	Groups        []multicast.Group
+	Groups        []groups.Group
 	Services      []Service
 	Subscriptions []Subscription
 }
@@ -151,14 +151,14 @@ func (d *Database) add(text string) error {
 		if !rec.MGID().Multicast() || !record.MTUs.Valid(rec.MTU().Code()) || !record.Rates.Valid(rec.Rate().Code()) {
 			return fmt.Errorf("group %s has an impossible MGID, MTU or rate", *rec.MGID())
 		}
-		d.Groups = append(d.Groups, multicast.Group{Record: rec.Group(), Standing: isStanding})
+		d.Groups = append(d.Groups, groups.Group{Record: rec.Group(), Standing: isStanding})
 	case &memberLine:
 		if len(d.Groups) == 0 {
 			return fmt.Errorf("a member comes before any %q line", groupLine.title)
 		}
 		rec, g := (*record.Member)(b), &d.Groups[len(d.Groups)-1]
 		guid := rec.PortGID().GUID()
-		g.Members = append(g.Members, multicast.Member{GUID: guid, Port: guid, State: rec.State(), Proxy: b[49] != 0})
+		g.Members = append(g.Members, groups.Member{GUID: guid, Port: guid, State: rec.State(), Proxy: b[49] != 0})
 	case &serviceLine:
 		// The file has what was left of the lease at a given time.
 		s := Service{record.Service(b), time.Unix(int64(be.Uint32(b[176:])), 0)}

@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sa/record"
-	"github.com/weft-sm/weft/internal/sm/multicast"
 )
 
 func sample() *Database {
@@ -29,7 +29,7 @@ func sample() *Database {
 	return &Database{
 		Running: true,
 		Aliases: []Aliases{{Port: 7, LID: 3, Block: 1, GUIDs: [64]byte{63: 9}}},
-		Groups: []multicast.Group{{Record: group, Standing: true, Members: []multicast.Member{
+		Groups: []groups.Group{{Record: group, Standing: true, Members: []groups.Member{
 			{GUID: 7, Port: 7, State: record.JoinFull}, {GUID: 8, Port: 8, State: record.JoinSendOnly, Proxy: true},
 		}}},
 		Services:      []Service{service},

@@ -35,7 +35,7 @@ func (w *walk) duplicate(x smp.Exchange, near subnet.End, seen *mad.NodeInfo) (s
 	}
 	if w.Examined[node] && p.Info.State() <= mad.Down {
 		// Either the link has only just come up, or this is not that switch's port.
-		again := x.One(w.net.Target(far).Get(mad.AttrPortInfo, w.net.PortInfoModifier(far)))
+		again := x.One(smp.To(&w.net.Subnet, far).Get(mad.AttrPortInfo, w.net.PortInfoModifier(far)))
 		if again.OK() && (*mad.PortInfo)(&again.Data).State() <= mad.Down {
 			return far, w.answersAs(x, near, far)
 		}

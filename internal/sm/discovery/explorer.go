@@ -121,7 +121,7 @@ func NewExplorer(net *subnet.Draft) *Explorer {
 func (e *Explorer) Faults(yield func(keeper int32, fault subnet.Fault) bool) {
 	for _, faults := range []map[subnet.End]subnet.Fault{e.unlinked, e.silent} {
 		for end, fault := range faults {
-			if !yield(e.net.Keeper(end), fault) {
+			if !yield(e.net.Owner(end), fault) {
 				return
 			}
 		}

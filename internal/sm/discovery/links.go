@@ -95,7 +95,7 @@ func (w *walk) resolve(x smp.Exchange, e subnet.End, probe *smp.Op) (far subnet.
 	w.disconnect(e)
 	if other, isDuplicate := w.duplicate(x, e, info); isDuplicate {
 		w.reject(e, "duplicate_guid", "the node at route %s has the same GUID as %s at route %s, and is left unconfigured",
-			probe.Route, w.net.Nodes[other.Node].Name(), w.net.Target(other).Route)
+			probe.Route, w.net.Nodes[other.Node].Name(), smp.To(&w.net.Subnet, other).Route)
 		return far, false
 	}
 	if node, known = w.net.Find(info.GUID()); !known {
@@ -223,7 +223,7 @@ func (w *walk) readEndPorts(x smp.Exchange, ports []subnet.End, describe bool) (
 		if p := w.net.Port(e); p.Linked() && w.net.Port(p.Peer).Info.Rate().Speed >= mad.FDR {
 			modifier |= mad.ExtendedSpeedsModifier // both ends of a link have its speed
 		}
-		infos[i] = w.net.Target(e).Get(mad.AttrPortInfo, modifier)
+		infos[i] = smp.To(&w.net.Subnet, e).Get(mad.AttrPortInfo, modifier)
 		infos[i].Tag = int32(w.net.Port(e).Epoch)
 	}
 	w.keys.get(x, infos)
@@ -236,7 +236,7 @@ func (w *walk) readEndPorts(x smp.Exchange, ports []subnet.End, describe bool) (
 		case err == nil:
 			delete(w.silent, e)
 			if w.recordEndPort(e, &infos[i]); describe {
-				names = append(names, w.net.Target(e).Get(mad.AttrNodeDescription, 0))
+				names = append(names, smp.To(&w.net.Subnet, e).Get(mad.AttrNodeDescription, 0))
 				names[len(names)-1].Tag = e.Node
 			}
 		case e == w.net.Local:

@@ -65,11 +65,11 @@ func (w *walk) meetLocal(x smp.Exchange) error {
 func (w *walk) followLocalCable(x smp.Exchange, before mad.PortInfo, depth Depth) {
 	local := w.net.Local
 	if w.net.Port(local).Info != before || depth > Poll {
-		w.Examined[w.net.Keeper(local)] = true
+		w.Examined[w.net.Owner(local)] = true
 	}
 	if w.checkLink(local, before.State(), depth) {
 		w.probe(x, []subnet.End{local})
-		w.Examined[w.net.Keeper(local)] = true
+		w.Examined[w.net.Owner(local)] = true
 	}
 	if w.net.Port(local).Info.State() == mad.Down {
 		w.unlinked[local] = w.net.FaultAt(local, subnet.Incomplete, "no_link", "the manager's own port has no link")

@@ -16,7 +16,7 @@ func (w *walk) visitSwitch(sw int32, x smp.Exchange) {
 	delete(w.wanted, sw)
 	w.visits[sw]++
 	if depth == Poll {
-		poll := x.One(w.net.Target(self).Get(mad.AttrSwitchInfo, 0))
+		poll := x.One(smp.To(&w.net.Subnet, self).Get(mad.AttrSwitchInfo, 0))
 		info := (*mad.SwitchInfo)(&poll.Data)
 		_, wasSilent := w.silent[self]
 		if poll.OK() && !wasSilent && !info.PortStateChange() && info.LinearTop() == w.net.Nodes[sw].Switch.LinearTop() {
@@ -48,7 +48,7 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 		depth = Everything
 	}
 	count := int(w.net.Nodes[sw].Info.Ports())
-	target, ports := w.net.Target(self), smp.Borrow(count)[:count]
+	target, ports := smp.To(&w.net.Subnet, self), smp.Borrow(count)[:count]
 	for i := range ports {
 		ports[i] = target.Get(mad.AttrPortInfo, w.net.PortInfoModifier(subnet.End{Node: sw, Port: uint8(i + 1)}))
 	}
@@ -93,7 +93,7 @@ func (w *walk) restartedMeanwhile(x smp.Exchange, sw int32, ports []smp.Op) bool
 	n, self := w.net.Nodes[sw], subnet.End{Node: sw}
 	for i := range ports {
 		if n.Ports[i+1].Info.State() == mad.Active && (*mad.PortInfo)(&ports[i].Data).State() == mad.Init {
-			op := x.One(w.net.Target(self).Get(mad.AttrPortInfo, w.net.PortInfoModifier(self)))
+			op := x.One(smp.To(&w.net.Subnet, self).Get(mad.AttrPortInfo, w.net.PortInfoModifier(self)))
 			return op.OK() && (*mad.PortInfo)(&op.Data).LID() != n.Ports[0].Info.LID()
 		}
 	}
@@ -104,7 +104,7 @@ func (w *walk) restartedMeanwhile(x smp.Exchange, sw int32, ports []smp.Op) bool
 // so that no change can fall between the two.
 func (w *walk) readSwitch(x smp.Exchange, sw int32, describe bool) (restarted bool, err error) {
 	self := subnet.End{Node: sw}
-	port0 := []smp.Op{w.net.Target(self).Get(mad.AttrPortInfo, w.net.PortInfoModifier(self))}
+	port0 := []smp.Op{smp.To(&w.net.Subnet, self).Get(mad.AttrPortInfo, w.net.PortInfoModifier(self))}
 	if w.keys.get(x, port0); !port0[0].OK() {
 		return false, port0[0].Err()
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/subnet"
 )
 
 // maxCallers bounds the routes that are remembered between looks.
@@ -55,7 +56,7 @@ func (m *Machine) noteCaller(request mad.MAD) {
 	}
 	ports := slices.Clone(request.ReturnPath())
 	slices.Reverse(ports)
-	route := smp.Route(ports)
+	route := subnet.Route(ports)
 	if m.net != nil && m.state != mad.SMDiscovering {
 		if e, charted := m.endOf(route); charted && m.isKnown(e) {
 			return

@@ -75,7 +75,7 @@ type Machine struct {
 	flagged map[int32]bool
 	peers   []*peer
 	// callers holds the routes back to those who have asked for SMInfo since the last look.
-	callers []smp.Route
+	callers []subnet.Route
 	// doubt is why a master's knowledge of the fabric may be wrong. It is not heeded before nextDoubt.
 	doubt     string
 	nextDoubt time.Time

@@ -140,7 +140,7 @@ func isProvenAbsent(net *subnet.Subnet, p *peer) bool {
 
 // target addresses a port. One that had no M_Key when it was discovered may have been given it since.
 func (m *Machine) target(e subnet.End) smp.Target {
-	t := m.net.Target(e)
+	t := smp.To(m.net, e)
 	t.MKey = cmp.Or(t.MKey, m.MKey)
 	return t
 }
@@ -207,7 +207,7 @@ func (m *Machine) admitCallers(x smp.Exchange) {
 
 // askOutsider notes a manager in a part of the fabric that this one has not discovered. That happens
 // when two discover at once, and one takes the traps and clears the flags that the other relies on.
-func (m *Machine) askOutsider(x smp.Exchange, route smp.Route) {
+func (m *Machine) askOutsider(x smp.Exchange, route subnet.Route) {
 	if m.state != mad.SMMaster {
 		return
 	}
@@ -219,7 +219,7 @@ func (m *Machine) askOutsider(x smp.Exchange, route smp.Route) {
 }
 
 // endOf returns the end port to which a route leads, if the subnet knows all its cables.
-func (m *Machine) endOf(route smp.Route) (subnet.End, bool) {
+func (m *Machine) endOf(route subnet.Route) (subnet.End, bool) {
 	exits, whole := m.exits(route)
 	if len(exits) == 0 {
 		return m.net.Local, whole
@@ -232,7 +232,7 @@ func (m *Machine) isKnown(e subnet.End) bool {
 }
 
 // exits lists the ports by which a route leaves each node, as far as the subnet knows its cables.
-func (m *Machine) exits(route smp.Route) (exits []subnet.End, whole bool) {
+func (m *Machine) exits(route subnet.Route) (exits []subnet.End, whole bool) {
 	node := m.net.Local.Node
 	for _, port := range []byte(route) {
 		e := subnet.End{Node: node, Port: port}
@@ -273,7 +273,7 @@ func (m *Machine) ask(x smp.Exchange, peers []*peer) {
 // because ibsim clears the IsSM of a dead client when it first fails to deliver to it.
 func (m *Machine) diagnose(x smp.Exchange, p *peer) reach {
 	// From the near end outwards, so that no question waits in vain behind a dead link.
-	exits, _ := m.exits(m.net.Target(p.end).Route)
+	exits, _ := m.exits(smp.To(m.net, p.end).Route)
 	for _, e := range exits {
 		switch info := m.portInfo(x, e); {
 		case info == nil:

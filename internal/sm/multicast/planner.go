@@ -1,3 +1,4 @@
+// Package multicast turns the members of groups into multicast forwarding tables.
 package multicast
 
 import (
@@ -5,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -27,7 +29,7 @@ type Order struct {
 // anywhere until all such switches have. One that fails to is isolated: nothing is forwarded to it
 // for the blocks that are in doubt.
 type Planner struct {
-	registry *Registry
+	registry *groups.Registry
 	net      *subnet.Subnet
 	tree     Tree
 	setTop   bool
@@ -40,7 +42,7 @@ type Planner struct {
 
 	// blocks is how many are in use. It never falls, so that old entries stay cleared.
 	blocks int
-	wanted map[int32][]*Block
+	wanted map[int32][]*subnet.MFTBlock
 	// behind holds the switches that have not confirmed what is wanted.
 	behind   map[int32]*lag
 	isolated map[int32]tail
@@ -49,9 +51,11 @@ type Planner struct {
 // A tail is the last so many of all the blocks that a table can have. The greater of two holds the other.
 type tail int
 
-const allBlocks tail = (MaxMLIDs + 1) / blockSize
+const allBlocks tail = (groups.MaxMLIDs + 1) / subnet.MFTBlockSize
 
-func (t tail) has(mlid uint16) bool { return allBlocks-tail(mlid-mad.FirstMulticastLID)/blockSize <= t }
+func (t tail) has(mlid uint16) bool {
+	return allBlocks-tail(mlid-mad.FirstMulticastLID)/subnet.MFTBlockSize <= t
+}
 
 type lag struct {
 	// offTree holds the blocks that may have entries which are not on the tree.
@@ -61,10 +65,10 @@ type lag struct {
 }
 
 // NewPlanner returns a planner that assumes nothing about any table. It needs SetFabric first.
-func NewPlanner(registry *Registry) *Planner {
+func NewPlanner(registry *groups.Registry) *Planner {
 	return &Planner{
 		registry: registry, members: map[uint64]attachment{}, spans: map[uint16]*span{},
-		stale: map[uint16]struct{}{}, wanted: map[int32][]*Block{}, behind: map[int32]*lag{}, isolated: map[int32]tail{},
+		stale: map[uint16]struct{}{}, wanted: map[int32][]*subnet.MFTBlock{}, behind: map[int32]*lag{}, isolated: map[int32]tail{},
 	}
 }
 
@@ -75,7 +79,7 @@ func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 	if p.net, p.tree, p.setTop = net, tree, setTop; moved {
 		p.moved = allBlocks
 	}
-	needs := p.registry.takeChanges(old == nil)
+	needs := p.registry.TakeChanges(old == nil)
 	for i, pair := range net.ChangedSince(old) {
 		for _, n := range pair {
 			for number := 0; n != nil && number < len(n.Ports); number++ {
@@ -101,7 +105,7 @@ func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 // Next returns a round of orders, or none if there is nothing to do. Each order must be Done
 // before the next call. Joins and leaves that came meanwhile all fold into one round.
 func (p *Planner) Next() []Order {
-	p.reattach(p.registry.takeChanges(false))
+	p.reattach(p.registry.TakeChanges(false))
 	for mlid := range p.spans {
 		if p.moved.has(mlid) {
 			p.stale[mlid] = struct{}{}
@@ -143,7 +147,6 @@ func (p *Planner) Done(o Order, ok bool) {
 		p.admit(o.Switch)
 	case ok:
 		delete(p.behind, o.Switch)
-		p.registry.tables.Store(o.Switch, o.Want.Blocks)
 	case o.Want.RemoveOnly && l.offTree > p.isolated[o.Switch]:
 		p.isolated[o.Switch], p.moved = l.offTree, max(p.moved, l.offTree)
 	}
@@ -175,13 +178,13 @@ func (p *Planner) fallBehind(node int32) *lag {
 }
 
 func (p *Planner) order(node int32, removeOnly bool) Order {
-	blocks := slices.Repeat([]*Block{emptyBlock}, p.blocks)
+	blocks := slices.Repeat([]*subnet.MFTBlock{emptyBlock}, p.blocks)
 	copy(blocks, p.wanted[node])
 	return Order{node, &Want{Blocks: blocks, RemoveOnly: removeOnly, SetTop: p.setTop && !removeOnly}}
 }
 
-func (p *Planner) setEntry(node int32, mlid uint16, ports portSet) {
-	number, i := int(mlid-mad.FirstMulticastLID)/blockSize, mlid%blockSize
+func (p *Planner) setEntry(node int32, mlid uint16, ports subnet.PortMask) {
+	number, i := int(mlid-mad.FirstMulticastLID)/subnet.MFTBlockSize, mlid%subnet.MFTBlockSize
 	p.blocks = max(p.blocks, number+1)
 	blocks := p.wanted[node]
 	for len(blocks) <= number {

@@ -1,40 +1,23 @@
 package multicast
 
 import (
-	"cmp"
 	"slices"
 
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/subnet"
 )
-
-// A use is a port's need for an MLID. Without receives, the port only sends.
-type use struct {
-	mlid     uint16
-	receives bool
-}
-
-// compare puts a receiving use before a sending one of the same MLID.
-func (u use) compare(v use) int {
-	if u.mlid != v.mlid || u.receives == v.receives {
-		return cmp.Compare(u.mlid, v.mlid)
-	}
-	if u.receives {
-		return -1
-	}
-	return 1
-}
 
 // An attachment is the switch port at which a member is reached, and what the member needs there.
 type attachment struct {
 	at   subnet.End
-	uses []use
+	uses []groups.Use
 }
 
 var nowhere = subnet.End{Node: -1}
 
 // has reports whether the attachment includes a use at a place.
-func (a attachment) has(at subnet.End, u use) bool {
-	_, found := slices.BinarySearchFunc(a.uses, u, use.compare)
+func (a attachment) has(at subnet.End, u groups.Use) bool {
+	_, found := slices.BinarySearchFunc(a.uses, u, groups.Use.Compare)
 	return found && a.at == at
 }
 
@@ -48,7 +31,7 @@ type span struct {
 // A leaf is a switch with members.
 type leaf struct {
 	members   int
-	receivers portSet
+	receivers subnet.PortMask
 }
 
 func (p *Planner) locate(guid uint64) subnet.End {
@@ -67,7 +50,7 @@ func (p *Planner) locate(guid uint64) subnet.End {
 
 // reattach moves ports to where they now are, with what they now need. All leave before any
 // arrive, because one port may have taken another's place.
-func (p *Planner) reattach(needs map[uint64][]use) {
+func (p *Planner) reattach(needs map[uint64][]groups.Use) {
 	type move struct{ from, to attachment }
 	moves := make([]move, 0, len(needs))
 	for guid, uses := range needs {
@@ -91,30 +74,30 @@ func (p *Planner) count(a, except attachment, step int) {
 		if a.at == nowhere || except.has(a.at, u) {
 			continue
 		}
-		s := p.spans[u.mlid]
+		s := p.spans[u.MLID]
 		if s == nil {
 			s = &span{leaves: map[int32]*leaf{}}
-			p.spans[u.mlid] = s
+			p.spans[u.MLID] = s
 		}
 		l := s.leaves[a.at.Node]
 		if l == nil {
 			l = new(leaf)
 			s.leaves[a.at.Node] = l
 		}
-		if l.receivers.remove(a.at.Port); step > 0 && u.receives {
-			l.receivers.add(a.at.Port)
+		if l.receivers.Remove(a.at.Port); step > 0 && u.Receives {
+			l.receivers.Add(a.at.Port)
 		}
 		if l.members += step; l.members == 0 {
 			delete(s.leaves, a.at.Node)
 		}
-		p.stale[u.mlid] = struct{}{}
+		p.stale[u.MLID] = struct{}{}
 	}
 }
 
 // respan works out one MLID's entries on every switch, in time that grows with its leaves.
 func (p *Planner) respan(mlid uint16) {
 	s := p.spans[mlid]
-	entries := make(map[int32]portSet, len(s.switches))
+	entries := make(map[int32]subnet.PortMask, len(s.switches))
 	leaves := make([]subnet.End, 0, len(s.leaves))
 	for node, l := range s.leaves {
 		entries[node], leaves = l.receivers, append(leaves, subnet.End{Node: node})
@@ -122,13 +105,13 @@ func (p *Planner) respan(mlid uint16) {
 	for _, e := range p.tree.Span(leaves) {
 		if port := p.net.Port(e); port.Linked() && !p.isolated[port.Peer.Node].has(mlid) {
 			ports := entries[e.Node]
-			ports.add(e.Port)
+			ports.Add(e.Port)
 			entries[e.Node] = ports
 		}
 	}
 	for _, node := range s.switches {
 		if _, still := entries[node]; !still {
-			p.setEntry(node, mlid, portSet{})
+			p.setEntry(node, mlid, subnet.PortMask{})
 		}
 	}
 	s.switches = s.switches[:0]

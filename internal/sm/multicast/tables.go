@@ -6,51 +6,16 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// One MFT attribute holds one position, which is 16 ports, of a block of 32 MLIDs.
-const (
-	blockSize    = 32
-	positionSize = 16
-)
-
-// A portSet holds the ports to which a switch copies one MLID's packets, by position.
-type portSet [16]uint16
-
-func (s *portSet) add(port uint8)    { s[port/positionSize] |= 1 << (port % positionSize) }
-func (s *portSet) remove(port uint8) { s[port/positionSize] &^= 1 << (port % positionSize) }
-
-// A Block is one switch's entries for 32 MLIDs. It is immutable once shared.
-type Block [blockSize]portSet
-
-var emptyBlock = new(Block)
-
-// Positions is the number of attributes that each of a switch's blocks takes.
-func Positions(n *subnet.Node) int { return int(n.Info.Ports())/positionSize + 1 }
-
-// Attribute encodes one position of the block.
-func (b *Block) Attribute(position int) (data [mad.DataSize]byte) {
-	for i := range b {
-		binary.BigEndian.PutUint16(data[2*i:], b[i][position])
-	}
-	return data
-}
-
-// Ports lists the ports of the block's ith MLID.
-func (b *Block) Ports(i int) (ports []uint8) {
-	for port := range len(portSet{}) * positionSize {
-		if b[i][port/positionSize]>>(port%positionSize)&1 != 0 {
-			ports = append(ports, uint8(port))
-		}
-	}
-	return ports
-}
+var emptyBlock = new(subnet.MFTBlock)
 
 // A Want is what one switch's table should hold.
 type Want struct {
 	// Blocks starts at the first MLID and reaches as far as any group in the fabric.
-	Blocks []*Block
+	Blocks []*subnet.MFTBlock
 	// RemoveOnly asks to take away what is not wanted, and to add nothing yet.
 	RemoveOnly bool
 	// SetTop asks to bring all the blocks into use afterwards, on a switch with a MulticastFDBTop.
@@ -61,7 +26,7 @@ type Want struct {
 type Tables struct {
 	epoch uint32
 	// held has nil for a block that must be read before it is trusted.
-	held []*Block
+	held []*subnet.MFTBlock
 	top  uint16
 	// before is the subnet's SwitchInfo at the time that top was confirmed.
 	before *mad.SwitchInfo
@@ -69,19 +34,19 @@ type Tables struct {
 
 // Apply brings a switch's table to what is wanted, and writes only the attributes that differ.
 func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *Want) error {
-	n, target := net.Nodes[keeper], net.Target(subnet.End{Node: keeper})
+	n, target := net.Nodes[keeper], smp.To(net, subnet.End{Node: keeper})
 	if t.epoch != n.Ports[0].Epoch {
 		*t = Tables{epoch: n.Ports[0].Epoch}
 	}
 	top := topFor(n, len(want.Blocks))
-	for number, block := range want.Blocks[:(top+blockSize-mad.FirstMulticastLID)/blockSize] {
+	for number, block := range want.Blocks[:(top+subnet.MFTBlockSize-mad.FirstMulticastLID)/subnet.MFTBlockSize] {
 		if number == len(t.held) {
 			t.held = append(t.held, nil)
 		}
 		if t.held[number] == block {
 			continue
 		}
-		w := blockWriter{x, target, number, Positions(n)}
+		w := blockWriter{x, target, number, n.MFTPositions()}
 		var err error
 		if t.held[number], err = w.apply(t.held[number], block, want.RemoveOnly); err != nil {
 			return err
@@ -99,7 +64,7 @@ func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *W
 
 // topFor is the last MLID that a switch has of some blocks, or for none the LID before the first.
 func topFor(n *subnet.Node, blocks int) uint16 {
-	return uint16(mad.FirstMulticastLID + min(int(n.Switch.MulticastCap()), MaxMLIDs, blockSize*blocks) - 1)
+	return uint16(mad.FirstMulticastLID + min(int(n.Switch.MulticastCap()), groups.MaxMLIDs, subnet.MFTBlockSize*blocks) - 1)
 }
 
 // topInDoubt reports whether a sweep has read another top since before. A sweep echoes what it
@@ -129,7 +94,7 @@ type blockWriter struct {
 }
 
 // apply returns what the switch holds afterwards, or nil with an error.
-func (w *blockWriter) apply(held, want *Block, removeOnly bool) (_ *Block, err error) {
+func (w *blockWriter) apply(held, want *subnet.MFTBlock, removeOnly bool) (_ *subnet.MFTBlock, err error) {
 	if held == nil {
 		if held, err = w.read(); err != nil {
 			return nil, err
@@ -150,7 +115,7 @@ func (w *blockWriter) apply(held, want *Block, removeOnly bool) (_ *Block, err e
 	return want, nil
 }
 
-func (w *blockWriter) read() (*Block, error) {
+func (w *blockWriter) read() (*subnet.MFTBlock, error) {
 	ops := make([]smp.Op, w.positions)
 	for position := range ops {
 		ops[position] = w.target.Get(mad.AttrMFT, w.modifier(position))
@@ -158,7 +123,7 @@ func (w *blockWriter) read() (*Block, error) {
 	if err := w.send(ops); err != nil {
 		return nil, err
 	}
-	b := new(Block)
+	b := new(subnet.MFTBlock)
 	for position := range ops {
 		for i := range b {
 			b[i][position] = binary.BigEndian.Uint16(ops[position].Data[2*i:])
@@ -179,7 +144,7 @@ func (w *blockWriter) send(ops []smp.Op) error {
 	return nil
 }
 
-func intersect(held, want *Block) *Block {
+func intersect(held, want *subnet.MFTBlock) *subnet.MFTBlock {
 	both := *want
 	for i := range both {
 		for position := range both[i] {

@@ -27,9 +27,9 @@ const (
 // Avoids holds the cables that routes keep off unless they are the only way to something:
 // those that flap, and those that the operator has drained. It outlives terms.
 type Avoids struct {
-	board   *board.Board
+	board   *status.Status
 	flaps   map[discovery.Cable]*flapping
-	drained []board.Place
+	drained []status.Place
 	// version changes with the set of avoided cables.
 	version uint64
 }
@@ -41,7 +41,7 @@ type flapping struct {
 }
 
 // NewAvoids returns a set that begins with the drained places.
-func NewAvoids(b *board.Board, drained []board.Place) *Avoids {
+func NewAvoids(b *status.Status, drained []status.Place) *Avoids {
 	a := &Avoids{board: b, flaps: map[discovery.Cable]*flapping{}, drained: drained}
 	a.changed()
 	return a
@@ -104,10 +104,10 @@ func (a *Avoids) Holding(guid uint64) bool {
 }
 
 // Drained lists what the operator has drained.
-func (a *Avoids) Drained() []board.Place { return a.drained }
+func (a *Avoids) Drained() []status.Place { return a.drained }
 
 // Drain keeps routes off a cable between switches or, with port 0, off a whole switch.
-func (a *Avoids) Drain(net *subnet.Subnet, place board.Place) error {
+func (a *Avoids) Drain(net *subnet.Subnet, place status.Place) error {
 	e, found := locate(net, place)
 	switch {
 	case !found:
@@ -131,14 +131,14 @@ func (a *Avoids) Drain(net *subnet.Subnet, place board.Place) error {
 
 // piecesInUse counts the parts with hosts into which a fabric falls without the cables of some places.
 // The few hosts of a switch that is itself drained do not count.
-func piecesInUse(net *subnet.Subnet, removed, drained []board.Place) int {
+func piecesInUse(net *subnet.Subnet, removed, drained []status.Place) int {
 	f := net.Topology()
 	for _, e := range cablesAt(net, removed) {
 		f.Disconnect(e)
 	}
 	pieces, inUse := findPieces(f), map[int32]bool{}
 	for sw, n := range net.Switches() {
-		if len(net.Wards(sw)) > 1 && !slices.Contains(drained, board.Place{GUID: n.Info.GUID()}) {
+		if len(net.EndPortsOf(sw)) > 1 && !slices.Contains(drained, status.Place{GUID: n.Info.GUID()}) {
 			inUse[pieces.of[sw]] = true
 		}
 	}
@@ -146,7 +146,7 @@ func piecesInUse(net *subnet.Subnet, removed, drained []board.Place) int {
 }
 
 // Undrain lets routes use a drained place again.
-func (a *Avoids) Undrain(place board.Place) error {
+func (a *Avoids) Undrain(place status.Place) error {
 	i := slices.Index(a.drained, place)
 	if i < 0 {
 		return errors.New("that place is not drained")
@@ -158,20 +158,20 @@ func (a *Avoids) Undrain(place board.Place) error {
 
 func (a *Avoids) changed() {
 	a.version++
-	var holds []board.Hold
+	var holds []status.Hold
 	var faults []subnet.Fault
 	for _, cable := range slices.SortedFunc(maps.Keys(a.flaps), compareCables) {
 		if f, place := a.flaps[cable], placeOf(cable); !f.until.IsZero() {
-			holds = append(holds, board.Hold{Place: place, Flaps: f.count, Until: f.until})
+			holds = append(holds, status.Hold{Place: place, Flaps: f.count, Until: f.until})
 			faults = append(faults, subnet.Fault{Kind: "flapping", GUID: place.GUID, Port: place.Port, Message: fmt.Sprintf(
 				"the cable from %s has gone down %d times, and is held out of routing for %v", f.name, f.count, f.until.Sub(f.last))})
 		}
 	}
-	a.board.Update(func(s *board.State) { s.Held, s.Drained = holds, a.drained })
+	a.board.Update(func(s *status.State) { s.Held, s.Drained = holds, a.drained })
 	a.board.SetFaults("flaps", faults)
 }
 
-func placeOf(c discovery.Cable) board.Place { return board.Place{GUID: c.GUIDs[0], Port: c.Ports[0]} }
+func placeOf(c discovery.Cable) status.Place { return status.Place{GUID: c.GUIDs[0], Port: c.Ports[0]} }
 
 func compareCables(a, b discovery.Cable) int {
 	return cmp.Or(slices.Compare(a.GUIDs[:], b.GUIDs[:]), slices.Compare(a.Ports[:], b.Ports[:]))
@@ -179,7 +179,7 @@ func compareCables(a, b discovery.Cable) int {
 
 // ends lists a port of each avoided cable, those that are least bad to use first.
 func (a *Avoids) ends(net *subnet.Subnet, deaf []int32) []subnet.End {
-	var places []board.Place
+	var places []status.Place
 	for _, cable := range slices.SortedFunc(maps.Keys(a.flaps), compareCables) {
 		if a.usable(cable) {
 			continue
@@ -191,13 +191,13 @@ func (a *Avoids) ends(net *subnet.Subnet, deaf []int32) []subnet.End {
 	// Where one of them is needed after all, the first is the least harm.
 	places = append(places, a.drained...)
 	for _, sw := range slices.Sorted(slices.Values(deaf)) {
-		places = append(places, board.Place{GUID: net.Nodes[sw].Info.GUID()})
+		places = append(places, status.Place{GUID: net.Nodes[sw].Info.GUID()})
 	}
 	return cablesAt(net, places)
 }
 
 // cablesAt lists the ports at some places that lead to other switches.
-func cablesAt(net *subnet.Subnet, places []board.Place) (ends []subnet.End) {
+func cablesAt(net *subnet.Subnet, places []status.Place) (ends []subnet.End) {
 	for _, place := range places {
 		e, found := locate(net, place)
 		for number := 0; found && number < len(net.Nodes[e.Node].Ports); number++ {
@@ -209,7 +209,7 @@ func cablesAt(net *subnet.Subnet, places []board.Place) (ends []subnet.End) {
 	return ends
 }
 
-func locate(net *subnet.Subnet, place board.Place) (subnet.End, bool) {
+func locate(net *subnet.Subnet, place status.Place) (subnet.End, bool) {
 	for i, n := range net.Switches() {
 		if n.Info.GUID() == place.GUID && place.Port <= n.Info.Ports() {
 			return subnet.End{Node: i, Port: place.Port}, true
@@ -223,4 +223,4 @@ func betweenSwitches(net *subnet.Subnet, e subnet.End) bool {
 	return p.Linked() && net.Nodes[p.Peer.Node].IsSwitch()
 }
 
-func isLeaf(net *subnet.Subnet, sw int32) bool { return len(net.Wards(sw))-1 > spineEndPorts }
+func isLeaf(net *subnet.Subnet, sw int32) bool { return len(net.EndPortsOf(sw))-1 > spineEndPorts }

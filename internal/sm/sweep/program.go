@@ -21,7 +21,7 @@ func (s *sweep) program(u *update) {
 		s.Unbalanced = s.Unbalanced || u.fresh && s.routes.unfinished // the next sweep only mends
 	}
 	if len(s.touched) > 0 {
-		s.step(keeper.WriteLanes, s.touchedKeepers())
+		s.step(switchstate.WriteLanes, s.touchedKeepers())
 	}
 }
 
@@ -42,7 +42,7 @@ func (s *sweep) install(u *update) {
 	for i, n := range s.net.Switches() {
 		if r.unsure[i] > 0 || slices.Contains(u.lagging, i) {
 			doubtful = append(doubtful, i)
-		} else if n.Switch.LinearTop() != keeper.Top(s.Net(), i) {
+		} else if n.Switch.LinearTop() != switchstate.Top(s.Net(), i) {
 			rest = append(rest, i)
 		}
 	}
@@ -92,10 +92,10 @@ func (s *sweep) writeRows(switches []int32, row func(sw int32) *lft.Row, probe b
 		}
 		return s.failedNow[sw]
 	})
-	job := s.job(keeper.WriteTable)
+	job := s.job(switchstate.WriteTable)
 	job.Row, job.Probe = row, probe
-	s.crew.Delegate(job, switches, s.atOnce(), func(o *keeper.Outcome) {
-		s.enter(keeper.WriteTable, o)
+	s.crew.Delegate(job, switches, s.atOnce(), func(o *switchstate.Outcome) {
+		s.enter(switchstate.WriteTable, o)
 		if o.Row == nil {
 			fail(o.Keeper)
 			return

@@ -179,14 +179,14 @@ func (s *sweep) readTables() bool {
 	}
 	failures := r.unsure
 	r.unsure, s.trouble.restarted = map[int32]int{}, nil
-	s.crew.Delegate(s.job(keeper.ReadTable), unknown, s.atOnce(), func(o *keeper.Outcome) {
-		s.enter(keeper.ReadTable, o)
+	s.crew.Delegate(s.job(switchstate.ReadTable), unknown, s.atOnce(), func(o *switchstate.Outcome) {
+		s.enter(switchstate.ReadTable, o)
 		if len(o.Faults) > 0 {
 			r.unsure[o.Keeper], s.failedNow[o.Keeper] = failures[o.Keeper]+1, true
 			answered = answered && r.unsure[o.Keeper] >= deafAfter
 			return
 		}
-		s.trouble.record(o.Keeper, s.net.Nodes[o.Keeper].Info.GUID(), keeper.WriteTable, nil)
+		s.trouble.record(o.Keeper, s.net.Nodes[o.Keeper].Info.GUID(), switchstate.WriteTable, nil)
 		if old := s.net.Tables[o.Keeper]; o.Row != nil || old != nil {
 			r.exact = false
 		}
@@ -205,9 +205,9 @@ func (s *sweep) fillRows(u *update) bool {
 	for i := range s.net.Switches() {
 		switches = append(switches, i)
 	}
-	job, filled := s.job(keeper.FillRow), true
+	job, filled := s.job(switchstate.FillRow), true
 	job.Row = u.plan.Row
-	s.crew.Delegate(job, switches, cmp.Or(s.wanted.Config.RoutingWorkers, rowsPerCore*cores.Count()), func(o *keeper.Outcome) {
+	s.crew.Delegate(job, switches, cmp.Or(s.wanted.Config.RoutingWorkers, rowsPerCore*cores.Count()), func(o *switchstate.Outcome) {
 		u.tables[o.Keeper], filled = o.Row, filled && o.Row != nil
 	})
 	return filled

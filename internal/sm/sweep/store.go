@@ -47,7 +47,7 @@ type placeRecord struct {
 // standing fault, but never stops the fabric from being managed.
 type Store struct {
 	dir   *statedir.Dir
-	board *board.Board
+	board *status.Status
 
 	lids   lid.Book
 	mkeys  map[uint64]uint64
@@ -62,7 +62,7 @@ type Store struct {
 }
 
 // OpenStore reads the stored state, and returns it with the places that were drained.
-func OpenStore(dir *statedir.Dir, b *board.Board) (*Store, []board.Place) {
+func OpenStore(dir *statedir.Dir, b *status.Status) (*Store, []status.Place) {
 	s := &Store{dir: dir, board: b, unsaved: map[string]func() error{}, errs: map[string]error{}}
 	var lidsErr, keysErr, marksErr error
 	s.lids, lidsErr = dir.LoadLIDs()
@@ -79,11 +79,11 @@ func OpenStore(dir *statedir.Dir, b *board.Board) (*Store, []board.Place) {
 		}
 	}
 	if len(faults) > 0 {
-		b.SetFaults(board.LostState, faults)
+		b.SetFaults(status.LostState, faults)
 	}
-	var drained []board.Place
+	var drained []status.Place
 	for _, p := range stored.Places {
-		drained = append(drained, board.Place{GUID: uint64(p.GUID), Port: p.Port})
+		drained = append(drained, status.Place{GUID: uint64(p.GUID), Port: p.Port})
 	}
 	for _, key := range former.Keys {
 		s.former = append(s.former, uint64(key))
@@ -139,7 +139,7 @@ func (s *Store) saveMarks() {
 }
 
 // SaveDrained keeps places drained across a restart.
-func (s *Store) SaveDrained(drained []board.Place) {
+func (s *Store) SaveDrained(drained []status.Place) {
 	places := make([]placeRecord, len(drained))
 	for i, p := range drained {
 		places[i] = placeRecord{statedir.Hex(p.GUID), p.Port}

@@ -15,7 +15,7 @@ import (
 
 // The files are as a release wrote them, so they never change.
 func TestStateOfFormat1OpensWhole(t *testing.T) {
-	dir, b := statedir.Inspect("testdata/format-1"), board.New(zap.NewNop(), metrics.New())
+	dir, b := statedir.Inspect("testdata/format-1"), status.New(zap.NewNop(), metrics.New())
 	s, drained := OpenStore(dir, b)
 	for what, pair := range map[string][2]any{
 		"faults":  {len(b.Faults()), 0},
@@ -23,7 +23,7 @@ func TestStateOfFormat1OpensWhole(t *testing.T) {
 		"M_Keys":  {s.mkeys, map[uint64]uint64{0x0002c90300000011: 0x77}},
 		"former":  {s.former, []uint64{0x66}},
 		"engine":  {s.engine, &engineRecord{"updn", 2}},
-		"drained": {drained, []board.Place{{GUID: 0x0002c90200000190, Port: 5}}},
+		"drained": {drained, []status.Place{{GUID: 0x0002c90200000190, Port: 5}}},
 		"marks":   {s.marks.Used(0x0002c90300000021), 3},
 	} {
 		if diff := cmp.Diff(pair[1], pair[0]); diff != "" {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/policy"
-	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/lid"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
@@ -30,11 +29,11 @@ type Crew interface {
 	// Staff gives every keeper an actor, and stops those of nodes that have left.
 	Staff(*subnet.Subnet)
 	// Delegate has keepers do a job, at most limit at a time, and passes on each outcome.
-	Delegate(job *keeper.Job, keepers []int32, limit int, done func(*keeper.Outcome))
+	Delegate(job *switchstate.Job, keepers []int32, limit int, done func(*switchstate.Outcome))
 	// Compute runs a long calculation without holding up the sweeper's mailbox.
 	Compute(func())
 	// Publish shows a view to the SA and to operators.
-	Publish(sa.View)
+	Publish(*subnet.Subnet, *policy.Policy)
 	// MembersRestored reports whether the SA already knows the hosts' groups.
 	MembersRestored() bool
 	// Urgent reports whether a repair waits for this sweep to end.
@@ -44,7 +43,7 @@ type Crew interface {
 // A Term is what the sweeper knows from becoming master until it stops being one.
 type Term struct {
 	crew   Crew
-	board  *board.Board
+	board  *status.Status
 	store  *Store
 	avoids *Avoids
 
@@ -62,7 +61,7 @@ type Term struct {
 }
 
 // NewTerm returns a term that knows nothing of the fabric.
-func NewTerm(crew Crew, b *board.Board, store *Store, avoids *Avoids) *Term {
+func NewTerm(crew Crew, b *status.Status, store *Store, avoids *Avoids) *Term {
 	net := subnet.NewDraft()
 	return &Term{crew: crew, board: b, store: store, avoids: avoids, net: net, explorer: discovery.NewExplorer(net)}
 }
@@ -203,11 +202,11 @@ func (s *sweep) showAsFound() {
 			s.net.SetLID(e, first, lmc)
 		}
 	}
-	s.board.Publish(board.View{Subnet: s.net.Snapshot(), Policy: s.wanted})
+	s.board.Publish(s.net.Snapshot())
 }
 
 func (s *sweep) touchAll() {
-	for _, keeper := range s.net.Keepers() {
+	for _, keeper := range s.net.Owners() {
 		s.touched[keeper] = true
 	}
 }
@@ -224,7 +223,7 @@ func (s *sweep) assignLIDs() {
 		LMC: c.LMC, EnhancedPort0LMC: c.LMCESP0, PreferBook: c.HonorGUID2LIDFile, Afresh: c.ReassignLIDs && s.first,
 	})
 	for _, e := range changed {
-		s.touched[s.net.Keeper(e)], s.routes.stale = true, true
+		s.touched[s.net.Owner(e)], s.routes.stale = true, true
 	}
 	if slices.Contains(changed, s.net.Local) {
 		s.touchAll()
@@ -240,7 +239,7 @@ func (s *sweep) assignLIDs() {
 func (s *sweep) writeKeys() {
 	if len(s.touched) > 0 {
 		s.phase("pkeys")
-		s.step(keeper.WriteKeys, s.touchedKeepers())
+		s.step(switchstate.WriteKeys, s.touchedKeepers())
 		s.store.saveMarks()
 	}
 }
@@ -254,7 +253,7 @@ func (s *sweep) address() {
 		// Hosts of a running fabric turn to this SA as soon as they have its LID.
 		s.publish()
 	}
-	s.step(keeper.Address, s.touchedKeepers())
+	s.step(switchstate.Address, s.touchedKeepers())
 }
 
 func (s *sweep) activate() {
@@ -263,10 +262,10 @@ func (s *sweep) activate() {
 	}
 	s.phase("activate")
 	s.publish() // the SA knows a port before its host can ask
-	s.step(keeper.Arm, s.touchedKeepers())
+	s.step(switchstate.Arm, s.touchedKeepers())
 	// A host asks the SA as soon as its port is Active, so the way there opens first.
-	s.step(keeper.ActivateTrunks, s.touchedKeepers())
-	s.step(keeper.ActivateHosts, s.touchedKeepers())
+	s.step(switchstate.ActivateTrunks, s.touchedKeepers())
+	s.step(switchstate.ActivateHosts, s.touchedKeepers())
 }
 
 func (s *sweep) conclude() {
@@ -284,17 +283,18 @@ func (s *sweep) conclude() {
 func (s *sweep) publish() {
 	r := &s.routes
 	routed := r.plan != nil && !r.stale && !r.unfinished
-	s.crew.Publish(sa.View{Net: s.net.Snapshot(), Policy: s.wanted, Plan: r.plan, Routed: routed, Proven: routed && r.exact && r.complete})
+	s.net.SetPlan(r.plan, routed, routed && r.exact && r.complete)
+	s.crew.Publish(s.net.Snapshot(), s.wanted)
 }
 
 // touchedKeepers lists the touched nodes that still have an actor.
 func (s *sweep) touchedKeepers() []int32 {
 	keepers := slices.Sorted(maps.Keys(s.touched))
-	return slices.DeleteFunc(keepers, func(i int32) bool { return !s.net.IsKeeper(i) })
+	return slices.DeleteFunc(keepers, func(i int32) bool { return !s.net.IsOwner(i) })
 }
 
-func (s *sweep) job(step keeper.Step) *keeper.Job {
-	return &keeper.Job{
+func (s *sweep) job(step switchstate.Step) *switchstate.Job {
+	return &switchstate.Job{
 		Step: step, Priority: s.priority, Net: s.net.Snapshot(), Policy: s.wanted, Marks: s.store.marks,
 		Plan: s.routes.plan, SetMKey: s.mkeyStored, RestoredEpoch: s.restoredEpoch,
 		RereadKeys: s.Scope.All == discovery.Everything,
@@ -302,15 +302,15 @@ func (s *sweep) job(step keeper.Step) *keeper.Job {
 }
 
 // step has keepers take a step, and enters what they report.
-func (s *sweep) step(step keeper.Step, keepers []int32) {
-	s.crew.Delegate(s.job(step), keepers, s.atOnce(), func(o *keeper.Outcome) { s.enter(step, o) })
+func (s *sweep) step(step switchstate.Step, keepers []int32) {
+	s.crew.Delegate(s.job(step), keepers, s.atOnce(), func(o *switchstate.Outcome) { s.enter(step, o) })
 }
 
 // atOnce is how many keepers send at a time: enough to fill the window, yet few enough that
 // they neither crowd the other actors off the processors nor hold much memory.
 func (s *sweep) atOnce() int { return max(256, 2*s.wanted.Config.MaxWireSMPs) }
 
-func (s *sweep) enter(step keeper.Step, o *keeper.Outcome) {
+func (s *sweep) enter(step switchstate.Step, o *switchstate.Outcome) {
 	s.net.Apply(o.Keeper, &o.Report)
 	s.trouble.record(o.Keeper, s.net.Nodes[o.Keeper].Info.GUID(), step, o.Faults)
 	s.Blocks += o.Blocks

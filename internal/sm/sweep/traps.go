@@ -38,7 +38,7 @@ type TrapFilter struct {
 }
 
 // Request returns the sweep that a trap calls for, if any, and how long it should wait.
-func (f *TrapFilter) Request(b *board.Board, t *Term, notice *mad.Notice, from uint16, at time.Time) (*Request, time.Duration) {
+func (f *TrapFilter) Request(b *status.Status, t *Term, notice *mad.Notice, from uint16, at time.Time) (*Request, time.Duration) {
 	if !notice.Generic() {
 		return nil, 0
 	}
@@ -46,14 +46,14 @@ func (f *TrapFilter) Request(b *board.Board, t *Term, notice *mad.Notice, from u
 		f.allowances, f.reports = map[int32]*rate.Limiter{}, rate.NewLimiter(1, trapBurst)
 	}
 	// The last published view, since the draft may be in the middle of a discovery.
-	net, sender, keeper := b.View().Subnet, fmt.Sprintf("LID %d", from), int32(-1)
+	net, sender, keeper := b.Subnet(), fmt.Sprintf("LID %d", from), int32(-1)
 	if net != nil {
 		e, known := net.ByLID(from)
 		if from == 0 {
 			e, known = net.Local, true
 		}
 		if known {
-			sender, keeper = net.Nodes[e.Node].Name(), net.Keeper(e)
+			sender, keeper = net.Nodes[e.Node].Name(), net.Owner(e)
 		}
 	}
 	depth := discovery.Ports

@@ -23,10 +23,10 @@ type trouble struct {
 
 type keeperTrouble struct {
 	guid   uint64
-	faults [keeper.Steps][]subnet.Fault
+	faults [switchstate.Steps][]subnet.Fault
 }
 
-func (t *trouble) record(index int32, guid uint64, step keeper.Step, faults []subnet.Fault) {
+func (t *trouble) record(index int32, guid uint64, step switchstate.Step, faults []subnet.Fault) {
 	k := t.keepers[index]
 	if k == nil {
 		if len(faults) == 0 {
@@ -53,7 +53,7 @@ func (t *trouble) noteRestart(index int32) {
 
 func (t *trouble) forgetAbsent(net *subnet.Subnet) {
 	maps.DeleteFunc(t.keepers, func(i int32, k *keeperTrouble) bool {
-		return !net.IsKeeper(i) || net.Nodes[i].Info.GUID() != k.guid
+		return !net.IsOwner(i) || net.Nodes[i].Info.GUID() != k.guid
 	})
 }
 

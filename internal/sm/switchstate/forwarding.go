@@ -1,7 +1,8 @@
-package keeper
+package switchstate
 
 import (
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing/lft"
 )
@@ -19,7 +20,7 @@ func (v *visit) readTable() {
 		return
 	}
 	var err error
-	if v.Row, err = v.table.read(v.x, v.Net.Target(v.self), top); err != nil {
+	if v.Row, err = v.table.read(v.x, smp.To(v.Net, v.self), top); err != nil {
 		v.fail(v.self, "lft", "its forwarding table cannot be read: %v", err)
 	}
 }
@@ -39,7 +40,7 @@ func (v *visit) writeTable(row *lft.Row) {
 		v.table.confirmed.remove(0)
 	}
 	var err error
-	if v.Blocks, err = v.table.write(v.x, v.Net.Target(v.self), row, top); err != nil {
+	if v.Blocks, err = v.table.write(v.x, smp.To(v.Net, v.self), row, top); err != nil {
 		v.fail(v.self, "lft", "its forwarding table cannot be written: %v", err)
 		return
 	}
@@ -67,7 +68,7 @@ func (v *visit) writeSwitchInfo(top uint16) bool {
 		return true
 	}
 	want.SetLifeTime(v.Policy.Config.PacketLifeTime)
-	op := v.x.One(v.Net.Target(v.self).Set(mad.AttrSwitchInfo, 0, want))
+	op := v.x.One(smp.To(v.Net, v.self).Set(mad.AttrSwitchInfo, 0, want))
 	if !op.OK() {
 		v.fail(v.self, "lft", "%v", op.Err())
 		return false

@@ -1,4 +1,4 @@
-package keeper
+package switchstate
 
 import (
 	"hash/maphash"
@@ -42,7 +42,7 @@ func (v *visit) links() []subnet.End {
 }
 
 // allPorts lists the links and the wards.
-func (v *visit) allPorts() []subnet.End { return append(v.links(), v.Net.Wards(v.self.Node)...) }
+func (v *visit) allPorts() []subnet.End { return append(v.links(), v.Net.EndPortsOf(v.self.Node)...) }
 
 // needsSet reports whether writing want would change anything.
 func (v *visit) needsSet(e subnet.End, want *mad.PortInfo) bool {
@@ -65,7 +65,7 @@ func (v *visit) address() {
 		v.writeSwitchInfo(v.switchInfo.LinearTop())
 	}
 	sets = sets[:0]
-	for _, e := range v.Net.Wards(v.self.Node) {
+	for _, e := range v.Net.EndPortsOf(v.self.Node) {
 		p := v.Net.Port(e)
 		if p.LID == 0 {
 			continue
@@ -94,7 +94,7 @@ func (v *visit) mustReregister(e subnet.End, want *mad.PortInfo) bool {
 // checkPrefixes names the ports that kept another subnet prefix. Some hosts take one only at boot.
 func (v *visit) checkPrefixes() {
 	want := v.Policy.Config.SubnetPrefix
-	for _, e := range v.Net.Wards(v.self.Node) {
+	for _, e := range v.Net.EndPortsOf(v.self.Node) {
 		if held := v.latest(e); v.addressed(e, held) && held.Prefix() != want {
 			v.Faults = append(v.Faults, v.Net.FaultAt(e, subnet.Warning, "subnet_prefix",
 				"it keeps the subnet prefix %#016x in place of %#016x", held.Prefix(), want))
@@ -179,7 +179,7 @@ type portSet struct {
 func (v *visit) setPorts(sets []portSet) {
 	ops := make([]smp.Op, len(sets))
 	for i, s := range sets {
-		ops[i] = v.Net.Target(s.End).Set(mad.AttrPortInfo, v.Net.PortInfoModifier(s.End), s.want)
+		ops[i] = smp.To(v.Net, s.End).Set(mad.AttrPortInfo, v.Net.PortInfoModifier(s.End), s.want)
 	}
 	v.x(ops)
 	for i := range sets {
@@ -239,6 +239,6 @@ func (v *visit) bounce(e subnet.End, held *mad.PortInfo, key uint64) {
 	down := held.ForSet()
 	down.SetState(mad.Down)
 	down.SetMKey(key)
-	v.x.One(smp.Target{Route: v.Net.Target(e).Route, MKey: key}.Set(mad.AttrPortInfo, v.Net.PortInfoModifier(e), down))
+	v.x.One(smp.Target{Route: smp.To(v.Net, e).Route, MKey: key}.Set(mad.AttrPortInfo, v.Net.PortInfoModifier(e), down))
 	v.fail(e, "port_settings", "its link is being reset to take on a new MTU or number of VLs")
 }

@@ -1,9 +1,10 @@
-package keeper
+package switchstate
 
 import (
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/policy/qos"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -15,7 +16,7 @@ import (
 // survivedSetUp is for a new switch that shows a link event as it gets its table. If it still has
 // its LID, any restart came before the table was written, and can have cost it only its P_Keys.
 func (v *visit) survivedSetUp() bool {
-	op := v.x.One(v.Net.Target(v.self).Get(mad.AttrPortInfo, v.Net.PortInfoModifier(v.self)))
+	op := v.x.One(smp.To(v.Net, v.self).Get(mad.AttrPortInfo, v.Net.PortInfoModifier(v.self)))
 	if !op.OK() || (*mad.PortInfo)(&op.Data).LID() != v.node.Ports[0].Info.LID() {
 		v.fail(v.self, "lft", "it may have restarted while it was being set up")
 		return false
@@ -35,7 +36,7 @@ func (v *visit) checkArmed() {
 	if !v.node.IsSwitch() || len(v.Ports) == 0 || v.node.Carrying() && !armedHost {
 		return
 	}
-	op := v.x.One(v.Net.Target(v.self).Get(mad.AttrSwitchInfo, 0))
+	op := v.x.One(smp.To(v.Net, v.self).Get(mad.AttrSwitchInfo, 0))
 	info := (*mad.SwitchInfo)(&op.Data)
 	if !op.OK() || info.LinearTop() != v.switchInfo.LinearTop() {
 		v.Ports = nil // so that nothing is activated

@@ -1,4 +1,4 @@
-package board
+package status
 
 import (
 	"cmp"
@@ -78,35 +78,35 @@ func compareEnds(a, b CableEnd) int {
 }
 
 // compare announces the cables that came and went, and remembers those that went.
-func (b *Board) compare(before, after *subnet.Subnet) {
+func (s *Status) compare(before, after *subnet.Subnet) {
 	if before == nil || after == nil || before == after {
 		return
 	}
 	gone, come, now := onlyIn(before, after), onlyIn(after, before), time.Now()
 	for _, c := range gone {
-		if c.Since = now; len(b.missing) < 2*maxMissing {
-			b.missing[c.Ends[0].Place], b.missing[c.Ends[1].Place] = c, c
+		if c.Since = now; len(s.missing) < 2*maxMissing {
+			s.missing[c.Ends[0].Place], s.missing[c.Ends[1].Place] = c, c
 		}
 	}
 	// A cable is no longer missed once either of its ports has a link again, wherever that leads.
 	for _, c := range come {
 		for _, end := range c.Ends {
-			if old, ok := b.missing[end.Place]; ok {
-				delete(b.missing, old.Ends[0].Place)
-				delete(b.missing, old.Ends[1].Place)
+			if old, ok := s.missing[end.Place]; ok {
+				delete(s.missing, old.Ends[0].Place)
+				delete(s.missing, old.Ends[1].Place)
 			}
 		}
 	}
-	b.announceSome(zapcore.WarnLevel, "link_down", "links down", len(gone), func(i int) string { return "link down: " + gone[i].String() })
-	b.announceSome(zapcore.InfoLevel, "link_up", "links up", len(come), func(i int) string { return "link up: " + come[i].String() })
+	s.announceSome(zapcore.WarnLevel, "link_down", "links down", len(gone), func(i int) string { return "link down: " + gone[i].String() })
+	s.announceSome(zapcore.InfoLevel, "link_up", "links up", len(come), func(i int) string { return "link up: " + come[i].String() })
 }
 
 // Missing returns the cables that have gone and not come back: those between switches first,
 // and then the latest first.
-func (b *Board) Missing() []Cable {
-	b.mu.Lock()
-	byEnd := maps.Clone(b.missing)
-	b.mu.Unlock()
+func (s *Status) Missing() []Cable {
+	s.mu.Lock()
+	byEnd := maps.Clone(s.missing)
+	s.mu.Unlock()
 	var cables []Cable
 	for place, c := range byEnd {
 		if place == c.Ends[0].Place {
@@ -123,10 +123,10 @@ func (b *Board) Missing() []Cable {
 }
 
 // ForgetMissing accepts the present cabling, and returns the number of cables that were missed.
-func (b *Board) ForgetMissing() (count int) {
-	b.change(func() {
-		count = len(b.missing) / 2
-		clear(b.missing)
+func (s *Status) ForgetMissing() (count int) {
+	s.change(func() {
+		count = len(s.missing) / 2
+		clear(s.missing)
 	})
 	return count
 }

@@ -1,4 +1,4 @@
-package board
+package status
 
 import (
 	"fmt"
@@ -40,32 +40,32 @@ func appendRecent[T any](recent []T, v T, keep int) []T {
 }
 
 // Eventf records an event and logs it. The text must be safe to print.
-func (b *Board) Eventf(kind, format string, args ...any) {
-	b.change(func() { b.announce(zapcore.InfoLevel, kind, fmt.Sprintf(format, args...)) })
+func (s *Status) Eventf(kind, format string, args ...any) {
+	s.change(func() { s.announce(zapcore.InfoLevel, kind, fmt.Sprintf(format, args...)) })
 }
 
-func (b *Board) announce(level zapcore.Level, kind, message string) {
-	message = b.View().Names().Rename(message)
-	b.events.add(kind, message)
-	b.log.Log(level, message)
+func (s *Status) announce(level zapcore.Level, kind, message string) {
+	message = s.Names().Rename(message)
+	s.events.add(kind, message)
+	s.log.Log(level, message)
 }
 
 // announceSome announces the first few of many like changes, and then how many more there are.
-func (b *Board) announceSome(level zapcore.Level, kind, what string, count int, message func(i int) string) {
+func (s *Status) announceSome(level zapcore.Level, kind, what string, count int, message func(i int) string) {
 	for i := range min(count, namedInStorm) {
-		b.announce(level, kind, message(i))
+		s.announce(level, kind, message(i))
 	}
 	if count > namedInStorm {
-		b.announce(level, kind, fmt.Sprintf("and %d more %s", count-namedInStorm, what))
+		s.announce(level, kind, fmt.Sprintf("and %d more %s", count-namedInStorm, what))
 	}
 }
 
 // Events returns the kept events that follow a sequence number, the oldest first.
 // To follow them, Wait until there are some.
-func (b *Board) Events(after uint64) []Event {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	recent := b.events.recent
-	newer := min(b.events.last-min(after, b.events.last), uint64(len(recent)))
+func (s *Status) Events(after uint64) []Event {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	recent := s.events.recent
+	newer := min(s.events.last-min(after, s.events.last), uint64(len(recent)))
 	return slices.Clone(recent[len(recent)-int(newer):])
 }

@@ -1,4 +1,4 @@
-package board
+package status
 
 import (
 	"cmp"
@@ -33,9 +33,9 @@ func keyOf(f subnet.Fault) faultKey {
 
 // SetFaults replaces all the faults that one source reports. A fault is announced when it appears
 // and when it clears, and is known by its kind and place, or by its message if it has no place.
-func (b *Board) SetFaults(source string, faults []subnet.Fault) {
-	b.change(func() {
-		before, after := b.faults[source], make(map[faultKey]Fault, len(faults))
+func (s *Status) SetFaults(source string, faults []subnet.Fault) {
+	s.change(func() {
+		before, after := s.faults[source], make(map[faultKey]Fault, len(faults))
 		appeared, cleared, now := map[string][]Fault{}, map[string][]Fault{}, time.Now()
 		for _, f := range faults {
 			key := keyOf(f)
@@ -57,13 +57,13 @@ func (b *Board) SetFaults(source string, faults []subnet.Fault) {
 				cleared[f.Kind] = append(cleared[f.Kind], f)
 			}
 		}
-		b.faults[source] = after
-		b.announceFaults(zapcore.InfoLevel, "fault_cleared", "cleared: ", cleared)
-		b.announceFaults(zapcore.WarnLevel, "fault", "", appeared)
+		s.faults[source] = after
+		s.announceFaults(zapcore.InfoLevel, "fault_cleared", "cleared: ", cleared)
+		s.announceFaults(zapcore.WarnLevel, "fault", "", appeared)
 	})
 }
 
-func (b *Board) announceFaults(level zapcore.Level, event, prefix string, byKind map[string][]Fault) {
+func (s *Status) announceFaults(level zapcore.Level, event, prefix string, byKind map[string][]Fault) {
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
 		faults := byKind[kind]
 		slices.SortFunc(faults, compareFaults)
@@ -71,7 +71,7 @@ func (b *Board) announceFaults(level zapcore.Level, event, prefix string, byKind
 		if level == zapcore.WarnLevel && faults[0].Severity >= subnet.Error {
 			level = zapcore.ErrorLevel
 		}
-		b.announceSome(level, event, prefix+"faults of kind "+kind, len(faults), func(i int) string { return prefix + faults[i].Message })
+		s.announceSome(level, event, prefix+"faults of kind "+kind, len(faults), func(i int) string { return prefix + faults[i].Message })
 	}
 }
 
@@ -81,13 +81,13 @@ func compareFaults(a, b Fault) int {
 }
 
 // Faults returns the standing faults, the gravest first.
-func (b *Board) Faults() []Fault {
+func (s *Status) Faults() []Fault {
 	var faults []Fault
-	b.mu.Lock()
-	for _, bySource := range b.faults {
+	s.mu.Lock()
+	for _, bySource := range s.faults {
 		faults = slices.AppendSeq(faults, maps.Values(bySource))
 	}
-	b.mu.Unlock()
+	s.mu.Unlock()
 	slices.SortFunc(faults, compareFaults)
 	return faults
 }

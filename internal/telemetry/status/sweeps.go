@@ -1,4 +1,4 @@
-package board
+package status
 
 import (
 	"slices"
@@ -39,54 +39,54 @@ type sweepLog struct {
 }
 
 // BeginSweep starts a sweep's record, and drops that of one that never ended.
-func (b *Board) BeginSweep(kind, cause string) {
-	b.change(func() {
-		b.sweeps.running = Sweep{
-			Number: b.sweeps.running.Number + 1, Kind: kind, Cause: cause, Start: time.Now(), Usage: b.metrics.Usage(),
+func (s *Status) BeginSweep(kind, cause string) {
+	s.change(func() {
+		s.sweeps.running = Sweep{
+			Number: s.sweeps.running.Number + 1, Kind: kind, Cause: cause, Start: time.Now(), Usage: s.metrics.Usage(),
 		}
-		b.state.Phase = ""
+		s.state.Phase = ""
 	})
 }
 
 // SetSweepKind renames the running sweep, when what it found turns it into another kind.
-func (b *Board) SetSweepKind(kind string) { b.change(func() { b.sweeps.running.Kind = kind }) }
+func (s *Status) SetSweepKind(kind string) { s.change(func() { s.sweeps.running.Kind = kind }) }
 
 // BeginPhase ends the running phase, if there is one, and starts the next.
-func (b *Board) BeginPhase(name string) { b.change(func() { b.nextPhase(name) }) }
+func (s *Status) BeginPhase(name string) { s.change(func() { s.nextPhase(name) }) }
 
-func (b *Board) nextPhase(name string) {
-	l, now := &b.sweeps, time.Now()
-	if ended := b.state.Phase; ended != "" {
+func (s *Status) nextPhase(name string) {
+	l, now := &s.sweeps, time.Now()
+	if ended := s.state.Phase; ended != "" {
 		l.running.Phases = append(l.running.Phases, Phase{ended, now.Sub(l.phaseBegan)})
-		b.metrics.Phase(ended, now.Sub(l.phaseBegan))
+		s.metrics.Phase(ended, now.Sub(l.phaseBegan))
 	}
-	b.state.Phase, l.phaseBegan = name, now
+	s.state.Phase, l.phaseBegan = name, now
 }
 
 // EndSweep completes the running sweep's record and returns it. Set State.Up first.
-func (b *Board) EndSweep(blocks int) (s Sweep) {
-	b.change(func() {
-		b.nextPhase("")
-		l := &b.sweeps
-		s = l.running
-		s.Blocks, s.Up, s.Usage = blocks, b.state.Up, b.metrics.Usage().Since(s.Usage)
+func (s *Status) EndSweep(blocks int) (ended Sweep) {
+	s.change(func() {
+		s.nextPhase("")
+		l := &s.sweeps
+		ended = l.running
+		ended.Blocks, ended.Up, ended.Usage = blocks, s.state.Up, s.metrics.Usage().Since(ended.Usage)
 		if l.byKind == nil {
 			l.byKind = map[string][]Sweep{}
 		}
-		l.byKind[s.Kind] = appendRecent(l.byKind[s.Kind], s, keptSweeps)
-		b.metrics.Swept(s.Kind, s.Usage.Span, blocks)
+		l.byKind[ended.Kind] = appendRecent(l.byKind[ended.Kind], ended, keptSweeps)
+		s.metrics.Swept(ended.Kind, ended.Usage.Span, blocks)
 	})
-	return s
+	return ended
 }
 
 // Sweeps returns the recent sweeps, the oldest first.
-func (b *Board) Sweeps() []Sweep {
+func (s *Status) Sweeps() []Sweep {
 	var sweeps []Sweep
-	b.mu.Lock()
-	for _, recent := range b.sweeps.byKind {
+	s.mu.Lock()
+	for _, recent := range s.sweeps.byKind {
 		sweeps = append(sweeps, recent...)
 	}
-	b.mu.Unlock()
+	s.mu.Unlock()
 	slices.SortFunc(sweeps, func(a, b Sweep) int { return int(a.Number) - int(b.Number) })
 	return sweeps
 }

@@ -88,8 +88,8 @@ func (f *Fabric) End(name string, port uint8) topology.End {
 
 // A Daemon is a running manager.
 type Daemon struct {
-	daemon.Manager
-	daemon.Services
+	process.Manager
+	process.Services
 	Logs *observer.ObservedLogs
 	t    testing.TB
 	stop sync.Once
@@ -110,8 +110,8 @@ func (f *Fabric) Start(at topology.End, state *statedir.Dir, options ...string) 
 	}
 	core, logs := observer.New(zap.InfoLevel)
 	log, m := zap.New(core), metrics.New()
-	d := &Daemon{Logs: logs, t: f.t, Services: daemon.Services{
-		Log: log, Metrics: m, Board: board.New(log, m), State: state, Flags: flags, Counters: new(perfmgr.Monitor),
+	d := &Daemon{Logs: logs, t: f.t, Services: process.Services{
+		Log: log, Metrics: m, Status: status.New(log, m), State: state, Flags: flags, Counters: new(perfmgr.Monitor),
 		Open: func() (hw.Transport, error) {
 			t, err := f.Attach(at)
 			if err == nil && f.Wrap != nil {
@@ -149,15 +149,15 @@ func (d *Daemon) Until(what string, condition func() bool) {
 	d.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if d.Board.Wait(ctx, condition) != nil {
-		d.t.Fatalf("gave up waiting until %s; the faults are %v", what, d.Board.Faults())
+	if d.Status.Wait(ctx, condition) != nil {
+		d.t.Fatalf("gave up waiting until %s; the faults are %v", what, d.Status.Faults())
 	}
 }
 
 // WaitUp waits until the manager reports the subnet up, and no sweep is running.
 func (d *Daemon) WaitUp() {
 	d.t.Helper()
-	d.Until("the subnet is up", func() bool { s := d.Board.State(); return s.Up && s.Phase == "" })
+	d.Until("the subnet is up", func() bool { s := d.Status.State(); return s.Up && s.Phase == "" })
 }
 
 // Logged counts the log lines that contain a text.

@@ -1,6 +1,6 @@
-// Package keeper is the work of a switch's actor: it owns the switch's tables, and the settings of
+// Package switchstate is the work of a switch's actor: it owns the switch's tables, and the settings of
 // its ports and of the end ports cabled to it.
-package keeper
+package switchstate
 
 import (
 	"slices"
@@ -34,7 +34,7 @@ const (
 	Steps
 )
 
-// A Job is a step and all that it needs. Keepers share it, and nothing in it changes.
+// A Job is a step and all that it needs. Owners share it, and nothing in it changes.
 type Job struct {
 	Step     Step
 	Priority smp.Priority

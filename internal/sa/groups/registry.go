@@ -1,6 +1,5 @@
-// Package multicast keeps the multicast groups, turns their members into forwarding entries,
-// and writes those to switches.
-package multicast
+// Package groups keeps the multicast groups and their members.
+package groups
 
 import (
 	"bytes"
@@ -34,9 +33,6 @@ type Registry struct {
 	// changed holds the ports whose seats are newer than the last TakeChanges.
 	changed      map[uint64]struct{}
 	lastAssigned uint32
-
-	// tables holds the []*Block that each switch has confirmed, by node index.
-	tables sync.Map
 }
 
 // Events are called with the registry locked, so they must not call it.
@@ -170,7 +166,6 @@ func (r *Registry) Clear() {
 	clear(r.seats)
 	clear(r.ownSeats)
 	clear(r.changed)
-	r.tables.Clear()
 	r.mlids, r.seatCount = mlidPool{}, 0
 }
 
@@ -271,15 +266,8 @@ func (r *Registry) List() []Group {
 	return list
 }
 
-// Table returns the blocks in use that a switch has confirmed.
-func (r *Registry) Table(node int32) []*Block {
-	stored, _ := r.tables.Load(node)
-	blocks, _ := stored.([]*Block)
-	return blocks
-}
-
-// takeChanges returns all that each changed port now needs from the switches, in order of MLID.
-func (r *Registry) takeChanges(everyPort bool) map[uint64][]use {
+// TakeChanges returns all that each changed port now needs from the switches, in order of MLID.
+func (r *Registry) TakeChanges(everyPort bool) map[uint64][]Use {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if everyPort {
@@ -287,14 +275,14 @@ func (r *Registry) takeChanges(everyPort bool) map[uint64][]use {
 			r.changed[port] = struct{}{}
 		}
 	}
-	changes := make(map[uint64][]use, len(r.changed))
+	changes := make(map[uint64][]Use, len(r.changed))
 	for port := range r.changed {
-		var uses []use
+		var uses []Use
 		for _, s := range r.seats[port] {
-			uses = append(uses, use{s.group.record.MLID(), s.group.members[s.guid].State.Receives()})
+			uses = append(uses, Use{s.group.record.MLID(), s.group.members[s.guid].State.Receives()})
 		}
-		slices.SortFunc(uses, use.compare)
-		changes[port] = slices.CompactFunc(uses, func(a, b use) bool { return a.mlid == b.mlid })
+		slices.SortFunc(uses, Use.Compare)
+		changes[port] = slices.CompactFunc(uses, func(a, b Use) bool { return a.MLID == b.MLID })
 	}
 	r.changed = map[uint64]struct{}{}
 	return changes

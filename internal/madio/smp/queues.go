@@ -17,48 +17,48 @@ type job struct {
 	dead []Target
 }
 
-// A lane is the queue and the small window of one switch.
-type lane struct {
+// A queue is the queue and the small window of one switch.
+type queue struct {
 	jobs [priorities][]*job
 	// due holds the transactions that are to be sent again.
 	due [priorities][]*transaction
 	// flying counts SMPs on the wire; open also counts those that wait for another try.
 	flying, open int
-	// inTurn is set while the lane stands in the pipeline's turn queue of that priority.
+	// inTurn is set while the queue stands in the pipeline's turn queue of that priority.
 	inTurn [priorities]bool
 	// roundTrip follows the slowest recent answers.
 	roundTrip time.Duration
 }
 
-// canSend reports whether the lane has work of a priority and the room for it.
-func (l *lane) canSend(priority Priority, s *Settings) bool {
+// canSend reports whether the queue has work of a priority and the room for it.
+func (q *queue) canSend(priority Priority, s *Settings) bool {
 	if priority == Election { // it never waits behind a switch's bulk work
-		return len(l.due[priority])+len(l.jobs[priority]) > 0
+		return len(q.due[priority])+len(q.jobs[priority]) > 0
 	}
-	return l.flying < s.PerSwitch &&
-		(len(l.due[priority]) > 0 || len(l.jobs[priority]) > 0 && l.open < 2*s.PerSwitch)
+	return q.flying < s.PerSwitch &&
+		(len(q.due[priority]) > 0 || len(q.jobs[priority]) > 0 && q.open < 2*s.PerSwitch)
 }
 
-// turns serves lanes in rotation, the most urgent priority first.
-type turns [priorities]fifo[*lane]
+// turns serves queues in rotation, the most urgent priority first.
+type turns [priorities]fifo[*queue]
 
-func (t *turns) offer(l *lane, s *Settings) {
+func (t *turns) offer(q *queue, s *Settings) {
 	for priority := range priorities {
-		if !l.inTurn[priority] && l.canSend(priority, s) {
-			l.inTurn[priority] = true
-			t[priority].push(l)
+		if !q.inTurn[priority] && q.canSend(priority, s) {
+			q.inTurn[priority] = true
+			t[priority].push(q)
 		}
 	}
 }
 
-// take returns the next lane that can send at a priority no lower than lowest.
-func (t *turns) take(lowest Priority, s *Settings) (*lane, Priority) {
+// take returns the next queue that can send at a priority no lower than lowest.
+func (t *turns) take(lowest Priority, s *Settings) (*queue, Priority) {
 	for priority := range lowest + 1 {
 		for t[priority].len() > 0 {
-			l := t[priority].pop()
-			l.inTurn[priority] = false
-			if l.canSend(priority, s) {
-				return l, priority
+			q := t[priority].pop()
+			q.inTurn[priority] = false
+			if q.canSend(priority, s) {
+				return q, priority
 			}
 		}
 	}

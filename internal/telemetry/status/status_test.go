@@ -1,4 +1,4 @@
-package board
+package status
 
 import (
 	"context"
@@ -110,14 +110,14 @@ func TestMissingCablesAreRememberedUntilTheyReturn(t *testing.T) {
 	}
 	host, sw := add(1, mad.Adapter), add(2, mad.Switch)
 	d.Connect(host, sw)
-	b.Publish(View{Subnet: d.Snapshot()})
+	b.Publish(d.Snapshot())
 	d.Remove(host.Node)
-	b.Publish(View{Subnet: d.Snapshot()})
+	b.Publish(d.Snapshot())
 	if got := b.Missing(); len(got) != 1 || got[0].String() != `"n2" (0x0000000000000002) port 1 to "n1" (0x0000000000000001) port 1` {
 		t.Fatalf("missing: %v", got)
 	}
 	d.Connect(add(3, mad.Adapter), sw)
-	b.Publish(View{Subnet: d.Snapshot()})
+	b.Publish(d.Snapshot())
 	if events := b.Events(0); len(b.Missing()) != 0 || len(events) != 2 || events[0].Kind != "link_down" || !strings.Contains(events[1].Message, "n3") {
 		t.Errorf("after a new host took the port: %v, %v", b.Missing(), events)
 	}

@@ -1,0 +1,166 @@
+// Package status is where the daemon publishes what it knows. Every query of the API, the metrics
+// and the tests is answered from here, so none sends a MAD or waits for an actor.
+package status
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/nodename"
+	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/metrics"
+)
+
+// State is the manager's own condition.
+type State struct {
+	Started  time.Time
+	Port     hw.LocalPort
+	SM       mad.SMState
+	Priority uint8
+	// Master is the port GUID of the master, where that is another manager.
+	Master uint64
+	// Up means that this manager is master and its last sweep left every linked port Active.
+	Up bool
+	// Paused means that the operator has turned sweeps off.
+	Paused bool
+	// Phase is that of the running sweep, or empty.
+	Phase string
+	// Held and Drained are kept out of routing. Replace the slices; never change them.
+	Held    []Hold
+	Drained []Place
+}
+
+// A Place is a cable, named by either end's node GUID and port. With port 0 it is a whole switch.
+type Place struct {
+	GUID uint64
+	Port uint8
+}
+
+// A Hold is a cable that flapped.
+type Hold struct {
+	Place
+	Flaps int
+	Until time.Time
+}
+
+// A Status may be used by any goroutine. None of its methods waits for a reader.
+type Status struct {
+	log     *zap.Logger
+	metrics *metrics.Metrics
+	net     atomic.Pointer[subnet.Subnet]
+	policy  atomic.Pointer[policy.Policy]
+	// mfts holds the []*subnet.MFTBlock that each switch has confirmed, by node index.
+	mfts sync.Map
+
+	mu sync.Mutex
+	// changed is closed at the next change. It is nil while nobody waits.
+	changed chan struct{}
+	state   State
+	faults  map[string]map[faultKey]Fault
+	missing map[Place]Cable
+	sweeps  sweepLog
+	events  eventLog
+}
+
+// New returns an empty status, which logs faults and events and times sweeps.
+func New(log *zap.Logger, m *metrics.Metrics) *Status {
+	s := &Status{
+		log: log, metrics: m, state: State{Started: time.Now(), SM: mad.SMDiscovering},
+		faults: map[string]map[faultKey]Fault{}, missing: map[Place]Cable{},
+	}
+	return s
+}
+
+// Subnet returns the latest snapshot, or nil until the first discovery ends.
+func (s *Status) Subnet() *subnet.Subnet { return s.net.Load() }
+
+// Publish replaces the snapshot, and records the cables that came and went since the last one.
+func (s *Status) Publish(net *subnet.Subnet) { s.change(func() { s.compare(s.net.Swap(net), net) }) }
+
+// Policy returns the policy last loaded. It is nil until the manager starts.
+func (s *Status) Policy() *policy.Policy { return s.policy.Load() }
+
+// SetPolicy replaces the policy that is shown.
+func (s *Status) SetPolicy(p *policy.Policy) { s.change(func() { s.policy.Store(p) }) }
+
+// Names returns the node-name map in force.
+func (s *Status) Names() nodename.Map {
+	if p := s.Policy(); p != nil {
+		return p.NodeNames
+	}
+	return nil
+}
+
+// MFT returns the blocks in use that a switch has confirmed.
+func (s *Status) MFT(node int32) []*subnet.MFTBlock {
+	stored, _ := s.mfts.Load(node)
+	blocks, _ := stored.([]*subnet.MFTBlock)
+	return blocks
+}
+
+// SetMFT records what a switch has confirmed.
+func (s *Status) SetMFT(node int32, blocks []*subnet.MFTBlock) { s.mfts.Store(node, blocks) }
+
+// ClearMFTs forgets every multicast table.
+func (s *Status) ClearMFTs() { s.mfts.Clear() }
+
+// State returns the manager's condition.
+func (s *Status) State() State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state
+}
+
+// Update changes the manager's condition. The function must not call the status.
+func (s *Status) Update(edit func(*State)) {
+	s.change(func() {
+		before := s.state
+		edit(&s.state)
+		if s.state.SM != before.SM {
+			s.events.add("state", "this manager is now "+s.state.SM.String())
+		}
+		if s.state.Up && !before.Up {
+			s.events.add("subnet", "the subnet is up")
+		} else if before.Up && !s.state.Up && s.state.SM == mad.SMMaster {
+			s.events.add("subnet", "the subnet is no longer fully up")
+		}
+	})
+}
+
+// Wait returns once done reports true. It asks again after every change to the status.
+func (s *Status) Wait(ctx context.Context, done func() bool) error {
+	for {
+		s.mu.Lock()
+		if s.changed == nil {
+			s.changed = make(chan struct{})
+		}
+		changed := s.changed
+		s.mu.Unlock()
+		if done() {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// change runs edit under the lock, and then wakes those who wait.
+func (s *Status) change(edit func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit()
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}
