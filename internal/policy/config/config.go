@@ -65,10 +65,12 @@ type Config struct {
 	IgnoreOtherSM, SMInactive, StayMaster bool
 	SMInfoPollingTimeout                  time.Duration
 	PollingRetryNumber                    int
+	// AllowedSMGUIDs is nil if any port may run another manager, and empty if none may.
+	AllowedSMGUIDs []uint64
 
 	SAWorkers                                             int
 	MaxMsgFIFOTimeout                                     time.Duration
-	SMAssignedGUID                                        uint8
+	SMAssignedGUID, MaxRateEnum                           uint8
 	SADBFile                                              string
 	SADBDump, DropEventSubscriptions                      bool
 	UseOriginalExtendedSARatesOnly                        bool

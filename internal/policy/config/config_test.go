@@ -89,6 +89,21 @@ func TestBadValuesAreRefusedWithTheirPlace(t *testing.T) {
 	}
 }
 
+func TestAllowedManagers(t *testing.T) {
+	for text, want := range map[string][]uint64{"(null)": nil, "0": {}, "0x11,0x12": {0x11, 0x12}, "0x11, 0x12 0x13,": {0x11, 0x12, 0x13}} {
+		c, _ := mustLoad(t, "allowed_sm_guids "+text+"\n")
+		again, _ := mustLoad(t, c.render(true))
+		if diff := cmp.Diff([][]uint64{want, want}, [][]uint64{c.AllowedSMGUIDs, again.AllowedSMGUIDs}); diff != "" {
+			t.Error(text, diff)
+		}
+	}
+	for _, text := range []string{"", ",", "0x11,0", "sm1"} {
+		if _, _, err := load(t, "allowed_sm_guids "+text+"\n"); err == nil {
+			t.Errorf("%q was accepted", text)
+		}
+	}
+}
+
 func TestNothingIsIgnoredSilently(t *testing.T) {
 	c, warnings := mustLoad(t, `sweep_intervall 0
 sharp_enabled 2

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"net"
@@ -177,6 +178,39 @@ func list[T any](field *[]T, limit int, parse func(string) (T, error), format fu
 			words[i] = format(item)
 		}
 		return orNull(strings.Join(words, ","))
+	})
+}
+
+// guidList tells a list that is not set, which is nil, from the empty one, which is spelled 0.
+func guidList(field *[]uint64) *value {
+	return bind(field, "LIST", func(s string) ([]uint64, error) {
+		if s == null {
+			return nil, nil
+		}
+		guids := []uint64{}
+		if _, err := textfile.Number(s, 0, 0); err == nil {
+			return guids, nil
+		}
+		for _, word := range strings.Fields(strings.ReplaceAll(s, ",", " ")) {
+			guid, err := textfile.GUID(word)
+			if err != nil {
+				return nil, err
+			}
+			guids = append(guids, guid)
+		}
+		if len(guids) == 0 {
+			return nil, fmt.Errorf("write GUIDs, 0 for none, or %s for any", null)
+		}
+		return guids, nil
+	}, func(guids []uint64) string {
+		if guids == nil {
+			return null
+		}
+		words := make([]string, len(guids))
+		for i, guid := range guids {
+			words[i] = fmt.Sprintf("%#016x", guid)
+		}
+		return cmp.Or(strings.Join(words, ","), "0")
 	})
 }
 
