@@ -17,6 +17,10 @@ type Target struct {
 	LID uint16
 	// Performance addresses the performance agent at LID, not the subnet management agent.
 	Performance bool
+	// SL, PKeyIndex and QP complete a performance agent's address. QP 0 stands for the usual QP 1.
+	SL        uint8
+	PKeyIndex uint16
+	QP        uint32
 }
 
 // To addresses the agent for the port at e.

@@ -64,7 +64,7 @@ func (t *transaction) encode(p *hw.Packet) {
 	*m.Data() = op.Data
 	switch op.class() {
 	case mad.ClassPerformance:
-		p.Peer = hw.Address{LID: op.LID, QP: 1}
+		p.Peer = hw.Address{LID: op.LID, QP: max(op.QP, 1), SL: op.SL, PKeyIndex: op.PKeyIndex}
 	case mad.ClassLIDRouted:
 		m.SetMKey(op.MKey)
 		p.Peer = hw.Address{LID: op.LID}
