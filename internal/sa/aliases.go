@@ -1,9 +1,9 @@
 package sa
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
-	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -23,19 +23,31 @@ type blockID struct {
 	number uint8
 }
 
+func (id blockID) compare(other blockID) int {
+	return cmp.Or(cmp.Compare(id.port, other.port), cmp.Compare(id.number, other.number))
+}
+
 // aliases holds the further GUIDs of ports. A port's GUIDCap limits how many it has.
 type aliases struct {
 	mu     sync.RWMutex
 	blocks map[blockID]guidBlock
 	owners map[uint64]uint64
-	// unwritten holds the blocks that their ports may lack.
-	unwritten map[blockID]struct{}
+	// unwritten lists the blocks that their ports may lack, the oldest first. Listed is the same as a set.
+	unwritten []blockID
+	listed    map[blockID]bool
 }
 
 func (a *aliases) clear() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.blocks, a.owners, a.unwritten = map[blockID]guidBlock{}, map[uint64]uint64{}, map[blockID]struct{}{}
+	a.blocks, a.owners, a.unwritten, a.listed = map[blockID]guidBlock{}, map[uint64]uint64{}, nil, map[blockID]bool{}
+}
+
+// markUnwritten needs the lock.
+func (a *aliases) markUnwritten(id blockID) {
+	if !a.listed[id] {
+		a.unwritten, a.listed[id] = append(a.unwritten, id), true
+	}
 }
 
 // owner returns the GUID of the port that has an alias, or 0.
@@ -61,9 +73,11 @@ func (a *aliases) set(id blockID, entry int, guid uint64) {
 		a.owners[guid] = id.port
 	}
 	b[entry] = guid
-	if a.blocks[id], a.unwritten[id] = b, struct{}{}; b == (guidBlock{}) {
+	a.blocks[id] = b
+	if b == (guidBlock{}) {
 		delete(a.blocks, id)
 	}
+	a.markUnwritten(id)
 }
 
 // revoke takes away an alias that has turned out to be a port's own GUID, and returns who had it, or 0.
@@ -84,14 +98,19 @@ func (a *aliases) revoke(guid uint64) (owner uint64) {
 func (a *aliases) review(v, old *view) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	var affected []blockID
 	for id := range a.blocks {
-		e := v.byGUID(id.port)
-		if e == nil {
+		if v.byGUID(id.port) == nil || old != nil && old.epoch(id.port) != v.epoch(id.port) {
+			affected = append(affected, id)
+		}
+	}
+	slices.SortFunc(affected, blockID.compare)
+	for _, id := range affected {
+		a.markUnwritten(id)
+		if v.byGUID(id.port) == nil {
 			for entry := range guidsPerBlock {
 				a.set(id, entry, 0)
 			}
-		} else if old != nil && old.epoch(id.port) != v.epoch(id.port) {
-			a.unwritten[id] = struct{}{}
 		}
 	}
 }
@@ -214,18 +233,17 @@ func (s *Server) AliasWrites() (writes []AliasWrite) {
 	if v == nil {
 		return nil
 	}
-	s.aliases.mu.Lock()
-	defer s.aliases.mu.Unlock()
-	maps.DeleteFunc(s.aliases.unwritten, func(id blockID, _ struct{}) bool {
-		if len(writes) == maxWrites {
-			return false
-		}
+	a := &s.aliases
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for ; len(a.unwritten) > 0 && len(writes) < maxWrites; a.unwritten = a.unwritten[1:] {
+		id := a.unwritten[0]
+		delete(a.listed, id)
 		if e := v.byGUID(id.port); e != nil {
-			op := smp.To(v.Net, e.at).Set(mad.AttrGUIDInfo, uint32(id.number), s.aliases.blocks[id].attribute(id))
+			op := smp.To(v.Net, e.at).Set(mad.AttrGUIDInfo, uint32(id.number), a.blocks[id].attribute(id))
 			writes = append(writes, AliasWrite{&smp.Batch{Switch: v.Net.Owner(e.at), Priority: smp.Bulk, Ops: []smp.Op{op}}, id})
 		}
-		return true
-	})
+	}
 	return writes
 }
 
@@ -234,7 +252,7 @@ func (s *Server) AliasWritten(w AliasWrite, answered bool) {
 	if !answered {
 		s.aliases.mu.Lock()
 		defer s.aliases.mu.Unlock()
-		s.aliases.unwritten[w.id] = struct{}{}
+		s.aliases.markUnwritten(w.id)
 	} else if err := w.Batch.Ops[0].Err(); err != nil {
 		s.log.Warn(fmt.Sprintf("port %#016x did not take its alias GUIDs: %v", w.id.port, err))
 	}

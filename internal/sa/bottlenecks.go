@@ -22,7 +22,7 @@ func (s *Server) surveyBottlenecks(v, old *view) {
 		v.bottlenecks = old.bottlenecks
 	default:
 		v.bottlenecks = new(atomic.Pointer[[]bottleneck])
-		s.running.Go(func() { v.bottlenecks.Store(new(v.findBottlenecks())) })
+		s.background(func() { v.bottlenecks.Store(new(v.findBottlenecks())) })
 	}
 }
 

@@ -3,6 +3,7 @@ package sa
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -113,9 +114,8 @@ func (s *Server) database() (*view, *dump.Database) {
 	}
 	s.aliases.mu.RLock()
 	defer s.aliases.mu.RUnlock()
-	for id, block := range s.aliases.blocks {
-		d.Aliases = append(d.Aliases, dump.Aliases{Port: id.port, LID: v.lids[id.port], Block: id.number, GUIDs: block.attribute(id)})
+	for _, id := range slices.SortedFunc(maps.Keys(s.aliases.blocks), blockID.compare) {
+		d.Aliases = append(d.Aliases, dump.Aliases{Port: id.port, LID: v.lids[id.port], Block: id.number, GUIDs: s.aliases.blocks[id].attribute(id)})
 	}
-	slices.SortFunc(d.Aliases, func(a, b dump.Aliases) int { return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Block, b.Block)) })
 	return v, d
 }

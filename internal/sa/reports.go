@@ -1,6 +1,8 @@
 package sa
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -50,6 +52,10 @@ type report struct {
 type subscriber struct {
 	lid uint16
 	qp  uint32
+}
+
+func (s subscriber) compare(t subscriber) int {
+	return cmp.Or(cmp.Compare(s.lid, t.lid), cmp.Compare(s.qp, t.qp))
 }
 
 // reports queues events, and then for each subscriber the Reports that it has not answered.
@@ -118,7 +124,8 @@ func (r *reports) acknowledge(p *hw.Packet) {
 func (r *reports) due(now time.Time) (packets []hw.Packet, abandoned int, deaf []subscriber) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for who, list := range r.backlog {
+	for _, who := range slices.SortedFunc(maps.Keys(r.backlog), subscriber.compare) {
+		list := r.backlog[who]
 		if list[0].tries == reportTries && !now.Before(list[0].deadline) {
 			abandoned, deaf = abandoned+len(list), append(deaf, who)
 			delete(r.backlog, who)

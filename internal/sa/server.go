@@ -44,6 +44,9 @@ type Options struct {
 	Wake func()
 	// GroupsChanged says that the multicast tables may be out of date.
 	GroupsChanged func()
+	// Go runs work in the background: it must return before the work begins, or beside it.
+	// The work never waits for other work. Nil means a goroutine each.
+	Go func(work func())
 }
 
 // A Server is one subnet administrator. It is silent from its start until TakeOver.
@@ -55,13 +58,16 @@ type Server struct {
 	managers   func() []mad.SMInfo
 	mft        func(node int32) []*subnet.MFTBlock
 	wake       func()
+	spawn      func(func())
 
 	master      atomic.Bool
 	view        atomic.Pointer[view]
 	quick, slow *queue
 	// patience is how long a request may wait, or 0 for ever.
 	patience atomic.Int64
-	running  sync.WaitGroup
+	// running is shared by the background work that has begun, and guards closed.
+	running sync.RWMutex
+	closed  bool
 
 	// changing is shared by the requests that change something, and held alone while the view is
 	// replaced. So nothing is admitted on the word of a view whose successor has cleaned up.
@@ -91,9 +97,12 @@ type Server struct {
 func New(o Options) *Server {
 	s := &Server{
 		port: o.Port, maxMessage: o.Port.LocalPort().MaxMessage, log: o.Log, metrics: o.Metrics,
-		managers: o.Managers, mft: o.MFT, wake: o.Wake, reports: reports{wake: o.Wake},
+		managers: o.Managers, mft: o.MFT, wake: o.Wake, reports: reports{wake: o.Wake}, spawn: o.Go,
 	}
-	start := func(q *queue) { s.running.Go(func() { s.work(q) }) }
+	if s.spawn == nil {
+		s.spawn = func(work func()) { go work() }
+	}
+	start := func(q *queue) { s.background(func() { s.work(q) }) }
 	s.quick, s.slow = newQueue(quickTurn, start), newQueue(1, start)
 	s.aliases.clear()
 	s.groups = groups.NewRegistry(groups.Events{
@@ -110,6 +119,17 @@ func New(o Options) *Server {
 		},
 	})
 	return s
+}
+
+// background has work done later, unless the server has been closed by then.
+func (s *Server) background(work func()) {
+	s.spawn(func() {
+		s.running.RLock()
+		defer s.running.RUnlock()
+		if !s.closed {
+			work()
+		}
+	})
 }
 
 // Groups returns the multicast groups.
@@ -238,17 +258,19 @@ func (s *Server) Tick() {
 	v := s.view.Load()
 	if v != nil && v.config.SADBDump && now.Sub(s.lastSaved) >= saveInterval && s.unsaved.Load() && s.saving.CompareAndSwap(false, true) {
 		s.lastSaved = now
-		s.running.Go(func() {
+		s.background(func() {
 			defer s.saving.Store(false)
 			s.save(false)
 		})
 	}
 }
 
-// Close waits for the workers and makes the last dump. Nothing but Offer may be called after it.
+// Close waits for the work that has begun, and makes the last dump. Nothing but Offer may be called after it.
 func (s *Server) Close() {
 	s.master.Store(false)
 	s.setWorkers(0)
-	s.running.Wait()
+	s.running.Lock()
+	defer s.running.Unlock()
+	s.closed = true
 	s.save(true)
 }

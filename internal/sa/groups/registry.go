@@ -190,11 +190,11 @@ func (r *Registry) expelIf(port uint64, doomed func(seat) bool) {
 	}
 }
 
-// Ports lists the physical ports that belong to a group.
+// Ports lists the physical ports that belong to a group, in order of GUID.
 func (r *Registry) Ports() []uint64 {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return slices.Collect(maps.Keys(r.seats))
+	return slices.Sorted(maps.Keys(r.seats))
 }
 
 // Unused reports whether no group has a member.
