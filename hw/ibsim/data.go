@@ -37,7 +37,8 @@ func (t *transport) Send(packets []hw.Packet) error {
 func (t *transport) flush(frames int) error {
 	for sent := 0; sent < frames; {
 		n, err := t.out.Send(t.data, sent, frames)
-		if sent += n; err == nil {
+		sent += n
+		if err == nil {
 			continue
 		}
 		if t.closed.Load() || !isTransient(err) {

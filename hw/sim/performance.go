@@ -39,15 +39,11 @@ type counters struct {
 // add stops at the field's largest value, as hardware does.
 func add(c mad.CounterField, value *uint64, n uint64) { *value += min(n, c.Max()-*value) }
 
-func (p *port) ensureCounters() *counters {
+func (p *port) count(counter int, n uint64) {
 	if p.counters == nil {
 		p.counters = new(counters)
 	}
-	return p.counters
-}
-
-func (p *port) count(counter int, n uint64) {
-	c := p.ensureCounters()
+	c := p.counters
 	add(narrowCounters[counter], &c.narrow[counter], n)
 	if wide := counter - sentWords; wide >= 0 && wide < len(wideCounters) {
 		add(wideCounters[wide], &c.wide[wide], n)

@@ -131,12 +131,11 @@ func (t *transport) SetIsSM(on bool) (err error) {
 	return err
 }
 
-func (t *transport) releaseIsSM() error {
-	held := t.issm
-	if t.issm = nil; held == nil {
-		return nil
+func (t *transport) releaseIsSM() (err error) {
+	if t.issm != nil {
+		err, t.issm = t.issm.Close(), nil
 	}
-	return held.Close()
+	return err
 }
 
 func (t *transport) Close() error {

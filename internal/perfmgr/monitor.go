@@ -13,7 +13,7 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// FaultSource is the name under which the faults that polls find stand on the board.
+// FaultSource is the source of the faults that polls find.
 const FaultSource = "perfmgr"
 
 // A Monitor keeps the ports' counters. One goroutine polls, and any may call the other methods.
@@ -98,22 +98,22 @@ func (m *Monitor) Poll(fan smp.Fanout, net *subnet.Subnet, cfg *config.Config, r
 	m.mu.Unlock()
 
 	byOwner := map[int32][]subnet.End{}
-	var keepers []int32
+	var owners []int32
 	for e := range net.LinkedPorts() {
 		if net.Port(e).Info.State() != mad.Active || net.Port(net.EndPort(e)).LID == 0 || cfg.PerfmgrIgnoreCAs && !net.Nodes[e.Node].IsSwitch() {
 			continue
 		}
 		owner := net.Owner(e)
 		if byOwner[owner] == nil {
-			keepers = append(keepers, owner)
+			owners = append(owners, owner)
 		}
 		byOwner[owner] = append(byOwner[owner], e)
 		summary.Ports++
 	}
 	// The pipeline allows each owner MaxSwitchSMPs at once.
-	for some := range slices.Chunk(keepers, max(cfg.PerfmgrMaxOutstandingQueries/cfg.MaxSwitchSMPs, 1)) {
+	for some := range slices.Chunk(owners, max(cfg.PerfmgrMaxOutstandingQueries/cfg.MaxSwitchSMPs, 1)) {
 		fan(some, func(owner int32, x smp.Exchange) {
-			unanswered := m.pollPorts(x, net, byOwner[owner], cfg)
+			unanswered := m.pollPorts(x, net, byOwner[owner], cfg) // other owners' polls run meanwhile
 			summary.Unanswered += unanswered
 		})
 	}
@@ -163,7 +163,8 @@ func (m *Monitor) askCapabilities(x smp.Exchange, net *subnet.Subnet, ends []sub
 	}
 	x(ops)
 	for i, n := range nodes {
-		if n.asked = !ops[i].Lost; ops[i].OK() {
+		n.asked = !ops[i].Lost
+		if ops[i].OK() {
 			n.capabilities = binary.BigEndian.Uint16(ops[i].Data[2:])
 		}
 	}
@@ -174,40 +175,34 @@ func (m *Monitor) pollPorts(x smp.Exchange, net *subnet.Subnet, ends []subnet.En
 	if cfg.PerfmgrQueryCPI {
 		m.askCapabilities(x, net, ends)
 	}
-	var reads []smp.Op
+	// The reads of PortCountersExtended follow one of PortCounters for each port.
+	reads := make([]smp.Op, len(ends), 2*len(ends))
+	extended := make([]*smp.Op, len(ends))
 	for i, e := range ends {
-		op := smp.Op{Target: agent(net, e), Method: mad.Get, Attr: attrCounters, Data: selecting(e.Port, 0), Tag: int32(i)}
-		if reads = append(reads, op); m.nodeAt(net, e).capabilities&capsExtended != 0 {
-			op.Attr = attrExtended
-			reads = append(reads, op)
+		reads[i] = smp.Op{Target: agent(net, e), Method: mad.Get, Attr: attrCounters, Data: selecting(e.Port, 0)}
+		if m.nodeAt(net, e).capabilities&capsExtended != 0 {
+			reads = append(reads, reads[i])
+			extended[i] = &reads[len(reads)-1]
+			extended[i].Attr = attrExtended
 		}
 	}
 	x(reads)
 
 	var clears []smp.Op
-	var masks []uint32
-	now := time.Now()
+	masks, now := make([]uint32, len(ends)), time.Now()
 	m.mu.Lock()
-	for i := range reads {
-		op := &reads[i]
-		if op.Attr != attrCounters {
-			continue
-		}
-		var extended *smp.Op
-		if i+1 < len(reads) && reads[i+1].Attr == attrExtended {
-			extended = &reads[i+1]
-		}
-		if !op.OK() || extended != nil && extended.Lost {
+	for i, e := range ends {
+		if !reads[i].OK() || extended[i] != nil && extended[i].Lost {
 			unanswered++
 			continue
 		}
-		e := ends[op.Tag]
 		n := m.nodeAt(net, e)
-		reading, wide := decode(op, extended, n.capabilities)
-		if mask := n.ports[e.Port].update(reading, wide, now, uint64(cfg.PerfmgrXmitWaitThreshold)); mask != 0 {
-			set := op.Set(attrCounters, 0, selecting(e.Port, mask))
-			set.Tag = op.Tag
-			clears, masks = append(clears, set), append(masks, mask)
+		reading, wide := decode(&reads[i], extended[i], n.capabilities)
+		masks[i] = n.ports[e.Port].update(reading, wide, now, uint64(cfg.PerfmgrXmitWaitThreshold))
+		if masks[i] != 0 {
+			set := reads[i].Set(attrCounters, 0, selecting(e.Port, masks[i]))
+			set.Tag = int32(i)
+			clears = append(clears, set)
 		}
 	}
 	m.mu.Unlock()
@@ -215,9 +210,9 @@ func (m *Monitor) pollPorts(x smp.Exchange, net *subnet.Subnet, ends []subnet.En
 	x(clears)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for i := range clears {
-		if e := ends[clears[i].Tag]; clears[i].OK() {
-			m.nodeAt(net, e).ports[e.Port].cleared(masks[i])
+	for _, set := range clears {
+		if e := ends[set.Tag]; set.OK() {
+			m.nodeAt(net, e).ports[e.Port].cleared(masks[set.Tag])
 		}
 	}
 	return unanswered

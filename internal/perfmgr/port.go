@@ -61,9 +61,10 @@ func (p *Port) judge(rise *Values, span time.Duration, waitThreshold uint64) {
 		p.XmitRate, p.RcvRate = 4*float32(rise[XmitData])/seconds, 4*float32(rise[RcvData])/seconds
 	}
 	p.Congestion = describe(rise, span, func(c Counter) bool { return c == XmitDiscards || c == XmitWait && rise[c] > waitThreshold })
+	p.cleanPolls++
 	if errors := describe(rise, span, Counter.blamesLink); errors != "" {
 		p.Errors, p.cleanPolls = errors, 0
-	} else if p.cleanPolls++; p.cleanPolls >= pollsToClear {
+	} else if p.cleanPolls >= pollsToClear {
 		p.Errors = ""
 	}
 }

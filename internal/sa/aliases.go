@@ -69,7 +69,8 @@ func (a *aliases) set(id blockID, entry int, guid uint64) {
 	if b[entry] == guid {
 		return
 	}
-	if delete(a.owners, b[entry]); guid != 0 {
+	delete(a.owners, b[entry])
+	if guid != 0 {
 		a.owners[guid] = id.port
 	}
 	b[entry] = guid
@@ -159,10 +160,10 @@ func setAliases(q *query) mad.Status {
 			return held, true
 		}
 		taken := func(guid uint64) bool { return q.aliases.owners[guid] != 0 || q.byGUID(guid) != nil }
-		if guid != 0 {
-			return guid, !taken(guid)
+		if guid != 0 && taken(guid) {
+			return 0, false
 		}
-		// The choice depends on the place alone, so that it survives a restart.
+		// For 0 the choice depends on the place alone, so that it survives a restart.
 		const openFabricsOUI = 0x001405
 		place := append(be.AppendUint64(nil, id.port), id.number, uint8(entry))
 		for serial := crc32.ChecksumIEEE(place); guid == 0 || taken(guid); serial++ {
@@ -208,13 +209,13 @@ func (q *query) editAliases(choose func(id blockID, entry int, held uint64) (uin
 			continue
 		}
 		guid, ok := choose(id, entry, held[entry])
-		if held[entry] = 0; ok {
-			held[entry] = guid
+		held[entry] = guid
+		if ok {
 			q.aliases.set(id, entry, guid)
 		}
 	}
 	q.unsaved.Store(true)
-	q.wake()
+	q.Wake()
 	q.add(q.guidRecord(e, number, held))
 	return 0
 }
@@ -254,6 +255,6 @@ func (s *Server) AliasWritten(w AliasWrite, answered bool) {
 		defer s.aliases.mu.Unlock()
 		s.aliases.markUnwritten(w.id)
 	} else if err := w.Batch.Ops[0].Err(); err != nil {
-		s.log.Warn(fmt.Sprintf("port %#016x did not take its alias GUIDs: %v", w.id.port, err))
+		s.Log.Warn(fmt.Sprintf("port %#016x did not take its alias GUIDs: %v", w.id.port, err))
 	}
 }

@@ -1,9 +1,6 @@
 package sa
 
-import (
-	"slices"
-	"sync/atomic"
-)
+import "slices"
 
 // maxScanned bounds the switches whose tables are searched for the LIDs that cross a slow link.
 const maxScanned = 64
@@ -14,23 +11,13 @@ type bottleneck struct {
 	link, trunks capacity
 }
 
-// surveyBottlenecks works in the background, so that neither the sweep nor a query waits for it.
-func (s *Server) surveyBottlenecks(v, old *view) {
-	switch {
-	case !v.Net.Proven:
-	case old != nil && old.Net.Proven && old.Net == v.Net:
+// startBottlenecks works in the background, so that neither the sweep nor a query waits for it.
+func (s *Server) startBottlenecks(v, old *view) {
+	if old != nil && old.Net == v.Net {
 		v.bottlenecks = old.bottlenecks
-	default:
-		v.bottlenecks = new(atomic.Pointer[[]bottleneck])
+	} else if v.Net.Proven {
 		s.background(func() { v.bottlenecks.Store(new(v.findBottlenecks())) })
 	}
-}
-
-func (v *view) knownBottlenecks() []bottleneck {
-	if v.bottlenecks == nil || v.bottlenecks.Load() == nil {
-		return nil
-	}
-	return *v.bottlenecks.Load()
 }
 
 // link is what an end port's own cable can carry.
@@ -54,9 +41,8 @@ func (v *view) findFloor() capacity {
 	floor := unlimited
 	for _, hops := range v.hops {
 		for _, h := range hops {
-			if h.port != 0 && v.hops[h.node] != nil {
-				floor = floor.min(h.capacity)
-			}
+			c, _ := v.trunk(h)
+			floor = floor.min(c)
 		}
 	}
 	return floor

@@ -32,12 +32,12 @@ func (s *Server) StandBy() {
 // restore loads sa_db_file, and reports whether the SA now knows all that hosts had registered.
 func (s *Server) restore(p *policy.Policy) bool {
 	if info, err := os.Stat(p.Config.SADBFile); err == nil && info.ModTime().Before(s.standbySince) {
-		s.log.Info("the SA database was not loaded, since another manager has run the subnet after it was written")
+		s.Log.Info("the SA database was not loaded, since another manager has run the subnet after it was written")
 		return false
 	}
 	d, err := dump.Read(p.Config.SADBFile)
 	if err != nil {
-		s.log.Warn("the SA database was not loaded, so hosts will register again", zap.Error(err))
+		s.Log.Warn("the SA database was not loaded, so hosts will register again", zap.Error(err))
 		return false
 	}
 	s.restoreAliases(d.Aliases)
@@ -66,7 +66,7 @@ func (s *Server) restore(p *policy.Policy) bool {
 		}
 		whole = s.services.put(&service{entry.Record, provider, provider, nil, entry.Registered}) && whole
 	}
-	s.log.Info(fmt.Sprintf("loaded %d groups, %d services and %d subscriptions from %s",
+	s.Log.Info(fmt.Sprintf("loaded %d groups, %d services and %d subscriptions from %s",
 		len(d.Groups), len(d.Services), len(d.Subscriptions), p.Config.SADBFile), zap.Bool("complete", whole))
 	return whole
 }
@@ -93,7 +93,7 @@ func (s *Server) save(final bool) {
 	path := filepath.Join(v.config.DumpDirectory(), dump.FileName)
 	if err := renameio.WriteFile(path, d.Encode(), 0o600, renameio.WithStaticPermissions(0o600)); err != nil {
 		s.unsaved.Store(true)
-		s.log.Warn("the SA database was not saved", zap.Error(err))
+		s.Log.Warn("the SA database was not saved", zap.Error(err))
 	}
 }
 

@@ -49,9 +49,9 @@ func (q *query) changeMembership(wish *record.Member, change func(*groups.Reques
 		q.add(rec[:])
 		return 0
 	}
-	log := q.log.Warn
+	log := q.Log.Warn
 	if refusal.Routine {
-		log = q.log.Debug
+		log = q.Log.Debug
 	}
 	log(fmt.Sprintf("%s may not %s multicast group %s: %s", q.Net.PortName(port.at), verb, *wish.MGID(), refusal.Reason))
 	return refusal.Status

@@ -82,7 +82,8 @@ func portInfoRecords(q *query) mad.Status {
 	for e, at := range q.ports() {
 		rec := q.blank(e.lid)
 		info := (*mad.PortInfo)(rec[4:])
-		if rec[2], *info = at.Port, q.Net.Port(at).Info; !q.trusted {
+		rec[2], *info = at.Port, q.Net.Port(at).Info
+		if !q.trusted {
 			info.SetMKey(0)
 		}
 		q.offer(rec)
@@ -121,7 +122,7 @@ func linkRecords(q *query) mad.Status {
 func smInfoRecords(q *query) mad.Status {
 	q.normalize(0)
 	q.prepare(0)
-	for _, sm := range q.managers() {
+	for _, sm := range q.Managers() {
 		if e := q.byGUID(sm.GUID()); q.sees(e) {
 			rec, keyless := q.blank(e.lid), mad.NewSMInfo(sm.GUID(), 0, sm.Activity(), sm.Priority(), sm.State())
 			copy(rec[4:], keyless[:])

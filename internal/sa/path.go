@@ -83,10 +83,10 @@ func (q *query) resolve(byGID record.Mask, gid *record.GID, byLID record.Mask, l
 		if e == nil {
 			return end, record.NoRecords
 		}
-		if end = q.endAt(e); byGID == record.PathSGID {
+		end = q.endAt(e)
+		end.gid = q.gid(gid.GUID())
+		if byGID == record.PathSGID {
 			end.gid = *gid
-		} else {
-			end.gid = q.gid(gid.GUID())
 		}
 	}
 	if q.mask.Has(byLID) {
@@ -150,7 +150,8 @@ func (s *pathSearch) among(sources, destinations []pathEnd, limit int) mad.Statu
 func (s *pathSearch) between(from, to *pathEnd, limit int) (found int) {
 	const overlapping = 2
 	try := func(i, j int, preference uint8) bool {
-		if s.pairs++; s.pairs > maxPairs {
+		s.pairs++
+		if s.pairs > maxPairs {
 			s.status = record.NoResources
 		}
 		if found >= limit || s.status != 0 || s.overflow {

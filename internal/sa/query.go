@@ -183,7 +183,8 @@ func (q *query) finish(status mad.Status) mad.MAD {
 
 // add puts a record in the answer, and reports whether to go on.
 func (q *query) add(rec []byte) bool {
-	if q.overflow = q.room == 0; q.overflow {
+	if q.room == 0 {
+		q.overflow = true
 		return false
 	}
 	q.room--

@@ -31,25 +31,20 @@ type request struct {
 	mad     mad.MAD
 	length  int
 	arrived time.Time
-	next    *request
 }
 
 var requests = sync.Pool{New: func() any { return &request{mad: make(mad.MAD, mad.Size)} }}
 
 func (r *request) fill(p *hw.Packet) {
 	r.peer, r.length = p.Peer, min(len(p.MAD), maxRequestSize)
-	if r.mad = append(r.mad[:0], p.MAD[:r.length]...); r.length < mad.Size {
-		r.mad = r.mad[:mad.Size]
-		clear(r.mad[r.length:])
-	}
+	r.mad = append(r.mad[:0], p.MAD[:r.length]...)
+	r.mad = append(r.mad, padding[min(r.length, mad.Size):]...)
 }
 
-// A line is the requests of one port, the oldest first.
-type line struct {
-	port        uint16
-	first, last *request
-	length      int
-	next        *line
+// A portQueue is the requests of one port, the oldest first.
+type portQueue struct {
+	port     uint16
+	requests []*request
 }
 
 // A queue serves ports in turn, each by one worker at a time. So a port's requests keep their
@@ -60,16 +55,16 @@ type queue struct {
 	start func(*queue)
 
 	mu      sync.Mutex
-	lines   map[uint16]*line
+	ports   map[uint16]*portQueue
 	waiting map[transaction]*request
-	// first and last are the ends of the list of lines that wait for a worker.
-	first, last         *line
+	// ready lists the ports that wait for a worker.
+	ready               []*portQueue
 	workers, maxWorkers int
 }
 
 // newQueue returns a queue that holds its requests until setWorkers. It starts workers on demand.
 func newQueue(turn int, start func(*queue)) *queue {
-	return &queue{turn: turn, start: start, lines: map[uint16]*line{}, waiting: map[transaction]*request{}}
+	return &queue{turn: turn, start: start, ports: map[uint16]*portQueue{}, waiting: map[transaction]*request{}}
 }
 
 // put copies a request, or returns why it does not.
@@ -81,52 +76,44 @@ func (q *queue) put(port uint16, p *hw.Packet, now time.Time) dropReason {
 		original.arrived = now // its sender still waits
 		return dropDuplicate
 	}
-	l := q.lines[port]
+	own := q.ports[port]
 	switch {
-	case l == nil:
-		l = &line{port: port}
-		q.lines[port] = l
-		q.enlist(l)
-		q.hire()
-	case l.length >= maxWaitingPerPort, l.length >= alwaysAdmitted && len(q.waiting) >= maxWaiting:
+	case own == nil:
+		own = &portQueue{port: port}
+		q.ports[port], q.ready = own, append(q.ready, own)
+		q.startWorker()
+	case len(own.requests) >= maxWaitingPerPort, len(own.requests) >= alwaysAdmitted && len(q.waiting) >= maxWaiting:
 		return dropFlood
 	}
 	r := requests.Get().(*request)
 	r.fill(p)
-	r.id, r.arrived, r.next = id, now, nil
-	if l.first == nil {
-		l.first = r
-	} else {
-		l.last.next = r
-	}
-	l.last, q.waiting[id] = r, r
-	l.length++
+	r.id, r.arrived = id, now
+	own.requests, q.waiting[id] = append(own.requests, r), r
 	return ""
 }
 
-// take ends a worker's turn at a line, if it had one, and appends the next line's requests to batch.
-// A worker that gets no line must return.
-func (q *queue) take(served *line, batch []*request) (*line, []*request) {
+// take ends a worker's turn at a port, if it had one, and returns the next port with some of its requests.
+// A worker that gets no port must return.
+func (q *queue) take(served *portQueue) (next *portQueue, batch []*request) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if served != nil && served.length > 0 {
-		q.enlist(served)
+	if served != nil && len(served.requests) > 0 {
+		q.ready = append(q.ready, served)
 	} else if served != nil {
-		delete(q.lines, served.port)
+		delete(q.ports, served.port)
 	}
-	l := q.first
-	if l == nil || q.workers > q.maxWorkers {
+	if len(q.ready) == 0 || q.workers > q.maxWorkers {
 		q.workers--
-		return nil, batch
+		return nil, nil
 	}
-	q.first, l.next = l.next, nil
-	for ; l.first != nil && len(batch) < q.turn; l.first = l.first.next {
-		batch = append(batch, l.first)
-		delete(q.waiting, l.first.id)
-		l.length--
+	next, q.ready = q.ready[0], q.ready[1:]
+	count := min(q.turn, len(next.requests))
+	batch, next.requests = next.requests[:count], next.requests[count:]
+	for _, r := range batch {
+		delete(q.waiting, r.id)
 	}
-	q.hire()
-	return l, batch
+	q.startWorker()
+	return next, batch
 }
 
 // setWorkers changes how many workers may run. With none, requests wait.
@@ -134,20 +121,11 @@ func (q *queue) setWorkers(count int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.maxWorkers = count
-	q.hire()
+	q.startWorker()
 }
 
-func (q *queue) enlist(l *line) {
-	if q.first == nil {
-		q.first = l
-	} else {
-		q.last.next = l
-	}
-	q.last = l
-}
-
-func (q *queue) hire() {
-	if q.first != nil && q.workers < q.maxWorkers {
+func (q *queue) startWorker() {
+	if len(q.ready) > 0 && q.workers < q.maxWorkers {
 		q.workers++
 		q.start(q)
 	}

@@ -17,19 +17,19 @@ func putFrom(q *queue, lid uint16, tid int, now time.Time) dropReason {
 }
 
 func TestQueueServesPortsInTurn(t *testing.T) {
-	hired := 0
-	q := newQueue(2, func(*queue) { hired++ })
+	started := 0
+	q := newQueue(2, func(*queue) { started++ })
 	for tid := range 5 {
 		putFrom(q, 1, tid, time.Time{})
 	}
-	if q.setWorkers(4); hired != 1 {
-		t.Fatalf("one port got %d workers", hired)
+	if q.setWorkers(4); started != 1 {
+		t.Fatalf("one port got %d workers", started)
 	}
 	q.setWorkers(1)
 	putFrom(q, 2, 10, time.Time{})
 	putFrom(q, 3, 20, time.Time{})
 	var order []uint64
-	for l, batch := q.take(nil, nil); l != nil; l, batch = q.take(l, nil) {
+	for l, batch := q.take(nil); l != nil; l, batch = q.take(l) {
 		for _, r := range batch {
 			order = append(order, r.id.tid)
 		}
@@ -37,7 +37,7 @@ func TestQueueServesPortsInTurn(t *testing.T) {
 	if want := []uint64{0, 1, 10, 20, 2, 3, 4}; !slices.Equal(order, want) {
 		t.Errorf("served %v, want %v", order, want)
 	}
-	if len(q.lines)+len(q.waiting)+q.workers != 0 {
+	if len(q.ports)+len(q.waiting)+q.workers != 0 {
 		t.Error("an idle queue holds on to something")
 	}
 }
@@ -66,7 +66,7 @@ func TestRetransmissionKeepsTheOriginalFresh(t *testing.T) {
 	if reason := putFrom(q, 1, 7, later); reason != dropDuplicate {
 		t.Errorf("the retransmission's fate is %q", reason)
 	}
-	if _, batch := q.take(nil, nil); len(batch) != 1 || !batch[0].arrived.Equal(later) {
+	if _, batch := q.take(nil); len(batch) != 1 || !batch[0].arrived.Equal(later) {
 		t.Errorf("the queue holds %v", batch)
 	}
 }

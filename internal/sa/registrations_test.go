@@ -277,7 +277,7 @@ func TestPortIsAnnouncedOnlyOnceItIsActive(t *testing.T) {
 	})
 }
 
-func TestDeafSubscriptionsGiveWayToNewOnes(t *testing.T) {
+func TestUnresponsiveSubscriptionsGiveWayToNewOnes(t *testing.T) {
 	bubble(t, tree, func(r *rig) {
 		c := r.up().client(1)
 		for trap := range uint16(sa.MaxSubscriptionsPerPort) {

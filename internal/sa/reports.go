@@ -114,20 +114,21 @@ func (r *reports) acknowledge(p *hw.Packet) {
 	}
 	copy(list[1:], list[:i])
 	r.count--
-	if delete(r.backlog, who); len(list) > 1 {
+	delete(r.backlog, who)
+	if len(list) > 1 {
 		r.backlog[who] = list[1:]
 		r.wake()
 	}
 }
 
 // due returns the Reports to send now, and how many were given up of which subscribers.
-func (r *reports) due(now time.Time) (packets []hw.Packet, abandoned int, deaf []subscriber) {
+func (r *reports) due(now time.Time) (packets []hw.Packet, abandoned int, unresponsive []subscriber) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, who := range slices.SortedFunc(maps.Keys(r.backlog), subscriber.compare) {
 		list := r.backlog[who]
 		if list[0].tries == reportTries && !now.Before(list[0].deadline) {
-			abandoned, deaf = abandoned+len(list), append(deaf, who)
+			abandoned, unresponsive = abandoned+len(list), append(unresponsive, who)
 			delete(r.backlog, who)
 			continue
 		}
@@ -143,7 +144,7 @@ func (r *reports) due(now time.Time) (packets []hw.Packet, abandoned int, deaf [
 		}
 	}
 	r.count -= abandoned
-	return packets, abandoned, deaf
+	return packets, abandoned, unresponsive
 }
 
 func (r *reports) clear() {
@@ -178,7 +179,7 @@ func (s *Server) announce(number uint16, about record.GID, e event) {
 
 func (s *Server) raise(e *event) {
 	if !s.subscriptions.empty() && !s.reports.raise(e) {
-		s.metrics.Dropped(string(dropReport))
+		s.Metrics.Dropped(string(dropReport))
 	}
 }
 
@@ -200,7 +201,8 @@ func (s *Server) SendReports() {
 		for i := range byTrap[number] {
 			sub := &byTrap[number][i]
 			if listener := v.byGUID(sub.port); e.concerns(sub, listener) {
-				if sub.address.LID = listener.lid; !s.reports.enqueue(&e.notice, sub.address) {
+				sub.address.LID = listener.lid
+				if !s.reports.enqueue(&e.notice, sub.address) {
 					lost++
 				}
 			}
@@ -209,16 +211,16 @@ func (s *Server) SendReports() {
 			}
 		}
 	}
-	packets, abandoned, deaf := s.reports.due(time.Now())
+	packets, abandoned, unresponsive := s.reports.due(time.Now())
 	for some := range slices.Chunk(packets, reportsAtOnce) {
 		s.send(some)
 	}
-	for _, who := range deaf {
+	for _, who := range unresponsive {
 		if e := v.byLID(who.lid); e != nil {
-			s.subscriptions.markDeaf(e.guid, who.qp)
+			s.subscriptions.markUnresponsive(e.guid, who.qp)
 		}
 	}
 	for range lost + abandoned {
-		s.metrics.Dropped(string(dropReport))
+		s.Metrics.Dropped(string(dropReport))
 	}
 }

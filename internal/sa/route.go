@@ -53,8 +53,8 @@ func (v *view) forward(r *route, out uint8) {
 func (v *view) follow(from, to *endpoint, slid, dlid uint16) (there, back route) {
 	// Each table on the way costs a wait for memory. None can change the outcome if the route is
 	// known to arrive and has no link slower than those at its ends.
-	if known := v.knownBottlenecks(); known != nil && from.kind != mad.Switch && to.kind != mad.Switch && from.guid != to.guid {
-		a, b := known[slid], known[dlid]
+	if known := v.bottlenecks.Load(); known != nil && from.kind != mad.Switch && to.kind != mad.Switch && from.guid != to.guid {
+		a, b := (*known)[slid], (*known)[dlid]
 		if ends := a.link.min(b.link); ends.min(a.trunks).min(b.trunks) == ends {
 			there = route{capacity: ends, delivered: true}
 			return there, there

@@ -51,20 +51,14 @@ type Options struct {
 
 // A Server is one subnet administrator. It is silent from its start until TakeOver.
 type Server struct {
-	port       Port
+	Options
 	maxMessage int
-	log        *zap.Logger
-	metrics    *metrics.SA
-	managers   func() []mad.SMInfo
-	mft        func(node int32) []*subnet.MFTBlock
-	wake       func()
-	spawn      func(func())
 
 	master      atomic.Bool
 	view        atomic.Pointer[view]
 	quick, slow *queue
-	// patience is how long a request may wait, or 0 for ever.
-	patience atomic.Int64
+	// maxWait is how long a request may wait, or 0 for ever.
+	maxWait atomic.Int64
 	// running is shared by the background work that has begun, and guards closed.
 	running sync.RWMutex
 	closed  bool
@@ -95,16 +89,12 @@ type Server struct {
 
 // New returns a server that has no goroutine until it has a request.
 func New(o Options) *Server {
-	s := &Server{
-		port: o.Port, maxMessage: o.Port.LocalPort().MaxMessage, log: o.Log, metrics: o.Metrics,
-		managers: o.Managers, mft: o.MFT, wake: o.Wake, reports: reports{wake: o.Wake}, spawn: o.Go,
+	if o.Go == nil {
+		o.Go = func(work func()) { go work() }
 	}
-	if s.spawn == nil {
-		s.spawn = func(work func()) { go work() }
-	}
+	s := &Server{Options: o, maxMessage: o.Port.LocalPort().MaxMessage, reports: reports{wake: o.Wake}}
 	start := func(q *queue) { s.background(func() { s.work(q) }) }
 	s.quick, s.slow = newQueue(quickTurn, start), newQueue(1, start)
-	s.aliases.clear()
 	s.groups = groups.NewRegistry(groups.Events{
 		Group: func(group *record.Member, alive bool) {
 			trap := uint16(record.TrapGroupDeleted)
@@ -118,12 +108,13 @@ func New(o Options) *Server {
 			o.GroupsChanged()
 		},
 	})
+	s.Resign()
 	return s
 }
 
 // background has work done later, unless the server has been closed by then.
 func (s *Server) background(work func()) {
-	s.spawn(func() {
+	s.Go(func() {
 		s.running.RLock()
 		defer s.running.RUnlock()
 		if !s.closed {
@@ -157,7 +148,7 @@ func (s *Server) Resign() {
 	s.setWorkers(0)
 	s.configured.policy = nil
 	s.groups.Clear()
-	s.services.removeIf(func(*service) bool { return true })
+	s.services.clear()
 	s.subscriptions.clear()
 	s.aliases.clear()
 	s.reports.clear()
@@ -171,7 +162,7 @@ func (s *Server) Publish(net *subnet.Subnet, p *policy.Policy) {
 	}
 	old := s.view.Load()
 	v, change := newView(net, p, old)
-	s.surveyBottlenecks(v, old)
+	s.startBottlenecks(v, old)
 	settings := v.groupSettings()
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -179,9 +170,9 @@ func (s *Server) Publish(net *subnet.Subnet, p *policy.Policy) {
 	s.configureGroups(v, settings)
 	s.followPorts(v, old, change)
 	s.aliases.review(v, old)
-	s.patience.Store(int64(v.config.MaxMsgFIFOTimeout))
+	s.maxWait.Store(int64(v.config.MaxMsgFIFOTimeout))
 	s.setWorkers(cmp.Or(v.config.SAWorkers, cores.Count()))
-	s.wake()
+	s.Wake()
 }
 
 func (s *Server) setWorkers(count int) {
@@ -194,8 +185,8 @@ func (s *Server) configureGroups(v *view, settings groups.Settings) {
 		return
 	}
 	s.configured.settings, s.configured.policy = settings, v.Policy
-	for _, refusal := range s.groups.Configure(settings, standingGroups(v.Policy)) {
-		s.log.Warn(refusal.Reason)
+	for _, warning := range s.groups.Configure(settings, standingGroups(v.Policy)) {
+		s.Log.Warn(warning)
 	}
 }
 
@@ -221,7 +212,8 @@ func (s *Server) followPorts(v, old *view, c change) {
 		if old != nil && old.byGUID(e.guid) != nil {
 			before = *old.byGUID(e.guid)
 		}
-		if owner := s.aliases.revoke(e.guid); owner != 0 {
+		owner := s.aliases.revoke(e.guid)
+		if owner != 0 {
 			s.groups.ExpelAlias(owner, e.guid)
 			s.unsaved.Store(true)
 		}
@@ -251,9 +243,7 @@ func (s *Server) Tick() {
 	if now.Sub(s.lastAged) >= replayTime {
 		s.lastAged = now
 		s.replays.age()
-		if s.services.removeIf(func(entry *service) bool { return entry.expired(now) }) {
-			s.unsaved.Store(true)
-		}
+		s.services.removeIf(func(entry *service) bool { return entry.expired(now) })
 	}
 	v := s.view.Load()
 	if v != nil && v.config.SADBDump && now.Sub(s.lastSaved) >= saveInterval && s.unsaved.Load() && s.saving.CompareAndSwap(false, true) {

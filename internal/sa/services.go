@@ -39,11 +39,14 @@ type services struct {
 	counts  map[uint64]int
 }
 
+func (t *services) clear() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.entries, t.counts = map[record.ServiceIdentity]*service{}, map[uint64]int{}
+}
+
 // put and remove need the lock.
 func (t *services) put(s *service) bool {
-	if t.entries == nil {
-		t.entries, t.counts = map[record.ServiceIdentity]*service{}, map[uint64]int{}
-	}
 	old := t.entries[s.record.Identity()]
 	switch {
 	case old != nil:
@@ -59,22 +62,20 @@ func (t *services) put(s *service) bool {
 
 func (t *services) remove(s *service) {
 	delete(t.entries, s.record.Identity())
-	if t.counts[s.registrant]--; t.counts[s.registrant] == 0 {
+	t.counts[s.registrant]--
+	if t.counts[s.registrant] == 0 {
 		delete(t.counts, s.registrant)
 	}
 }
 
-// removeIf reports whether it removed any.
-func (t *services) removeIf(doomed func(*service) bool) (any bool) {
+func (t *services) removeIf(matches func(*service) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, s := range t.entries {
-		if doomed(s) {
+		if matches(s) {
 			t.remove(s)
-			any = true
 		}
 	}
-	return any
 }
 
 // list returns the live services that are wanted, in order of ID.

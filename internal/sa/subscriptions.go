@@ -22,8 +22,8 @@ type subscription struct {
 	inform  record.Inform
 	address hw.Address
 	trusted bool
-	// deaf marks one whose Report went unanswered. It gives way to a new one if its port has no room.
-	deaf bool
+	// unresponsive marks one whose Report went unanswered. It gives way to a new one if its port has no room.
+	unresponsive bool
 }
 
 type subscriptions struct {
@@ -39,7 +39,7 @@ func (t *subscriptions) add(s subscription) bool {
 	full := len(own) >= MaxSubscriptionsPerPort || t.count >= MaxSubscriptions
 	i := slices.IndexFunc(own, s.same)
 	if i < 0 && full {
-		i = slices.IndexFunc(own, func(old subscription) bool { return old.deaf })
+		i = slices.IndexFunc(own, func(old subscription) bool { return old.unresponsive })
 	}
 	if i >= 0 {
 		t.byPort[s.port] = append(slices.Delete(own, i, i+1), s)
@@ -48,9 +48,6 @@ func (t *subscriptions) add(s subscription) bool {
 	if full {
 		return false
 	}
-	if t.byPort == nil {
-		t.byPort = map[uint64][]subscription{}
-	}
 	t.byPort[s.port] = append(own, s)
 	t.count++
 	return true
@@ -58,23 +55,24 @@ func (t *subscriptions) add(s subscription) bool {
 
 func (s subscription) same(other subscription) bool { return s.inform == other.inform }
 
-func (t *subscriptions) markDeaf(port uint64, qp uint32) {
+func (t *subscriptions) markUnresponsive(port uint64, qp uint32) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i := range t.byPort[port] {
 		s := &t.byPort[port][i]
-		s.deaf = s.deaf || s.address.QP == qp
+		s.unresponsive = s.unresponsive || s.address.QP == qp
 	}
 }
 
 // removeIf reports whether it removed any of a port's subscriptions.
-func (t *subscriptions) removeIf(port uint64, doomed func(subscription) bool) bool {
+func (t *subscriptions) removeIf(port uint64, matches func(subscription) bool) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	before := len(t.byPort[port])
-	left := slices.DeleteFunc(t.byPort[port], doomed)
-	if delete(t.byPort, port); len(left) > 0 {
-		t.byPort[port] = left
+	left := slices.DeleteFunc(t.byPort[port], matches)
+	t.byPort[port] = left
+	if len(left) == 0 {
+		delete(t.byPort, port)
 	}
 	t.count -= before - len(left)
 	return len(left) < before
@@ -83,7 +81,7 @@ func (t *subscriptions) removeIf(port uint64, doomed func(subscription) bool) bo
 func (t *subscriptions) clear() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.byPort, t.count = nil, 0
+	t.byPort, t.count = map[uint64][]subscription{}, 0
 }
 
 func (t *subscriptions) empty() bool {

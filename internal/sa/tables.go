@@ -40,9 +40,10 @@ func lftRecords(q *query) mad.Status {
 			be.PutUint16(rec[2:], uint16(block))
 			for i, port := range q.Net.Tables[e.at.Node].Block(block) {
 				// A route would give away a hidden port.
-				if rec[tableOffset+i] = port; !q.sees(q.byLID(uint16(first + i))) {
-					rec[tableOffset+i] = mad.NoRoute
+				if !q.sees(q.byLID(uint16(first + i))) {
+					port = mad.NoRoute
 				}
+				rec[tableOffset+i] = port
 			}
 			q.offer(rec)
 		}
@@ -64,7 +65,7 @@ func mftRecords(q *query) mad.Status {
 				hidden[port/portsPerPosition] |= 1 << (port % portsPerPosition)
 			}
 		}
-		for number, block := range q.mft(e.at.Node) {
+		for number, block := range q.MFT(e.at.Node) {
 			for position := range q.Net.Nodes[e.at.Node].MFTPositions() {
 				rec, data := q.blank(e.lid), block.Attribute(position)
 				be.PutUint16(rec[2:], uint16(position<<12|number))
@@ -141,8 +142,8 @@ func arbitrationRecords(q *query) mad.Status {
 		for block := uint8(1); block <= 4; block++ {
 			rec := q.blank(e.lid)
 			rec[2], rec[3] = at.Port, block
-			if lanes := q.Net.Port(at).QoS; lanes != nil && lanes.Arbitration[block-1] != nil {
-				copy(rec[tableOffset:], lanes.Arbitration[block-1][:])
+			if tables := q.Net.Port(at).QoS; tables != nil && tables.Arbitration[block-1] != nil {
+				copy(rec[tableOffset:], tables.Arbitration[block-1][:])
 			}
 			q.offer(rec)
 		}

@@ -27,7 +27,7 @@ type view struct {
 	hops [][]hop
 	// floor is what every link between switches can carry.
 	floor func() capacity
-	// bottlenecks is nil unless the tables are Proven, and holds nil until it has been worked out.
+	// bottlenecks holds nil unless the tables are Proven and it has been worked out.
 	bottlenecks *atomic.Pointer[[]bottleneck]
 	// discards means that some port may discard an SL.
 	discards bool
@@ -85,7 +85,7 @@ func newView(net *subnet.Subnet, p *policy.Policy, old *view) (*view, change) {
 		old = new(view)
 	}
 	v := &view{Net: net, Policy: p, config: p.Config, ends: old.ends, lids: old.lids, hops: old.hops}
-	v.floor, v.discards = sync.OnceValue(v.findFloor), p.QoS.Drops()
+	v.floor, v.bottlenecks, v.discards = sync.OnceValue(v.findFloor), new(atomic.Pointer[[]bottleneck]), p.QoS.Drops()
 	var c change
 	var ownsHops bool
 	tables := map[string]record.PKeys{}

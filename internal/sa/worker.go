@@ -56,7 +56,7 @@ func (s *Server) Offer(p *hw.Packet) {
 		reason = q.put(port, p, time.Now())
 	}
 	if reason != "" {
-		s.metrics.Dropped(string(reason))
+		s.Metrics.Dropped(string(reason))
 	}
 }
 
@@ -79,7 +79,6 @@ func changesState(m mad.Method) bool { return m == mad.Set || m == mad.Delete }
 // A worker is the memory with which one goroutine answers.
 type worker struct {
 	query   query
-	batch   [quickTurn]*request
 	replies [quickTurn]hw.Packet
 	buffers [quickTurn][mad.Size]byte
 }
@@ -88,7 +87,7 @@ var workers = sync.Pool{New: func() any { return new(worker) }}
 
 func (s *Server) work(q *queue) {
 	w := workers.Get().(*worker)
-	for l, batch := q.take(nil, w.batch[:0]); l != nil; l, batch = q.take(l, w.batch[:0]) {
+	for port, batch := q.take(nil); port != nil; port, batch = q.take(port) {
 		replies := w.replies[:0]
 		for i, r := range batch {
 			if reply := s.serve(&w.query, r, w.buffers[i][:0]); reply != nil {
@@ -106,22 +105,22 @@ func (s *Server) work(q *queue) {
 func (s *Server) serve(q *query, r *request, buffer []byte) (reply mad.MAD) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			s.log.Error("an SA request could not be answered", zap.Any("panic", cause), zap.Stack("stack"))
-			s.metrics.Dropped(string(dropFailed))
+			s.Log.Error("an SA request could not be answered", zap.Any("panic", cause), zap.Stack("stack"))
+			s.Metrics.Dropped(string(dropFailed))
 		}
 	}()
 	reason := dropStale
-	if patience := time.Duration(s.patience.Load()); patience == 0 || time.Since(r.arrived) <= patience {
+	if maxWait := time.Duration(s.maxWait.Load()); maxWait == 0 || time.Since(r.arrived) <= maxWait {
 		reply, reason = s.answer(q, r, buffer)
 	}
 	if reply != nil && !s.allowances.spend(q.from.lid, len(reply), time.Now()) {
 		reply, reason = nil, dropFlood
 	}
 	if reply == nil {
-		s.metrics.Dropped(string(reason))
+		s.Metrics.Dropped(string(reason))
 		return nil
 	}
-	s.metrics.Answered(q.attribute.name, time.Since(r.arrived))
+	s.Metrics.Answered(q.attribute.name, time.Since(r.arrived))
 	return reply
 }
 
@@ -130,7 +129,7 @@ func (s *Server) send(packets []hw.Packet) {
 		return
 	}
 	// Linux refuses a reply while an equal one is on its way, and clients ask again, so this is no fault.
-	if err := s.port.Send(packets); err != nil {
-		s.log.Debug("an SA message was not sent", zap.Error(err))
+	if err := s.Port.Send(packets); err != nil {
+		s.Log.Debug("an SA message was not sent", zap.Error(err))
 	}
 }

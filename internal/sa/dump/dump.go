@@ -141,7 +141,8 @@ func (d *Database) add(text string) error {
 	}
 	switch k {
 	case &headerLine:
-		if d.Running = b[1] != 0; b[0] != version {
+		d.Running = b[1] != 0
+		if b[0] != version {
 			return fmt.Errorf("format %d is not known to this weft", b[0])
 		}
 	case &aliasLine:

@@ -211,7 +211,8 @@ func (r *Registry) inventMGID(req *Request) record.GID {
 	binary.BigEndian.PutUint64(mgid[4:], r.settings.Prefix)
 	for {
 		r.lastAssigned++
-		if binary.BigEndian.PutUint32(mgid[12:], r.lastAssigned); r.groups[mgid] == nil {
+		binary.BigEndian.PutUint32(mgid[12:], r.lastAssigned)
+		if r.groups[mgid] == nil {
 			return mgid
 		}
 	}

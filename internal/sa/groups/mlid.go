@@ -70,9 +70,6 @@ func (p *mlidPool) claim(group *record.Member) bool {
 	}
 	p.groups[i]++
 	if solicited {
-		if p.shared == nil {
-			p.shared = map[record.GID]uint16{}
-		}
 		p.shared[family] = group.MLID()
 	}
 	return true
@@ -80,7 +77,8 @@ func (p *mlidPool) claim(group *record.Member) bool {
 
 func (p *mlidPool) release(group *record.Member) {
 	i := group.MLID() - mad.FirstMulticastLID
-	if p.groups[i]--; p.groups[i] > 0 {
+	p.groups[i]--
+	if p.groups[i] > 0 {
 		return
 	}
 	p.used--

@@ -4,6 +4,7 @@ package groups
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -25,12 +26,10 @@ type Registry struct {
 	settings Settings
 	groups   map[record.GID]*group
 	mlids    mlidPool
-	// seats lists the memberships of each physical port, by its GUID.
-	seats     map[uint64][]seat
-	seatCount int
-	// ownSeats counts those that a port has taken itself, and not through a proxy.
-	ownSeats map[uint64]int
-	// changed holds the ports whose seats are newer than the last TakeChanges.
+	// ports is keyed by a physical port's GUID, and total counts the memberships of all.
+	ports map[uint64]portGroups
+	total int
+	// changed holds the ports whose memberships are newer than the last TakeChanges.
 	changed      map[uint64]struct{}
 	lastAssigned uint32
 }
@@ -66,9 +65,15 @@ type group struct {
 	sustainers int
 }
 
-type seat struct {
+type membership struct {
 	group *group
 	guid  uint64
+}
+
+type portGroups struct {
+	memberships []membership
+	// own counts those that the port has made itself, and not through a proxy.
+	own int
 }
 
 // A Group is a copy of one group.
@@ -97,15 +102,14 @@ type Member struct {
 
 // NewRegistry returns a registry with no groups, which needs Configure before it accepts any.
 func NewRegistry(events Events) *Registry {
-	return &Registry{
-		events: events, groups: map[record.GID]*group{}, seats: map[uint64][]seat{}, ownSeats: map[uint64]int{},
-		changed: map[uint64]struct{}{},
-	}
+	r := &Registry{events: events}
+	r.Clear()
+	return r
 }
 
-// Configure applies the settings and makes the standing groups. It returns those that it could not
+// Configure applies the settings and makes the standing groups. It warns of those that it could not
 // make as given: hosts keep a group's parameters, so these cannot change while it has members.
-func (r *Registry) Configure(settings Settings, standing []record.Member) (refused []Refusal) {
+func (r *Registry) Configure(settings Settings, standing []record.Member) (warnings []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.settings = settings
@@ -122,20 +126,21 @@ func (r *Registry) Configure(settings Settings, standing []record.Member) (refus
 	for _, want := range standing {
 		g := r.groups[*want.MGID()]
 		if g == nil {
-			if g = r.add(want, true); g == nil {
-				refused = append(refused, *refuse(record.NoResources, "no multicast LID is left for group %s", *want.MGID()))
-				continue
-			}
+			g = r.add(want, true)
+		}
+		if g == nil {
+			warnings = append(warnings, fmt.Sprintf("no multicast LID is left for group %s", *want.MGID()))
+			continue
 		}
 		g.standing = true
-		if want.SetMLID(g.record.MLID()); len(g.members) == 0 {
+		want.SetMLID(g.record.MLID())
+		if len(g.members) == 0 {
 			g.record = want
 		} else if g.record != want {
-			refused = append(refused, *refuse(record.Denied,
-				"group %s keeps its parameters while it has members; restart the manager to change them", *want.MGID()))
+			warnings = append(warnings, fmt.Sprintf("group %s keeps its parameters while it has members; restart the manager to change them", *want.MGID()))
 		}
 	}
-	return refused
+	return warnings
 }
 
 // Restore enters a stored group under its old MLID, and reports whether that was possible.
@@ -150,7 +155,8 @@ func (r *Registry) Restore(stored Group) bool {
 	r.groups[*rec.MGID()] = g
 	complete := true
 	for _, m := range stored.Members {
-		if complete = complete && r.hasRoom(m); complete {
+		complete = complete && r.hasRoom(m)
+		if complete {
 			r.update(g, m)
 		}
 	}
@@ -162,28 +168,25 @@ func (r *Registry) Restore(stored Group) bool {
 func (r *Registry) Clear() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	clear(r.groups)
-	clear(r.seats)
-	clear(r.ownSeats)
-	clear(r.changed)
-	r.mlids, r.seatCount = mlidPool{}, 0
+	r.groups, r.ports, r.changed = map[record.GID]*group{}, map[uint64]portGroups{}, map[uint64]struct{}{}
+	r.mlids, r.total = mlidPool{shared: map[record.GID]uint16{}}, 0
 }
 
 // Expel ends those of a port's memberships whose group's P_Key is not in keep.
 func (r *Registry) Expel(port uint64, keep record.PKeys) {
-	r.expelIf(port, func(s seat) bool { return keep.Find(s.group.record.PKey()) == 0 })
+	r.expelIf(port, func(s membership) bool { return keep.Find(s.group.record.PKey()) == 0 })
 }
 
 // ExpelAlias ends the memberships that a port has under one of its GUIDs.
 func (r *Registry) ExpelAlias(port, guid uint64) {
-	r.expelIf(port, func(s seat) bool { return s.guid == guid })
+	r.expelIf(port, func(s membership) bool { return s.guid == guid })
 }
 
-func (r *Registry) expelIf(port uint64, doomed func(seat) bool) {
+func (r *Registry) expelIf(port uint64, matches func(membership) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, s := range slices.Clone(r.seats[port]) {
-		if doomed(s) {
+	for _, s := range slices.Clone(r.ports[port].memberships) {
+		if matches(s) {
 			r.update(s.group, Member{GUID: s.guid, Port: port})
 			r.dissolveIfUnused(s.group)
 		}
@@ -194,21 +197,21 @@ func (r *Registry) expelIf(port uint64, doomed func(seat) bool) {
 func (r *Registry) Ports() []uint64 {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return slices.Sorted(maps.Keys(r.seats))
+	return slices.Sorted(maps.Keys(r.ports))
 }
 
 // Unused reports whether no group has a member.
 func (r *Registry) Unused() bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.seatCount == 0
+	return r.total == 0
 }
 
 // Joined reports whether a port belongs to any group under one of its GUIDs.
 func (r *Registry) Joined(port, guid uint64) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return slices.ContainsFunc(r.seats[port], func(s seat) bool { return s.guid == guid })
+	return slices.ContainsFunc(r.ports[port].memberships, func(s membership) bool { return s.guid == guid })
 }
 
 // Find returns a group's record and a GUID's part in it, whose State is 0 if it has none.
@@ -271,14 +274,14 @@ func (r *Registry) TakeChanges(everyPort bool) map[uint64][]Use {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if everyPort {
-		for port := range r.seats {
+		for port := range r.ports {
 			r.changed[port] = struct{}{}
 		}
 	}
 	changes := make(map[uint64][]Use, len(r.changed))
 	for port := range r.changed {
 		var uses []Use
-		for _, s := range r.seats[port] {
+		for _, s := range r.ports[port].memberships {
 			uses = append(uses, Use{s.group.record.MLID(), s.group.members[s.guid].State.Receives()})
 		}
 		slices.SortFunc(uses, Use.Compare)
@@ -290,24 +293,27 @@ func (r *Registry) TakeChanges(everyPort bool) map[uint64][]Use {
 
 // hasRoom counts proxy joins apart, and always admits a port's first few own, so that no port can lock another out.
 func (r *Registry) hasRoom(m Member) bool {
-	held := r.ownSeats[m.Port]
+	port := r.ports[m.Port]
+	held := port.own
 	if m.Proxy {
-		held = len(r.seats[m.Port]) - held
+		held = len(port.memberships) - port.own
 	}
-	return r.isModest(m.Port, m.Proxy) || held < MaxGroupsPerPort && r.seatCount < MaxMemberships
+	return r.isModest(m.Port, m.Proxy) || held < MaxGroupsPerPort && r.total < MaxMemberships
 }
 
 func (r *Registry) isModest(port uint64, proxy bool) bool {
-	return !proxy && r.ownSeats[port] < modestGroups
+	return !proxy && r.ports[port].own < modestGroups
 }
 
-func (r *Registry) countOwn(m Member, step int) {
-	if m.State == 0 || m.Proxy {
-		return
+// counts gives 1 for a member that has joined by itself, and 1 for one that sustains its group.
+func (m Member) counts() (own, sustaining int) {
+	if m.State != 0 && !m.Proxy {
+		own = 1
 	}
-	if r.ownSeats[m.Port] += step; r.ownSeats[m.Port] == 0 {
-		delete(r.ownSeats, m.Port)
+	if m.State.Sustains() {
+		sustaining = 1
 	}
+	return own, sustaining
 }
 
 // add makes an empty group, or returns nil if there is no MLID for it.
@@ -322,32 +328,27 @@ func (r *Registry) add(rec record.Member, mayUseReserve bool) *group {
 
 // update stores a member, or removes one that has no state left.
 func (r *Registry) update(g *group, m Member) {
-	old := g.members[m.GUID]
-	switch {
-	case old == m || old.State|m.State == 0:
+	old, port := g.members[m.GUID], r.ports[m.Port]
+	if old == m || old.State|m.State == 0 {
 		return
-	case m.State == 0:
+	}
+	g.members[m.GUID] = m
+	if m.State == 0 {
 		delete(g.members, m.GUID)
-		r.seatCount--
-		r.seats[m.Port] = slices.DeleteFunc(r.seats[m.Port], func(s seat) bool { return s == seat{g, m.GUID} })
-		if len(r.seats[m.Port]) == 0 {
-			delete(r.seats, m.Port)
-		}
-	case old.State == 0:
-		r.seatCount++
-		r.seats[m.Port] = append(r.seats[m.Port], seat{g, m.GUID})
-		fallthrough
-	default:
-		g.members[m.GUID] = m
+		r.total--
+		port.memberships = slices.DeleteFunc(port.memberships, func(s membership) bool { return s == membership{g, m.GUID} })
+	} else if old.State == 0 {
+		r.total++
+		port.memberships = append(port.memberships, membership{g, m.GUID})
 	}
-	r.countOwn(old, -1)
-	r.countOwn(m, +1)
+	wasOwn, wasSustaining := old.counts()
+	own, sustaining := m.counts()
 	wasAlive := g.sustainers > 0
-	if old.State.Sustains() {
-		g.sustainers--
-	}
-	if m.State.Sustains() {
-		g.sustainers++
+	port.own += own - wasOwn
+	g.sustainers += sustaining - wasSustaining
+	r.ports[m.Port] = port
+	if len(port.memberships) == 0 {
+		delete(r.ports, m.Port)
 	}
 	if alive := g.sustainers > 0; alive != wasAlive && !g.standing {
 		r.events.Group(&g.record, alive)

@@ -49,7 +49,8 @@ func (l *Layout) Filter(mask Mask, template []byte, supersets bool) Filter {
 	offset, wishes := 0, 0
 	for i, fd := range l.fields {
 		start, end := offset, offset+fd.bits
-		if offset = end; mask>>i&1 == 0 {
+		offset = end
+		if mask>>i&1 == 0 {
 			continue
 		}
 		switch fd.rule {
@@ -79,7 +80,8 @@ func (l *Layout) Filter(mask Mask, template []byte, supersets bool) Filter {
 		}
 	}
 	for i := range l.Size / 8 {
-		if f.care[i], f.want[i] = be.Uint64(care[8*i:]), be.Uint64(template[8*i:]); f.care[i] != 0 {
+		f.care[i], f.want[i] = be.Uint64(care[8*i:]), be.Uint64(template[8*i:])
+		if f.care[i] != 0 {
 			f.words = i + 1
 		}
 	}

@@ -8,7 +8,6 @@ const (
 	MemberMGID      Mask = 1 << 0
 	MemberPortGID   Mask = 1 << 1
 	MemberQKey      Mask = 1 << 2
-	MemberMLID      Mask = 1 << 3
 	MemberMTU       Mask = 3 << 4
 	MemberClass     Mask = 1 << 6
 	MemberPKey      Mask = 1 << 7
@@ -70,7 +69,8 @@ func (m *Member) Proxy() bool          { return m[49]&0x80 != 0 }
 
 // SetProxy records whether another port made the join.
 func (m *Member) SetProxy(on bool) {
-	if m[49] = 0; on {
+	m[49] = 0
+	if on {
 		m[49] = 0x80
 	}
 }

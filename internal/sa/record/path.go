@@ -11,8 +11,6 @@ const (
 	PathDLID       Mask = 1 << 4
 	PathSLID       Mask = 1 << 5
 	PathRaw        Mask = 1 << 6
-	PathFlowLabel  Mask = 1 << 8
-	PathHopLimit   Mask = 1 << 9
 	PathClass      Mask = 1 << 10
 	PathReversible Mask = 1 << 11
 	PathCount      Mask = 1 << 12
@@ -32,7 +30,6 @@ func (p *Path) DLID() uint16          { return be.Uint16(p[40:]) }
 func (p *Path) SetDLID(v uint16)      { be.PutUint16(p[40:], v) }
 func (p *Path) SLID() uint16          { return be.Uint16(p[42:]) }
 func (p *Path) SetSLID(v uint16)      { be.PutUint16(p[42:], v) }
-func (p *Path) Raw() bool             { return p[44]&0x80 != 0 }
 func (p *Path) Reversible() bool      { return p[49]&0x80 != 0 }
 func (p *Path) SetReversible()        { p[49] |= 0x80 }
 func (p *Path) Count() uint8          { return p[49] & 0x7f }
