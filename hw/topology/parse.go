@@ -1,8 +1,6 @@
 package topology
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,13 +10,11 @@ import (
 	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 const (
 	maxFileSize   = 256 << 20
-	maxLineSize   = bufio.MaxScanTokenSize
 	originComment = "# Initiated from node"
 )
 
@@ -30,8 +26,13 @@ const (
 // Nodes without a GUID get the one that ibsim would give them.
 func Parse(name string, from io.Reader) (*Fabric, error) {
 	p := newParser()
-	if err := p.read(from); err != nil {
-		return nil, fmt.Errorf("%s:%d: %w", name, max(p.line, 1), err)
+	last, err := textfile.Each(name, from, maxFileSize, p.take)
+	if err != nil {
+		return nil, err
+	}
+	p.line = max(last.Line, 1)
+	if err := p.finish(); err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", name, p.line, err)
 	}
 	return &p.fabric, nil
 }
@@ -63,40 +64,8 @@ func newParser() *parser {
 	}
 }
 
-var terminalControl = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
-
-// scanLines is bufio.ScanLines, except that a lone carriage return ends a line too.
-// Terminal logs end theirs with up to two and a line feed.
-func scanLines(data []byte, atEOF bool) (int, []byte, error) {
-	end := bytes.IndexAny(data, "\r\n")
-	if end >= 0 && len(data) >= end+3 && !bytes.HasPrefix(bytes.TrimLeft(data[end:end+3], "\r"), []byte("\n")) {
-		return end + 1, data[:end], nil
-	}
-	return bufio.ScanLines(data, atEOF)
-}
-
-func (p *parser) read(from io.Reader) error {
-	limited := &io.LimitedReader{R: from, N: maxFileSize + 1}
-	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
-	lines.Split(scanLines)
-	for lines.Scan() {
-		p.line++
-		line := lines.Text()
-		if strings.Contains(line, "\x1b") {
-			line = terminalControl.ReplaceAllString(line, "")
-		}
-		if err := p.take(strings.TrimSpace(line)); err != nil && limited.N > 0 {
-			return err
-		}
-	}
-	switch err := lines.Err(); {
-	case limited.N == 0:
-		return fmt.Errorf("the file is larger than %d MiB, which is the limit", maxFileSize>>20)
-	case errors.Is(err, bufio.ErrTooLong):
-		p.line++
-		return fmt.Errorf("the line is longer than %d KiB, which is the limit", maxLineSize>>10)
-	case err != nil:
-		return err
+func (p *parser) finish() error {
+	switch {
 	case len(p.fabric.Nodes) == 0:
 		return errors.New("no Switch, Ca or Rt line: this is not ibnetdiscover's output or an ibsim file")
 	case p.awaitHeader:
@@ -116,7 +85,9 @@ var (
 	guidKeys    = map[string]mad.NodeType{"switchguid": mad.Switch, "caguid": mad.Adapter, "hcaguids": mad.Adapter, "rtguid": mad.Router}
 )
 
-func (p *parser) take(line string) error {
+func (p *parser) take(at textfile.Line) error {
+	line := at.Text
+	p.line = at.Line
 	if rest, found := strings.CutPrefix(line, originComment); found {
 		_, _ = fmt.Sscanf(rest, "%x port %x", &p.originNode, &p.originPort) // otherwise it is just a comment
 		return nil

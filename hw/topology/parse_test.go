@@ -8,8 +8,10 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/weft-sm/weft/hw/mad"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 func sample(t testing.TB) string {
@@ -137,7 +139,7 @@ func TestContradictionsAreLocated(t *testing.T) {
 		{shortFormat, `Hca 2 "a"`, `include "other"`, `f:1: ibsim's include`},
 		{shortFormat, `v=3`, `x=3`, `f:6: unknown port option "x"`},
 		{shortFormat, `lmc 0`, `lmc 8`, `f:4: LMC 8`},
-		{shortFormat, `old style`, strings.Repeat("x", maxLineSize), `f:4: the line is longer than 64 KiB`},
+		{shortFormat, `old style`, strings.Repeat("x", textfile.MaxSize), `f:4: the line is longer than the limit`},
 		{sample(t), `[1](c01) 		#`, `[1](c02) 		#`, `f:13: port 1 of "R-0000000000000c00" has GUID 0x0000000000000c02 here`},
 		{sample(t), `caguid=0xb00`, `caguid=0xb0g`, `f:20: caguid is "0xb0g"`},
 	} {

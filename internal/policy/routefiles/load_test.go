@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/text/textfile"
 	"github.com/weft-sm/weft/routing"
 )
 
@@ -91,7 +92,7 @@ func TestABadLineGetsItsFileLineAndCause(t *testing.T) {
 		{"lfts_file", heading + "0 lids dumped\nUnicast lids guid 0x20\n0x0001 001\n", "file:4: the file is cut short"},
 		{"lfts_file", "Multicast mlids [0xc000-0xc3ff]\n", "file:1: these are multicast tables"},
 		{"lfts_file", "hello\n", "file: no table"},
-		{"lfts_file", strings.Repeat("x", 1<<17), "file:1: the line is longer"},
+		{"lfts_file", strings.Repeat("x", textfile.MaxSize+1), "file:1: the line is longer"},
 		{"lid_matrix_dump_file", "Switch: guid 0x10\n0x0001: 01 zz\n", `file:2: "zz" is not a hop count`},
 		{"lid_matrix_dump_file", "Switch: guid 0x10\n0x0001:\n", "file:2: 0 hop counts"},
 		{"lid_matrix_dump_file", "", "file: no matrix"},

@@ -1,17 +1,12 @@
 package routefiles
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/weft-sm/weft/internal/text/textfile"
 	"github.com/weft-sm/weft/routing"
@@ -22,6 +17,8 @@ const (
 	noPort        = 0xff
 	// maxSavedBytes limits the memory for what dumps hold. The largest fabric's tables take a fifth of it.
 	maxSavedBytes = 1 << 30
+	// maxDumpSize allows a long line for each of those entries.
+	maxDumpSize = 256 * maxSavedBytes
 )
 
 // A dumpReader collects the sections of dumps, one for each switch.
@@ -35,44 +32,19 @@ type dumpReader struct {
 	bytes  int
 }
 
-var colours = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
-
-// scan streams a file, since a dump can take gigabytes. Lines come without outer white space, and never empty.
+// scan streams a file, since a dump can take gigabytes.
 func scan(path string, visit func(text string) error) (last textfile.Position, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return last, err
 	}
 	defer file.Close()
-	last.File = path
-	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
-	lines.Split(splitLines)
-	for lines.Scan() {
-		last.Line++
-		text := lines.Text()
-		if strings.Contains(text, "\x1b") {
-			text = colours.ReplaceAllString(text, "")
+	return textfile.Each(path, file, maxDumpSize, func(line textfile.Line) error {
+		if line.Text[0] == '#' {
+			return nil
 		}
-		if text = strings.TrimSpace(text); text != "" && text[0] != '#' {
-			if err := visit(text); err != nil {
-				return last, last.Errorf("%w", err)
-			}
-		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		last.Line++
-		return last, last.Errorf("the line is longer than %d bytes", bufio.MaxScanTokenSize)
-	}
-	return last, lines.Err()
-}
-
-// splitLines also ends a line at a carriage return that stands alone.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := bytes.IndexAny(data, "\r\n")
-	if end >= 0 && end+1 < len(data) && data[end] == '\r' && data[end+1] != '\n' {
-		return end + 1, data[:end], nil
-	}
-	return bufio.ScanLines(data, atEOF)
+		return visit(line.Text)
+	})
 }
 
 // ReadTables reads forwarding tables as OpenSM, dump_fts and ibroute print them.

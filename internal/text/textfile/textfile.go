@@ -3,9 +3,13 @@
 package textfile
 
 import (
+	"bufio"
+	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -33,13 +37,66 @@ func (p Position) Sprintf(format string, args ...any) string {
 	return p.String() + ": " + fmt.Sprintf(format, args...)
 }
 
-// A Line is a line without its comment and outer white space. It is never empty.
+// A Line is a line without its outer white space. It is never empty.
 type Line struct {
 	Position
 	Text string
 }
 
-// Read returns the lines of a file of at most MaxSize bytes.
+var terminalControl = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
+// Each hands visit the lines of a text of at most limit bytes, with their comments, and puts the
+// position before its error. It returns the position of the last line.
+func Each(name string, r io.Reader, limit int64, visit func(Line) error) (last Position, err error) {
+	last.File = name
+	limited := &io.LimitedReader{R: transform.NewReader(r, unicode.BOMOverride(transform.Nop)), N: limit + 1}
+	lines := bufio.NewScanner(limited)
+	lines.Buffer(nil, MaxSize)
+	lines.Split(splitLines())
+	for lines.Scan() && limited.N > 0 {
+		last.Line++
+		text := lines.Text()
+		if strings.Contains(text, "\x1b") {
+			text = terminalControl.ReplaceAllString(text, "")
+		}
+		if text = strings.TrimSpace(text); text == "" {
+			continue
+		}
+		if err := visit(Line{last, text}); err != nil {
+			return last, last.Errorf("%w", err)
+		}
+	}
+	switch next := (Position{name, last.Line + 1}); {
+	case limited.N == 0:
+		return last, next.Errorf("the file is larger than the limit of %d MiB", limit>>20)
+	case errors.Is(lines.Err(), bufio.ErrTooLong):
+		return last, next.Errorf("the line is longer than the limit of %d MiB", MaxSize>>20)
+	}
+	return last, lines.Err()
+}
+
+// splitLines ends a line at a line feed, or at a carriage return that stands alone.
+// Terminal logs end theirs with up to two carriage returns and a line feed.
+func splitLines() bufio.SplitFunc {
+	const longestEnd = len("\r\r\n")
+	searched := 0
+	return func(data []byte, atEOF bool) (advance int, line []byte, err error) {
+		for searched < len(data) && data[searched] != '\r' && data[searched] != '\n' {
+			searched++
+		}
+		end := data[searched:min(searched+longestEnd, len(data))]
+		if len(data) == 0 || len(end) < longestEnd && !atEOF {
+			return 0, nil, nil
+		}
+		advance, searched = searched+min(len(end), 1), 0
+		if rest := bytes.TrimLeft(end, "\r"); bytes.HasPrefix(rest, []byte("\n")) {
+			advance += len(end) - len(rest)
+		}
+		return advance, data[:advance], nil
+	}
+}
+
+// Read returns the lines of a file of at most MaxSize bytes, without their comments.
 func Read(path string) ([]Line, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -50,30 +107,18 @@ func Read(path string) ([]Line, error) {
 }
 
 // Scan is Read for a file that is already open.
-func Scan(name string, r io.Reader) ([]Line, error) {
-	var text strings.Builder
-	decoded := transform.NewReader(r, unicode.BOMOverride(transform.Nop))
-	if _, err := io.Copy(&text, io.LimitReader(decoded, MaxSize+1)); err != nil {
-		return nil, err
-	}
-	if text.Len() > MaxSize {
-		return nil, fmt.Errorf("%s: larger than the limit of %d MiB", name, MaxSize>>20)
-	}
-	var lines []Line
-	at := Position{File: name}
-	for raw := range strings.SplitSeq(lineEnds.Replace(text.String()), "\n") {
-		at.Line++
-		if strings.ContainsRune(raw, 0) {
-			return nil, at.Errorf("not a text file; save it as UTF-8")
+func Scan(name string, r io.Reader) (lines []Line, err error) {
+	_, err = Each(name, r, MaxSize, func(line Line) error {
+		if strings.ContainsRune(line.Text, 0) {
+			return errors.New("not a text file; save it as UTF-8")
 		}
-		if content := strings.TrimSpace(withoutComment(raw)); content != "" {
-			lines = append(lines, Line{at, content})
+		if line.Text = strings.TrimSpace(withoutComment(line.Text)); line.Text != "" {
+			lines = append(lines, line)
 		}
-	}
-	return lines, nil
+		return nil
+	})
+	return lines, err
 }
-
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // withoutComment cuts a line at the first # outside double quotes.
 func withoutComment(line string) string {
