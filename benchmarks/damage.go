@@ -240,7 +240,8 @@ func (s *session) measureFaults() error {
 		if err != nil {
 			return err
 		}
-		if sizes = append(sizes, now); len(sizes) == s.faults {
+		sizes = append(sizes, now)
+		if len(sizes) == s.faults {
 			fifth := max(1, len(sizes)/5)
 			s.record.add(earlyMemory, median(sizes[:fifth]))
 			s.record.add(lateMemory, median(sizes[len(sizes)-fifth:]))

@@ -104,14 +104,15 @@ func (l *layout) cut(e topology.End) (restore func(), ok bool) {
 		l.findRoutes()
 	}
 	l.Disconnect(e)
-	if l.findRoutes(); len(l.routes) < len(l.switches) {
+	l.findRoutes()
+	if len(l.routes) < len(l.switches) {
 		restore()
 		return nil, false
 	}
 	return restore, true
 }
 
-// command words an order about a cable for the simulator's console.
+// command words an instruction about a cable for the simulator's console.
 func (l *layout) command(verb string, e topology.End) string {
 	return fmt.Sprintf("%s %q[%d]", verb, l.Nodes[e.Node].Name, e.Port)
 }

@@ -99,7 +99,8 @@ func (p *probe) ask(count int, build func(i int, packet *hw.Packet), take func(i
 			}
 			p.spare <- packets
 		case <-timer.C:
-			if silences++; silences == mostSilences {
+			silences++
+			if silences == mostSilences {
 				return errSilent
 			}
 			for i := range waiting {

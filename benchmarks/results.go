@@ -80,7 +80,8 @@ func (r *results) open(s subject) *entry {
 
 func (r *results) introduce(ours subject, rival string, hosts int) {
 	e := r.open(ours)
-	if e.Hosts = hosts; rival != ours.Program && !slices.Contains(e.Rivals, rival) {
+	e.Hosts = hosts
+	if rival != ours.Program && !slices.Contains(e.Rivals, rival) {
 		e.Rivals = append(e.Rivals, rival)
 	}
 }

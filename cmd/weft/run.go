@@ -73,7 +73,8 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1)
 	signal.Ignore(syscall.SIGPIPE) // a log that nobody reads is no reason to leave the fabric
-	if cores.Reserve(); os.Getenv("GOGC") == "" {
+	cores.Reserve()
+	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
 	open, err := fabric.opener(p.Config)

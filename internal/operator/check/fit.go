@@ -20,8 +20,8 @@ type Capacities struct{ Adapter, SwitchPort, Port0 int }
 // maxListed bounds the ports that are named for one kind of finding.
 const maxListed = 20
 
-// A survey is a fabric, indexed by what a policy can name.
-type survey struct {
+// An inventory is a fabric, indexed by what a policy can name.
+type inventory struct {
 	*topology.Fabric
 	ends      []topology.End
 	portGUIDs []uint64
@@ -32,7 +32,7 @@ type survey struct {
 // Fit lists what a policy names that a fabric lacks, and what would not fit it.
 // It gives the fabric new LIDs.
 func Fit(p *policy.Policy, f *topology.Fabric, capacities Capacities) []string {
-	s := &survey{Fabric: f, nodes: map[uint64]*topology.Node{}}
+	s := &inventory{Fabric: f, nodes: map[uint64]*topology.Node{}}
 	for i := range f.Nodes {
 		node := &f.Nodes[i]
 		s.nodes[node.GUID] = node
@@ -53,16 +53,16 @@ func Fit(p *policy.Policy, f *topology.Fabric, capacities Capacities) []string {
 	return s.findings
 }
 
-func (s *survey) note(format string, args ...any) {
+func (s *inventory) note(format string, args ...any) {
 	s.findings = append(s.findings, fmt.Sprintf(format, args...))
 }
 
-func (s *survey) hasPortIn(first, last uint64) bool {
+func (s *inventory) hasPortIn(first, last uint64) bool {
 	i, _ := slices.BinarySearch(s.portGUIDs, first)
 	return i < len(s.portGUIDs) && s.portGUIDs[i] <= last
 }
 
-func (s *survey) matchGUID(at fmt.Stringer, guid uint64) {
+func (s *inventory) matchGUID(at fmt.Stringer, guid uint64) {
 	if s.hasPortIn(guid, guid) {
 		return
 	}
@@ -75,7 +75,7 @@ func (s *survey) matchGUID(at fmt.Stringer, guid uint64) {
 	s.note("%s: %#016x matches no port%s", at, guid, hint)
 }
 
-func (s *survey) partitionGUIDs(p *policy.Policy) {
+func (s *inventory) partitionGUIDs(p *policy.Policy) {
 	lines := p.Partitions.NamedGUIDs()
 	byLine := func(a, b uint64) int { return cmp.Or(cmp.Compare(lines[a], lines[b]), cmp.Compare(a, b)) }
 	for _, guid := range slices.SortedFunc(maps.Keys(lines), byLine) {
@@ -83,7 +83,7 @@ func (s *survey) partitionGUIDs(p *policy.Policy) {
 	}
 }
 
-func (s *survey) qosPorts(p *policy.Policy) {
+func (s *inventory) qosPorts(p *policy.Policy) {
 	names := map[string]bool{}
 	for _, e := range s.ends {
 		names[fmt.Sprintf("%s/P%d", s.Nodes[e.Node].Description, e.Port)] = true
@@ -103,7 +103,7 @@ func (s *survey) qosPorts(p *policy.Policy) {
 }
 
 // routingGUIDs accepts node and port GUIDs alike, as the routing files mostly do.
-func (s *survey) routingGUIDs(p *policy.Policy) {
+func (s *inventory) routingGUIDs(p *policy.Policy) {
 	c, o := p.Config, &p.Routing
 	switchesOf := func(ports []routing.SwitchPort) (guids []uint64) {
 		for _, port := range ports {
@@ -129,13 +129,14 @@ func (s *survey) routingGUIDs(p *policy.Policy) {
 	}
 }
 
-func (s *survey) keyTables(p *policy.Policy, capacities Capacities) {
+func (s *inventory) keyTables(p *policy.Policy, capacities Capacities) {
 	overflows := 0
 	fits := func(e topology.End, keys, capacity int, consequence string) {
 		if keys <= capacity {
 			return
 		}
-		if overflows++; overflows <= maxListed {
+		overflows++
+		if overflows <= maxListed {
 			node := &s.Nodes[e.Node]
 			s.note("%s: %q (%#016x) port %d needs %d P_Keys, which will not fit a table of %d; %s",
 				p.Config.PartitionConfigFile, node.Description, node.GUID, e.Port, keys, capacity, consequence)

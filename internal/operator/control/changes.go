@@ -18,12 +18,12 @@ import (
 	"github.com/weft-sm/weft/internal/text/exit"
 )
 
-// An order carries out a command, and says what came of it.
-type order func(ctx context.Context, q url.Values) (string, error)
+// A change carries out a command, and says what came of it.
+type change func(ctx context.Context, q url.Values) (string, error)
 
 // commands are the routes that change something, each with its arguments.
-func (s *Server) commands() map[string]order {
-	return map[string]order{
+func (s *Server) commands() map[string]change {
+	return map[string]change{
 		"resweep?kind":      s.resweep,
 		"sweep?state":       s.setSweeping,
 		"priority?priority": s.setPriority,
@@ -162,7 +162,8 @@ func (s *Server) undrain(ctx context.Context, q url.Values) (string, error) {
 	places := []status.Place{{GUID: guid, Port: port}}
 	e, err := f.Find(text)
 	if err == nil {
-		if places = append(places, f.Place(e)); f.Port(e).Linked() {
+		places = append(places, f.Place(e))
+		if f.Port(e).Linked() {
 			places = append(places, f.Place(f.Port(e).Peer))
 		}
 		err = exit.BadInput(fmt.Errorf("%v is not drained", f.PortAt(e)))

@@ -1,5 +1,5 @@
 // Package control serves the operator: the JSON API on the control socket, the read-only
-// listener, and the console. It reads the board, and passes commands to the sweeper.
+// listener, and the console. It reads the status, and passes commands to the sweeper.
 package control
 
 import (

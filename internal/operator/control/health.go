@@ -31,12 +31,14 @@ func (s *Server) watch() {
 		// A restart of the sweeper can lose a ping, so none is waited for without end.
 		ctx, cancel := context.WithTimeout(s.ctx, interval)
 		if s.Commands.Ping(ctx) == nil {
-			if s.asked.Store(nil); watchdog > 0 {
+			s.asked.Store(nil)
+			if watchdog > 0 {
 				notify(daemon.SdNotifyWatchdog)
 			}
 		}
 		<-ctx.Done()
-		if cancel(); s.ctx.Err() != nil {
+		cancel()
+		if s.ctx.Err() != nil {
 			return
 		}
 	}

@@ -30,7 +30,7 @@ func errNoTables(state mad.SMState) error {
 	return fmt.Errorf("this manager is %v; only the master knows the tables", state)
 }
 
-// queries are the routes that read the board, each with its arguments. Only the private socket
+// queries are the routes that change nothing, each with its arguments. Only the private socket
 // has those whose cost a client could drive up.
 func (s *Server) queries(private bool) map[string]route {
 	routes := map[string]route{
@@ -109,7 +109,8 @@ func (s *Server) status(_ context.Context, q url.Values) (any, error) {
 		status.LastSweep = new(f.Sweep(sweeps[len(sweeps)-1]))
 	}
 	for _, fault := range f.Faults(s.Status) {
-		if status.FaultCounts[fault.Kind]++; status.FaultCounts[fault.Kind] <= int(limit) {
+		status.FaultCounts[fault.Kind]++
+		if status.FaultCounts[fault.Kind] <= int(limit) {
 			status.Faults = append(status.Faults, fault)
 		}
 	}

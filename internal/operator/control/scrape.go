@@ -18,7 +18,7 @@ func (s *Server) metricsHandler() http.Handler {
 	return promhttp.HandlerFor(prometheus.Gatherers{s.Metrics.Registry, registry}, promhttp.HandlerOpts{DisableCompression: true})
 }
 
-// collect reads the gauges off the board.
+// collect reads the gauges from the status.
 func (s *Server) collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value float64, label ...string) {
 		half := len(label) / 2

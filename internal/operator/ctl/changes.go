@@ -41,7 +41,8 @@ func (c *client) priority(cmd *cobra.Command, args []string) error {
 // setting changes an option to the given value, or else to the argument. With neither it shows it.
 func (c *client) setting(name string, value ...string) run {
 	return func(cmd *cobra.Command, args []string) error {
-		if args = append(args, value...); len(args) > 0 {
+		args = append(args, value...)
+		if len(args) > 0 {
 			return c.post("set", "name", "value")(cmd, []string{name, args[0]})
 		}
 		var cfg api.Config

@@ -106,7 +106,8 @@ func printStatus(w io.Writer, s api.Status) {
 func printFaults(w io.Writer, faults []api.Fault) {
 	table(w, "", func(w io.Writer) {
 		for _, f := range faults {
-			if fmt.Fprintf(w, "  %s\t%s\t", f.Severity, f.Kind); !f.Since.IsZero() {
+			fmt.Fprintf(w, "  %s\t%s\t", f.Severity, f.Kind)
+			if !f.Since.IsZero() {
 				fmt.Fprintf(w, "%v\t", since(f.Since))
 			}
 			fmt.Fprintln(w, f.Message)
@@ -196,7 +197,8 @@ func printMailboxes(w io.Writer, m api.Mailboxes) {
 		fmt.Fprintf(w, "Limited by: %s\n", strings.Join(shares, ", "))
 	}
 	for _, f := range m.Findings {
-		if fmt.Fprintf(w, "Bottleneck: %s. %s\n", f.Bottleneck, f.Explanation); f.Setting != "" {
+		fmt.Fprintf(w, "Bottleneck: %s. %s\n", f.Bottleneck, f.Explanation)
+		if f.Setting != "" {
 			fmt.Fprintf(w, "Try: weft ctl set %s %s\n", f.Setting, f.Value)
 		}
 	}

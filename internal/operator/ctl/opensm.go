@@ -47,7 +47,8 @@ func printNode(w io.Writer, n api.NodeDetail) {
 		if p.Problem != "" {
 			health = "ERROR, " + p.Problem
 		}
-		if health += "; " + p.State; p.Peer != nil {
+		health += "; " + p.State
+		if p.Peer != nil {
 			health += fmt.Sprintf(", %s to %v", p.Rate, p.Peer)
 		}
 		line(fmt.Sprintf("Port %d health", p.Port), health)

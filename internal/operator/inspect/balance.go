@@ -52,8 +52,8 @@ func (f *Fabric) healthyPorts(sw int32) (healthy [256]bool) {
 }
 
 func uneven[T any](list []T, count func(T) int) bool {
-	order := func(a, b T) int { return cmp.Compare(count(a), count(b)) }
-	return len(list) > 0 && count(slices.MaxFunc(list, order))-count(slices.MinFunc(list, order)) > 1
+	byCount := func(a, b T) int { return cmp.Compare(count(a), count(b)) }
+	return len(list) > 0 && count(slices.MaxFunc(list, byCount))-count(slices.MinFunc(list, byCount)) > 1
 }
 
 func lidsAtPort(c api.PortCount) int { return c.LIDs }
@@ -73,7 +73,8 @@ func (f *Fabric) SwitchBalance(which string, verbose bool) ([]api.SwitchBalance,
 				b.Ports = append(b.Ports, api.PortCount{Port: uint8(number), LIDs: counts[number]})
 			}
 		}
-		if b.Unbalanced = uneven(b.Ports, lidsAtPort); b.Unbalanced || verbose {
+		b.Unbalanced = uneven(b.Ports, lidsAtPort)
+		if b.Unbalanced || verbose {
 			list = append(list, b)
 		}
 	}

@@ -53,7 +53,8 @@ func (f *Fabric) Slurm() string {
 	hosts, nameless := map[int32][]string{}, 0
 	for sw := range f.Switches() {
 		names, n := f.hostsOn(sw)
-		if nameless += n; names != nil {
+		nameless += n
+		if names != nil {
 			hosts[sw] = names
 		}
 	}

@@ -61,7 +61,7 @@ func (f *Fabric) node(i int32) api.Node {
 // PortAt names the port at e.
 func (f *Fabric) PortAt(e subnet.End) api.Port { return api.Port{Node: f.node(e.Node), Port: e.Port} }
 
-// Place is how the board knows the port at e.
+// Place is how the status names the port at e.
 func (f *Fabric) Place(e subnet.End) status.Place {
 	return status.Place{GUID: f.Nodes[e.Node].Info.GUID(), Port: e.Port}
 }

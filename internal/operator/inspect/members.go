@@ -53,7 +53,8 @@ func (f *Fabric) Partitions(which string) ([]api.Partition, error) {
 	var names []string
 	index := map[uint16]int{}
 	for _, p := range policy.Partitions {
-		if names = append(names, p.Name); which == "" || strings.EqualFold(which, p.Name) || record.Partition(uint16(key)) == p.PKey {
+		names = append(names, p.Name)
+		if which == "" || strings.EqualFold(which, p.Name) || record.Partition(uint16(key)) == p.PKey {
 			index[p.PKey] = len(list)
 			list = append(list, api.Partition{Name: plain.Text(p.Name), PKey: fmt.Sprintf("%#04x", p.PKey)})
 		}
@@ -75,7 +76,8 @@ func (f *Fabric) Partitions(which string) ([]api.Partition, error) {
 			} else if key&partition.Full != 0 {
 				membership, count = "full", &p.Full
 			}
-			if *count++; which != "" {
+			*count++
+			if which != "" {
 				p.Members = append(p.Members, api.PartitionMember{Port: f.PortAt(e), Membership: membership})
 			}
 		}

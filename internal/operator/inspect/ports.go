@@ -198,7 +198,8 @@ func (f *Fabric) usualRates() []mad.Rate {
 				rates = append(rates, p.Info.Rate())
 			}
 		}
-		if slices.SortFunc(rates, compareRates); rates != nil {
+		slices.SortFunc(rates, compareRates)
+		if rates != nil {
 			usual[sw] = rates[(len(rates)-1)/2]
 		}
 	}

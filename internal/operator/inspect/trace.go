@@ -23,7 +23,8 @@ func (f *Fabric) Trace(administrator *sa.Server, fromText, toText string) (api.T
 		p := f.Port(e)
 		t.Hops = append(t.Hops, api.Hop{Out: f.PortAt(e), In: f.PortAt(p.Peer), Rate: p.Info.Rate().String(), Problem: f.problem(e)})
 	}
-	if t.Problem = problem; problem != "" {
+	t.Problem = problem
+	if problem != "" {
 		return t, nil
 	}
 	if _, problem = f.walk(to, from, slid); problem != "" {
@@ -63,7 +64,8 @@ func (f *Fabric) walk(from, to subnet.End, lid uint16) (exits []subnet.End, prob
 		case n.IsSwitch() && visited[at.Node]:
 			return exits, fmt.Sprintf("LID %d goes round in a loop through %v", lid, f.node(at.Node))
 		case n.IsSwitch():
-			if visited[at.Node], at.Port = true, f.route(at.Node, lid); at.Port == 0 || int(at.Port) >= len(n.Ports) {
+			visited[at.Node], at.Port = true, f.route(at.Node, lid)
+			if at.Port == 0 || int(at.Port) >= len(n.Ports) {
 				return exits, fmt.Sprintf("%v has no route to LID %d", f.node(at.Node), lid)
 			}
 		case len(exits) > 0:

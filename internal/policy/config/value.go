@@ -167,7 +167,8 @@ func list[T any](field *[]T, limit int, parse func(string) (T, error), format fu
 			if err != nil {
 				return nil, err
 			}
-			if items = append(items, item); len(items) > limit {
+			items = append(items, item)
+			if len(items) > limit {
 				return nil, fmt.Errorf("the table holds only %d entries", limit)
 			}
 		}

@@ -73,7 +73,8 @@ func (b *builder) addGroup(g groupLine, pkey uint16, scope uint8) {
 		b.Groups = append(b.Groups, group)
 		return
 	}
-	if group.At = b.Groups[i].At; group != b.Groups[i] {
+	group.At = b.Groups[i].At
+	if group != b.Groups[i] {
 		b.warn(g.at, "the group %s keeps the settings that line %d gave it", netip.AddrFrom16(g.mgid), group.At.Line)
 	}
 }

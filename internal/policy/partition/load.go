@@ -114,7 +114,8 @@ func (b *builder) add(d *definition) error {
 	if p.SL != 0 && d.flags.sl != p.SL {
 		b.warn(d.at, "this definition changes the partition's SL from %d to %d", p.SL, d.flags.sl)
 	}
-	if p.SL = d.flags.sl; p.SL != 0 || p.At.Line == 0 {
+	p.SL = d.flags.sl
+	if p.SL != 0 || p.At.Line == 0 {
 		p.At = d.at
 	}
 	for _, m := range d.members {
@@ -128,7 +129,7 @@ func (b *builder) addMember(d *definition, m member) {
 		m.membership = full
 	}
 	b.rules++
-	r := rule{key: d.key, membership: m.membership, first: d.first, order: b.rules, line: m.line}
+	r := rule{key: d.key, membership: m.membership, first: d.first, sequence: b.rules, line: m.line}
 	switch {
 	case m.guid != 0:
 		b.byGUID[m.guid] = append(b.byGUID[m.guid], r)
@@ -167,7 +168,8 @@ func (b *builder) generateKeys(definitions []*definition, previous *Policy) erro
 	}
 	b.generated = generated
 	for i, d := range definitions {
-		if d.key = keys[i]; d.key != fresh[i] {
+		d.key = keys[i]
+		if d.key != fresh[i] {
 			b.warn(d.at, "%s has the generated P_Key %#04x, but would get %#04x after a restart; write its key in the file",
 				textfile.Quote(d.name), d.key, fresh[i])
 		}

@@ -91,7 +91,7 @@ func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 	}
 }
 
-func TestDoubtsAreWarnedOf(t *testing.T) {
+func TestLikelyMistakesAreWarnedOf(t *testing.T) {
 	for text, want := range map[string]string{
 		"A : 5;\nB=1 : 6;":                    `p.conf:2: "B" has the P_Key 0x0001 of "A" on line 1`,
 		"A=1 : 5":                             `has no ";"`,

@@ -48,7 +48,8 @@ func (p *Policy) Members() map[uint16]string {
 				list = append(list, fmt.Sprintf("%d %s by GUID", n, m))
 			}
 		}
-		if members[each.PKey] = strings.Join(list, ", "); list == nil {
+		members[each.PKey] = strings.Join(list, ", ")
+		if list == nil {
 			members[each.PKey] = "no members"
 		}
 	}

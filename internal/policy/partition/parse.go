@@ -186,11 +186,13 @@ func (f *groupFlags) set(name, value string) (err error) {
 	}
 	switch name {
 	case "mtu":
-		if f.mtu = uint8(number(1, 5)); err != nil {
+		f.mtu = uint8(number(1, 5))
+		if err != nil {
 			err = fmt.Errorf("%w; the codes 1 to 5 mean 256, 512, 1024, 2048 and 4096 bytes", err)
 		}
 	case "rate":
-		if f.rate = uint8(number(2, maxRate)); err != nil {
+		f.rate = uint8(number(2, maxRate))
+		if err != nil {
 			err = fmt.Errorf("%w; it is a code, such as 3 for 10 Gb/s or 16 for 100 Gb/s", err)
 		}
 	case "sl":

@@ -85,19 +85,19 @@ type rule struct {
 	key        uint16
 	membership membership
 	first      bool
-	order      int32
+	sequence   int32
 	line       int32
 }
 
-// tableOrder is the order in which OpenSM fills a table on a little-endian host. Keeping it gives
+// compareInTable sorts keys as OpenSM fills a table on a little-endian host. Keeping it gives
 // a fresh port the same indexes under both managers, which matters to jobs that name an index.
-func tableOrder(a, b rule) int {
-	return cmp.Or(cmp.Compare(bits.ReverseBytes16(a.key), bits.ReverseBytes16(b.key)), cmp.Compare(b.order, a.order))
+func compareInTable(a, b rule) int {
+	return cmp.Or(cmp.Compare(bits.ReverseBytes16(a.key), bits.ReverseBytes16(b.key)), cmp.Compare(b.sequence, a.sequence))
 }
 
 // winners reduces rules, in place, to the latest for each partition.
 func winners(rules []rule) []rule {
-	slices.SortFunc(rules, tableOrder)
+	slices.SortFunc(rules, compareInTable)
 	return slices.CompactFunc(rules, func(a, b rule) bool { return a.key == b.key })
 }
 
@@ -140,8 +140,8 @@ func resolve(rules []rule, self bool) Keys {
 		if r.membership&full != 0 {
 			keys.List = append(keys.List, r.key|Full)
 		}
-		if r.first && r.order > latest {
-			keys.First, latest = keys.List[len(keys.List)-1], r.order
+		if r.first && r.sequence > latest {
+			keys.First, latest = keys.List[len(keys.List)-1], r.sequence
 		}
 	}
 	return keys

@@ -268,7 +268,8 @@ func (ps *parser) addGroups(groups *[]*group, names string) error {
 func (ps *parser) addRule(r *rule) error {
 	r.serviceIDs, r.classes, r.pkeys = r.serviceIDs.merged(), r.classes.merged(), r.pkeys.merged()
 	ps.rules = append(ps.rules, r)
-	if ps.criteria += 1 + len(r.sources) + len(r.destinations); ps.criteria > maxCriteria {
+	ps.criteria += 1 + len(r.sources) + len(r.destinations)
+	if ps.criteria > maxCriteria {
 		return fmt.Errorf("more than %d rules and references to groups", maxCriteria)
 	}
 	return nil

@@ -104,7 +104,8 @@ func build(lines []textfile.Line, c *config.Config, partitions *partition.Policy
 		if err != nil {
 			return nil, nil, err
 		}
-		if warnings = append(warnings, more...); !c.QoS {
+		warnings = append(warnings, more...)
+		if !c.QoS {
 			warnings = append(warnings, c.Where("qos_policy_file")+": the policy has no effect without QoS (-Q)")
 		}
 	}

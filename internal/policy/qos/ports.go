@@ -82,7 +82,8 @@ func (s *portSettings) override(o *config.PortQoS) {
 func (p *Policy) resolvePorts(c *config.Config) (warnings []string) {
 	own := [kinds]*config.PortQoS{&c.QoSCA, &c.QoSSw0, &c.QoSSwE, &c.QoSRtr}
 	for k := range kinds {
-		if p.ports[k] = stockSettings(c.QoS); c.QoS {
+		p.ports[k] = stockSettings(c.QoS)
+		if c.QoS {
 			p.ports[k].override(&c.QoSAll)
 			p.ports[k].override(own[k])
 		}

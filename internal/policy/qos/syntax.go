@@ -102,7 +102,8 @@ func (b *block) find(name string) (field, bool) {
 // require returns the text of a field that a block must have.
 func (b *block) require(name string) (field, error) {
 	f, _ := b.find(name)
-	if f.value = unquote(f.value); f.value == "" {
+	f.value = unquote(f.value)
+	if f.value == "" {
 		return f, b.at.Errorf("this %s has no %q", b.keyword, name)
 	}
 	return f, nil

@@ -140,7 +140,8 @@ func (t *torusFile) takeLink(keyword string, axis int, words []string) error {
 		return err
 	}
 	s, step := &t.seed, [3]int{}
-	if step[axis] = 1; keyword[1] == 'm' {
+	step[axis] = 1
+	if keyword[1] == 'm' {
 		step[axis] = t.Radix[axis] - 1
 	}
 	if s.steps == nil {

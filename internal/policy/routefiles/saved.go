@@ -147,7 +147,8 @@ func (r *dumpReader) readLID(word, rest string) (uint16, error) {
 }
 
 func (r *dumpReader) spend(bytes int) error {
-	if r.bytes += bytes; r.bytes > maxSavedBytes {
+	r.bytes += bytes
+	if r.bytes > maxSavedBytes {
 		return fmt.Errorf("the dump holds more than the limit of %d MiB", maxSavedBytes>>20)
 	}
 	return nil

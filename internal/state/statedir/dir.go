@@ -112,7 +112,8 @@ func (d *Dir) read(name string, decode func([]byte) error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if delete(d.unread, name); err != nil {
+	delete(d.unread, name)
+	if err != nil {
 		if d.lock != nil {
 			d.unread[name] = true
 		}

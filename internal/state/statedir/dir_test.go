@@ -35,7 +35,7 @@ func stat(t *testing.T, d *Dir, name string) os.FileInfo {
 	return info
 }
 
-func plant(t *testing.T, d *Dir, name, content string) {
+func writeFile(t *testing.T, d *Dir, name, content string) {
 	t.Helper()
 	must(t, os.WriteFile(filepath.Join(d.Path(), name), []byte(content), 0o644))
 }
@@ -78,7 +78,7 @@ func TestTablesHaveOpenSMsFormat(t *testing.T) {
 
 func TestKeysArePrivateAndNeverQuoted(t *testing.T) {
 	d := open(t, t.TempDir())
-	plant(t, d, keyFile, "0x1 0x5ec4e7\n")
+	writeFile(t, d, keyFile, "0x1 0x5ec4e7\n")
 	if keys, err := d.LoadMKeys(); err != nil || keys[1] != 0x5ec4e7 || stat(t, d, keyFile).Mode().Perm() != 0o600 {
 		t.Error(keys, err, stat(t, d, keyFile).Mode())
 	}
@@ -87,7 +87,7 @@ func TestKeysArePrivateAndNeverQuoted(t *testing.T) {
 	if mode := stat(t, d, keyFile).Mode(); mode.Perm() != 0o600 {
 		t.Error(mode)
 	}
-	plant(t, d, keyFile, "0x1 0x5ec4e7z\n")
+	writeFile(t, d, keyFile, "0x1 0x5ec4e7z\n")
 	if _, err := d.LoadMKeys(); !errors.Is(err, ErrDamaged) || strings.Contains(err.Error(), "5ec4e7") {
 		t.Error(err)
 	}
@@ -95,8 +95,8 @@ func TestKeysArePrivateAndNeverQuoted(t *testing.T) {
 
 func TestDamagedFilesAreSetAside(t *testing.T) {
 	d := open(t, t.TempDir())
-	plant(t, d, lidFile, "0x1 0x0001 0x0001\n\n0x2 0x00")
-	plant(t, d, fileName("x"), `{"version":1,"da`)
+	writeFile(t, d, lidFile, "0x1 0x0001 0x0001\n\n0x2 0x00")
+	writeFile(t, d, fileName("x"), `{"version":1,"da`)
 	if _, err := Inspect(d.Path()).LoadLIDs(); !errors.Is(err, ErrDamaged) {
 		t.Errorf("inspection returned %v", err)
 	}
@@ -136,7 +136,7 @@ func TestUnreadableFileIsKeptWhenItIsReplaced(t *testing.T) {
 
 func TestNewerFormatIsNeitherReadNorOverwritten(t *testing.T) {
 	d := open(t, t.TempDir())
-	plant(t, d, fileName("x"), `{"version":2,"data":7}`)
+	writeFile(t, d, fileName("x"), `{"version":2,"data":7}`)
 	saveErr, loadErr := d.Save("x", 1), d.Load("x", new(int))
 	if got, _ := os.ReadFile(d.File("x")); !errors.Is(saveErr, ErrNewer) || !errors.Is(loadErr, ErrNewer) || !strings.Contains(string(got), "7") {
 		t.Error(saveErr, loadErr, string(got))

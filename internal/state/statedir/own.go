@@ -73,7 +73,8 @@ func (h Hex) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%#016x", u
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (h *Hex) UnmarshalText(text []byte) error {
 	v, err := strconv.ParseUint(string(text), 0, 64)
-	if *h = Hex(v); err != nil {
+	*h = Hex(v)
+	if err != nil {
 		return errors.New("a GUID or key is not a number") // it is not quoted, since it may be a key
 	}
 	return nil

@@ -65,7 +65,8 @@ func (s *sink) write(level zapcore.Level, text string) {
 			lines = s.format(zapcore.InfoLevel, "the log reached log_max_size and starts again") + lines
 		}
 	}
-	if _, s.why = io.WriteString(s.out, lines); s.why != nil {
+	_, s.why = io.WriteString(s.out, lines)
+	if s.why != nil {
 		s.lost++
 	} else {
 		s.lost = 0

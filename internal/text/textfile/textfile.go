@@ -112,7 +112,8 @@ func Scan(name string, r io.Reader) (lines []Line, err error) {
 		if strings.ContainsRune(line.Text, 0) {
 			return errors.New("not a text file; save it as UTF-8")
 		}
-		if line.Text = strings.TrimSpace(withoutComment(line.Text)); line.Text != "" {
+		line.Text = strings.TrimSpace(withoutComment(line.Text))
+		if line.Text != "" {
 			lines = append(lines, line)
 		}
 		return nil
