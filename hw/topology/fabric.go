@@ -2,7 +2,11 @@
 // formats, and generates common shapes.
 package topology
 
-import "github.com/weft-sm/weft/hw/mad"
+import (
+	"iter"
+
+	"github.com/weft-sm/weft/hw/mad"
+)
 
 // A Fabric is a set of nodes and the cables between them.
 type Fabric struct {
@@ -52,6 +56,21 @@ func (p *Port) Linked() bool { return p.Peer.Port != 0 }
 
 // Port returns the port at e.
 func (f *Fabric) Port(e End) *Port { return &f.Nodes[e.Node].Ports[e.Port] }
+
+// EndPorts yields the ports that take a LID: port 0 of each switch, and the linked ports of other nodes.
+func (f *Fabric) EndPorts() iter.Seq2[End, *Port] {
+	return func(yield func(End, *Port) bool) {
+		for i, node := range f.Nodes {
+			for number := range node.Ports {
+				port := &node.Ports[number]
+				isEnd := node.Type == mad.Switch && number == 0 || node.Type != mad.Switch && port.Linked()
+				if isEnd && !yield(End{int32(i), uint8(number)}, port) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Connect lays a cable between two free ports.
 func (f *Fabric) Connect(a, b End, rate mad.Rate) {

@@ -8,10 +8,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 )
 
-const (
-	maxLMC        = 7
-	maxUnicastLID = 0xbfff
-)
+const maxLMC = 7
 
 // AssignLIDs replaces every LID with the one that a subnet manager would give on a cold fabric.
 // Linked adapter and router ports come first, switch by switch in GUID order and then in port order,
@@ -26,9 +23,9 @@ func (f *Fabric) AssignLIDs(lmc uint8) error {
 	if len(hosts) > 0 {
 		next <<= lmc
 	}
-	if last := next + len(hosts)<<lmc + len(switches) - 1; last > maxUnicastLID {
+	if last := next + len(hosts)<<lmc + len(switches) - 1; last > mad.MaxUnicastLID {
 		return fmt.Errorf("%d end ports at LMC %d and %d switches need %d LIDs, but a subnet has %d",
-			len(hosts), lmc, len(switches), last, maxUnicastLID)
+			len(hosts), lmc, len(switches), last, mad.MaxUnicastLID)
 	}
 	for _, node := range f.Nodes {
 		for i := range node.Ports {

@@ -123,7 +123,7 @@ func parseAddress(text string) (address, error) {
 	if lmc > maxLMC {
 		return address{}, fmt.Errorf("LMC %d is above the largest, %d", lmc, maxLMC)
 	}
-	if lid > maxUnicastLID {
+	if lid > mad.MaxUnicastLID {
 		lid = 0
 	}
 	return address{uint16(lid), uint8(lmc)}, nil

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft-sm/weft/internal/state/statedir"
 )
 
 const (
@@ -32,19 +33,7 @@ func AtSocket(stateDir string, use func(address string) error) error {
 }
 
 // A GUID is a string in JSON, whose numbers cannot hold 64 bits.
-type GUID uint64
-
-func (g GUID) String() string { return fmt.Sprintf("%#016x", uint64(g)) }
-
-// MarshalText implements encoding.TextMarshaler.
-func (g GUID) MarshalText() ([]byte, error) { return []byte(g.String()), nil }
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (g *GUID) UnmarshalText(text []byte) error {
-	v, err := strconv.ParseUint(string(text), 0, 64)
-	*g = GUID(v)
-	return err
-}
+type GUID = statedir.Hex
 
 // A Node is the identity of a switch, adapter or router. Its name is safe to print.
 type Node struct {

@@ -23,7 +23,6 @@ const maxListed = 20
 // An inventory is a fabric, indexed by what a policy can name.
 type inventory struct {
 	*topology.Fabric
-	ends      []topology.End
 	portGUIDs []uint64
 	nodes     map[uint64]*topology.Node
 	findings  []string
@@ -34,13 +33,10 @@ type inventory struct {
 func Fit(p *policy.Policy, f *topology.Fabric, capacities Capacities) []string {
 	s := &inventory{Fabric: f, nodes: map[uint64]*topology.Node{}}
 	for i := range f.Nodes {
-		node := &f.Nodes[i]
-		s.nodes[node.GUID] = node
-		for number, port := range node.Ports {
-			if isSwitch := node.Type == mad.Switch; isSwitch && number == 0 || !isSwitch && port.Linked() {
-				s.ends, s.portGUIDs = append(s.ends, topology.End{Node: int32(i), Port: uint8(number)}), append(s.portGUIDs, port.GUID)
-			}
-		}
+		s.nodes[f.Nodes[i].GUID] = &f.Nodes[i]
+	}
+	for _, port := range f.EndPorts() {
+		s.portGUIDs = append(s.portGUIDs, port.GUID)
 	}
 	slices.Sort(s.portGUIDs)
 	s.partitionGUIDs(p)
@@ -85,7 +81,7 @@ func (s *inventory) partitionGUIDs(p *policy.Policy) {
 
 func (s *inventory) qosPorts(p *policy.Policy) {
 	names := map[string]bool{}
-	for _, e := range s.ends {
+	for e := range s.EndPorts() {
 		names[fmt.Sprintf("%s/P%d", s.Nodes[e.Node].Description, e.Port)] = true
 	}
 	for _, ref := range p.QoS.References {
@@ -146,8 +142,8 @@ func (s *inventory) keyTables(p *policy.Policy, capacities Capacities) {
 	if p.Config.PartEnforceOverflow == "enforce" {
 		unguarded = "it will drop the traffic of the others"
 	}
-	for _, e := range s.ends {
-		port, nodeType := s.Port(e), s.Nodes[e.Node].Type
+	for e, port := range s.EndPorts() {
+		nodeType := s.Nodes[e.Node].Type
 		keys := p.Partitions.Keys(partition.Port{GUID: port.GUID, Type: nodeType, Self: e == s.Origin}).List
 		if nodeType == mad.Switch {
 			fits(e, len(keys), capacities.Port0, "the others will be left out")

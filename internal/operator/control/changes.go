@@ -93,13 +93,12 @@ func (s *Server) set(ctx context.Context, q url.Values) (string, error) {
 	if err := s.config().Tunable(name); err != nil {
 		return "", exit.BadInput(err)
 	}
-	before, _ := s.config().Value(name)
+	before := s.config().Settings()[name]
 	if err := s.Commands.Set(ctx, name, q.Get("value")); err != nil {
 		return "", err
 	}
 	s.Logs.SetFlags(s.config().LogFlags)
-	after, _ := s.config().Value(name)
-	return fmt.Sprintf("%s is now %s (it was %s), until the next reload or restart.", name, after, before), nil
+	return fmt.Sprintf("%s is now %s (it was %s), until the next reload or restart.", name, s.config().Settings()[name], before), nil
 }
 
 func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {

@@ -277,8 +277,8 @@ func TestSocketIsPrivateWhereverItIs(t *testing.T) {
 	}
 	f, d := daemontest.Up(t, tree(t, 1))
 	r := serve(t, f, d, control.Daemon{StateDir: dir})
-	if info, err := os.Stat(socket); err != nil || info.Mode() != os.ModeSocket|0o600 || !r.status().Up || r.server.Address() != "" {
-		t.Errorf("the socket is %v, %v, and the listener %q", info, err, r.server.Address())
+	if info, err := os.Stat(socket); err != nil || info.Mode() != os.ModeSocket|0o600 || !r.status().Up || r.server.Listener != nil {
+		t.Errorf("the socket is %v, %v, and the listener %v", info, err, r.server.Listener)
 	}
 	r.server.Close()
 	if _, err := os.Stat(socket); err == nil {

@@ -72,7 +72,7 @@ func TestSlowAndOversizedRequestsAreCutOff(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	send := func(text string) net.Conn {
-		conn, err := net.Dial("tcp", r.server.Address())
+		conn, err := net.Dial("tcp", r.server.Listener.Addr().String())
 		if err != nil {
 			t.Fatal(err)
 		}

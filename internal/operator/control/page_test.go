@@ -46,7 +46,7 @@ func browse(r *rig) tab {
 		<-read
 	})
 	b := tab{r.t, ctx}
-	b.do(chromedp.EmulateViewport(1440, 900), chromedp.Navigate("http://"+r.server.Address()+"/"))
+	b.do(chromedp.EmulateViewport(1440, 900), chromedp.Navigate("http://"+r.server.Listener.Addr().String()+"/"))
 	return b
 }
 

@@ -166,11 +166,7 @@ func (s *Server) events(_ context.Context, q url.Values) (any, error) {
 
 func (s *Server) dumpConfig(context.Context, url.Values) (any, error) {
 	cfg := s.config()
-	answer := api.Config{Options: map[string]string{}, Text: api.Text{Text: cfg.Dump()}}
-	for _, setting := range cfg.Settings() {
-		answer.Options[setting.Name] = setting.Value
-	}
-	return answer, nil
+	return api.Config{Options: cfg.Settings(), Text: api.Text{Text: cfg.Dump()}}, nil
 }
 
 func topology(f *inspect.Fabric, q url.Values) (any, error) {
@@ -192,7 +188,7 @@ func (s *Server) perfmgr(context.Context, url.Values) (any, error) {
 		Enabled: cfg.Perfmgr, Interval: cfg.PerfmgrSweepTimeS.Seconds(), Polls: last.Polls, LastPoll: last.Start,
 		Seconds: last.Took.Seconds(), Ports: last.Ports, Unanswered: last.Unanswered, Faults: []api.Fault{},
 	}
-	for _, fault := range append(s.Counters.Faults(f.Subnet, true, true), f.DegradedLinks()...) {
+	for _, fault := range append(s.Counters.Faults(f.Subnet, true, true), new(inspect.LinkWatch).Degraded(f)...) {
 		answer.Faults = append(answer.Faults, f.Fault(status.Fault{Fault: fault}))
 	}
 	return answer, nil

@@ -148,7 +148,7 @@ func (r *rig) awaitFault(kind string, count int) {
 
 func (r *rig) request(method, path string) (int, string) {
 	r.t.Helper()
-	request, err := http.NewRequestWithContext(r.t.Context(), method, "http://"+r.server.Address()+path, nil)
+	request, err := http.NewRequestWithContext(r.t.Context(), method, "http://"+r.server.Listener.Addr().String()+path, nil)
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -3,8 +3,10 @@ package control
 import (
 	"cmp"
 	"context"
+	"embed"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"slices"
@@ -16,6 +18,9 @@ import (
 	"github.com/weft-sm/weft/internal/text/exit"
 	"github.com/weft-sm/weft/internal/text/textfile"
 )
+
+//go:embed page
+var page embed.FS
 
 // A route turns a query into the value to send as JSON.
 type route func(ctx context.Context, q url.Values) (any, error)
@@ -39,7 +44,8 @@ func (s *Server) privateHandler() http.Handler {
 // publicHandler serves only what changes nothing.
 func (s *Server) publicHandler() http.Handler {
 	mux := s.commonRoutes(false, newPacer().pace)
-	mux.Handle("GET /", pageHandler())
+	files, _ := fs.Sub(page, "page") // the folder is compiled in
+	mux.Handle("GET /", http.FileServerFS(files))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")

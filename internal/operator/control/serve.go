@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/operator/ctl"
 	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy/config"
@@ -57,8 +58,7 @@ type Daemon struct {
 // A Server is the operator's side of a running daemon.
 type Server struct {
 	Daemon
-	log     *zap.Logger
-	address string
+	log *zap.Logger
 	// asked is when the sweeper was sent a ping that it has not answered, or nil.
 	asked atomic.Pointer[time.Time]
 	loads inspect.Loads
@@ -96,9 +96,8 @@ func Serve(d Daemon) *Server {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	cfg := s.config()
 	if d.Listener != nil {
-		s.address = d.Listener.Addr().String()
 		s.serve(netutil.LimitListener(d.Listener, maxConnections), s.publicHandler())
-		s.log.Info("the fabric page is at http://" + s.address + "/")
+		s.log.Info("the fabric page is at http://" + d.Listener.Addr().String() + "/")
 	}
 	if d.StateDir != "" {
 		if listener, err := listenPrivately(d.StateDir); err != nil {
@@ -112,16 +111,14 @@ func Serve(d Daemon) *Server {
 		}
 	}
 	if cfg.Console == "local" && d.Stdin != nil {
-		s.startConsole()
+		// Nothing can interrupt a read of standard input, so Close does not wait for this.
+		go ctl.Console(s.ctx, s.privateHandler(), d.Stdin, d.Stdout)
 	}
 	s.workers.Go(s.follow)
 	s.workers.Go(s.watch)
 	s.workers.Go(s.reportToSystemd)
 	return s
 }
-
-// Address is where the listener is, or empty if there is none.
-func (s *Server) Address() string { return s.address }
 
 // Close stops serving. Call it before the actors stop and the state directory is released.
 func (s *Server) Close() {

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -22,22 +23,16 @@ import (
 	"github.com/weft-sm/weft/internal/text/plain"
 )
 
-// A Dialer opens a connection to the API.
-type Dialer func(context.Context) (net.Conn, error)
-
 // A client holds the flags that every command has.
 type client struct {
-	// dial is nil for the control socket.
-	dial     Dialer
+	// daemon is the API itself for the console, and nil for the control socket.
+	daemon   http.Handler
 	stateDir string
 	json     bool
 	timeout  time.Duration
 }
 
 func (c *client) connect(ctx context.Context, _, _ string) (conn net.Conn, err error) {
-	if c.dial != nil {
-		return c.dial(ctx)
-	}
 	dir := statedir.Path(c.stateDir)
 	err = api.AtSocket(dir, func(address string) error {
 		conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
@@ -52,6 +47,20 @@ func (c *client) connect(ctx context.Context, _, _ string) (conn net.Conn, err e
 	return conn, err
 }
 
+func (c *client) send(request *http.Request) (response *http.Response, err error) {
+	if c.daemon == nil {
+		return (&http.Transport{DialContext: c.connect, DisableKeepAlives: true}).RoundTrip(request)
+	}
+	defer func() { // as a server would, so that a command cannot end the daemon
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the command failed: %v", cause)
+		}
+	}()
+	answer := httptest.NewRecorder()
+	c.daemon.ServeHTTP(answer, request)
+	return answer.Result(), nil
+}
+
 // call sends one request and decodes its answer.
 func (c *client) call(ctx context.Context, method, route string, query url.Values, answer any) error {
 	if c.timeout > 0 {
@@ -63,7 +72,7 @@ func (c *client) call(ctx context.Context, method, route string, query url.Value
 	if err != nil {
 		return err
 	}
-	response, err := (&http.Transport{DialContext: c.connect, DisableKeepAlives: true}).RoundTrip(request)
+	response, err := c.send(request)
 	if errors.Is(err, io.EOF) {
 		return errors.New("the daemon stopped before it answered")
 	} else if err != nil {

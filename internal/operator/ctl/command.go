@@ -3,6 +3,7 @@ package ctl
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -65,6 +66,8 @@ func unknown(parent *cobra.Command, word string) error {
 	return exit.BadInput(textfile.Unknown("command", word, names...))
 }
 
+func usage(cmd *cobra.Command) error { return exit.BadInput(errors.New("usage: " + cmd.UseLine())) }
+
 type run = func(cmd *cobra.Command, args []string) error
 
 // command describes one that takes from least to most arguments. A negative most is no limit.
@@ -73,7 +76,7 @@ func command(use, short string, least, most int, do run, words ...string) *cobra
 		Use: use, Short: short, RunE: do, ValidArgs: words,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) < least || most >= 0 && len(args) > most {
-				return exit.BadInput(fmt.Errorf("usage: %s", cmd.UseLine()))
+				return usage(cmd)
 			}
 			return nil
 		},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"regexp"
 
 	"github.com/spf13/cobra"
@@ -15,7 +16,7 @@ const prompt = "weft $ "
 var consoleWord = regexp.MustCompile(`"([^"]*)"|'([^']*)'|(\S+)`)
 
 // Console runs the commands that it reads, until its input or the context ends.
-func Console(ctx context.Context, dial Dialer, in io.Reader, out io.Writer) {
+func Console(ctx context.Context, daemon http.Handler, in io.Reader, out io.Writer) {
 	lines := bufio.NewScanner(in)
 	for fmt.Fprint(out, prompt); lines.Scan() && ctx.Err() == nil; fmt.Fprint(out, prompt) {
 		var args []string
@@ -26,7 +27,7 @@ func Console(ctx context.Context, dial Dialer, in io.Reader, out io.Writer) {
 			continue
 		}
 		// Flags keep their values, so each line gets commands of its own.
-		root := (&client{dial: dial}).root()
+		root := (&client{daemon: daemon}).root()
 		root.SilenceErrors, root.SilenceUsage, root.CompletionOptions = true, true, cobra.CompletionOptions{DisableDefaultCmd: true}
 		root.SetArgs(args)
 		root.SetOut(out)

@@ -63,7 +63,7 @@ func (c *client) dump(cmd *cobra.Command, args []string) error {
 func (c *client) groups(cmd *cobra.Command, args []string) error {
 	verbose := slices.Contains(args, "verbose")
 	if len(args) > 0 && !verbose {
-		return exit.BadInput(errors.New("usage: " + cmd.UseLine()))
+		return usage(cmd)
 	}
 	return ask(c, cmd, "groups", nil, func(w io.Writer, groups []api.Group) {
 		const row = "%-39v  %-6v  %-6v  %-2v  %-4v  %-4v  %v\n"

@@ -123,7 +123,7 @@ func (c *client) events() *cobra.Command {
 		switch {
 		case !follow:
 			return ask(c, cmd, "events", query, printEvents)
-		case c.dial != nil:
+		case c.daemon != nil:
 			return errors.New("the console cannot follow events; use weft ctl")
 		}
 		return c.follow(cmd, int(last))

@@ -3,7 +3,6 @@ package ctl
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -16,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft-sm/weft/internal/operator/api"
-	"github.com/weft-sm/weft/internal/text/exit"
 )
 
 // openSMCommands are the queries of OpenSM's console. They print in its shapes, which scripts read.
@@ -113,7 +111,7 @@ func (c *client) switchBalance(cmd *cobra.Command, args []string) error {
 		case arg == "verbose":
 			query.Set("verbose", "")
 		case query.Has("switch"):
-			return exit.BadInput(errors.New("usage: " + cmd.UseLine()))
+			return usage(cmd)
 		default:
 			query.Set("switch", arg)
 		}

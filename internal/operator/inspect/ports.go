@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
 
@@ -50,17 +49,7 @@ func (f *Fabric) degraded(e subnet.End) (mad.Rate, bool) {
 	return best, best != actual && actual.Mbps() > 0
 }
 
-// cables yields one end of every cable: a switch's where there is one, and else the lower GUID's.
-func (f *Fabric) cables() iter.Seq[subnet.End] {
-	return func(yield func(subnet.End) bool) {
-		for e := range f.LinkedPorts() {
-			if f.isFirstEnd(e) && !yield(e) {
-				return
-			}
-		}
-	}
-}
-
+// isFirstEnd picks one end of every cable: a switch's where there is one, and else the lower GUID's.
 func (f *Fabric) isFirstEnd(e subnet.End) bool {
 	peer := f.Port(e).Peer
 	near, far := f.Nodes[e.Node], f.Nodes[peer.Node]
@@ -70,9 +59,6 @@ func (f *Fabric) isFirstEnd(e subnet.End) bool {
 	return cmp.Or(cmp.Compare(near.Info.GUID(), far.Info.GUID()), cmp.Compare(e.Port, peer.Port)) < 0
 }
 
-// DegradedLinks returns a fault for each link that runs below its enabled speed or width.
-func (f *Fabric) DegradedLinks() []subnet.Fault { return new(LinkWatch).Degraded(f) }
-
 // A LinkWatch follows one fabric after another, and looks only at the cables of nodes that have changed.
 type LinkWatch struct {
 	seen *subnet.Subnet
@@ -80,7 +66,7 @@ type LinkWatch struct {
 	suspects []subnet.End
 }
 
-// Degraded is DegradedLinks.
+// Degraded returns a fault for each link that runs below its enabled speed or width.
 func (w *LinkWatch) Degraded(f *Fabric) (faults []subnet.Fault) {
 	found := map[subnet.End]mad.Rate{}
 	examine := func(e subnet.End) {
@@ -168,9 +154,9 @@ func (f *Fabric) PortStatus(nodeType string) (api.PortStatus, error) {
 		}
 	}
 	usual := f.usualRates()
-	for e := range f.cables() {
+	for e := range f.LinkedPorts() {
 		p := f.Port(e)
-		if !wanted(e.Node) && !wanted(p.Peer.Node) {
+		if !f.isFirstEnd(e) || !wanted(e.Node) && !wanted(p.Peer.Node) {
 			continue
 		}
 		below := func(expected mad.Rate) api.Degraded {

@@ -63,11 +63,9 @@ type Repair struct {
 func round(x float64) float64 { return math.Round(x*1000) / 1000 }
 
 func countHosts(f *topology.Fabric) (hosts int) {
-	for _, node := range f.Nodes {
-		for _, port := range node.Ports {
-			if node.Type != mad.Switch && port.Linked() {
-				hosts++
-			}
+	for e := range f.EndPorts() {
+		if e.Port != 0 {
+			hosts++
 		}
 	}
 	return hosts

@@ -111,6 +111,11 @@ type setting struct {
 	byFlag      bool
 }
 
+func (s setting) with(text string) setting {
+	s.text = text
+	return s
+}
+
 // Default returns the configuration of a daemon that has no files and no flags.
 func Default() *Config {
 	c := &Config{given: map[string]setting{}, absent: map[string]string{}}
@@ -203,15 +208,6 @@ func (c *Config) Tunable(name string) error {
 		return nil // With says what is wrong with the first three kinds
 	}
 	return fmt.Errorf("%s cannot be tuned; put it in opensm.conf and reload", name)
-}
-
-// Value returns an option's value as opensm.conf spells it, with keys hidden.
-func (c *Config) Value(name string) (string, bool) {
-	o := c.options().find(name)
-	if o == nil {
-		return "", false
-	}
-	return c.spell(o, false), true
 }
 
 func (c *Config) set(o *option, s setting) error {

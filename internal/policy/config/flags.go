@@ -16,7 +16,7 @@ type Flags struct {
 	// File is the argument of -F, and Create that of -c.
 	File, Create string
 
-	edits []func(*Config, table) error
+	edits []func(*loader) error
 }
 
 // BindFlags adds all of OpenSM's flags and those of weft's own options to a set.
@@ -24,15 +24,12 @@ func BindFlags(set *pflag.FlagSet) *Flags {
 	f := bindOptions(set, func(*option) bool { return true })
 	set.StringVarP(&f.Create, "create-config", "c", "", "write the configuration, with comments, to `FILE` and exit")
 	f.add(set, "once", "o", "TRUE", "exit after one sweep, with status 0 only if every linked port is Active",
-		func(c *Config, _ table, s setting) error { return boolean(&c.Once).parse(s.text) })
-	f.add(set, "verbose", "v", "TRUE", "log one level more; may be repeated", func(c *Config, t table, s setting) error {
-		s.text = strconv.Itoa(int(c.LogFlags<<1 | 1))
-		return c.set(t.find("log_flags"), s)
-	})
-	f.add(set, "V", "V", "TRUE", "log everything", func(c *Config, t table, s setting) error {
-		s.text = "0xff"
-		return c.set(t.find("log_flags"), s)
-	})
+		func(l *loader, s setting) error { return boolean(&l.config.Once).parse(s.text) })
+	f.add(set, "verbose", "v", "TRUE", "log one level more; may be repeated",
+		func(l *loader, s setting) error {
+			return l.set("log_flags", s.with(strconv.Itoa(int(l.config.LogFlags<<1|1))))
+		})
+	f.add(set, "V", "V", "TRUE", "log everything", func(l *loader, s setting) error { return l.set("log_flags", s.with("0xff")) })
 	f.add(set, "debug", "d", "", "turn on debugging aid `N`: 0 ignore_other_sm, 1 single_thread, 2 force_log_flush, 3 disable_multicast", debug)
 	set.BoolFuncP("?", "?", "", func(string) error { return pflag.ErrHelp })
 	set.Lookup("?").Hidden = true
@@ -46,13 +43,7 @@ func BindRoutingFlags(set *pflag.FlagSet) *Flags {
 
 // Set overrides an option by its name in opensm.conf, as a flag would. Load reports a bad value.
 func (f *Flags) Set(name, text string) {
-	f.edits = append(f.edits, func(c *Config, t table) error {
-		o := t.find(name)
-		if o == nil {
-			return fmt.Errorf("unknown option %s", textfile.Quote(name))
-		}
-		return c.set(o, setting{text: text, where: name, byFlag: true})
-	})
+	f.edits = append(f.edits, func(l *loader) error { return l.set(name, setting{text: text, where: name, byFlag: true}) })
 }
 
 func bindOptions(set *pflag.FlagSet, wanted func(*option) bool) *Flags {
@@ -62,12 +53,12 @@ func bindOptions(set *pflag.FlagSet, wanted func(*option) bool) *Flags {
 		if o.long == "" || !wanted(o) {
 			continue
 		}
-		assign := func(c *Config, t table, s setting) error {
+		assign := func(l *loader, s setting) error {
 			// OpenSM reads these flags as hexadecimal, with or without the prefix.
 			if o.value != nil && o.value.form == hexForm {
 				s.text = "0x" + strings.TrimPrefix(strings.ToLower(s.text), "0x")
 			}
-			return c.set(t.find(o.name), s)
+			return l.set(o.name, s)
 		}
 		f.add(set, o.long, o.short, o.implied, o.usage(), assign)
 		set.Lookup(o.long).Value.(*flagValue).form = o.form()
@@ -101,15 +92,13 @@ func (o *option) usage() string {
 	return fmt.Sprintf("%s (default %s)", o.help, o.initial)
 }
 
-func (f *Flags) add(set *pflag.FlagSet, long, short, implied, usage string, apply func(*Config, table, setting) error) {
+func (f *Flags) add(set *pflag.FlagSet, long, short, implied, usage string, apply func(*loader, setting) error) {
 	where := "--" + long
 	if short != "" {
 		where = "-" + short
 	}
 	v := &flagValue{implied: implied, record: func(text string) {
-		f.edits = append(f.edits, func(c *Config, t table) error {
-			return apply(c, t, setting{text: text, where: where, byFlag: true})
-		})
+		f.edits = append(f.edits, func(l *loader) error { return apply(l, setting{text: text, where: where, byFlag: true}) })
 	}}
 	if flag := set.VarPF(v, long, short, usage); implied != "" {
 		flag.NoOptDefVal = "true"
@@ -143,12 +132,11 @@ func (v *flagValue) Set(text string) error {
 	return err
 }
 
-func debug(c *Config, t table, s setting) error {
+func debug(l *loader, s setting) error {
 	aids := []string{"ignore_other_sm", "single_thread", "force_log_flush", "disable_multicast"}
 	n, err := textfile.Number(s.text, 0, uint64(len(aids)-1))
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.where, err)
 	}
-	s.text = "TRUE"
-	return c.set(t.find(aids[n]), s)
+	return l.set(aids[n], s.with("TRUE"))
 }

@@ -30,7 +30,7 @@ func Load(flags *Flags, previous *Config) (c *Config, warnings []string, err err
 		return nil, nil, err
 	}
 	for _, edit := range flags.edits {
-		if err := edit(l.config, l.table); err != nil {
+		if err := edit(l); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -50,6 +50,14 @@ type loader struct {
 
 func (l *loader) warn(name, format string, args ...any) {
 	l.warnings = append(l.warnings, l.config.Where(name)+": "+fmt.Sprintf(format, args...))
+}
+
+func (l *loader) set(name string, s setting) error {
+	o := l.table.find(name)
+	if o == nil {
+		return fmt.Errorf("unknown option %s", textfile.Quote(name))
+	}
+	return l.config.set(o, s)
 }
 
 // locate returns the first existing file with the name of a default path, or else that path.
@@ -114,7 +122,7 @@ func (l *loader) parse(lines []textfile.Line) error {
 		if earlier, ok := l.config.given[o.name]; ok && o.value != nil && earlier.text != text {
 			l.warnings = append(l.warnings, line.Sprintf("%s overrides the value at %s", name, earlier.where))
 		}
-		if err := l.config.set(o, setting{text: text, where: line.String()}); err != nil {
+		if err := l.set(o.name, setting{text: text, where: line.String()}); err != nil {
 			return err
 		}
 	}

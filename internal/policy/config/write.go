@@ -12,12 +12,12 @@ const hiddenKey = "(hidden)"
 // A Setting is an option's name and its value as opensm.conf spells it.
 type Setting struct{ Name, Value string }
 
-// Settings lists the options that weft honours, with keys hidden.
-func (c *Config) Settings() []Setting {
-	var settings []Setting
+// Settings returns the values of the options that weft honours, with keys hidden.
+func (c *Config) Settings() map[string]string {
+	settings := map[string]string{}
 	for _, o := range c.options() {
 		if o.support == honoured {
-			settings = append(settings, Setting{o.name, c.spell(o, false)})
+			settings[o.name] = c.spell(o, false)
 		}
 	}
 	return settings

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/text/textfile"
 	"github.com/weft-sm/weft/routing"
@@ -28,9 +29,8 @@ func loadLanes(c *config.Config) (options routing.LaneOptions, err error) {
 }
 
 const (
-	axisNames     = "xyz"
-	maxRadix      = 8192
-	maxTorusNodes = 0xbfff
+	axisNames = "xyz"
+	maxRadix  = 8192
 )
 
 var torusKeywords = []string{
@@ -121,8 +121,8 @@ func (t *torusFile) takeShape(keyword string, words []string) error {
 		}
 		t.Radix[axis], t.Mesh[axis] = int(radix), isMesh || keyword == "mesh" && !isRing
 	}
-	if switches := t.Radix[0] * t.Radix[1] * t.Radix[2]; switches > maxTorusNodes {
-		return fmt.Errorf("that is %d switches, and a subnet has only %d LIDs", switches, maxTorusNodes)
+	if switches := t.Radix[0] * t.Radix[1] * t.Radix[2]; switches > mad.MaxUnicastLID {
+		return fmt.Errorf("that is %d switches, and a subnet has only %d LIDs", switches, mad.MaxUnicastLID)
 	}
 	return nil
 }

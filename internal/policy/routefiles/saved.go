@@ -8,13 +8,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/text/textfile"
 	"github.com/weft-sm/weft/routing"
 )
 
 const (
-	maxUnicastLID = 0xbfff
-	noPort        = 0xff
+	noPort = 0xff
 	// maxSavedBytes limits the memory for what dumps hold. The largest fabric's tables take a fifth of it.
 	maxSavedBytes = 1 << 30
 	// maxDumpSize allows a long line for each of those entries.
@@ -130,7 +130,7 @@ func (r *dumpReader) readLID(word, rest string) (uint16, error) {
 	if r.guid == 0 {
 		return 0, errors.New("this entry follows no switch's heading")
 	}
-	lid, err := textfile.Number(word, 0, maxUnicastLID)
+	lid, err := textfile.Number(word, 0, mad.MaxUnicastLID)
 	if err != nil {
 		return 0, fmt.Errorf("LID: %w", err)
 	}

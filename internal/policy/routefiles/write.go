@@ -16,8 +16,8 @@ import (
 	"github.com/weft-sm/weft/routing"
 )
 
-// HostOrderName is the file in which job schedulers look for the order of the hosts.
-const HostOrderName = "opensm-ftree-ca-order.dump"
+// hostOrderName is the file in which job schedulers look for the order of the hosts.
+const hostOrderName = "opensm-ftree-ca-order.dump"
 
 // A dump is routes to describe. Its methods leave errors to the writer's Flush.
 type dump struct {
@@ -40,7 +40,7 @@ func WriteDumps(dir string, f *topology.Fabric, tables routing.Tables, plan *rou
 		{"opensm.mcfdbs", func(*bufio.Writer) {}},
 	}
 	if plan != nil && plan.HostOrder() != nil {
-		files = append(files, dumpFile{HostOrderName, d.hostOrder})
+		files = append(files, dumpFile{hostOrderName, d.hostOrder})
 	}
 	if plan != nil && plan.VLs() > 1 {
 		files = append(files, dumpFile{"opensm-path-sl.dump", d.pathSLs}, dumpFile{"opensm-sl2vl.dump", d.slToVLs})
@@ -59,7 +59,7 @@ func WriteHostOrder(dir string, f *topology.Fabric, plan *routing.Plan) error {
 	if plan.HostOrder() == nil {
 		return nil
 	}
-	return dumpFile{HostOrderName, dump{Fabric: f, plan: plan}.hostOrder}.replace(dir)
+	return dumpFile{hostOrderName, dump{Fabric: f, plan: plan}.hostOrder}.replace(dir)
 }
 
 // WriteTables writes tables that OpenSM's file engine, and weft's, can load.
@@ -98,13 +98,9 @@ func (d dump) rows() iter.Seq2[*topology.Node, []byte] {
 // endPorts yields the ports that have LIDs.
 func (d dump) endPorts() iter.Seq2[topology.End, *topology.Port] {
 	return func(yield func(topology.End, *topology.Port) bool) {
-		for i, node := range d.Nodes {
-			for number := range node.Ports {
-				port := &node.Ports[number]
-				isEnd := node.Type == mad.Switch && number == 0 || node.Type != mad.Switch && port.Linked()
-				if isEnd && port.LID != 0 && !yield(topology.End{Node: int32(i), Port: uint8(number)}, port) {
-					return
-				}
+		for at, port := range d.EndPorts() {
+			if port.LID != 0 && !yield(at, port) {
+				return
 			}
 		}
 	}
@@ -125,7 +121,7 @@ func entries(w *bufio.Writer, row []byte, formats [][2]string) (count int) {
 
 // formats returns, by LID, the text before and after the port.
 func (d dump) formats(format func(lid int, node *topology.Node, port *topology.Port) [2]string) [][2]string {
-	formats := make([][2]string, maxUnicastLID+1)
+	formats := make([][2]string, mad.MaxUnicastLID+1)
 	for at, port := range d.endPorts() {
 		for lid := int(port.LID); lid < min(int(port.LID)+1<<port.LMC, len(formats)); lid++ {
 			formats[lid] = format(lid, &d.Nodes[at.Node], port)

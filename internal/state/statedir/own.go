@@ -67,8 +67,10 @@ func (d *Dir) unwrap(name string, content []byte) (json.RawMessage, error) {
 // A Hex is a GUID or a key, written as people know it.
 type Hex uint64
 
+func (h Hex) String() string { return fmt.Sprintf("%#016x", uint64(h)) }
+
 // MarshalText implements encoding.TextMarshaler.
-func (h Hex) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%#016x", uint64(h)), nil }
+func (h Hex) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (h *Hex) UnmarshalText(text []byte) error {

@@ -32,7 +32,7 @@ func (m *Metrics) Mailbox(kindName, name string, depth func() int) *Mailbox {
 	defer m.mu.Unlock()
 	k := m.kinds[kindName]
 	if k == nil {
-		k = m.newKind(prometheus.Labels{"actor": kindName})
+		k = m.newKind(kindName)
 		m.kinds[kindName] = k
 	}
 	b := &Mailbox{metrics: m, kind: k, name: name, depth: depth}
@@ -40,29 +40,20 @@ func (m *Metrics) Mailbox(kindName, name string, depth func() int) *Mailbox {
 	return b
 }
 
-func (m *Metrics) newKind(label prometheus.Labels) *kind {
-	s := m.series
+func (m *Metrics) newKind(name string) *kind {
+	s, label := m.series, prometheus.Labels{"actor": name}
 	k := &kind{
 		wait:     s.histogramOf("mailbox_wait_seconds", "Time that messages spent in a mailbox.", label),
 		handling: s.histogramOf("mailbox_handling_seconds", "Time that actors spent on a message.", label),
 		live:     map[*Mailbox]struct{}{},
 	}
 	s.gaugeOf("mailbox_depth", "Messages waiting for actors of this kind.", label, func() float64 {
-		_, depth := m.census(k)
+		_, depth := m.Depth(name)
 		return float64(depth)
 	})
 	s.counterOf("mailbox_messages_total", "Messages handled.", label, func() float64 { return float64(k.handling.read().Count) })
 	s.counterOf("actor_restarts_total", "Restarts after a panic.", label, func() float64 { return float64(k.restarts.Load()) })
 	return k
-}
-
-func (m *Metrics) census(k *kind) (actors, depth int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for b := range k.live {
-		depth += b.depth()
-	}
-	return len(k.live), depth
 }
 
 // Handled records one message.
@@ -87,12 +78,13 @@ func (b *Mailbox) Close() {
 // Depth counts the live actors of a kind and the messages waiting for them.
 func (m *Metrics) Depth(kindName string) (actors, depth int) {
 	m.mu.Lock()
-	k := m.kinds[kindName]
-	m.mu.Unlock()
-	if k == nil {
-		return 0, 0
+	defer m.mu.Unlock()
+	if k := m.kinds[kindName]; k != nil {
+		for b := range k.live {
+			actors, depth = actors+1, depth+b.depth()
+		}
 	}
-	return m.census(k)
+	return actors, depth
 }
 
 // An Actor is one actor's figures since it was spawned.
