@@ -2,6 +2,7 @@ package sa
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sa/dump"
 	"github.com/weft-sm/weft/internal/sa/groups"
+	"github.com/weft-sm/weft/internal/sa/record"
 )
 
 // saveInterval is the least time between two dumps.
@@ -55,20 +57,33 @@ func (s *Server) restore(p *policy.Policy) bool {
 		whole = s.groups.Restore(g) && whole
 	}
 	for _, sub := range d.Subscriptions {
-		whole = s.subscriptions.add(subscription{port: sub.Record.Subscriber().GUID(), inform: *sub.Record.Inform(), address: sub.Address, trusted: sub.Trusted}) && whole
+		restored := subscription{port: sub.Record.Subscriber().GUID(), inform: *sub.Record.Inform(), address: sub.Address}
+		// Trust that another key gave, perhaps the well-known one, must be earned again.
+		if sub.Trusted && d.KeyHash == keyHash(p.Config.SAKey) {
+			restored.key = p.Config.SAKey
+		} else if sub.Trusted && isSecret(p.Config.SAKey) {
+			whole = false
+		}
+		whole = s.subscriptions.add(restored) && whole
 	}
 	s.services.mu.Lock()
 	defer s.services.mu.Unlock()
 	for _, entry := range d.Services {
-		provider := port(entry.Record.GID().GUID())
-		if entry.Record.GID().Multicast() {
-			provider = unknownProvider
+		provider, keys := cmp.Or(entry.Provider, port(entry.Record.GID().GUID())), record.PKeys(nil)
+		if entry.Provider == 0 && entry.Record.GID().Multicast() {
+			// The file does not say whose it is, so it counts as a limited member's.
+			provider, keys = 0, record.PKeys{record.Partition(cmp.Or(entry.Record.PKey(), record.DefaultPKey))}
 		}
-		whole = s.services.put(&service{entry.Record, provider, provider, nil, entry.Registered}) && whole
+		whole = s.services.put(&service{entry.Record, provider, provider, keys, entry.Registered}) && whole
 	}
 	s.Log.Info(fmt.Sprintf("loaded %d groups, %d services and %d subscriptions from %s",
 		len(d.Groups), len(d.Services), len(d.Subscriptions), p.Config.SADBFile), zap.Bool("complete", whole))
 	return whole
+}
+
+func keyHash(key uint64) uint64 {
+	sum := sha256.Sum256(be.AppendUint64(nil, key))
+	return be.Uint64(sum[:])
 }
 
 func (s *Server) restoreAliases(blocks []dump.Aliases) {
@@ -105,12 +120,12 @@ func (s *Server) database() (*view, *dump.Database) {
 		return nil, nil
 	}
 	s.unsaved.Store(false)
-	d := &dump.Database{Prefix: v.config.SubnetPrefix, Groups: s.groups.List()}
+	d := &dump.Database{Prefix: v.config.SubnetPrefix, KeyHash: keyHash(v.config.SAKey), Groups: s.groups.List()}
 	for _, entry := range s.services.list(func(*service) bool { return true }) {
-		d.Services = append(d.Services, dump.Service{Record: entry.record, Registered: entry.registered})
+		d.Services = append(d.Services, dump.Service{Record: entry.record, Registered: entry.registered, Provider: entry.provider})
 	}
 	for _, sub := range s.subscriptions.list(func(*subscription) bool { return true }) {
-		d.Subscriptions = append(d.Subscriptions, dump.Subscription{Record: v.subscriptionRecord(&sub), Address: sub.address, Trusted: sub.trusted})
+		d.Subscriptions = append(d.Subscriptions, dump.Subscription{Record: v.subscriptionRecord(&sub), Address: sub.address, Trusted: v.isTrusted(sub.key)})
 	}
 	s.aliases.mu.RLock()
 	defer s.aliases.mu.RUnlock()

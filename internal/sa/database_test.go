@@ -56,7 +56,7 @@ func TestDatabaseSparesHostsFromRegisteringAgain(t *testing.T) {
 			bubble(t, tree, func(r *rig) {
 				dir := r.t.TempDir()
 				path, fleet := filepath.Join(dir, dump.FileName), r.fleet(simhost.Options{})
-				host := r.up("sa_db_dump TRUE", "dump_files_dir "+dir).client(5).trusted()
+				host := r.up(secretKey, "sa_db_dump TRUE", "dump_files_dir "+dir).client(5).trusted()
 				r.must(fleet.Settle(nil, time.Minute))
 				service := r.service(5, 7, record.DefaultPKey)
 				copy(service.Name(), "it's #1\n\\x41\x00")
@@ -72,7 +72,7 @@ func TestDatabaseSparesHostsFromRegisteringAgain(t *testing.T) {
 				r.must(err)
 				before, requests, writes := everything(), fleet.Stats().Requests, r.sent(mad.Set, mad.AttrMFT)
 				r.daemon.Stop()
-				r.up("sa_db_file "+path, c.spoil(r, path, whileRunning)).rest()
+				r.up(secretKey, "sa_db_file "+path, c.spoil(r, path, whileRunning)).rest()
 				r.must(fleet.Settle(nil, time.Minute))
 				if again := fleet.Stats().Requests > requests; again != c.reregister {
 					t.Errorf("hosts registered again: %t", again)

@@ -40,7 +40,7 @@ var listable = []mad.Attr{
 
 func TestNoTableShowsAPortOfAnotherPartition(t *testing.T) {
 	bubble(t, tree, func(r *rig) {
-		r.up(r.partitions(tenants + "\nDefault=0x7fff : ALL_SWITCHES=full;")).populate()
+		r.up(secretKey, r.partitions(tenants+"\nDefault=0x7fff : ALL_SWITCHES=full;")).populate()
 		for host := range acquaintances {
 			c := r.client(host).trusted()
 			for _, attr := range listable {

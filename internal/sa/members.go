@@ -14,7 +14,7 @@ func join(q *query) mad.Status {
 	unnamed, asked := *wish.MGID() == record.GID{}, q.replayKey()
 	if earlier := q.replays.find(asked); unnamed && earlier != nil {
 		named := *(*record.Member)(earlier).MGID()
-		if _, _, exists := q.groups.Find(named, 0); exists {
+		if _, exists := q.groups.Find(named, q.groupPort(q.from)); exists {
 			*wish.MGID() = named
 		}
 	}
@@ -67,32 +67,31 @@ func (v *view) groupPort(e *endpoint) groups.Port {
 	return groups.Port{GUID: e.guid, MTU: link.mtu, Rate: v.offeredRate(link.rate), PKeys: e.keys}
 }
 
-// memberRecords lists the groups of the requester's partitions. Only a trusted requester gets
-// a record for each member.
+// memberRecords lists the groups that the requester may know of. With sa_key it gets a record
+// for each member that it can talk to in the group's partition.
 func memberRecords(q *query) mad.Status {
 	const ofMember = record.MemberPortGID | record.MemberState | record.MemberProxy
 	wish := (*record.Member)(q.template)
 	if !q.understands(wish) {
 		return record.Invalid
 	}
-	var listed []groups.Group
+	var listed []record.Member
 	if !q.mask.Has(record.MemberMGID) {
-		listed = q.groups.Groups()
-	} else if rec, _, ok := q.groups.Find(*wish.MGID(), 0); ok {
-		listed = []groups.Group{{Record: rec}}
+		listed = q.groups.Visible(q.groupPort(q.from))
+	} else if rec, ok := q.groups.Find(*wish.MGID(), q.groupPort(q.from)); ok {
+		listed = []record.Member{rec}
 	}
 	ofGroup := record.MemberLayout.Filter(q.mask&^ofMember, wish[:], false)
 	q.prepare(record.MemberPortGID)
 	for i := 0; i < len(listed) && !q.overflow; i++ {
-		group := &listed[i].Record
-		if q.from.keys.Find(group.PKey()) == 0 || !ofGroup.Match(group[:]) {
+		group := &listed[i]
+		if !ofGroup.Match(group[:]) {
 			continue
 		}
 		switch {
 		case q.mask.Has(record.MemberPortGID):
-			_, m, _ := q.groups.Find(*group.MGID(), wish.PortGID().GUID())
-			q.offerMember(group, m)
-		case q.trusted:
+			q.offerMember(group, q.groups.Member(*group.MGID(), wish.PortGID().GUID()))
+		case q.key != 0:
 			for _, m := range q.groups.Members(*group.MGID()) {
 				q.offerMember(group, m)
 			}
@@ -106,8 +105,8 @@ func memberRecords(q *query) mad.Status {
 func (q *query) offerMember(group *record.Member, m groups.Member) {
 	rec := m.In(group, q.config.SubnetPrefix)
 	switch {
-	case m.State == 0 || !q.sees(q.byGUID(m.Port)) || !q.filter.Match(rec[:]):
-	case q.trusted:
+	case m.State == 0 || !q.seesIn(q.byGUID(m.Port), group.PKey()) || !q.filter.Match(rec[:]):
+	case q.key != 0:
 		q.add(rec[:])
 	default:
 		q.add(group[:])

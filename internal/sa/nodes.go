@@ -56,10 +56,6 @@ func (q *query) ports() iter.Seq2[*endpoint, subnet.End] {
 	}
 }
 
-func (q *query) facesHidden(h hop) bool {
-	return h.port != 0 && q.hops[h.node] == nil && !q.sees(q.owner(subnet.End{Node: h.node, Port: h.port}))
-}
-
 func nodeRecords(q *query) mad.Status {
 	const byPortGUID, portGUIDOffset = 1 << 8, 24
 	if e := q.byGUID(be.Uint64(q.template[portGUIDOffset:])); q.sees(e) && q.mask&(byPortGUID|byOwnLID) == byPortGUID {

@@ -234,7 +234,7 @@ func (s *Server) Path(from, to subnet.End) (*record.Path, error) {
 			ends[i] = v.owner(e)
 		}
 	}
-	q, p := &query{Server: s, view: v}, new(record.Path)
+	q, p := &query{Server: s, view: v, trusted: true}, new(record.Path)
 	search := q.search(new(record.Path), 0)
 	if ends[0] == nil || ends[1] == nil || search.status != 0 {
 		return nil, errors.New("the ports are not yet addressed and routed")
@@ -252,8 +252,11 @@ func (s *Server) Path(from, to subnet.End) (*record.Path, error) {
 // groupPath answers with the way to a multicast group. A source, if named, must be a member.
 func groupPath(q *query, wish *record.Path) mad.Status {
 	from, status := q.resolve(record.PathSGID, wish.SGID(), record.PathSLID, wish.SLID())
-	group, member, ok := q.groups.Find(*wish.DGID(), from.gid.GUID())
-	if status != 0 || !ok || q.from.keys.Find(group.PKey()) == 0 || from.endpoint != nil && member.State == 0 {
+	group, ok := q.groups.Find(*wish.DGID(), q.groupPort(q.from))
+	if status != 0 || !ok {
+		return 0
+	}
+	if from.endpoint != nil && (!q.seesIn(from.endpoint, group.PKey()) || q.groups.Member(*wish.DGID(), from.gid.GUID()).State == 0) {
 		return 0
 	}
 	hopLimit := group.HopLimit()

@@ -62,9 +62,11 @@ func (t *terms) limit(level *qos.Level) {
 }
 
 // choosePKey returns the key for a path, or 0 if its ends cannot talk as asked.
-func (s *pathSearch) choosePKey(from, to *endpoint, level *qos.Level) uint16 {
+// A third party must be able to talk to both in the same partition, or else be trusted.
+func (s *pathSearch) choosePKey(from, to *endpoint, level *qos.Level) (lowest uint16) {
 	allowed := func(pkey uint16) bool {
-		return (level == nil || level.AllowsPKey(pkey)) && from.keys.Talks(to.keys, pkey)
+		return (level == nil || level.AllowsPKey(pkey)) && from.keys.Talks(to.keys, pkey) &&
+			(s.trusted || s.from.guid == from.guid || s.seesIn(from, pkey) && s.seesIn(to, pkey))
 	}
 	if s.components.Has(record.PathPKey) {
 		if allowed(s.wish.PKey()) {
@@ -72,15 +74,12 @@ func (s *pathSearch) choosePKey(from, to *endpoint, level *qos.Level) uint16 {
 		}
 		return 0
 	}
-	if common := from.keys.Common(to.keys); level == nil || level.AllowsPKey(common) {
-		return common
-	}
 	for _, pkey := range from.keys {
-		if allowed(pkey) {
-			return pkey
+		if (lowest == 0 || record.Partition(pkey) < record.Partition(lowest)) && allowed(pkey) {
+			lowest = pkey
 		}
 	}
-	return 0
+	return from.keys.Find(lowest)
 }
 
 // carries reports whether no port on the way to a LID discards an SL.

@@ -66,7 +66,9 @@ type query struct {
 	// template is the request's record, padded with zeros, and length is how much of it arrived.
 	template []byte
 	length   int
-	trusted  bool
+	// key is the request's SM_Key, which is 0 or sa_key. Trusted means that it is also a secret.
+	key     uint64
+	trusted bool
 
 	filter  record.Filter
 	scratch [record.MaxSize]byte
@@ -94,7 +96,8 @@ func (s *Server) answer(q *query, r *request, buffer []byte) (mad.MAD, dropReaso
 	case m.Key() != 0 && m.Key() != v.config.SAKey:
 		return nil, dropWrongKey
 	}
-	q.Server, q.view, q.from, q.peer, q.id, q.trusted = s, v, from, r.peer, r.id, m.Key() != 0
+	q.Server, q.view, q.from, q.peer, q.id = s, v, from, r.peer, r.id
+	q.key, q.trusted = m.Key(), v.isTrusted(m.Key())
 	q.method, q.modifier, q.mask = m.Method(), m.Modifier(), m.Mask()
 	q.template, q.length = m.Payload(), r.length-mad.SAHeaderSize
 	q.reply, q.overflow = append(buffer, r.mad[:mad.SAHeaderSize]...), false
@@ -211,9 +214,6 @@ func (q *query) blank(lid uint16) []byte {
 	be.PutUint16(rec, lid)
 	return rec
 }
-
-// sees reports whether the requester may know of a port. Trust does not widen that.
-func (q *query) sees(e *endpoint) bool { return e != nil && q.from.knows(e) }
 
 func classPortInfo(q *query) mad.Status {
 	const (

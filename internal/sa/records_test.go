@@ -29,7 +29,7 @@ func (r *rig) owner(rec []byte, port uint8) topology.End {
 
 func TestWholeTablesSayWhatTheDevicesHold(t *testing.T) {
 	bubble(t, tree, func(r *rig) {
-		r.up("qos TRUE", "qos_sl2vl 0,1,2,3,0,1,2,3,0,1,2,3,0,1,2,3", r.partitions(tenants))
+		r.up(secretKey, "qos TRUE", "qos_sl2vl 0,1,2,3,0,1,2,3,0,1,2,3,0,1,2,3", r.partitions(tenants))
 		c := r.client(0).trusted()
 		c.broadcast(record.DefaultPKey)
 		r.client(15).broadcast(record.DefaultPKey)
@@ -160,7 +160,7 @@ func TestUnsupportedRequestsGetAStatus(t *testing.T) {
 func TestOnlyTrustedRequestsSeeKeys(t *testing.T) {
 	bubble(t, tree, func(r *rig) {
 		const mKey = 0x1234
-		c := r.up("m_key 0x1234").client(1)
+		c := r.up(secretKey, "m_key 0x1234").client(1)
 		keyOf := func(c client) uint64 { return be.Uint64(c.table(record.AttrPortInfo, 1, withLID(r.lid(2)))[0][4:]) }
 		if keyOf(c) != 0 || keyOf(c.trusted()) != mKey {
 			t.Errorf("the M_Key shows as %#x, and as %#x when trusted", keyOf(c), keyOf(c.trusted()))

@@ -46,7 +46,7 @@ func (c client) heard() (list []string) {
 
 func TestServiceLeaseAndKey(t *testing.T) {
 	bubble(t, tree, func(r *rig) {
-		owner, other := r.up().client(1), r.client(2)
+		owner, other := r.up(secretKey).client(1), r.client(2)
 		s := r.service(1, 7, record.DefaultPKey)
 		s.SetLease(10)
 		s.Key()[0] = 0x5e
@@ -122,7 +122,7 @@ func TestSubscribersHearOfWhatTheyMayKnow(t *testing.T) {
 
 func TestKeyViolationsAreReportedOnlyToTheTrusted(t *testing.T) {
 	bubble(t, tree, func(r *rig) {
-		plain, trusted := r.up().client(1), r.client(2).trusted()
+		plain, trusted := r.up(secretKey).client(1), r.client(2).trusted()
 		r.refused("subscribing to them", plain.subscribe(mad.TrapBadMKey, true), record.Invalid)
 		r.must(plain.subscribe(record.Any, true))
 		r.must(trusted.subscribe(record.Any, true))

@@ -17,12 +17,14 @@ const (
 
 type replayKey struct {
 	transaction
-	content uint64
+	key, content uint64
 }
 
 var replaySeed = maphash.MakeSeed()
 
-func (q *query) replayKey() replayKey { return replayKey{q.id, maphash.Bytes(replaySeed, q.template)} }
+func (q *query) replayKey() replayKey {
+	return replayKey{q.id, q.key, maphash.Bytes(replaySeed, q.template)}
+}
 
 // replays keeps the recent answers to requests that would not have the same effect twice.
 type replays struct {

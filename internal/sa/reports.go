@@ -24,20 +24,28 @@ const (
 	reportTimeout = 900 * time.Millisecond
 )
 
-// An event is a notice and who may hear of it: the ports that know its subject, or the members
-// of its partition, or with neither everybody.
+// An event is a notice and who may hear of it: the ports that know all of its subjects,
+// and if it is about a group, the full members of its partition or else the limited ones.
 type event struct {
-	notice    record.Notice
-	subject   *endpoint
-	partition uint16
+	notice     record.Notice
+	subjects   []*endpoint
+	partition  uint16
+	forLimited bool
 }
 
-func (e *event) concerns(s *subscription, listener *endpoint) bool {
-	trap := e.notice.Trap()
-	return listener != nil && s.inform.Covers(&e.notice) &&
-		(s.trusted || !trap.Generic() || !record.Confidential(trap.Number())) &&
-		(e.subject == nil || listener.knows(e.subject)) &&
-		(e.partition == 0 || listener.keys.Find(e.partition) != 0)
+func (s *Server) concerns(v *view, e *event, sub *subscription) bool {
+	trap, listener := e.notice.Trap(), v.byGUID(sub.port)
+	switch {
+	case listener == nil || !sub.inform.Covers(&e.notice):
+		return false
+	case trap.Generic() && record.Confidential(trap.Number()) && !v.isTrusted(sub.key):
+		return false
+	case e.partition == 0:
+		return !slices.ContainsFunc(e.subjects, func(subject *endpoint) bool { return !listener.knows(subject) })
+	case e.forLimited: // for a member of the group nothing has changed
+		return listener.keys.Find(e.partition) == record.Partition(e.partition) && s.groups.Member(*e.notice.Subject(), sub.port).State == 0
+	}
+	return listener.keys.Full(e.partition)
 }
 
 type report struct {
@@ -155,11 +163,20 @@ func (r *reports) clear() {
 
 // Forward reports a device's trap to the subscribers that may know of the device.
 func (s *Server) Forward(trap *mad.Notice) {
-	if v := s.view.Load(); v != nil {
-		if issuer := v.byLID(trap.IssuerLID()); issuer != nil {
-			s.raise(&event{notice: record.NewNotice(trap, v.gid(issuer.guid)), subject: new(*issuer)})
+	v := s.view.Load()
+	if v == nil || v.byLID(trap.IssuerLID()) == nil {
+		return
+	}
+	issuer := v.byLID(trap.IssuerLID())
+	e := &event{notice: record.NewNotice(trap, v.gid(issuer.guid)), subjects: []*endpoint{new(*issuer)}}
+	// The traps of a link's errors name a switch port, which is as hidden as the host behind it.
+	hops, port := v.hops[issuer.at.Node], int(trap.Details()[4])
+	if trap.Generic() && trap.Number() >= mad.TrapLinkIntegrity && trap.Number() <= mad.TrapFlowControl && port < len(hops) {
+		if host, _ := v.faced(hops[port]); host != nil {
+			e.subjects = append(e.subjects, new(*host))
 		}
 	}
+	s.raise(e)
 }
 
 // Repath tells subscribers that the paths which they hold may have the wrong SL.
@@ -200,8 +217,8 @@ func (s *Server) SendReports() {
 		}
 		for i := range byTrap[number] {
 			sub := &byTrap[number][i]
-			if listener := v.byGUID(sub.port); e.concerns(sub, listener) {
-				sub.address.LID = listener.lid
+			if s.concerns(v, e, sub) {
+				sub.address.LID = v.lids[sub.port]
 				if !s.reports.enqueue(&e.notice, sub.address) {
 					lost++
 				}

@@ -121,7 +121,7 @@ func (r *rig) fleet(options simhost.Options) *simhost.Fleet {
 	return fleet
 }
 
-// A client is a host's way to the SA. With a key it is trusted.
+// A client is a host's way to the SA.
 type client struct {
 	*simhost.Client
 	rig *rig
@@ -135,7 +135,11 @@ func (r *rig) client(host int) client {
 	return client{Client: c, rig: r}
 }
 
-func (c client) trusted() client { return client{c.Client, c.rig, 1} }
+// secretKey is the option under which a trusted client is answered.
+const secretKey = "sa_key 0x5ec2e7"
+
+func (c client) trusted() client   { return client{c.Client, c.rig, 0x5ec2e7} }
+func (c client) wellKnown() client { return client{c.Client, c.rig, 1} }
 
 func (c client) ask(method mad.Method, attr mad.Attr, mask record.Mask, template []byte) ([][]byte, error) {
 	request := record.NewRequest(method, attr, mask, template)

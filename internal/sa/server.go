@@ -96,12 +96,12 @@ func New(o Options) *Server {
 	start := func(q *queue) { s.background(func() { s.work(q) }) }
 	s.quick, s.slow = newQueue(quickTurn, start), newQueue(1, start)
 	s.groups = groups.NewRegistry(groups.Events{
-		Group: func(group *record.Member, alive bool) {
+		Group: func(group *record.Member, exists, forLimited bool) {
 			trap := uint16(record.TrapGroupDeleted)
-			if alive {
+			if exists {
 				trap = record.TrapGroupCreated
 			}
-			s.announce(trap, *group.MGID(), event{partition: group.PKey()})
+			s.announce(trap, *group.MGID(), event{partition: group.PKey(), forLimited: forLimited})
 		},
 		Changed: func() {
 			s.unsaved.Store(true)
@@ -196,15 +196,15 @@ func (s *Server) followPorts(v, old *view, c change) {
 	if old == nil {
 		for _, port := range s.groups.Ports() { // restored ones
 			if v.byGUID(port) == nil {
-				s.groups.Expel(port, nil)
+				s.groups.SetPKeys(port, nil)
 			}
 		}
 	}
 	for _, e := range c.before {
 		if v.byGUID(e.guid) == nil {
 			gone[e.guid] = true
-			s.groups.Expel(e.guid, nil)
-			s.announce(record.TrapPortDown, v.gid(e.guid), event{subject: new(e)})
+			s.groups.SetPKeys(e.guid, nil)
+			s.announce(record.TrapPortDown, v.gid(e.guid), event{subjects: []*endpoint{new(e)}})
 		}
 	}
 	for _, e := range c.after {
@@ -218,10 +218,10 @@ func (s *Server) followPorts(v, old *view, c change) {
 			s.unsaved.Store(true)
 		}
 		if e.keys != nil && !slices.Equal(e.keys, before.keys) {
-			s.groups.Expel(e.guid, e.keys)
+			s.groups.SetPKeys(e.guid, e.keys)
 		}
 		if old != nil && e.inService && !before.inService {
-			s.announce(record.TrapPortUp, v.gid(e.guid), event{subject: new(e)})
+			s.announce(record.TrapPortUp, v.gid(e.guid), event{subjects: []*endpoint{new(e)}})
 		}
 	}
 	if len(gone) > 0 && v.config.DropEventSubscriptions {

@@ -25,9 +25,6 @@ type service struct {
 	registered           time.Time
 }
 
-// unknownProvider is that of a group's service from the database, which does not say who registered it.
-const unknownProvider = 0
-
 func (s *service) expired(now time.Time) bool {
 	return s.record.Lease() != record.Forever && now.Sub(s.registered) >= time.Duration(s.record.Lease())*time.Second
 }
@@ -48,6 +45,10 @@ func (t *services) clear() {
 // put and remove need the lock.
 func (t *services) put(s *service) bool {
 	old := t.entries[s.record.Identity()]
+	if old != nil && old.expired(s.registered) {
+		t.remove(old) // its registrant has no rights in the new one
+		old = nil
+	}
 	switch {
 	case old != nil:
 		s.registrant = old.registrant
@@ -92,36 +93,51 @@ func (t *services) list(wanted func(*service) bool) (list []*service) {
 	return list
 }
 
-// admits reports whether a port is in a service's partition, if the service names one.
-func admits(keys record.PKeys, rec *record.Service) bool {
-	return record.Partition(rec.PKey()) == 0 || keys.Find(rec.PKey()) != 0
-}
-
 func (q *query) seesService(s *service) bool {
 	provider := q.byGUID(s.provider)
 	if provider == nil {
 		provider = &endpoint{place{guid: s.provider}, s.keys}
 	}
-	return admits(q.from.keys, &s.record) && (s.provider == unknownProvider || q.sees(provider))
+	return q.seesProvider(provider, &s.record)
 }
 
-// mayChange protects a service that has a key from other ports that do not give it.
+func (q *query) seesProvider(provider *endpoint, rec *record.Service) bool {
+	if record.Partition(rec.PKey()) == 0 {
+		return q.sees(provider)
+	}
+	return q.seesIn(provider, rec.PKey())
+}
+
+func (q *query) owns(s *service) bool {
+	return q.from.guid == s.registrant || q.from.guid == s.provider
+}
+
+// mayChange lets another port change a service if it gives its key, or if there is none and it may act for the provider.
 func (q *query) mayChange(s *service, key *[16]byte) bool {
-	return q.trusted || q.from.guid == s.registrant || q.from.guid == s.provider ||
-		*s.record.Key() == [16]byte{} || *s.record.Key() == *key
+	if q.trusted || q.owns(s) {
+		return true
+	}
+	if *s.record.Key() == [16]byte{} {
+		return q.actsFor(s.provider, s.record.PKey())
+	}
+	return *s.record.Key() == *key
 }
 
-func (q *query) addService(rec record.Service) bool {
+func (q *query) withoutSecrets(rec record.Service) []byte {
 	if !q.trusted {
 		clear(rec.Key()[:])
 	}
-	return q.add(rec[:])
+	return rec[:]
 }
 
+// serviceRecords matches a query with what its answer would show, so that it cannot test a guess
+// of another port's ServiceKey.
 func serviceRecords(q *query) mad.Status {
 	q.prepare(0)
-	for _, s := range q.services.list(func(s *service) bool { return q.filter.Match(s.record[:]) && q.seesService(s) }) {
-		if !q.addService(s.record) {
+	for _, s := range q.services.list(func(s *service) bool {
+		return (q.filter.Match(q.withoutSecrets(s.record)) || q.owns(s) && q.filter.Match(s.record[:])) && q.seesService(s)
+	}) {
+		if !q.add(q.withoutSecrets(s.record)) {
 			break
 		}
 	}
@@ -133,7 +149,7 @@ func register(q *query) mad.Status {
 	if !rec.GID().Multicast() {
 		provider = q.byAnyGUID(rec.GID().GUID())
 	}
-	if !q.mask.Has(record.ServiceID|record.ServiceGID) || !q.sees(provider) || !admits(q.from.keys, &rec) || !admits(provider.keys, &rec) {
+	if !q.mask.Has(record.ServiceID|record.ServiceGID) || !q.seesProvider(provider, &rec) {
 		return record.Invalid
 	}
 	if !q.mask.Has(record.ServiceLease) {
@@ -142,14 +158,19 @@ func register(q *query) mad.Status {
 	t, now := &q.services, time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if old := t.entries[rec.Identity()]; old != nil && !old.expired(now) && !q.mayChange(old, rec.Key()) {
+	allowed := q.actsFor(provider.guid, rec.PKey())
+	if old := t.entries[rec.Identity()]; old != nil && !old.expired(now) {
+		// One that came from a database without its provider goes to whoever registers it again.
+		allowed = q.seesService(old) && q.mayChange(old, rec.Key()) || old.provider == 0 && *old.record.Key() == *rec.Key()
+	}
+	if !allowed {
 		return record.Denied
 	}
 	if !t.put(&service{rec, q.from.guid, provider.guid, provider.keys, now}) {
 		return record.NoResources
 	}
 	q.unsaved.Store(true)
-	q.addService(rec)
+	q.add(q.withoutSecrets(rec))
 	return 0
 }
 
@@ -166,6 +187,6 @@ func unregister(q *query) mad.Status {
 	}
 	t.remove(s)
 	q.unsaved.Store(true)
-	q.addService(s.record)
+	q.add(q.withoutSecrets(s.record))
 	return 0
 }

@@ -21,7 +21,8 @@ type subscription struct {
 	// inform holds the QP of address, whose LID is looked up afresh for each Report.
 	inform  record.Inform
 	address hw.Address
-	trusted bool
+	// key is the SM_Key that the request had.
+	key uint64
 	// unresponsive marks one whose Report went unanswered. It gives way to a new one if its port has no room.
 	unresponsive bool
 }
@@ -114,8 +115,8 @@ func subscriptionRecords(q *query) mad.Status {
 	q.prepare(0)
 	for _, s := range q.subscriptions.list(func(s *subscription) bool { return q.sees(q.byGUID(s.port)) }) {
 		rec := q.subscriptionRecord(&s)
-		if *s.inform.GID() != (record.GID{}) && q.byGID(s.inform.GID()) == nil {
-			continue // it would give away the port that it watches
+		if s.port != q.from.guid && !q.seesWatched(&s.inform) {
+			continue
 		}
 		if !q.trusted {
 			rec.Inform().SetQP(0)
@@ -123,6 +124,15 @@ func subscriptionRecords(q *query) mad.Status {
 		q.offer(rec[:])
 	}
 	return 0
+}
+
+// seesWatched reports whether the requester may know of the ports that a subscription names.
+func (q *query) seesWatched(inform *record.Inform) bool {
+	if *inform.GID() != (record.GID{}) && q.byGID(inform.GID()) == nil {
+		return false
+	}
+	first, last := inform.LIDs()
+	return first == record.Any || q.sees(q.byLID(first)) && q.sees(q.byLID(last))
 }
 
 var unsubscribe = replayable(func(q *query) mad.Status {
@@ -135,7 +145,7 @@ var unsubscribe = replayable(func(q *query) mad.Status {
 })
 
 func (q *query) subscription() subscription {
-	s := subscription{port: q.from.guid, inform: record.Inform(q.template), address: q.peer, trusted: q.trusted}
+	s := subscription{port: q.from.guid, inform: record.Inform(q.template), address: q.peer, key: q.key}
 	s.inform.SetSubscribe(1)
 	s.inform.SetQP(q.peer.QP)
 	return s

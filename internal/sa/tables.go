@@ -51,28 +51,28 @@ func lftRecords(q *query) mad.Status {
 	return 0
 }
 
-// mftRecords leaves out the MLIDs of other partitions, and the ports that face hidden hosts.
+// mftRecords leaves out the MLIDs of hidden groups, and the ports that lead to hidden members.
 func mftRecords(q *query) mad.Status {
-	const mlidsPerBlock, portsPerPosition = 32, 16
-	known := q.groups.MLIDs(q.from.keys)
+	const mlidsPerBlock = 32
+	partitions := map[uint16]uint16{}
+	for _, group := range q.groups.Visible(q.groupPort(q.from)) {
+		partitions[group.MLID()] = group.PKey()
+	}
 	for e := range q.subjects() {
 		if e.kind != mad.Switch {
 			continue
 		}
-		var hidden [256 / portsPerPosition]uint16
-		for port, h := range q.hops[e.at.Node] {
-			if q.facesHidden(h) {
-				hidden[port/portsPerPosition] |= 1 << (port % portsPerPosition)
-			}
-		}
+		shown := map[uint16]*portMask{}
 		for number, block := range q.MFT(e.at.Node) {
 			for position := range q.Net.Nodes[e.at.Node].MFTPositions() {
 				rec, data := q.blank(e.lid), block.Attribute(position)
 				be.PutUint16(rec[2:], uint16(position<<12|number))
 				for i := range mlidsPerBlock {
-					if known[uint16(mad.FirstMulticastLID+number*mlidsPerBlock+i)] {
-						be.PutUint16(rec[tableOffset+2*i:], be.Uint16(data[2*i:])&^hidden[position])
+					pkey := partitions[uint16(mad.FirstMulticastLID+number*mlidsPerBlock+i)]
+					if shown[pkey] == nil {
+						shown[pkey] = q.portsShownIn(e, pkey)
 					}
+					be.PutUint16(rec[tableOffset+2*i:], be.Uint16(data[2*i:])&shown[pkey][position])
 				}
 				q.offer(rec)
 			}
@@ -81,24 +81,44 @@ func mftRecords(q *query) mad.Status {
 	return 0
 }
 
+// A portMask has a bit for each port of a switch, by position in the MFT.
+type portMask [256 / 16]uint16
+
+// portsShownIn returns the ports of a switch whose use in a partition the requester may know.
+// A cable between switches may lead to any member, so it takes a full one.
+func (q *query) portsShownIn(sw *endpoint, pkey uint16) (shown *portMask) {
+	shown = new(portMask)
+	for port, h := range q.hops[sw.at.Node] {
+		if host, isHost := q.faced(h); q.seesIn(host, pkey) || !isHost && q.from.keys.Full(pkey) {
+			shown[port/16] |= 1 << (port % 16)
+		}
+	}
+	return shown
+}
+
+// pKeyRecords wants sa_key, as OpenSM does. Unless that is a secret, it shows only the keys
+// with which the requester can talk to the port, or to the host behind a switch port.
 func pKeyRecords(q *query) mad.Status {
 	const blockSize, byPort = 32, 1 << 2
-	if !q.trusted {
+	if q.key == 0 {
 		return record.Invalid
 	}
 	q.ignoreOnHosts(byPort)
 	for e, at := range q.ports() {
 		n, keys := q.Net.Nodes[at.Node], q.Net.Port(at).PKeys
-		slots := int(n.Info.PartitionCap())
+		slots, holder := int(n.Info.PartitionCap()), e
 		if at != e.at {
 			slots = int(n.Switch.EnforcementCap())
+			holder, _ = q.faced(q.hops[at.Node][at.Port])
 		}
 		for first := 0; first < slots && keys != nil; first += blockSize {
 			rec := q.blank(e.lid)
 			be.PutUint16(rec[2:], uint16(first/blockSize))
 			rec[4] = at.Port
 			for i, key := range keys[min(first, len(keys)):min(first+blockSize, len(keys))] {
-				be.PutUint16(rec[tableOffset+2*i:], key)
+				if q.trusted || q.seesIn(holder, key) {
+					be.PutUint16(rec[tableOffset+2*i:], key)
+				}
 			}
 			q.offer(rec)
 		}

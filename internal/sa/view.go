@@ -72,10 +72,6 @@ type place struct {
 	capacity
 }
 
-func (e *endpoint) knows(other *endpoint) bool {
-	return e.guid == other.guid || e.keys.Common(other.keys) != 0
-}
-
 // A change lists the end ports that may differ between two views, as they were and as they are.
 type change struct{ before, after []endpoint }
 

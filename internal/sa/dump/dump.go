@@ -23,8 +23,10 @@ const version = 1
 // A Database is what hosts have registered.
 type Database struct {
 	// Running marks a dump made while the SA still ran, which may lack the last changes.
-	Running       bool
-	Prefix        uint64
+	Running bool
+	Prefix  uint64
+	// KeyHash stands for the sa_key that the trusted subscriptions had. Like Provider, it is 0 if the file lacks it.
+	KeyHash       uint64
 	Aliases       []Aliases
 	Groups        []groups.Group
 	Services      []Service
@@ -39,10 +41,11 @@ type Aliases struct {
 	GUIDs [mad.DataSize]byte
 }
 
-// A Service is a record and the start of its lease.
+// A Service is a record, the start of its lease and the GUID of the port that provides it.
 type Service struct {
 	Record     record.Service
 	Registered time.Time
+	Provider   uint64
 }
 
 // A Subscription is a record and where its Reports go.
@@ -55,7 +58,7 @@ type Subscription struct {
 // Each kind of line fills a buffer that begins with the record, if there is one.
 var (
 	// OpenSM skips this line, which it does not know.
-	headerLine = kind{"weft", 2, []field{{"format", 0, 1}, {"running", 1, 1}}}
+	headerLine = kind{"weft", 10, []field{{"format", 0, 1}, {"running", 1, 1}, {"sa_key_hash", 2, 8}}}
 
 	aliasLine = kind{"GUIDInfo Record", 75, []field{
 		{"base_guid", 64, 8}, {"lid", 72, 2}, {"block_num", 74, 1},
@@ -67,10 +70,10 @@ var (
 		{"pkey", 40, 2}, {"rate", 42, 1}, {"pkt_life", 43, 1}, {"sl_flow_hop", 44, 4}, {"scope_state", 48, 1}, {"proxy_join", 49, 1},
 	}}
 	memberLine  = kind{"mcm_port", 56, []field{{"port_gid", 16, 16}, {"scope_state", 48, 1}, {"proxy_join", 49, 1}}}
-	serviceLine = kind{"Service Record", 184, []field{
+	serviceLine = kind{"Service Record", 192, []field{
 		{"id", 0, 8}, {"gid", 8, 16}, {"pkey", 24, 2}, {"lease", 28, 4}, {"key", 32, 16}, {"name", 48, nameSize},
 		{"data8", 112, 16}, {"data16", 128, 16}, {"data32", 144, 16}, {"data64", 160, 16},
-		{"modified_time", 176, 4}, {"lease_period", 180, 4},
+		{"modified_time", 176, 4}, {"lease_period", 180, 4}, {"provider", 184, 8},
 	}}
 	subscriptionLine = kind{"InformInfo Record", 80, []field{
 		{"subscriber_gid", 0, 16}, {"subscriber_enum", 16, 2}, {"InformInfo: gid", 24, 16},
@@ -90,7 +93,7 @@ func flag(on bool) byte {
 
 // Encode returns the file's content.
 func (d *Database) Encode() []byte {
-	out := headerLine.encode(nil, "", []byte{version, flag(d.Running)})
+	out := headerLine.encode(nil, "", be.AppendUint64([]byte{version, flag(d.Running)}, d.KeyHash))
 	for _, a := range d.Aliases {
 		out = aliasLine.encode(out, "", append(be.AppendUint16(be.AppendUint64(a.GUIDs[:], a.Port), a.LID), a.Block))
 	}
@@ -114,7 +117,8 @@ func (d *Database) Encode() []byte {
 		out = subscriptionLine.encode(out, "", append(b, to.SL, flag(s.Trusted)))
 	}
 	for _, s := range d.Services {
-		out = serviceLine.encode(out, "", be.AppendUint32(be.AppendUint32(s.Record[:], uint32(s.Registered.Unix())), s.Record.Lease()))
+		b := be.AppendUint32(be.AppendUint32(s.Record[:], uint32(s.Registered.Unix())), s.Record.Lease())
+		out = serviceLine.encode(out, "", be.AppendUint64(b, s.Provider))
 	}
 	return out
 }
@@ -141,7 +145,7 @@ func (d *Database) add(text string) error {
 	}
 	switch k {
 	case &headerLine:
-		d.Running = b[1] != 0
+		d.Running, d.KeyHash = b[1] != 0, be.Uint64(b[2:])
 		if b[0] != version {
 			return fmt.Errorf("format %d is not known to this weft", b[0])
 		}
@@ -162,7 +166,7 @@ func (d *Database) add(text string) error {
 		g.Members = append(g.Members, groups.Member{GUID: guid, Port: guid, State: rec.State(), Proxy: b[49] != 0})
 	case &serviceLine:
 		// The file has what was left of the lease at a given time.
-		s := Service{record.Service(b), time.Unix(int64(be.Uint32(b[176:])), 0)}
+		s := Service{record.Service(b), time.Unix(int64(be.Uint32(b[176:])), 0), be.Uint64(b[184:])}
 		s.Registered = s.Registered.Add((time.Duration(be.Uint32(b[180:])) - time.Duration(s.Record.Lease())) * time.Second)
 		d.Services = append(d.Services, s)
 	case &subscriptionLine:

@@ -3,6 +3,7 @@ package dump
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -20,7 +21,7 @@ func sample() *Database {
 	group.SetMLID(0xc001)
 	group.SetMTU(record.Exactly | 4)
 	group.SetRate(record.Exactly | 3)
-	service := Service{Registered: time.Unix(1_700_000_000, 0)}
+	service := Service{Registered: time.Unix(1_700_000_000, 0), Provider: 7}
 	service.Record.SetLease(60)
 	service.Record.Key()[15] = 0x5e
 	copy(service.Record.Name(), "it's \"#1\"\n\\x41 id=3 \xff")
@@ -28,6 +29,7 @@ func sample() *Database {
 	*watcher.Inform() = record.NewInform(record.Any, true)
 	return &Database{
 		Running: true,
+		KeyHash: 0x1234,
 		Aliases: []Aliases{{Port: 7, LID: 3, Block: 1, GUIDs: [64]byte{63: 9}}},
 		Groups: []groups.Group{{Record: group, Standing: true, Members: []groups.Member{
 			{GUID: 7, Port: 7, State: record.JoinFull}, {GUID: 8, Port: 8, State: record.JoinSendOnly, Proxy: true},
@@ -75,5 +77,14 @@ func TestBadFileNamesTheLineAndNoKey(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), FileName+c.want) || strings.Contains(err.Error(), "005z") {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
+	}
+}
+
+func TestFileOfTheLastReleaseLacksOnlyWhatItDidNotKnow(t *testing.T) {
+	want := sample()
+	got, err := read(t, regexp.MustCompile(` (sa_key_hash|provider)=\w+`).ReplaceAllString(string(want.Encode()), ""))
+	want.KeyHash, want.Services[0].Provider = 0, 0
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Errorf("%v\n%s", err, diff)
 	}
 }

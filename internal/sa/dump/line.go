@@ -19,6 +19,9 @@ const (
 	standing = "(well known)"
 )
 
+// optional names the fields that OpenSM's files lack. They end their lines, where OpenSM ignores them.
+var optional = []string{"trusted", "sa_key_hash", "provider"}
+
 // A kind of line is a title and then NAME=VALUE for some of the bytes of a buffer.
 type kind struct {
 	title  string
@@ -84,8 +87,8 @@ func decode(text string, kinds ...*kind) (k *kind, isStanding bool, buffer []byt
 	}
 	for _, f := range k.fields {
 		value, given := values[f.name()]
-		if !given && f.name() == "trusted" {
-			continue // only weft writes it
+		if !given && slices.Contains(optional, f.name()) {
+			continue
 		}
 		if err := f.decode(buffer[f.offset:][:f.size], value); err != nil {
 			return nil, false, nil, fmt.Errorf("%s: %w", f.name(), err)

@@ -49,7 +49,14 @@ func (r *Registry) Join(req *Request) (record.Member, *Refusal) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	g, refusal := r.groups[*req.Record.MGID()], (*Refusal)(nil)
+	g := r.groups[*req.Record.MGID()]
+	refusal := r.checkPartition(req)
+	if refusal == nil && (g == nil || !r.isVisible(g, req.Requester)) {
+		refusal = checkCreator(req) // a hidden group must look like none
+	}
+	if refusal != nil {
+		return record.Member{}, refusal
+	}
 	if g == nil {
 		if g, refusal = r.create(req); refusal != nil {
 			return record.Member{}, refusal
@@ -70,6 +77,7 @@ func (r *Registry) Join(req *Request) (record.Member, *Refusal) {
 			"a port may be in %d groups, and all ports together in %d", MaxGroupsPerPort, MaxMemberships)
 	}
 	m.State, m.Proxy = m.State|req.Record.State(), m.Proxy && req.Requester.GUID != m.Port
+	m.FullPKey = req.Port.PKeys.Full(g.record.PKey())
 	r.update(g, m)
 	return m.In(&g.record, req.Record.PortGID().Prefix()), nil
 }
@@ -120,8 +128,8 @@ func authorize(req *Request, group *record.Member, m Member) *Refusal {
 		return nil
 	case !m.Proxy:
 		return refuse(record.Invalid, "only the port itself may change a membership that it made")
-	case req.Requester.PKeys.Find(group.PKey()) == 0:
-		return refuse(record.Invalid, "the requester is not in partition %#04x", record.Partition(group.PKey()))
+	case !req.Requester.PKeys.Full(group.PKey()):
+		return refuse(record.Invalid, "the requester is not a full member of partition %#04x", record.Partition(group.PKey()))
 	}
 	return nil
 }
@@ -139,14 +147,29 @@ func admit(req *Request, group *record.Member, m Member) *Refusal {
 	return authorize(req, group, m)
 }
 
-func (r *Registry) create(req *Request) (*group, *Refusal) {
+// checkPartition refuses an IP group of another partition, whether or not there is such a group.
+func (r *Registry) checkPartition(req *Request) *Refusal {
+	pkey, isIP := req.Record.MGID().IPoIBPKey()
+	if isIP && !r.settings.LaxIPoIB && (req.Port.PKeys.Find(pkey) == 0 || req.Requester.PKeys.Find(pkey) == 0) {
+		return refuse(record.Invalid, "the port is not in partition %#04x", record.Partition(pkey))
+	}
+	return nil
+}
+
+// checkCreator refuses a request that could not create its group.
+func checkCreator(req *Request) *Refusal {
 	switch {
 	case !req.Record.State().Sustains():
-		return nil, routine("there is no such group, and only a full member can create one")
+		return routine("there is no such group that it may know of, and only a full member can create one")
 	case !req.Mask.Has(record.ToCreate):
-		return nil, refuse(record.TooFewComponents,
-			"there is no such group, and the request is too short to create one; an IPoIB partition needs the ipoib flag")
-	case r.settings.UnsafeSLs>>req.Record.SL()&1 != 0:
+		return refuse(record.TooFewComponents,
+			"there is no such group that it may know of, and the request is too short to create one; an IPoIB partition needs the ipoib flag")
+	}
+	return nil
+}
+
+func (r *Registry) create(req *Request) (*group, *Refusal) {
+	if r.settings.UnsafeSLs>>req.Record.SL()&1 != 0 {
 		return nil, refuse(record.Invalid, "multicast on SL %d could deadlock with the routes in use", req.Record.SL())
 	}
 	rec := req.Record.Group()
@@ -155,13 +178,23 @@ func (r *Registry) create(req *Request) (*group, *Refusal) {
 	} else if refusal := r.checkMGID(req); refusal != nil {
 		return nil, refusal
 	}
-	mtu, mtuFits := record.MTUs.Fit(rec.MTU().If(req.Mask, record.MemberMTU), req.Port.MTU)
-	rate, rateFits := record.Rates.Fit(rec.Rate().If(req.Mask, record.MemberRate), req.Port.Rate)
+	mask := req.Mask
+	if _, solicited := solicitedFamily(*rec.MGID()); solicited && !r.settings.LaxIPoIB {
+		// Whoever comes first, the group is the same. So a join does not show whether another host has that address.
+		broadcast := &r.groups[broadcastOf(rec.MGID())].record
+		if !agrees(req, record.MemberMTU|record.MemberRate, broadcast) {
+			return nil, refuse(record.Invalid, "the request does not agree with the broadcast group's %s", describe(broadcast))
+		}
+		rec, mask = *broadcast, mask|record.MemberMTU|record.MemberRate|record.MemberLifetime
+		*rec.MGID() = *req.Record.MGID()
+	}
+	mtu, mtuFits := record.MTUs.Fit(rec.MTU().If(mask, record.MemberMTU), req.Port.MTU)
+	rate, rateFits := record.Rates.Fit(rec.Rate().If(mask, record.MemberRate), req.Port.Rate)
 	if !mtuFits || !rateFits {
 		return nil, refuse(record.Invalid, "its link, with MTU %d at %s, cannot give what it asks for (MTU %d, %s)",
 			record.MTUBytes(req.Port.MTU), record.RateName(req.Port.Rate), record.MTUBytes(rec.MTU().Code()&7), record.RateName(rec.Rate().Code()))
 	}
-	lifetime := rec.Lifetime().If(req.Mask, record.MemberLifetime)
+	lifetime := rec.Lifetime().If(mask, record.MemberLifetime)
 	if lifetime.Selector() != record.Exactly {
 		code, fits := record.Lifetimes.Fit(lifetime, r.settings.Lifetime)
 		if !fits {
@@ -183,12 +216,12 @@ func (r *Registry) create(req *Request) (*group, *Refusal) {
 func (r *Registry) checkMGID(req *Request) *Refusal {
 	mgid := req.Record.MGID()
 	const reservedFlags = 0xe0
-	switch signature := mgid.Signature(); {
+	switch _, isIP := mgid.IPoIBPKey(); {
 	case !mgid.Multicast():
 		return refuse(record.Invalid, "that is not a multicast GID")
-	case signature == record.SignatureIPv4 || signature == record.SignatureIPv6:
+	case isIP:
 		// IP groups take their terms from the broadcast group of the partition that they name.
-		name := record.BroadcastGroup(mgid.Scope(), binary.BigEndian.Uint16(mgid[4:]))
+		name := broadcastOf(mgid)
 		switch broadcast := r.groups[name]; {
 		case r.settings.LaxIPoIB:
 		case broadcast != nil && !agrees(req, terms, &broadcast.record):
@@ -196,10 +229,15 @@ func (r *Registry) checkMGID(req *Request) *Refusal {
 		case broadcast == nil && (*mgid != name || name != record.BroadcastGroup(mgid.Scope(), req.Record.PKey())):
 			return refuse(record.Invalid, "its partition has no broadcast group")
 		}
-	case mgid[1]&reservedFlags != 0, signature == record.SignatureAssigned && mgid.Scope() == record.LinkScope:
+	case mgid[1]&reservedFlags != 0, mgid.Signature() == record.SignatureAssigned && mgid.Scope() == record.LinkScope:
 		return refuse(record.Invalid, "that multicast GID is reserved")
 	}
 	return nil
+}
+
+func broadcastOf(mgid *record.GID) record.GID {
+	pkey, _ := mgid.IPoIBPKey()
+	return record.BroadcastGroup(mgid.Scope(), pkey)
 }
 
 func (r *Registry) inventMGID(req *Request) record.GID {

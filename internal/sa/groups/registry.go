@@ -36,8 +36,9 @@ type Registry struct {
 
 // Events are called with the registry locked, so they must not call it.
 type Events struct {
-	// Group announces that a group has gained its first full member, or lost its last.
-	Group func(group *record.Member, alive bool)
+	// Group announces that a group has come or gone, for the full members of its partition
+	// or for the limited ones.
+	Group func(group *record.Member, exists, forLimited bool)
 	// Changed announces a join or a leave.
 	Changed func()
 }
@@ -61,8 +62,10 @@ type group struct {
 	// standing marks a group from the configuration, which exists without members.
 	standing bool
 	// members is keyed by the GUID in the join, which may be an alias.
-	members    map[uint64]Member
-	sustainers int
+	members map[uint64]Member
+	// sustainers counts the members that keep the group in being, and public those of them
+	// that let the limited members of its partition know of it.
+	sustainers, public int
 }
 
 type membership struct {
@@ -98,6 +101,8 @@ type Member struct {
 	GUID, Port uint64
 	State      record.JoinState
 	Proxy      bool
+	// FullPKey means that the port is a full member of the group's partition.
+	FullPKey bool
 }
 
 // NewRegistry returns a registry with no groups, which needs Configure before it accepts any.
@@ -172,24 +177,34 @@ func (r *Registry) Clear() {
 	r.mlids, r.total = mlidPool{shared: map[record.GID]uint16{}}, 0
 }
 
-// Expel ends those of a port's memberships whose group's P_Key is not in keep.
-func (r *Registry) Expel(port uint64, keep record.PKeys) {
-	r.expelIf(port, func(s membership) bool { return keep.Find(s.group.record.PKey()) == 0 })
+// SetPKeys takes a port's new P_Key table, and ends its memberships in the partitions that it has left.
+func (r *Registry) SetPKeys(port uint64, keys record.PKeys) {
+	r.revise(port, func(m *Member, pkey uint16) {
+		m.FullPKey = keys.Full(pkey)
+		if keys.Find(pkey) == 0 {
+			m.State = 0
+		}
+	})
 }
 
 // ExpelAlias ends the memberships that a port has under one of its GUIDs.
 func (r *Registry) ExpelAlias(port, guid uint64) {
-	r.expelIf(port, func(s membership) bool { return s.guid == guid })
+	r.revise(port, func(m *Member, _ uint16) {
+		if m.GUID == guid {
+			m.State = 0
+		}
+	})
 }
 
-func (r *Registry) expelIf(port uint64, matches func(membership) bool) {
+// revise changes each of a port's memberships.
+func (r *Registry) revise(port uint64, change func(m *Member, pkey uint16)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range slices.Clone(r.ports[port].memberships) {
-		if matches(s) {
-			r.update(s.group, Member{GUID: s.guid, Port: port})
-			r.dissolveIfUnused(s.group)
-		}
+		m := s.group.members[s.guid]
+		change(&m, s.group.record.PKey())
+		r.update(s.group, m)
+		r.dissolveIfUnused(s.group)
 	}
 }
 
@@ -214,39 +229,14 @@ func (r *Registry) Joined(port, guid uint64) bool {
 	return slices.ContainsFunc(r.ports[port].memberships, func(s membership) bool { return s.guid == guid })
 }
 
-// Find returns a group's record and a GUID's part in it, whose State is 0 if it has none.
-func (r *Registry) Find(mgid record.GID, guid uint64) (record.Member, Member, bool) {
+// Member returns a GUID's part in a group. Its State is 0 if it has none.
+func (r *Registry) Member(mgid record.GID, guid uint64) (m Member) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if g := r.groups[mgid]; g != nil {
-		return g.record, g.members[guid], true
+		m = g.members[guid]
 	}
-	return record.Member{}, Member{}, false
-}
-
-// Groups lists the groups in order of MGID, without their members.
-func (r *Registry) Groups() []Group {
-	r.mu.RLock()
-	list := make([]Group, 0, len(r.groups))
-	for _, g := range r.groups {
-		list = append(list, Group{Record: g.record, Standing: g.standing})
-	}
-	r.mu.RUnlock()
-	slices.SortFunc(list, func(a, b Group) int { return bytes.Compare(a.Record[:], b.Record[:]) })
-	return list
-}
-
-// MLIDs returns those of the groups in some partitions.
-func (r *Registry) MLIDs(keys record.PKeys) map[uint16]bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	mlids := map[uint16]bool{}
-	for _, g := range r.groups {
-		if keys.Find(g.record.PKey()) != 0 {
-			mlids[g.record.MLID()] = true
-		}
-	}
-	return mlids
+	return m
 }
 
 // Members lists a group's members in order of GUID.
@@ -260,9 +250,15 @@ func (r *Registry) Members(mgid record.GID) (list []Member) {
 	return list
 }
 
-// List is Groups with the members.
+// List returns every group, in order of MGID.
 func (r *Registry) List() []Group {
-	list := r.Groups()
+	r.mu.RLock()
+	list := make([]Group, 0, len(r.groups))
+	for _, g := range r.groups {
+		list = append(list, Group{Record: g.record, Standing: g.standing})
+	}
+	r.mu.RUnlock()
+	slices.SortFunc(list, func(a, b Group) int { return bytes.Compare(a.Record[:], b.Record[:]) })
 	for i := range list {
 		list[i].Members = r.Members(*list[i].Record.MGID())
 	}
@@ -305,15 +301,15 @@ func (r *Registry) isModest(port uint64, proxy bool) bool {
 	return !proxy && r.ports[port].own < modestGroups
 }
 
-// counts gives 1 for a member that has joined by itself, and 1 for one that sustains its group.
-func (m Member) counts() (own, sustaining int) {
-	if m.State != 0 && !m.Proxy {
-		own = 1
+// step is what a change of a condition adds to the count of those that meet it.
+func step(was, is bool) int {
+	switch {
+	case was == is:
+		return 0
+	case is:
+		return 1
 	}
-	if m.State.Sustains() {
-		sustaining = 1
-	}
-	return own, sustaining
+	return -1
 }
 
 // add makes an empty group, or returns nil if there is no MLID for it.
@@ -341,17 +337,19 @@ func (r *Registry) update(g *group, m Member) {
 		r.total++
 		port.memberships = append(port.memberships, membership{g, m.GUID})
 	}
-	wasOwn, wasSustaining := old.counts()
-	own, sustaining := m.counts()
-	wasAlive := g.sustainers > 0
-	port.own += own - wasOwn
-	g.sustainers += sustaining - wasSustaining
+	port.own += step(old.State != 0 && !old.Proxy, m.State != 0 && !m.Proxy)
 	r.ports[m.Port] = port
 	if len(port.memberships) == 0 {
 		delete(r.ports, m.Port)
 	}
-	if alive := g.sustainers > 0; alive != wasAlive && !g.standing {
-		r.events.Group(&g.record, alive)
+	existed, wasPublic := g.sustainers > 0, g.public > 0
+	g.sustainers += step(old.State.Sustains(), m.State.Sustains())
+	g.public += step(g.isShownBy(old), g.isShownBy(m))
+	if existed != (g.sustainers > 0) && !g.standing {
+		r.events.Group(&g.record, !existed, false)
+	}
+	if wasPublic != (g.public > 0) && !g.standing {
+		r.events.Group(&g.record, !wasPublic, true)
 	}
 	r.changed[m.Port] = struct{}{}
 	r.events.Changed()

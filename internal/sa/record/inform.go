@@ -52,12 +52,18 @@ func (i *Inform) SetSubscribe(v uint8) { i[23] = v }
 func (i *Inform) Trap() uint16         { return be.Uint16(i[26:]) }
 func (i *Inform) SetQP(v uint32)       { be.PutUint32(i[28:], v<<8|uint32(i[31]&0x1f)) }
 
+// LIDs is the range of issuers, unless first is Any.
+func (i *Inform) LIDs() (first, last uint16) {
+	return be.Uint16(i[16:]), max(be.Uint16(i[16:]), be.Uint16(i[18:]))
+}
+
 // Covers reports whether the subscriber asked for a notice. A vendor's notice has a device ID
 // and a vendor ID where a generic one has its number and producer.
 func (i *Inform) Covers(n *Notice) bool {
 	trap := n.Trap()
-	first, last, kind := be.Uint16(i[16:]), be.Uint16(i[18:]), be.Uint16(i[24:])
-	fromIssuer := first == Any || trap.IssuerLID() >= first && trap.IssuerLID() <= max(first, last)
+	first, last := i.LIDs()
+	kind := be.Uint16(i[24:])
+	fromIssuer := first == Any || trap.IssuerLID() >= first && trap.IssuerLID() <= last
 	if *i.GID() != (GID{}) {
 		fromIssuer = i.GID().GUID() == n.Issuer().GUID()
 	}

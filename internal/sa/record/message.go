@@ -110,6 +110,11 @@ func (g GID) String() string   { return netip.AddrFrom16(g).String() }
 func (g *GID) Scope() uint8      { return g[1] & 0x0f }
 func (g *GID) Signature() uint16 { return be.Uint16(g[2:]) }
 
+// IPoIBPKey returns the P_Key that the GID of an IP multicast group names.
+func (g *GID) IPoIBPKey() (pkey uint16, isIP bool) {
+	return be.Uint16(g[4:]), g.Multicast() && (g.Signature() == SignatureIPv4 || g.Signature() == SignatureIPv6)
+}
+
 // Signatures of multicast GIDs.
 const (
 	SignatureIPv4     = 0x401b

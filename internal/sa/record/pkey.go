@@ -22,6 +22,9 @@ func (t PKeys) Find(pkey uint16) (found uint16) {
 	return found
 }
 
+// Full reports whether the table makes its port a full member of pkey's partition.
+func (t PKeys) Full(pkey uint16) bool { return t.Find(pkey)&FullMember != 0 }
+
 // Talks reports whether two ports can talk in pkey's partition. Two limited members cannot.
 func (t PKeys) Talks(other PKeys, pkey uint16) bool {
 	a, b := t.Find(pkey), other.Find(pkey)
