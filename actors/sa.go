@@ -100,7 +100,7 @@ func (s *system) resignSA() {
 // GUIDs to their ports and keeps time. Requests themselves never pass through a mailbox.
 type saActor struct {
 	*system
-	tick         alarm
+	tick, report alarm
 	writes       map[*smp.Batch]sa.AliasWrite
 	writingSince time.Time
 	// resting keeps a port that does not answer from being asked again before the next tick.
@@ -114,11 +114,12 @@ func (a *saActor) Receive(ctx actor.Context) {
 		a.tick.set(ctx, sa.TickInterval)
 	case *actor.Restarting, *actor.Stopping:
 		a.tick.stop()
+		a.report.stop()
 		a.abandonWrites(ctx)
 		return
 	case messages.Administer:
 		a.saBell.ringing.Store(false)
-		a.sa.SendReports()
+		a.sendReports(ctx)
 	case messages.Exchanged:
 		for _, b := range m.Batches {
 			if w, ok := a.writes[b]; ok {
@@ -128,6 +129,9 @@ func (a *saActor) Receive(ctx actor.Context) {
 			}
 		}
 	case *ring:
+		if a.report.rang(m) {
+			a.sendReports(ctx)
+		}
 		if !a.tick.rang(m) {
 			return
 		}
@@ -141,6 +145,13 @@ func (a *saActor) Receive(ctx actor.Context) {
 	}
 	if len(a.writes) == 0 && !a.resting {
 		a.writeAliases(ctx)
+	}
+}
+
+func (a *saActor) sendReports(ctx actor.Context) {
+	again := a.sa.SendReports()
+	if again > 0 {
+		a.report.set(ctx, again)
 	}
 }
 

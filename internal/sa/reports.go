@@ -1,8 +1,6 @@
 package sa
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -12,232 +10,241 @@ import (
 	"github.com/weft-sm/weft/internal/sa/record"
 )
 
-// Limits on Reports. A subscriber that answers none of a Report's tries loses those behind it too.
-const (
-	maxEvents       = 1 << 16
-	maxBacklog      = 1 << 18
-	maxBacklogOfOne = 1 << 16
-	reportWindow    = 8 // unanswered Reports to one subscriber
-	// reportsAtOnce lets answers and SMPs use the port in between.
-	reportsAtOnce = 64
-	reportTries   = 4
-	reportTimeout = 900 * time.Millisecond
-)
+// maxEvents bounds the events that wait to be logged, and the log.
+const maxEvents = 1 << 16
 
-// An event is a notice and who may hear of it: the ports that know all of its subjects,
-// and if it is about a group, the full members of its partition or else the limited ones.
-type event struct {
-	notice     record.Notice
-	subjects   []*endpoint
-	partition  uint16
-	forLimited bool
+// reportTimeouts has one entry for each try. A subscriber that answers none loses the Reports behind it too.
+var reportTimeouts = [...]time.Duration{50 * time.Millisecond, 200 * time.Millisecond, 800 * time.Millisecond, 3200 * time.Millisecond}
+
+// reportWindows limits the unanswered Reports of each class together with the classes after it.
+// Since 6.17, Linux holds back an SA agent's sends while 16 are unanswered.
+var reportWindows = [...]int{12, 8, 4}
+
+// A subscriberID names one program on a host.
+type subscriberID struct {
+	port uint64
+	qp   uint32
 }
 
-func (s *Server) concerns(v *view, e *event, sub *subscription) bool {
-	trap, listener := e.notice.Trap(), v.byGUID(sub.port)
-	switch {
-	case listener == nil || !sub.inform.Covers(&e.notice):
-		return false
-	case trap.Generic() && record.Confidential(trap.Number()) && !v.isTrusted(sub.key):
-		return false
-	case e.partition == 0:
-		return !slices.ContainsFunc(e.subjects, func(subject *endpoint) bool { return !listener.knows(subject) })
-	case e.forLimited: // for a member of the group nothing has changed
-		return listener.keys.Find(e.partition) == record.Partition(e.partition) && s.groups.Member(*e.notice.Subject(), sub.port).State == 0
-	}
-	return listener.keys.Full(e.partition)
-}
-
-type report struct {
-	notice   *record.Notice
-	address  hw.Address
-	tid      uint32
-	tries    int
-	deadline time.Time
-}
-
-// A subscriber is one program on a host.
+// A subscriber is a program that has not yet come to the end of the log. It has one Report out at a time.
 type subscriber struct {
-	lid uint16
-	qp  uint32
+	subscriberID
+	// next is the number of the first event that it may still be owed.
+	next uint64
+	// tid and misses belong to the Report of that event, and are 0 before its first try.
+	tid    uint32
+	misses int
+	// unresponsive means that it has answered nothing since a Report to it was given up.
+	unresponsive bool
 }
 
-func (s subscriber) compare(t subscriber) int {
-	return cmp.Or(cmp.Compare(s.lid, t.lid), cmp.Compare(s.qp, t.qp))
+// class rises with the signs that a subscriber is dead. A lower class goes first, and has room of its own.
+func (s *subscriber) class() int {
+	if s.unresponsive {
+		return min(s.misses+1, len(reportWindows)-1)
+	}
+	return min(s.misses, len(reportWindows)-1)
 }
 
-// reports queues events, and then for each subscriber the Reports that it has not answered.
+// A try is a Report on the wire.
+type try struct {
+	to       *subscriber
+	lid      uint16
+	tid      uint32
+	deadline time.Time
+	answered bool
+}
+
+// reports keeps one log of events, through which each subscriber moves at its own pace.
 type reports struct {
-	wake func()
+	// inbox guards what any goroutine brings. No other lock is taken under it.
+	inbox  sync.Mutex
+	raised []*event
+	tries  []*try
 
-	mu      sync.Mutex
-	events  []*event
-	backlog map[subscriber][]*report
-	count   int
+	mu sync.Mutex
+	// log begins with event number first.
+	log     []*event
+	first   uint64
+	behind  map[subscriberID]bool
+	ready   [len(reportWindows)][]*subscriber
 	lastTID uint32
 }
 
 func (r *reports) raise(e *event) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.events) >= maxEvents {
+	r.inbox.Lock()
+	defer r.inbox.Unlock()
+	if len(r.raised) >= maxEvents {
 		return false
 	}
-	r.events = append(r.events, e)
-	r.wake()
+	r.raised = append(r.raised, e)
 	return true
 }
 
-func (r *reports) takeEvents() (events []*event) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	events, r.events = r.events, nil
-	return events
+// acknowledge reports whether a ReportResp was awaited.
+func (r *reports) acknowledge(p *hw.Packet) bool {
+	r.inbox.Lock()
+	defer r.inbox.Unlock()
+	i := slices.IndexFunc(r.tries, func(t *try) bool { return t.tid == uint32(p.MAD.TID()) && t.lid == p.Peer.LID })
+	if i >= 0 {
+		r.tries[i].answered = true
+	}
+	return i >= 0
 }
 
-func (r *reports) enqueue(notice *record.Notice, to hw.Address) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	who := subscriber{to.LID, to.QP}
-	if r.count >= maxBacklog || len(r.backlog[who]) >= maxBacklogOfOne {
-		return false
-	}
-	if r.backlog == nil {
-		r.backlog = map[subscriber][]*report{}
-	}
-	r.lastTID++
-	r.count++
-	r.backlog[who] = append(r.backlog[who], &report{notice: notice, address: to, tid: r.lastTID})
-	return true
-}
-
-func (r *reports) acknowledge(p *hw.Packet) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	who := subscriber{p.Peer.LID, p.Peer.QP}
-	list := r.backlog[who]
-	i := slices.IndexFunc(list[:min(len(list), reportWindow)], func(sent *report) bool { return sent.tid == uint32(p.MAD.TID()) })
-	if i < 0 {
-		return
-	}
-	copy(list[1:], list[:i])
-	r.count--
-	delete(r.backlog, who)
-	if len(list) > 1 {
-		r.backlog[who] = list[1:]
-		r.wake()
-	}
-}
-
-// due returns the Reports to send now, and how many were given up of which subscribers.
-func (r *reports) due(now time.Time) (packets []hw.Packet, abandoned int, unresponsive []subscriber) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, who := range slices.SortedFunc(maps.Keys(r.backlog), subscriber.compare) {
-		list := r.backlog[who]
-		if list[0].tries == reportTries && !now.Before(list[0].deadline) {
-			abandoned, unresponsive = abandoned+len(list), append(unresponsive, who)
-			delete(r.backlog, who)
-			continue
+// collect takes the new events and the tries that have ended, and lists those that go on.
+func (r *reports) collect(now time.Time) (raised []*event, ended, open []*try) {
+	r.inbox.Lock()
+	defer r.inbox.Unlock()
+	for _, t := range r.tries {
+		if t.answered || !now.Before(t.deadline) {
+			ended = append(ended, t)
+		} else {
+			open = append(open, t)
 		}
-		for _, next := range list[:min(len(list), reportWindow)] {
-			if next.tries == reportTries || now.Before(next.deadline) {
-				continue
+	}
+	raised, r.raised, r.tries = r.raised, nil, open
+	return raised, ended, open
+}
+
+func (r *reports) await(open []*try) {
+	r.inbox.Lock()
+	defer r.inbox.Unlock()
+	r.tries = open
+}
+
+func (r *reports) enqueue(to *subscriber) { r.ready[to.class()] = append(r.ready[to.class()], to) }
+
+// dequeue returns the next subscriber for whose class the windows have room, or nil.
+func (r *reports) dequeue(open []*try) (to *subscriber) {
+	for class, window := range reportWindows {
+		used := 0
+		for _, t := range open {
+			if t.to.class() >= class {
+				used++
 			}
-			// The transport must have given up on a try before it accepts the next.
-			next.tries, next.deadline = next.tries+1, now.Add(reportTimeout+reportTimeout/16)
-			m := record.NewRequest(mad.Report, record.AttrNotice, 0, next.notice[:])
-			m.SetTID(uint64(next.tid))
-			packets = append(packets, hw.Packet{MAD: m.MAD, Peer: next.address, Timeout: reportTimeout})
+		}
+		if used >= window {
+			return nil
+		}
+		if len(r.ready[class]) > 0 {
+			to, r.ready[class] = r.ready[class][0], r.ready[class][1:]
+			return to
 		}
 	}
-	r.count -= abandoned
-	return packets, abandoned, unresponsive
+	return nil
 }
 
 func (r *reports) clear() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.events, r.backlog, r.count = nil, nil, 0
+	r.log, r.behind, r.ready = nil, map[subscriberID]bool{}, [len(reportWindows)][]*subscriber{}
+	r.inbox.Lock()
+	defer r.inbox.Unlock()
+	r.raised, r.tries = nil, nil
 }
 
-// Forward reports a device's trap to the subscribers that may know of the device.
-func (s *Server) Forward(trap *mad.Notice) {
-	v := s.view.Load()
-	if v == nil || v.byLID(trap.IssuerLID()) == nil {
-		return
-	}
-	issuer := v.byLID(trap.IssuerLID())
-	e := &event{notice: record.NewNotice(trap, v.gid(issuer.guid)), subjects: []*endpoint{new(*issuer)}}
-	// The traps of a link's errors name a switch port, which is as hidden as the host behind it.
-	hops, port := v.hops[issuer.at.Node], int(trap.Details()[4])
-	if trap.Generic() && trap.Number() >= mad.TrapLinkIntegrity && trap.Number() <= mad.TrapFlowControl && port < len(hops) {
-		if host, _ := v.faced(hops[port]); host != nil {
-			e.subjects = append(e.subjects, new(*host))
-		}
-	}
-	s.raise(e)
-}
-
-// Repath tells subscribers that the paths which they hold may have the wrong SL.
-func (s *Server) Repath() { s.announce(record.TrapRepath, record.GID{}, event{}) }
-
-// announce raises one of the SA's own traps.
-func (s *Server) announce(number uint16, about record.GID, e event) {
-	const subnetManagement, classManager = 3, 4
-	if v := s.view.Load(); v != nil {
-		local := v.Net.Port(v.Net.Local)
-		trap := mad.NewNotice(subnetManagement, classManager, number, local.LID)
-		e.notice = record.NewNotice(&trap, v.gid(local.GUID))
-		*e.notice.Subject() = about
-		s.raise(&e)
-	}
-}
-
-func (s *Server) raise(e *event) {
-	if !s.subscriptions.empty() && !s.reports.raise(e) {
-		s.Metrics.Dropped(string(dropReport))
-	}
-}
-
-// SendReports turns the waiting events into Reports, and sends those that are due.
-func (s *Server) SendReports() {
+// SendReports sends the Reports that are due. Unless it returns 0, it is to be called again after that time.
+func (s *Server) SendReports() (again time.Duration) {
+	r := &s.reports
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	v := s.view.Load()
 	if v == nil {
+		return 0
+	}
+	raised, ended, open := r.collect(time.Now())
+	for _, t := range ended {
+		s.endTry(v, t)
+	}
+	s.logEvents(raised)
+	var packets []hw.Packet
+	for to := r.dequeue(open); to != nil; to = r.dequeue(open) {
+		e, address := s.seek(v, to)
+		if e == nil {
+			delete(r.behind, to.subscriberID)
+			continue
+		}
+		if to.tid == 0 {
+			r.lastTID = max(r.lastTID+1, 1)
+			to.tid = r.lastTID
+		}
+		m := record.NewRequest(mad.Report, record.AttrNotice, 0, e.notice[:])
+		m.SetTID(uint64(to.tid))
+		packets = append(packets, hw.Packet{MAD: m.MAD, Peer: address, Timeout: reportTimeouts[to.misses]})
+		open = append(open, &try{to: to, lid: address.LID, tid: to.tid})
+	}
+	r.await(open)
+	s.send(packets)
+	now := time.Now()
+	for i, t := range open[len(open)-len(packets):] {
+		// The kernel's timers are coarse, and it refuses the next try until it has given up this one.
+		t.deadline = now.Add(packets[i].Timeout*9/8 + 10*time.Millisecond)
+	}
+	if len(open) == 0 {
+		r.log = nil
+		return 0
+	}
+	soonest := slices.MinFunc(open, func(a, b *try) int { return a.deadline.Compare(b.deadline) })
+	return max(soonest.deadline.Sub(now), time.Millisecond)
+}
+
+// logEvents appends to the log, and enqueues the subscribers that were at its end.
+func (s *Server) logEvents(raised []*event) {
+	if len(raised) == 0 {
 		return
 	}
-	lost := 0
-	byTrap := map[uint16][]subscription{}
-	for _, e := range s.reports.takeEvents() {
-		number := e.notice.Trap().Number()
-		if _, ok := byTrap[number]; !ok {
-			byTrap[number] = s.subscriptions.list(func(sub *subscription) bool {
-				return sub.inform.Trap() == number || sub.inform.Trap() == record.Any
-			})
-		}
-		for i := range byTrap[number] {
-			sub := &byTrap[number][i]
-			if s.concerns(v, e, sub) {
-				sub.address.LID = v.lids[sub.port]
-				if !s.reports.enqueue(&e.notice, sub.address) {
-					lost++
-				}
-			}
-			if lost > maxBacklog {
-				break // a storm, and the rest would be lost as well
-			}
+	r, traps := &s.reports, map[uint16]bool{record.Any: true}
+	for _, e := range raised {
+		traps[e.notice.Trap().Number()] = true
+	}
+	for _, sub := range s.subscriptions.list(func(sub *subscription) bool { return traps[sub.inform.Trap()] }) {
+		if id := sub.subscriber(); !r.behind[id] {
+			r.behind[id] = true
+			r.enqueue(&subscriber{subscriberID: id, next: r.first + uint64(len(r.log)), unresponsive: sub.unresponsive})
 		}
 	}
-	packets, abandoned, unresponsive := s.reports.due(time.Now())
-	for some := range slices.Chunk(packets, reportsAtOnce) {
-		s.send(some)
-	}
-	for _, who := range unresponsive {
-		if e := v.byLID(who.lid); e != nil {
-			s.subscriptions.markUnresponsive(e.guid, who.qp)
-		}
-	}
-	for range lost + abandoned {
+	r.log = append(r.log, raised...)
+	excess := max(len(r.log)-maxEvents, 0)
+	r.log, r.first = r.log[excess:], r.first+uint64(excess)
+}
+
+// seek moves a subscriber to the next event that concerns it, and returns that with its address, or nil.
+func (s *Server) seek(v *view, to *subscriber) (*event, hw.Address) {
+	r, own := &s.reports, s.subscriptions.of(to.subscriberID)
+	if to.next < r.first {
 		s.Metrics.Dropped(string(dropReport))
+		to.advance(r.first)
 	}
+	for ; to.next-r.first < uint64(len(r.log)); to.advance(to.next + 1) {
+		e := r.log[to.next-r.first]
+		for i := range own {
+			if s.concerns(v, e, &own[i]) {
+				own[i].address.LID = v.lids[to.port]
+				return e, own[i].address
+			}
+		}
+	}
+	return nil, hw.Address{}
+}
+
+func (s *subscriber) advance(next uint64) { s.next, s.tid, s.misses = next, 0, 0 }
+
+func (s *Server) endTry(v *view, t *try) {
+	to := t.to
+	switch {
+	case t.answered:
+		to.advance(to.next + 1)
+		to.unresponsive = false
+	case to.misses+1 < len(reportTimeouts):
+		to.misses++
+	default:
+		for e, _ := s.seek(v, to); e != nil; e, _ = s.seek(v, to) {
+			s.Metrics.Dropped(string(dropReport))
+			to.advance(to.next + 1)
+		}
+		to.unresponsive = true
+	}
+	s.subscriptions.setUnresponsive(to.subscriberID, to.unresponsive)
+	s.reports.enqueue(to)
 }

@@ -92,7 +92,7 @@ func New(o Options) *Server {
 	if o.Go == nil {
 		o.Go = func(work func()) { go work() }
 	}
-	s := &Server{Options: o, maxMessage: o.Port.LocalPort().MaxMessage, reports: reports{wake: o.Wake}}
+	s := &Server{Options: o, maxMessage: o.Port.LocalPort().MaxMessage}
 	start := func(q *queue) { s.background(func() { s.work(q) }) }
 	s.quick, s.slow = newQueue(quickTurn, start), newQueue(1, start)
 	s.groups = groups.NewRegistry(groups.Events{
@@ -238,7 +238,9 @@ const TickInterval = time.Second
 
 // Tick does what only time asks for. One goroutine calls it.
 func (s *Server) Tick() {
-	s.SendReports()
+	if s.SendReports() > 0 {
+		s.Wake() // so that the caller sets its timer, should it have lost it
+	}
 	now := time.Now()
 	if now.Sub(s.lastAged) >= replayTime {
 		s.lastAged = now

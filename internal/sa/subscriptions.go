@@ -56,12 +56,22 @@ func (t *subscriptions) add(s subscription) bool {
 
 func (s subscription) same(other subscription) bool { return s.inform == other.inform }
 
-func (t *subscriptions) markUnresponsive(port uint64, qp uint32) {
+func (s subscription) subscriber() subscriberID { return subscriberID{s.port, s.address.QP} }
+
+// of returns copies of a program's subscriptions.
+func (t *subscriptions) of(id subscriberID) []subscription {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return slices.DeleteFunc(slices.Clone(t.byPort[id.port]), func(s subscription) bool { return s.subscriber() != id })
+}
+
+func (t *subscriptions) setUnresponsive(id subscriberID, unresponsive bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for i := range t.byPort[port] {
-		s := &t.byPort[port][i]
-		s.unresponsive = s.unresponsive || s.address.QP == qp
+	for i := range t.byPort[id.port] {
+		if s := &t.byPort[id.port][i]; s.subscriber() == id {
+			s.unresponsive = unresponsive
+		}
 	}
 }
 

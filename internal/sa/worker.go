@@ -40,7 +40,9 @@ func (s *Server) Offer(p *hw.Packet) {
 	case !s.master.Load():
 		reason = dropNotMaster
 	case p.MAD.Method() == mad.ReportResp:
-		s.reports.acknowledge(p)
+		if s.reports.acknowledge(p) {
+			s.Wake()
+		}
 	case p.MAD.Method().IsResponse():
 		reason = dropMalformed
 	default:
