@@ -64,7 +64,8 @@ func (q *query) understands(wish *record.Member) bool {
 
 func (v *view) groupPort(e *endpoint) groups.Port {
 	link := v.link(e)
-	return groups.Port{GUID: e.guid, MTU: link.mtu, Rate: v.offeredRate(link.rate), PKeys: e.keys}
+	codes, _ := offeredRates(v.config, link.rate)
+	return groups.Port{GUID: e.guid, MTU: link.mtu, Rate: link.rate, Rates: e.rates & codes, PKeys: e.keys}
 }
 
 // memberRecords lists the groups that the requester may know of. With sa_key it gets a record

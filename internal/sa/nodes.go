@@ -75,12 +75,22 @@ func nodeRecords(q *query) mad.Status {
 }
 
 func portInfoRecords(q *query) mad.Status {
+	const byOptions, knowsExtendedSpeeds, qdr = 1 << 2, 0x80, 4
+	var options uint8
+	if q.mask.Has(byOptions) {
+		options = q.template[3]
+	}
 	for e, at := range q.ports() {
 		rec := q.blank(e.lid)
 		info := (*mad.PortInfo)(rec[4:])
-		rec[2], *info = at.Port, q.Net.Port(at).Info
+		rec[2], rec[3], *info = at.Port, options, q.Net.Port(at).Info
 		if !q.trusted {
 			info.SetMKey(0)
+		}
+		// A client that reads only the first speed fields (supported, active and enabled) is shown the best that they hold.
+		if options&knowsExtendedSpeeds == 0 && info.Rate().Speed >= mad.FDR {
+			info[32] |= qdr << 4
+			info[35] |= qdr<<4 | qdr
 		}
 		q.offer(rec)
 	}

@@ -200,12 +200,17 @@ func (s *pathSearch) build(p *record.Path, from, to *pathEnd, slid, dlid uint16)
 		limit.mtu = min(limit.mtu, back.mtu)
 	}
 	rateWish := s.wish.Rate().If(s.components, record.PathRate)
-	limit.rate = s.offeredRate(limit.rate)
+	codes, fastest := offeredRates(s.config, limit.rate)
+	codes &= from.rates
+	if back.delivered { // the record may be handed to the other end
+		codes &= to.rates
+	}
+	fastest, _ = record.Rates.FitAmong(codes, record.Best, fastest)
 	mtu, mtuFits := record.MTUs.Fit(s.wish.MTU().If(s.components, record.PathMTU), limit.mtu)
-	rate, rateFits := record.Rates.Fit(rateWish, limit.rate)
+	rate, rateFits := record.Rates.FitAmong(codes, rateWish, fastest)
 	lifetime, lifetimeFits := record.Lifetimes.Fit(s.wish.Lifetime().If(s.components, record.PathLifetime), terms.lifetime)
 	// As under OpenSM, an exact rate selects the paths that run at it, and slows no faster one.
-	if !mtuFits || !rateFits || !lifetimeFits || rateWish.Selector() == record.Exactly && rate != limit.rate {
+	if !mtuFits || !rateFits || !lifetimeFits || rateWish.Selector() == record.Exactly && rate != fastest {
 		return false
 	}
 	*p.SGID(), *p.DGID() = from.gid, to.gid

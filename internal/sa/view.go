@@ -36,7 +36,7 @@ type view struct {
 // A capacity is the codes of an MTU and a rate.
 type capacity struct{ mtu, rate uint8 }
 
-var unlimited = capacity{5, 24}
+var unlimited = capacity{5, 25}
 
 func capacityOf(p *mad.PortInfo) capacity {
 	return capacity{min(max(p.MTUCap(), 1), unlimited.mtu), record.RateCode(p.Rate())}
@@ -70,6 +70,7 @@ type place struct {
 	// inService means that others may be told of the port: its keys decide who, and its host can answer.
 	inService bool
 	capacity
+	rates record.Codes
 }
 
 // A change lists the end ports that may differ between two views, as they were and as they are.
@@ -137,7 +138,7 @@ func appendEndpoints(list []endpoint, net *subnet.Subnet, i int32, n *subnet.Nod
 			continue
 		}
 		inService := p.PKeys != nil && (n.IsSwitch() || p.Info.State() == mad.Active)
-		e := endpoint{place{p.GUID, at, p.Peer, p.LID, p.LMC, n.Info.Type(), inService, capacityOf(&p.Info)}, share(tables, p.PKeys)}
+		e := endpoint{place{p.GUID, at, p.Peer, p.LID, p.LMC, n.Info.Type(), inService, capacityOf(&p.Info), record.KnownRates(&p.Info)}, share(tables, p.PKeys)}
 		if n.IsSwitch() {
 			e.entry = at
 		}
@@ -214,11 +215,17 @@ func (v *view) isLocal(gid *record.GID) bool {
 	return gid.Prefix() == v.config.SubnetPrefix || gid.Prefix() == record.LinkLocalPrefix
 }
 
-// offeredRate lowers a rate to one that old drivers know, if the configuration asks for that.
-func (v *view) offeredRate(rate uint8) uint8 {
+// offeredRates applies the configuration's highest rate code: it returns the codes that answers may
+// have, and what becomes of a rate. As in OpenSM, a higher code gives no more than that code's rate.
+func offeredRates(c *config.Config, rate uint8) (record.Codes, uint8) {
 	const lastOriginalRate = 18
-	for v.config.UseOriginalExtendedSARatesOnly && rate > lastOriginalRate {
-		rate, _ = record.Rates.Fit(record.Below|record.Wish(rate), rate)
+	highest := c.MaxRateEnum
+	if c.UseOriginalExtendedSARatesOnly {
+		highest = min(highest, lastOriginalRate)
 	}
-	return rate
+	codes := record.AllCodes >> (63 - highest)
+	if rate > highest {
+		rate, _ = record.Rates.FitAmong(codes, record.Best, record.Rates.Min(rate, highest))
+	}
+	return codes, rate
 }

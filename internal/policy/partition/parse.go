@@ -48,7 +48,7 @@ type groupFlags struct {
 const (
 	defaultMTU  = 4
 	defaultRate = 3
-	maxRate     = 24
+	maxRate     = 25
 )
 
 var (

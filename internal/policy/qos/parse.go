@@ -206,7 +206,7 @@ func (ps *parser) readLevel(b *block) (err error) {
 		case "mtu-limit":
 			return f.readByte(&l.MTULimit, 1, 5)
 		case "rate-limit":
-			return f.readByte(&l.RateLimit, 2, 24)
+			return f.readByte(&l.RateLimit, 2, 25)
 		case "packet-life":
 			l.HasPacketLife = true
 			return f.readByte(&l.PacketLife, 0, 63)

@@ -20,7 +20,9 @@ type Request struct {
 type Port struct {
 	GUID      uint64
 	MTU, Rate uint8
-	PKeys     record.PKeys
+	// Rates are the codes that may be chosen for it.
+	Rates record.Codes
+	PKeys record.PKeys
 }
 
 // A Refusal is a status for the requester and a reason for the log.
@@ -189,7 +191,11 @@ func (r *Registry) create(req *Request) (*group, *Refusal) {
 		*rec.MGID() = *req.Record.MGID()
 	}
 	mtu, mtuFits := record.MTUs.Fit(rec.MTU().If(mask, record.MemberMTU), req.Port.MTU)
-	rate, rateFits := record.Rates.Fit(rec.Rate().If(mask, record.MemberRate), req.Port.Rate)
+	codes, rateWish := req.Port.Rates, rec.Rate().If(mask, record.MemberRate)
+	if rateWish.Selector() == record.Exactly { // hosts copy the broadcast group's code, whatever it is
+		codes = record.AllCodes
+	}
+	rate, rateFits := record.Rates.FitAmong(codes, rateWish, req.Port.Rate)
 	if !mtuFits || !rateFits {
 		return nil, refuse(record.Invalid, "its link, with MTU %d at %s, cannot give what it asks for (MTU %d, %s)",
 			record.MTUBytes(req.Port.MTU), record.RateName(req.Port.Rate), record.MTUBytes(rec.MTU().Code()&7), record.RateName(rec.Rate().Code()))

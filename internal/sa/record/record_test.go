@@ -88,7 +88,7 @@ func TestRates(t *testing.T) {
 	}
 	for link, want := range map[mad.Rate]uint8{
 		{}: 2, {Lanes: 1, Speed: mad.DDR}: 5, {Lanes: 4, Speed: mad.FDR}: 12, {Lanes: 2, Speed: mad.EDR}: 20,
-		{Lanes: 4, Speed: mad.HDR}: 17, {Lanes: 4, Speed: mad.NDR}: 21, {Lanes: 4, Speed: mad.XDR}: 23, {Lanes: 12, Speed: mad.XDR}: 24,
+		{Lanes: 4, Speed: mad.HDR}: 17, {Lanes: 4, Speed: mad.NDR}: 21, {Lanes: 4, Speed: mad.XDR}: 23, {Lanes: 12, Speed: mad.XDR}: 25,
 	} {
 		if got := RateCode(link); got != want {
 			t.Errorf("%s has code %d, want %d", link, got, want)

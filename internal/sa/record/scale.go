@@ -24,7 +24,7 @@ func newScale(codes ...uint8) *Scale {
 // The three scales.
 var (
 	MTUs      = newScale(1, 2, 3, 4, 5)
-	Rates     = newScale(2, 5, 3, 11, 6, 15, 19, 4, 7, 20, 12, 8, 9, 16, 13, 10, 14, 17, 18, 21, 22, 23, 24)
+	Rates     = newScale(2, 5, 3, 11, 6, 15, 19, 4, 7, 20, 12, 8, 9, 16, 13, 10, 14, 17, 18, 21, 22, 23, 24, 25)
 	Lifetimes = func() *Scale {
 		codes := make([]uint8, 64)
 		for i := range codes {
@@ -51,7 +51,7 @@ func (s *Scale) Min(a, b uint8) uint8 {
 var mbpsByRate = [64]int{
 	2: 2500, 3: 10_000, 4: 30_000, 5: 5000, 6: 20_000, 7: 40_000, 8: 60_000, 9: 80_000, 10: 120_000,
 	11: 14_000, 12: 56_000, 13: 112_000, 14: 168_000, 15: 25_000, 16: 100_000, 17: 200_000,
-	18: 300_000, 19: 28_000, 20: 50_000, 21: 400_000, 22: 600_000, 23: 800_000, 24: 1_200_000,
+	18: 300_000, 19: 28_000, 20: 50_000, 21: 400_000, 22: 600_000, 23: 800_000, 24: 1_200_000, 25: 1_600_000,
 }
 
 // RateCode returns the fastest code that a link can carry. An unknown rate counts as the slowest.
@@ -64,6 +64,27 @@ func RateCode(link mad.Rate) uint8 {
 		best = code
 	}
 	return best
+}
+
+// Codes has a bit for each code of a scale.
+type Codes uint64
+
+// AllCodes rules none out.
+const AllCodes = ^Codes(0)
+
+// KnownRates returns the rate codes that an end port can decode: those of the widths and speeds that it supports.
+func KnownRates(p *mad.PortInfo) Codes {
+	const twoLanes, hdr, ndr, xdr = 0x0010, 0x0020, 0x0400, 0x1000
+	known := Codes(1<<11 - 1)
+	if p.Has(mad.CapExtendedSpeeds) {
+		known = 1<<19 - 1
+	}
+	for i, needs := range [...]uint16{twoLanes, twoLanes | hdr, hdr | ndr, hdr | ndr, ndr | xdr, ndr | xdr, xdr} {
+		if p.Has(mad.CapMask2) && p.Capabilities2()&needs != 0 {
+			known |= 1 << (19 + i)
+		}
+	}
+	return known
 }
 
 // Gbps decodes a rate.
@@ -114,9 +135,12 @@ func (s *Scale) Meets(w Wish, code uint8) bool {
 }
 
 // Fit returns the highest code up to limit that satisfies a wish.
-func (s *Scale) Fit(w Wish, limit uint8) (uint8, bool) {
+func (s *Scale) Fit(w Wish, limit uint8) (uint8, bool) { return s.FitAmong(AllCodes, w, limit) }
+
+// FitAmong is Fit with only some of the codes.
+func (s *Scale) FitAmong(codes Codes, w Wish, limit uint8) (uint8, bool) {
 	for rank := int(s.ranks[limit&63]); rank > 0; rank-- {
-		if code := s.codes[rank-1]; s.Meets(w, code) {
+		if code := s.codes[rank-1]; codes>>code&1 != 0 && s.Meets(w, code) {
 			return code, true
 		}
 	}
