@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"sync/atomic"
+
 	"github.com/asynkron/protoactor-go/actor"
 	"go.uber.org/zap"
 
@@ -8,184 +10,178 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/madio/task"
-	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/process"
 	"github.com/weft-sm/weft/internal/sm/election"
-	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
 )
 
-// electionLane is no switch's, so that a poll never waits behind a switch's tables.
-const electionLane = -2
+// electionQueue is no switch's, so that a poll never waits behind a switch's tables.
+const electionQueue = -2
 
-// The elector is the election actor. It answers SMInfo at once, and makes one look at a time.
-type elector struct {
-	*system
+// The electionActor answers SMInfo at once, and makes one look at the other managers at a time.
+type electionActor struct {
+	link
+	port     *process.Port
+	sweeper  *actor.PID
+	status   *status.Status
+	log      *zap.Logger
+	managers *atomic.Pointer[[]mad.SMInfo]
+	requests *quota
+	poll     alarm
+	sweeping bool
+
 	// ctx is that of the message being handled.
-	ctx       actor.Context
-	wire      *wire
-	machine   *election.Machine
-	restarted bool
-	poll      alarm
-	task      *task.Task
+	ctx     actor.Context
+	machine *election.Machine
+	task    *task.Task
 	// swept is the subnet of a sweep that ended during a look.
 	swept *subnet.Subnet
 }
 
-func newElection(s *system) actor.Producer {
-	lives := 0
-	return func() actor.Actor {
-		lives++
-		return &elector{system: s, wire: newWire(s), restarted: lives > 1}
+func (a *electionActor) Receive(ctx actor.Context) {
+	c := a.config()
+	a.ctx = ctx
+	if _, started := ctx.Message().(*actor.Started); started {
+		a.begin()
 	}
-}
-
-func (e *elector) Receive(ctx actor.Context) {
-	if e.ctx = ctx; e.machine == nil {
-		e.begin()
-	}
-	c := e.policy.Load().Config
-	e.machine.Settings = election.Settings{
+	a.machine.Settings = election.Settings{
 		Priority: c.SMPriority, Key: c.SMKey, MKey: c.MKey, SilenceBudget: c.SilenceBudget(),
 		StayMaster: c.StayMaster, IgnoreOthers: c.IgnoreOtherSM, Once: c.Once,
 	}
 	switch m := ctx.Message().(type) {
-	case *actor.Restarting, *actor.Stopping:
-		e.poll.stop()
-		e.abandon()
+	case *actor.Restarting, *actor.Stopping, *actor.Stopped:
+		a.poll.stop()
+		a.abandon()
 		return
-	case *actor.Stopped:
-		return
-	case messages.Received:
-		e.smInfoQuota.release()
-		e.answer(m.Packets[0])
+	case messages.SMInfo:
+		a.requests.Add(-1)
+		a.answer(m.Packet)
 	case messages.Exchanged:
-		e.wire.returned(m)
+		a.returned(m)
 	case messages.Elect:
-		e.elect(m)
+		a.elect(m)
+	case messages.SweepBegan:
+		a.sweeping = true
 	case messages.SweepEnded:
-		e.swept = m.Subnet
-	case messages.Trap, policyChanged:
-		e.lookAround()
-	case *ring:
-		if e.poll.rang(m) {
-			e.lookAround()
+		a.sweeping, a.swept = false, m.Subnet
+	case messages.Poll:
+		a.lookAround()
+	case *messages.Alarm:
+		if a.poll.take(m) {
+			a.lookAround()
 		}
 	case messages.PortChanged:
-		e.abandon()
-		e.machine.Disconnect()
+		a.abandon()
+		a.machine.Disconnect()
 	case messages.Resign:
-		e.resign(m)
+		a.resign(m)
 	}
-	if net := e.swept; net != nil && !e.task.Running() {
-		e.start(func(x smp.Exchange) { e.order(e.machine.Look(x, net, election.Idle)) })
+	if net := a.swept; net != nil && !a.task.Running() {
+		a.start(func(x smp.Exchange) { a.tell(a.machine.Look(x, net, election.Idle)) })
 	}
-	if !e.poll.isSet() && !c.Once && e.machine.HasPeers() {
-		e.poll.set(ctx, c.SMInfoPollingTimeout)
+	if !a.poll.isSet() && !c.Once && a.machine.HasPeers() {
+		a.poll.set(ctx, c.SMInfoPollingTimeout)
 	}
-	e.publish()
-	e.wire.flush(ctx)
+	a.publish()
+	a.flush(ctx)
 }
 
 // begin creates the machine. After a panic a master stays one, and the sweeper starts again.
-func (e *elector) begin() {
-	state := mad.SMDiscovering
-	if was := e.Status.State().SM; e.restarted && (was == mad.SMMaster || was == mad.SMNotActive) {
-		state = was
-	} else if !e.restarted && e.policy.Load().Config.SMInactive {
+func (a *electionActor) begin() {
+	state, former := mad.SMDiscovering, a.machine
+	switch {
+	case former == nil && a.config().SMInactive:
 		state = mad.SMNotActive
+	case former != nil && former.State() != mad.SMStandby:
+		state = former.State()
 	}
-	e.machine = election.New(e.port.LocalPort().GUID, state, e.send)
-	e.order(election.Order{Discover: e.restarted, Cause: "the election actor was restarted"})
-}
-
-func (e *elector) send(p hw.Packet) {
-	if err := e.port.Send([]hw.Packet{p}); err != nil {
-		e.Log.Debug("the port refused a packet", zap.Error(err))
+	a.machine = election.New(a.port.LocalPort().GUID, state, func(p hw.Packet) { send(a.port, a.log, p) })
+	if former != nil {
+		a.tell(election.Decision{Discover: true, Cause: "the election actor was restarted"})
 	}
 }
 
-func (e *elector) answer(p hw.Packet) {
-	answered, order := e.machine.Answer(p.MAD)
-	if order.Discover {
-		e.abandon() // what the look has learned is out of date
+func (a *electionActor) answer(p hw.Packet) {
+	answered, decision := a.machine.Answer(p.MAD)
+	if decision.Discover {
+		a.abandon() // what the look has learned is out of date
 	}
-	if e.order(order); answered {
-		e.send(p)
+	a.tell(decision)
+	if answered {
+		send(a.port, a.log, p)
 	}
 }
 
 // start replaces the running task.
-func (e *elector) start(body func(smp.Exchange)) {
-	e.abandon()
-	e.task = task.New(func(t *task.Task) {
-		body(e.wire.Exchange(t, smp.Batch{Switch: electionLane, Priority: smp.Election}))
-	})
-	e.task.Resume()
+func (a *electionActor) start(body func(smp.Exchange)) {
+	a.abandon()
+	a.task = task.New(func(t *task.Task) { body(a.exchange(t, electionQueue, smp.Election)) })
+	a.task.Resume()
 }
 
-func (e *elector) abandon() {
-	if e.swept = nil; e.task.Running() {
-		e.task.Cancel()
-		e.wire.withdraw(e.ctx)
+func (a *electionActor) abandon() {
+	a.swept = nil
+	if a.task.Running() {
+		a.cancel(a.ctx, a.task)
 	}
 }
 
-func (e *elector) lookAround() {
-	if e.task.Running() || e.machine.Once {
+func (a *electionActor) lookAround() {
+	if a.task.Running() || a.machine.Once {
 		return
 	}
 	occasion := election.Idle
-	if e.Status.State().Phase != "" {
+	if a.sweeping {
 		occasion = election.Busy
 	}
-	e.start(func(x smp.Exchange) { e.order(e.machine.Look(x, nil, occasion)) })
+	a.start(func(x smp.Exchange) { a.tell(a.machine.Look(x, nil, occasion)) })
 }
 
-func (e *elector) elect(m messages.Elect) {
-	e.start(func(x smp.Exchange) {
-		order := e.machine.Look(x, m.Subnet, election.Discovered)
-		e.publish() // so that the sweep, and the SA, start from the new state
-		e.ctx.Send(e.sweeper, messages.Elected{Generation: m.Generation, NotMaster: e.machine.Verdict()})
-		e.order(order)
+func (a *electionActor) elect(m messages.Elect) {
+	a.start(func(x smp.Exchange) {
+		decision := a.machine.Look(x, m.Subnet, election.Discovered)
+		a.publish() // so that the sweep, and the SA, start from the new state
+		a.ctx.Send(a.sweeper, messages.Elected{Generation: m.Generation, NotMaster: a.machine.Verdict()})
+		a.tell(decision)
 	})
 }
 
-func (e *elector) resign(m messages.Resign) {
-	e.start(func(x smp.Exchange) {
-		defer close(m.Done)
-		if successor := e.machine.Resign(x); successor != "" {
-			e.Status.Eventf("election", "handed over to %s", successor)
+func (a *electionActor) resign(m messages.Resign) {
+	a.start(func(x smp.Exchange) {
+		defer func() { m.Done <- nil }()
+		successor := a.machine.Resign(x)
+		if successor != "" {
+			a.status.Eventf("election", "handed over to %s", successor)
 		}
 	})
 }
 
-func (e *elector) order(o election.Order) {
+// tell passes a decision on to the sweeper.
+func (a *electionActor) tell(d election.Decision) {
 	switch {
-	case o.Discover:
-		e.Log.Info("discovering the fabric, because " + o.Cause)
-		e.ctx.Send(e.sweeper, messages.Discover{Cause: o.Cause})
-	case o.Resweep:
-		e.ctx.Send(e.sweeper, command{run: func(w *sweeper) {
-			w.unasked(&sweep.Request{Scope: discovery.Scope{All: discovery.Ports}, Causes: []string{o.Cause}})
-		}})
-	case o.StandBy:
-		e.Log.Info("no longer configuring the fabric, because " + o.Cause)
-		e.ctx.Send(e.sweeper, messages.StandBy{Cause: o.Cause})
+	case d.Discover:
+		a.log.Info("discovering the fabric, because " + d.Cause)
+		a.ctx.Send(a.sweeper, messages.Discover{Cause: d.Cause})
+	case d.Resweep:
+		a.ctx.Send(a.sweeper, messages.Resweep{Cause: d.Cause})
+	case d.StandBy:
+		a.log.Info("no longer configuring the fabric, because " + d.Cause)
+		a.ctx.Send(a.sweeper, messages.StandBy{Cause: d.Cause})
 	}
 }
 
-func (e *elector) publish() {
-	m, before := e.machine, e.Status.State()
-	e.smInfos.Store(new(m.Managers()))
-	if !e.task.Running() {
-		e.Status.SetFaults("election", m.Faults())
+func (a *electionActor) publish() {
+	m, shown := a.machine, a.status.State()
+	a.managers.Store(new(m.Managers()))
+	if !a.task.Running() {
+		a.status.SetFaults("election", m.Faults())
 	}
-	if before.SM != m.State() {
-		e.Log.Info("entering the " + m.State().String() + " state")
+	if shown.SM != m.State() {
+		a.log.Info("entering the " + m.State().String() + " state")
 	}
-	if before.SM != m.State() || before.Master != m.Master() || before.Priority != m.Priority {
-		e.Status.Update(func(s *status.State) { s.SM, s.Master, s.Priority = m.State(), m.Master(), m.Priority })
+	if shown.SM != m.State() || shown.Master != m.Master() || shown.Priority != m.Priority {
+		a.status.Update(func(s *status.State) { s.SM, s.Master, s.Priority = m.State(), m.Master(), m.Priority })
 	}
 }

@@ -8,80 +8,81 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/process"
+	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/messages"
 )
 
-// repressWaiting tells the MAD I/O actor that there is a TrapRepress to send.
-type repressWaiting struct{}
+// The madioActor feeds the pipeline with batches, responses and time.
+type madioActor struct {
+	port      *process.Port
+	log       *zap.Logger
+	metrics   *metrics.SMP
+	policy    *currentPolicy
+	responses *responses
+	tick      alarm
 
-// madio is the MAD I/O actor. It feeds the pipeline with batches, responses and time.
-type madio struct {
-	*system
 	pipeline *smp.Pipeline
-	tick     alarm
+	received []hw.Packet
 }
 
-func newMADIO(s *system) actor.Producer {
-	return func() actor.Actor { return &madio{system: s, pipeline: smp.NewPipeline(smp.Settings{}, s.Metrics.SMP)} }
-}
-
-func (m *madio) Receive(ctx actor.Context) {
-	c, now := m.policy.Load().Config, time.Now()
-	m.pipeline.Settings = smp.Settings{
+func (a *madioActor) Receive(ctx actor.Context) {
+	c, now := a.policy.Load().Config, time.Now()
+	if a.pipeline == nil {
+		a.pipeline = smp.NewPipeline(smp.Settings{}, a.metrics)
+	}
+	a.pipeline.Settings = smp.Settings{
 		MaxWindow: c.MaxWireSMPs, PerSwitch: c.MaxSwitchSMPs, Timeout: c.TransactionTimeout, Retries: c.TransactionRetries,
 	}
-	switch message := ctx.Message().(type) {
+	switch m := ctx.Message().(type) {
 	case messages.Exchange:
-		for _, b := range message.Batches {
-			m.pipeline.Submit(message.Owner, b)
+		for _, b := range m.Batches {
+			a.pipeline.Submit(m.Owner, b)
 		}
 	case messages.Withdraw:
-		m.pipeline.Withdraw(message.Owner)
-	case messages.Received:
-		m.receive(message.Packets, now)
-	case repressWaiting:
-		m.send([]hw.Packet{<-m.represses})
-	case *ring:
-		if m.tick.rang(message) {
-			m.pipeline.Expire(now)
+		a.pipeline.Withdraw(m.Owner)
+	case messages.Waiting, *actor.Started:
+		a.received = a.responses.swap(a.received)
+		for i := range a.received {
+			a.pipeline.Receive(&a.received[i], now)
+		}
+	case *messages.Alarm:
+		if a.tick.take(m) {
+			a.pipeline.Expire(now)
 		}
 	case *actor.Restarting, *actor.Stopping:
-		m.tick.stop()
-		m.deliver(ctx, m.pipeline.Abandon()) // nobody is left waiting
+		a.tick.stop()
+		a.deliver(ctx, a.pipeline.Abandon()) // nobody is left waiting
+		a.pipeline = nil
 		return
 	default:
 		return
 	}
-	m.send(m.pipeline.Packets(now))
-	m.deliver(ctx, m.pipeline.Finished())
-	m.Metrics.SMP.Pipeline(m.pipeline.Load())
-	if m.pipeline.Busy() && !m.tick.isSet() {
-		m.tick.set(ctx, smp.Tick)
+	send(a.port, a.log, a.pipeline.Packets(now)...)
+	a.deliver(ctx, a.pipeline.Finished())
+	a.metrics.Pipeline(a.pipeline.Load())
+	if a.pipeline.Busy() && !a.tick.isSet() {
+		a.tick.set(ctx, smp.Tick)
 	}
 }
 
-func (m *madio) receive(packets []hw.Packet, now time.Time) {
-	defer func() { m.buffers <- packets[:cap(packets)] }()
-	for i := range packets {
-		m.pipeline.Receive(&packets[i], now)
-	}
-}
-
-// send leaves failures to the pipeline's deadlines, and a missing device to the reader.
-func (m *madio) send(packets []hw.Packet) {
+// send leaves failures to deadlines, and a missing device to the reader.
+func send(port *process.Port, log *zap.Logger, packets ...hw.Packet) {
 	if len(packets) == 0 {
 		return
 	}
-	if err := m.port.Send(packets); err != nil {
-		m.Log.Debug("the port refused a packet", zap.Error(err))
+	err := port.Send(packets)
+	if err != nil {
+		log.Debug("the port refused a packet", zap.Error(err))
 	}
 }
 
 // deliver sends each run of one owner's batches as one message.
-func (m *madio) deliver(ctx actor.Context, finished []smp.Finished) {
+func (a *madioActor) deliver(ctx actor.Context, finished []smp.Finished) {
 	var batches []*smp.Batch
 	for i, f := range finished {
-		if batches = append(batches, f.Batch); i+1 == len(finished) || finished[i+1].Owner != f.Owner {
+		batches = append(batches, f.Batch)
+		if i+1 == len(finished) || finished[i+1].Owner != f.Owner {
 			ctx.Send(f.Owner.(*actor.PID), messages.Exchanged{Batches: batches})
 			batches = nil
 		}

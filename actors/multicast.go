@@ -1,16 +1,19 @@
 package actors
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"go.uber.org/zap"
 
 	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sm/multicast"
+	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
 	"github.com/weft-sm/weft/routing"
 )
@@ -18,7 +21,7 @@ import (
 const (
 	// joinsSettle is how long a join waits for others, so that a burst becomes one update.
 	joinsSettle = 5 * time.Millisecond
-	// An order is repeated, since a switch's actor forgets it when it restarts. That actor may
+	// A job is repeated, since a switch's actor forgets it when it restarts. That actor may
 	// also be busy with a whole LFT, so it is given up only after many repeats.
 	repeatInterval = time.Second
 	maxRepeats     = 60
@@ -26,125 +29,126 @@ const (
 	firstRest, longestRest = 100 * time.Millisecond, 10 * time.Second
 )
 
-var (
-	errSwitchLeft = errors.New("the switch has left the fabric")
-	errNoReply    = errors.New("its actor did not reply")
-)
-
-// The multicastActor sends the planner's orders to the switch actors, a round at a time.
+// The multicastActor sends the planner's tables to the switch actors, a round at a time.
 type multicastActor struct {
-	*system
-	// planner is nil until a group has a member.
+	groups                *groups.Registry
+	bell                  *bell
+	policy                *currentPolicy
+	status                *status.Status
+	log                   *zap.Logger
+	settle, repeat, retry alarm
+	// latest has the directed routes to use, and routed is the last snapshot that had its routes.
+	latest messages.Published
+	routed *subnet.Subnet
+	// round stamps the jobs, so that late replies are known.
+	round uint64
+	multicastWork
+}
+
+type multicastWork struct {
+	// planner is nil until a group has a member. It follows net and tree.
 	planner *multicast.Planner
-	view    *routedView
+	net     *subnet.Subnet
 	tree    *routing.MulticastTree
 
-	outstanding map[int32]multicast.Order
+	outstanding map[int32]*switchstate.MFT
 	repeats     int
-	faults      map[int32]subnet.Fault
+	faults      map[int32][]subnet.Fault
 	rest        time.Duration
-
-	settle, repeat, retry alarm
 }
 
 func (a *multicastActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
 		a.forget()
-		a.advance(ctx)
-	case *actor.Restarting, *actor.Stopping:
+	case *actor.Restarting, *actor.Stopping, *actor.Stopped:
 		a.forget()
-	case messages.Regroup:
-		if !a.settle.isSet() {
-			a.settle.set(ctx, joinsSettle)
+		return
+	case messages.Published:
+		a.latest = m
+		if m.Subnet == nil {
+			a.routed = nil
+			a.forget()
+		} else if m.Subnet.Routed {
+			a.routed = m.Subnet
 		}
-	case messages.MulticastWritten:
-		if o, ok := a.outstanding[m.Switch]; ok && o.Want == m.Want {
-			if a.finish(o, m.Err); len(a.outstanding) == 0 {
-				a.advance(ctx)
-			}
+		a.dispatch(ctx, false)
+	case messages.Waiting:
+		a.settle.set(ctx, joinsSettle)
+		return
+	case messages.StepDone:
+		if m.Generation == a.round && a.outstanding[m.Outcome.Switch] != nil {
+			a.faults[m.Outcome.Switch] = m.Outcome.Faults
+			a.finish(m.Outcome.Switch, len(m.Outcome.Faults) == 0)
 		}
-	case *ring:
+	case *messages.Alarm:
 		switch {
-		case a.settle.rang(m):
-			a.groupsBell.ringing.Store(false)
-		case a.retry.rang(m):
+		case a.settle.take(m):
+			a.bell.answer()
+		case a.retry.take(m):
 			a.planner.Retry()
-		case a.repeat.rang(m):
+		case a.repeat.take(m):
 			a.repeats++
 			a.dispatch(ctx, true)
 		}
-		a.advance(ctx)
 	}
+	a.advance(ctx)
 }
 
 func (a *multicastActor) forget() {
 	a.settle.stop()
 	a.repeat.stop()
 	a.retry.stop()
-	a.groupsBell.ringing.Store(false)
-	a.planner, a.view, a.tree = nil, nil, nil
-	a.outstanding, a.faults = map[int32]multicast.Order{}, map[int32]subnet.Fault{}
-	a.Status.ClearMFTs()
-	a.Status.SetFaults("multicast", nil)
+	a.bell.answer()
+	a.multicastWork = multicastWork{faults: map[int32][]subnet.Fault{}}
+	a.status.ClearMFTs()
+	a.status.SetFaults("multicast", nil)
 }
 
 // advance starts the next round, if the last has ended and there is anything to do.
 func (a *multicastActor) advance(ctx actor.Context) {
-	latest := a.routed.Load()
-	if a.view != nil && (latest == nil || latest.term != a.view.term) {
-		a.forget()
-		latest = a.routed.Load()
-	}
-	if latest == nil || a.planner == nil && a.sa.Groups().Unused() {
-		return
-	}
-	if latest != a.view {
-		a.dispatch(ctx, false)
-	}
-	for len(a.outstanding) == 0 {
-		a.follow(latest)
-		orders := a.planner.Next()
-		if len(orders) == 0 {
+	for len(a.outstanding) == 0 && a.routed != nil && (a.planner != nil || !a.groups.Unused()) {
+		a.follow()
+		a.outstanding, a.repeats = a.planner.Next(), 0
+		if len(a.outstanding) == 0 {
 			a.pause(ctx)
 			return
 		}
-		for _, o := range orders {
-			a.outstanding[o.Switch] = o
-		}
-		a.repeats = 0
+		a.round++
 		a.dispatch(ctx, true)
 	}
 }
 
-func (a *multicastActor) follow(latest *routedView) {
-	if latest == a.view {
+func (a *multicastActor) follow() {
+	if a.routed == a.net {
 		return
 	}
 	if a.planner == nil {
-		a.planner = multicast.NewPlanner(a.sa.Groups())
+		a.planner = multicast.NewPlanner(a.groups)
 	}
-	tree := latest.Net.Plan.MulticastTree()
+	tree := a.routed.Plan.MulticastTree()
 	moved := !tree.Same(a.tree)
 	if moved && !tree.Safe() {
-		a.Log.Warn("multicast may deadlock: no tree was found that closes no credit loop with the routes in use")
+		a.log.Warn("multicast may deadlock: no tree was found that closes no credit loop with the routes in use")
 	}
-	a.view, a.tree = latest, tree
-	a.planner.SetFabric(latest.Net, tree, moved, latest.Policy.Config.UseMFTTop)
+	a.net, a.tree = a.routed, tree
+	a.planner.SetFabric(a.net, tree, moved, a.policy.Load().Config.UseMFTTop)
 	a.planner.Retry()
 }
 
-// dispatch fails the outstanding orders that will get no reply, and with send, sends the others.
+// dispatch fails the outstanding jobs that will get no reply, and with send, sends the others.
 func (a *multicastActor) dispatch(ctx actor.Context, send bool) {
-	staff := *a.roster.Load() // there has been one since before the first view
-	for node, o := range a.outstanding {
+	net := a.latest.Subnet
+	for _, sw := range slices.Sorted(maps.Keys(a.outstanding)) {
 		switch {
-		case int(node) >= len(staff) || staff[node].guid != a.view.Net.Nodes[node].Info.GUID():
-			a.finish(o, errSwitchLeft)
+		case net.Nodes[sw] == nil || net.Nodes[sw].Epoch != a.net.Nodes[sw].Epoch:
+			a.finish(sw, false)
 		case a.repeats > maxRepeats:
-			a.finish(o, errNoReply)
+			a.faults[sw] = []subnet.Fault{net.FaultAt(subnet.End{Node: sw}, subnet.Warning, "multicast", "its actor does not reply")}
+			a.finish(sw, false)
 		case send:
-			ctx.Send(staff[node].pid, messages.WriteMulticast{Want: o.Want})
+			job := switchstate.Job{Step: switchstate.WriteMFT, Priority: smp.Repair, Net: net, MFT: a.outstanding[sw]}
+			ctx.Send(a.latest.Switches[sw], &messages.DoStep{From: ctx.Self(), Generation: a.round, Job: job})
 		}
 	}
 	if send {
@@ -152,37 +156,24 @@ func (a *multicastActor) dispatch(ctx actor.Context, send bool) {
 	}
 }
 
-func (a *multicastActor) finish(o multicast.Order, err error) {
-	delete(a.outstanding, o.Switch)
-	if err == nil && !o.Want.RemoveOnly {
-		a.Status.SetMFT(o.Switch, o.Want.Blocks)
-	}
-	if a.planner.Done(o, err == nil); err != nil && !errors.Is(err, errSwitchLeft) {
-		a.faults[o.Switch] = a.view.Net.FaultAt(subnet.End{Node: o.Switch}, subnet.Warning, "multicast",
-			"its multicast table is not up to date: %v", err)
+func (a *multicastActor) finish(sw int32, ok bool) {
+	table := a.outstanding[sw]
+	delete(a.outstanding, sw)
+	a.planner.Done(sw, table, ok)
+	if ok && !table.RemoveOnly {
+		a.status.SetMFT(sw, table.Blocks)
 	}
 }
 
 // pause reports the switches that are still wrong, and arranges for them to be tried again.
 func (a *multicastActor) pause(ctx actor.Context) {
 	a.repeat.stop()
-	maps.DeleteFunc(a.faults, func(node int32, _ subnet.Fault) bool { return !a.planner.Behind(node) })
-	a.Status.SetFaults("multicast", slices.Collect(maps.Values(a.faults)))
+	maps.DeleteFunc(a.faults, func(sw int32, _ []subnet.Fault) bool { return !a.planner.Behind(sw) })
+	a.status.SetFaults("multicast", slices.Concat(slices.Collect(maps.Values(a.faults))...))
 	if a.planner.Settled() {
 		a.rest = 0
 	} else if !a.retry.isSet() {
 		a.rest = min(max(2*a.rest, firstRest), longestRest)
 		a.retry.set(ctx, a.rest)
 	}
-}
-
-// writeMulticast is a switch actor's part. It takes the latest directed route, since the one that
-// the order was planned with may by now lead elsewhere.
-func (a *switchActor) writeMulticast(x smp.Exchange, m messages.WriteMulticast) {
-	err := errSwitchLeft
-	net := a.Status.Subnet()
-	if net != nil && int(a.index) < len(net.Nodes) && net.Nodes[a.index] != nil && net.Nodes[a.index].Info.GUID() == a.guid {
-		err = a.keeper.Multicast.Apply(x, net, a.index, m.Want)
-	}
-	a.root.Send(a.groupsBell.pid, messages.MulticastWritten{Switch: a.index, Want: m.Want, Err: err})
 }

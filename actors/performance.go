@@ -5,65 +5,63 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/madio/task"
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
 )
 
 // performanceTick is how often the actor asks whether a poll is due.
 const performanceTick = 500 * time.Millisecond
 
-// The performance actor polls the ports' counters, behind all other traffic.
-type performance struct {
-	*system
-	wire *wire
-	tick alarm
+// The performanceActor polls the ports' counters, behind all other traffic.
+type performanceActor struct {
+	link
+	counters *perfmgr.Monitor
+	status   *status.Status
+	tick     alarm
+	// net is nil unless this manager is master.
+	net      *subnet.Subnet
+	sweeping bool
+
 	poll *task.Task
 }
 
-func newPerformance(s *system) actor.Producer {
-	return func() actor.Actor { return &performance{system: s, wire: newWire(s)} }
-}
-
-func (p *performance) Receive(ctx actor.Context) {
+func (a *performanceActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
-		p.tick.set(ctx, performanceTick)
+		a.tick.set(ctx, performanceTick)
 	case *actor.Stopping, *actor.Restarting:
-		p.tick.stop()
-		p.poll.Cancel()
-		p.wire.withdraw(ctx)
-	case *ring:
-		if p.tick.rang(m) {
-			p.tick.set(ctx, performanceTick)
-			p.startIfDue()
+		a.tick.stop()
+		a.cancel(ctx, a.poll)
+	case messages.SweepBegan:
+		a.sweeping = true
+	case messages.SweepEnded:
+		a.sweeping, a.net = false, m.Subnet
+	case *messages.Alarm:
+		if a.tick.take(m) {
+			a.tick.set(ctx, performanceTick)
+			a.startIfDue()
 		}
 	case messages.Exchanged:
-		p.wire.returned(m)
+		a.returned(m)
 	}
-	if p.poll.Running() {
-		p.poll.Resume()
+	if a.poll.Running() {
+		a.poll.Resume()
 	}
-	p.wire.flush(ctx)
+	a.flush(ctx)
 }
 
-func (p *performance) startIfDue() {
-	net, state := p.Status.Subnet(), p.Status.State()
-	cfg := p.Status.Policy().Config
-	report := func(faults []subnet.Fault) { p.Status.SetFaults(perfmgr.FaultSource, faults) }
+func (a *performanceActor) startIfDue() {
+	net, c := a.net, a.config()
+	report := func(faults []subnet.Fault) { a.status.SetFaults(perfmgr.FaultSource, faults) }
 	switch {
-	case p.poll.Running():
-	case state.SM == mad.SMMaster && net != nil && net.Plan != nil && p.Counters.Due(cfg):
-		// Queries travel by LID, so they wait for the routes of a sweep that is under way.
-		if state.Phase == "" {
-			p.poll = task.New(func(t *task.Task) {
-				p.Counters.Poll(p.wire.Fanout(t, smp.Batch{Priority: smp.Background}), net, cfg, report)
-			})
-		}
-	case state.SM != mad.SMMaster || !cfg.Perfmgr:
+	case a.poll.Running() || a.sweeping: // queries travel by LID, so they wait for a sweep's routes
+	case net != nil && net.Plan != nil && a.counters.Due(c):
+		a.poll = task.New(func(t *task.Task) { a.counters.Poll(a.fanout(t, smp.Background), net, c, report) })
+	case net == nil || !c.Perfmgr:
 		report(nil) // nothing would ever clear them
 	}
 }

@@ -6,6 +6,10 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 	"go.uber.org/zap"
+
+	"github.com/weft-sm/weft/internal/process"
+	"github.com/weft-sm/weft/internal/telemetry/metrics"
+	"github.com/weft-sm/weft/messages"
 )
 
 // An actor that panics this often has a fault that restarting does not cure.
@@ -14,60 +18,58 @@ const (
 	restartWindow = 10 * time.Second
 )
 
-// crash makes the actor that receives it panic.
-type crash struct{ reason string }
-
-// props describes a measured actor whose panics are logged. Before its first message it calls ready.
-func (s *system) props(kind, name string, produce actor.Producer, ready func(), options ...actor.PropsOption) *actor.Props {
-	return measuredProps(s.Metrics, kind, name, func() actor.Actor {
-		return &guarded{Actor: produce(), system: s, kind: kind, name: name, ready: ready}
-	}, options...)
-}
-
-// guarded logs the stack of a panic, which the library leaves out.
-type guarded struct {
-	actor.Actor
-	system     *system
-	kind, name string
-	ready      func()
-}
-
-func (g *guarded) Receive(ctx actor.Context) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			g.system.Log.Error("an actor panicked and is restarted",
-				zap.String("actor", g.kind), zap.String("name", g.name), zap.Any("cause", cause), zap.StackSkip("stack", 2))
-			panic(cause)
-		}
-	}()
-	switch m := ctx.Message().(type) {
-	case crash:
-		panic(m.reason)
-	case *actor.Started:
-		if g.ready != nil {
-			g.ready()
-		}
-	}
-	g.Actor.Receive(ctx)
-}
-
-// HandleFailure supervises the actor's children.
-func (g *guarded) HandleFailure(system *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, history *actor.RestartStatistics, reason, message any) {
-	(&supervisor{g.system}).HandleFailure(system, parent, child, history, reason, message)
-}
-
 // A supervisor restarts the actor that failed and no other. The library's default would stop it for
 // good after a few panics, and leave the fabric half managed; ending the daemon lets a standby take over.
-type supervisor struct{ system *system }
+type supervisor struct {
+	log      *zap.Logger
+	metrics  *metrics.Metrics
+	executor process.Executor
+	end      func(error)
+}
+
+// A dispatcher is the method of an Executor that runs an actor's mailbox.
+type dispatcher func(func())
+
+func (d dispatcher) Schedule(mailbox func()) { d(mailbox) }
+
+// Throughput is the library's usual number of messages between yields.
+func (d dispatcher) Throughput() int { return 300 }
+
+// props describes a measured actor whose panics are logged.
+func (s *supervisor) props(kind, name string, a actor.Actor, run dispatcher) *actor.Props {
+	return measuredProps(s.metrics, kind, name, func() actor.Actor { return &supervised{a, s, kind, name} }, actor.WithDispatcher(run))
+}
 
 func (s *supervisor) HandleFailure(_ *actor.ActorSystem, parent actor.Supervisor, child *actor.PID, history *actor.RestartStatistics, _, _ any) {
 	if history.NumberOfFailures(restartWindow) == 0 {
 		history.Reset()
 	}
-	if history.Fail(); history.NumberOfFailures(restartWindow) > maxRestarts {
-		s.system.end(errors.New("an actor keeps panicking; the log has its stack"))
+	history.Fail()
+	if history.NumberOfFailures(restartWindow) > maxRestarts {
+		s.end(errors.New("an actor keeps panicking; the log has its stack"))
 		parent.StopChildren(child)
 		return
 	}
 	parent.RestartChildren(child)
+}
+
+// supervised logs the stack of a panic, which the library leaves out, and supervises the actor's children.
+type supervised struct {
+	actor.Actor
+	*supervisor
+	kind, name string
+}
+
+func (s *supervised) Receive(ctx actor.Context) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.log.Error("an actor panicked and is restarted",
+				zap.String("actor", s.kind), zap.String("name", s.name), zap.Any("cause", cause), zap.StackSkip("stack", 2))
+			panic(cause)
+		}
+	}()
+	if m, ok := ctx.Message().(messages.Panic); ok && m.Switch == 0 {
+		panic(m.Cause)
+	}
+	s.Actor.Receive(ctx)
 }

@@ -1,197 +1,273 @@
 package actors
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"go.uber.org/zap"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/task"
+	"github.com/weft-sm/weft/internal/process"
+	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/sm/linkpolicy"
 	"github.com/weft-sm/weft/internal/sm/sweep"
+	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/text/exit"
 	"github.com/weft-sm/weft/messages"
 )
 
-// The sweeper runs one sweep at a time, and folds whatever happens meanwhile into the next.
+// The sweeper turns messages into events, asks sweep.Next what to do, and runs each phase as a task.
 // It is the parent of the switch actors.
 type sweeper struct {
-	*system
-	// ctx is that of the message being handled.
-	ctx    actor.Context
-	wire   *wire
-	store  *sweep.Store
-	avoids *sweep.Avoids
-	// term is nil unless this manager is master or finding out whether it is.
-	term  *sweep.Term
-	staff roster
-	// suspended is why no sweep may run, or nil.
-	suspended error
-	retired   bool
+	link
+	port                             *process.Port
+	sa                               *sa.Server
+	status                           *status.Status
+	log                              *zap.Logger
+	metrics                          *metrics.Metrics
+	supervisor                       *supervisor
+	election, multicast, performance *actor.PID
+	traps                            *quota
+	store                            *sweep.Store
+	links                            *linkpolicy.Links
+	filter                           *sweep.TrapFilter
+	wake, holds                      alarm
 
-	pending, running *sweep.Request
-	task             *task.Task
-	result           sweep.Result
-	// verbose logs the phases of the running sweep.
-	verbose bool
+	state sweep.State
 	// generation stamps each request of the running sweep, so that late replies are known.
 	generation uint64
+	// ctx is that of the message being handled.
+	ctx actor.Context
+	sweeperTerm
+}
+
+// sweeperTerm is forgotten with the fabric.
+type sweeperTerm struct {
+	term *sweep.Term
+	// published is the last snapshot that the SA has.
+	published *subnet.Subnet
+	task      *task.Task
+	result    sweep.Event
+	// switches holds the switch actors by node index. It is never changed once it is shared.
+	switches []*actor.PID
+	guids    []uint64
+	// These are what the task may be waiting for.
 	verdict    *messages.Elected
 	delegation *delegation
 	computing  bool
-	deadline   alarm
-
-	schedule
-}
-
-func newSweeper(s *system) actor.Producer {
-	return func() actor.Actor {
-		// Replies to an earlier incarnation must not match.
-		return &sweeper{system: s, wire: newWire(s), generation: s.incarnations.Add(1) << 40}
-	}
+	// survey is the generation of the survey that is running.
+	survey uint64
+	// serving means that the SA has taken over, and restored that it knew the hosts' groups then.
+	serving, restored bool
 }
 
 func (w *sweeper) Receive(ctx actor.Context) {
 	w.ctx = ctx
-	switch m := ctx.Message().(type) {
+	w.decide(w.events(ctx.Message())...)
+	for w.task != nil {
+		w.task.Resume()
+		if w.task.Running() {
+			break
+		}
+		w.task = nil
+		w.decide(w.result)
+	}
+	w.flush(ctx)
+}
+
+// events takes in a message, and returns what it means for sweeping.
+func (w *sweeper) events(message any) []sweep.Event {
+	one := func(e sweep.Event) []sweep.Event { return []sweep.Event{e} }
+	ask := func(r sweep.Request, done chan<- error) sweep.Event {
+		r.Waiters = []chan<- error{done}
+		return sweep.Asked{Request: r}
+	}
+	switch m := message.(type) {
 	case *actor.Started:
-		store, drained := sweep.OpenStore(w.State, w.Status)
-		w.store, w.avoids = store, sweep.NewAvoids(w.Status, drained)
-		w.beginTerm("start")
-	case *actor.Restarting, *actor.Stopping:
-		w.retired = true
-		w.suspend(errors.New("the sweeper has stopped"))
-		return
-	case *ring:
-		w.wake(m)
-	case command:
-		m.run(w)
+		return []sweep.Event{sweep.Loaded{Policy: w.policy.Load()}, sweep.Rediscover{Cause: "start"}}
+	case *actor.Restarting:
+		return one(sweep.Suspend{Why: errors.New("the sweeper has restarted")})
+	case *actor.Stopping:
+		w.holds.stop()
+		return one(sweep.Stop{Why: errors.New("the sweeper has stopped")})
+	case *messages.Alarm:
+		if w.wake.take(m) {
+			return one(sweep.Woken{})
+		} else if w.holds.take(m) {
+			return w.releaseHolds()
+		}
 	case messages.Trap:
-		w.trapQuota.release()
-		w.trapped(&m)
+		w.traps.Add(-1)
+		return w.trapped(m)
 	case messages.PortChanged:
-		if w.suspend(errors.New("the local port is away")); m.Present {
-			w.beginTerm("the local port is back")
+		if m.Present {
+			return one(sweep.Rediscover{Cause: "the local port is back"})
 		}
+		return one(sweep.Suspend{Why: errors.New("the local port is away")})
 	case messages.Discover:
-		w.beginTerm(m.Cause)
+		return one(sweep.Rediscover{Cause: m.Cause})
+	case messages.Resweep:
+		return one(sweep.Noticed{Request: sweep.Request{Scope: discovery.Scope{All: discovery.Ports}}.Because(m.Cause)})
 	case messages.StandBy:
-		w.suspend(fmt.Errorf("%w: %s", sweep.ErrNotMaster, m.Cause))
+		return one(sweep.Suspend{Why: fmt.Errorf("%w: %s", sweep.ErrNotMaster, m.Cause)})
 	case messages.SwitchRestarted:
-		if int(m.Keeper) < len(w.staff) && w.staff[m.Keeper].guid == m.GUID {
-			w.delegation.lose(m.Keeper)
-			w.later(w.term.Restarted(m.GUID), true)
+		return w.switchRestarted(m.Switch)
+	case messages.Surveyed:
+		if m.Generation == w.survey {
+			w.status.SetFaults("balance", m.Faults)
+			return one(sweep.Surveyed{})
 		}
+	case messages.Ping:
+		m.Done <- nil
+	case messages.Sweep:
+		return one(ask(m.Request, m.Done))
+	case messages.Pause:
+		w.status.Update(func(s *status.State) { s.Paused = m.On })
+		m.Done <- nil
+		return one(sweep.Pause{On: m.On})
+	case messages.Drain:
+		request, err := w.drain(m)
+		if err == nil {
+			return one(ask(request, m.Done))
+		}
+		m.Done <- err
+	case messages.Apply:
+		p := w.policy.Load()
+		w.status.SetPolicy(p)
+		w.ctx.Send(w.election, messages.Poll{})
+		request := sweep.Request{Elect: p.Config.SMPriority != w.state.Policy.Config.SMPriority}.Because(m.Cause)
+		return []sweep.Event{sweep.Loaded{Policy: p}, ask(request, m.Done)}
+	case messages.Resign:
+		w.ctx.Send(w.election, m)
+		return one(sweep.Stop{Why: errors.New("the manager is stopping")})
 	default:
 		w.takeReply(m)
 	}
-	w.advance()
-	w.wire.flush(ctx)
+	return nil
 }
 
-// takeReply records what the running sweep may be waiting for.
-func (w *sweeper) takeReply(message any) {
-	switch m := message.(type) {
-	case messages.Exchanged:
-		w.wire.returned(m)
-	case messages.Elected:
-		if m.Generation == w.generation {
-			w.verdict = &m
-		}
-	case messages.StepDone:
-		if m.Generation == w.generation {
-			w.delegation.finish(m.Outcome)
-		}
-	case computed:
-		if m.generation == w.generation {
-			w.computing = false
-		}
-	case *surveyed:
-		w.surveyEnded(m)
-	}
-}
-
-// request folds work into the next sweep.
-func (w *sweeper) request(r *sweep.Request) {
-	switch {
-	case w.suspended != nil:
-		r.Answer(w.suspended)
-	case w.pending == nil:
-		w.pending = r
-	default:
-		w.pending.Merge(r)
-	}
-}
-
-// advance resumes the running sweep, and starts the pending one when it has ended.
-func (w *sweeper) advance() {
-	for w.task != nil || w.pending != nil {
-		if w.task == nil {
-			w.start()
-		}
-		if w.task.Resume(); w.task.Running() {
-			return
-		}
-		request, result := w.running, w.result
-		w.task, w.running = nil, nil
-		w.deadline.stop()
-		w.finish(request, &result)
-	}
-}
-
-func (w *sweeper) start() {
-	w.running, w.pending = w.pending, nil
-	term, request, policy := w.term, w.running, w.policy.Load()
-	w.verbose = len(term.Net().Nodes) == 0 || request.Scope.All == discovery.Everything && len(request.Waiters) > 0
-	w.task = task.New(func(*task.Task) { w.result = term.Run(request, policy) })
-}
-
-// beginTerm forgets the fabric, and finds out afresh what it is and who its master is.
-func (w *sweeper) beginTerm(cause string) {
-	if w.retired {
+// decide does the work that some events call for.
+func (w *sweeper) decide(events ...sweep.Event) {
+	if len(events) == 0 {
 		return
 	}
-	w.suspend(errors.New("the sweep was abandoned: " + cause))
-	w.suspended, w.term = nil, sweep.NewTerm(w, w.Status, w.store, w.avoids)
-	w.request(&sweep.Request{Causes: []string{cause}})
+	wake := w.state.Wake()
+	var work sweep.Work
+	w.state, work = sweep.Next(w.state, events, time.Now())
+	if work.Ended != nil {
+		w.ended(work.Ended)
+	}
+	if work.Overdue != nil {
+		w.log.Error(work.Overdue.Error())
+	}
+	if work.Forget {
+		w.forget(work.Ended)
+	}
+	for _, answer := range work.Answers {
+		answer.To <- answer.Err
+	}
+	if work.Exit != nil {
+		w.supervisor.end(cmp.Or(work.Exit.Err, work.Exit.Planned.Refused))
+	}
+	if work.Begin {
+		w.begin()
+	}
+	if work.Start {
+		term, state := w.term, w.state
+		w.beginPhase(&state.Running)
+		w.task = task.New(func(*task.Task) { w.result = term.Run(state) })
+	}
+	if work.Survey {
+		w.generation++
+		survey, generation := w.term.Survey(), w.generation
+		w.survey = generation
+		w.offload(func() any { return messages.Surveyed{Generation: generation, Faults: survey()} })
+	}
+	if w.state.Wake() != wake || !w.wake.isSet() {
+		w.wake.setAt(w.ctx, w.state.Wake())
+	}
 }
 
-// suspend ends the term, and sends nothing more until the next begins.
-func (w *sweeper) suspend(why error) {
-	w.generation++
-	w.task.Cancel()
-	w.wire.withdraw(w.ctx)
-	w.replaceStaff(nil)
-	if !w.retired { // a manager that is stopping answers to the last, and then dumps its database
-		w.resignSA()
+func (w *sweeper) begin() {
+	if w.term == nil {
+		w.term = sweep.NewTerm(w, w.status, w.store, w.links)
 	}
-	for _, r := range []*sweep.Request{w.running, w.pending} {
-		if r != nil {
-			r.Answer(why)
+	w.term.Blocks, w.term.Ports = 0, 0
+	w.status.BeginSweep(w.state.Running.Cause())
+	w.announce(messages.SweepBegan{})
+}
+
+func (w *sweeper) announce(message any) {
+	w.ctx.Send(w.election, message)
+	w.ctx.Send(w.performance, message)
+}
+
+// forget ends the term, and sends nothing more until the next begins.
+func (w *sweeper) forget(last *sweep.Outcome) {
+	w.generation++
+	w.cancel(w.ctx, w.task)
+	w.replaceSwitches(nil, nil)
+	w.sweeperTerm = sweeperTerm{}
+	if w.state.Role != sweep.Stopped { // a manager that is stopping answers to the last, and then dumps its database
+		w.sa.Resign()
+	}
+	w.ctx.Send(w.multicast, messages.Published{})
+	w.announce(messages.SweepEnded{})
+	w.reportForgotten(last)
+}
+
+func (w *sweeper) trapped(m messages.Trap) []sweep.Event {
+	p, key := m.Packet, w.config().MKey
+	notice, from := mad.Notice(*p.MAD.Data()), p.Peer.LID
+	if net := w.published; net != nil {
+		p.Peer.LID = cmp.Or(from, net.Port(net.Local).LID)
+		if e, known := net.ByLID(p.Peer.LID); known {
+			key = net.Port(e).MKey
 		}
 	}
-	w.task, w.running, w.pending, w.term, w.suspended = nil, nil, nil, nil, why
-	w.deadline.stop()
-	w.stopSchedule()
-	w.Status.Update(func(s *status.State) { s.Up, s.Phase = false, "" })
-	w.Status.SetFaults("sweep", nil)
-	w.Status.SetFaults("balance", nil)
-}
-
-// retire stops sweeping for good.
-func (w *sweeper) retire(done chan<- error) {
-	w.retired = true
-	w.suspend(errors.New("the manager is stopping"))
-	done <- nil
-}
-
-// overdue abandons a sweep whose phase has passed its deadline. What the switches hold is then
-// unknown, so the next sweep reads it.
-func (w *sweeper) overdue() {
-	cause := fmt.Sprintf("the %s phase passed its deadline", w.Status.State().Phase)
-	if w.policy.Load().Config.Once {
-		w.end(errors.New(cause))
+	p.MAD.Respond(0)
+	p.MAD.SetMKey(key)
+	send(w.port, w.log, p)
+	if notice.Generic() && notice.Number() == mad.TrapLocalChange {
+		w.ctx.Send(w.election, messages.Poll{})
 	}
-	w.Log.Error(cause)
-	w.beginTerm(cause)
+	if w.term == nil {
+		return nil
+	}
+	w.sa.Forward(&notice)
+	noticed, matters := w.filter.Notice(w.published, &notice, from, m.At)
+	if !matters || !w.config().SweepOnTrap {
+		return nil
+	}
+	return []sweep.Event{noticed}
+}
+
+// releaseHolds lets routes use the cables whose time out is over.
+func (w *sweeper) releaseHolds() []sweep.Event {
+	released := w.links.Expire(time.Now())
+	w.holds.setAt(w.ctx, w.links.NextRelease())
+	if !released {
+		return nil
+	}
+	return []sweep.Event{sweep.Released{}}
+}
+
+func (w *sweeper) drain(m messages.Drain) (request sweep.Request, err error) {
+	switch {
+	case w.term == nil:
+		return request, w.state.Why
+	case m.Undo:
+		request, err = sweep.Request{Reroute: true}.Because("the operator undrained a cable or switch"), w.links.Undrain(m.Place)
+	default:
+		request, err = sweep.Request{Repair: true}.Because("the operator drained a cable or switch"), w.links.Drain(w.term.Net(), m.Place)
+	}
+	w.store.SaveDrained(w.links.Drained())
+	return request, exit.BadInput(err)
 }

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -8,12 +9,75 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/weft-sm/weft/internal/policy/routefiles"
+	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/messages"
 )
 
-// This file is what the sweeper leaves behind a sweep: its summary, the host order and a survey.
+// This file is what the sweeper tells operators, and the other actors, about its sweeps.
+
+// isVerbose reports whether a sweep's phases are logged.
+func isVerbose(s *sweep.Sweep) bool {
+	return s.First || s.Scope.All >= discovery.Everything && len(s.Waiters) > 0
+}
+
+func (w *sweeper) beginPhase(s *sweep.Sweep) {
+	if s.Phase == sweep.Report {
+		return // its time counts towards the phase before it
+	}
+	w.status.BeginPhase(s.Phase.String())
+	if isVerbose(s) {
+		w.log.Info("phase: " + s.Phase.String())
+	}
+}
+
+func (w *sweeper) ended(o *sweep.Outcome) {
+	up, blocks := o.Err == nil, w.term.Blocks
+	changed := o.Found.Cabling || len(o.Found.Lost) > 0 || blocks+w.term.Ports > 0
+	newsworthy := o.Master && (changed || isVerbose(&o.Sweep) || w.status.State().Up != up)
+	if newsworthy && up {
+		w.log.Info("SUBNET UP")
+	} else if newsworthy {
+		w.log.Warn(o.Err.Error())
+	}
+	w.status.Update(func(s *status.State) { s.Up = up })
+	record := w.status.EndSweep(o.Kind(), blocks)
+	if !o.Trapped.IsZero() && blocks > 0 {
+		w.metrics.Repaired(time.Since(o.Trapped))
+	}
+	if newsworthy {
+		w.logSweep(&record)
+	}
+	if o.Installed.NewSLs {
+		w.sa.Repath()
+	}
+	if o.Installed.Done && o.Planned.Fresh {
+		w.writeHostOrder(o.Policy.Config.DumpDirectory())
+	}
+	if o.Master && !o.Policy.Config.Once {
+		w.announce(messages.SweepEnded{Subnet: w.published})
+	}
+	w.holds.setAt(w.ctx, w.links.NextRelease())
+}
+
+// reportForgotten follows the end of a term. last is the sweep that ended it, or nil.
+func (w *sweeper) reportForgotten(last *sweep.Outcome) {
+	var faults []subnet.Fault
+	switch {
+	case last != nil && last.Master:
+		return // the one sweep of --once
+	case last == nil:
+	case errors.Is(last.Err, sweep.ErrNotMaster):
+		w.log.Info(last.Err.Error())
+	case errors.Is(last.Err, discovery.ErrLocalPort):
+		faults = []subnet.Fault{{Kind: "local_port", Severity: subnet.Incomplete, Message: last.Err.Error()}}
+	}
+	w.status.Update(func(s *status.State) { s.Up, s.Phase = false, "" })
+	w.status.SetFaults("sweep", faults)
+	w.status.SetFaults("balance", nil)
+}
 
 func (w *sweeper) logSweep(record *status.Sweep) {
 	var switches, others int
@@ -29,44 +93,19 @@ func (w *sweeper) logSweep(record *status.Sweep) {
 		phases[i] = fmt.Sprintf("%s %v", p.Name, p.Took.Round(10*time.Microsecond))
 	}
 	_, smps := record.Usage.SMPs()
-	w.Log.Info(fmt.Sprintf("%s sweep of %d switches and %d adapters and routers took %v",
+	w.log.Info(fmt.Sprintf("%s sweep of %d switches and %d adapters and routers took %v",
 		record.Kind, switches, others, record.Usage.Span.Round(10*time.Microsecond)),
 		zap.String("cause", record.Cause), zap.String("phases", strings.Join(phases, ", ")),
 		zap.Any("smps", smps), zap.Int("lft_blocks", record.Blocks))
 }
 
 // writeHostOrder saves the order of the hosts in a fresh fat-tree plan, for job placement.
-func (w *sweeper) writeHostOrder() {
-	net, p := w.Status.Subnet(), w.Status.Policy()
-	w.background.Go(func() {
-		if err := routefiles.WriteHostOrder(p.Config.DumpDirectory(), net.Topology(), net.Plan); err != nil {
-			w.Log.Warn("the host order cannot be written", zap.Error(err))
+func (w *sweeper) writeHostOrder(directory string) {
+	net := w.published
+	w.supervisor.executor.Go(func() {
+		err := routefiles.WriteHostOrder(directory, net.Topology(), net.Plan)
+		if err != nil {
+			w.log.Warn("the host order cannot be written", zap.Error(err))
 		}
 	})
-}
-
-// surveyed carries the result of a survey of a term's routes.
-type surveyed struct {
-	term   *sweep.Term
-	faults []subnet.Fault
-}
-
-// survey has the installed routes examined in the background, one plan at a time.
-func (w *sweeper) survey() {
-	examine := w.term.Survey()
-	if w.surveying || examine == nil {
-		return
-	}
-	w.surveying, w.surveyDue = true, false
-	result := surveyed{term: w.term}
-	w.offload(func() { result.faults = examine() }, &result)
-}
-
-func (w *sweeper) surveyEnded(m *surveyed) {
-	if w.surveying = false; m.term == w.term {
-		w.Status.SetFaults("balance", m.faults)
-	}
-	if w.surveyDue && w.term != nil && w.task == nil {
-		w.survey()
-	}
 }

@@ -4,151 +4,154 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
-	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/messages"
 )
 
-// This file is the sweeper as sweep.Crew. Each method runs on the sweep's task, sends what it
-// must, and suspends the task until the sweeper has received the replies.
-
-// A roster lists the switch actors by node index. It is never changed once it is shared.
-type roster []post
-
-type post struct {
-	pid  *actor.PID
-	guid uint64
-}
-
-func (r roster) byGUID(guid uint64) *actor.PID {
-	if i := slices.IndexFunc(r, func(p post) bool { return p.pid != nil && p.guid == guid }); i >= 0 {
-		return r[i].pid
-	}
-	return nil
-}
-
-// computed says that a calculation has ended.
-type computed struct{ generation uint64 }
+// This file is the sweeper as sweep.Actors. Each method runs on the phase's task, sends what it
+// must, and suspends the task until takeReply has the replies.
 
 // A delegation is a step that switch actors are taking.
 type delegation struct {
-	job  *switchstate.Job
 	busy map[int32]bool
 	done func(*switchstate.Outcome)
 }
 
-func (w *sweeper) Phase(name string, deadline time.Duration) {
-	w.Status.BeginPhase(name)
-	w.deadline.set(w.ctx, deadline)
-	if w.verbose {
-		w.Log.Info("phase: " + name)
+// finish takes the outcome of a step that is waited for.
+func (d *delegation) finish(o *switchstate.Outcome) {
+	if d != nil && d.busy[o.Switch] {
+		delete(d.busy, o.Switch)
+		d.done(o)
 	}
 }
 
-func (w *sweeper) Fanout(priority smp.Priority) smp.Fanout {
-	return w.wire.Fanout(w.task, smp.Batch{Generation: w.generation, Priority: priority})
+func (w *sweeper) takeReply(message any) {
+	switch m := message.(type) {
+	case messages.Exchanged:
+		w.returned(m)
+	case messages.Elected:
+		if m.Generation == w.generation {
+			w.verdict = &m
+		}
+	case messages.StepDone:
+		if m.Generation == w.generation {
+			w.delegation.finish(m.Outcome)
+		}
+	case messages.Computed:
+		w.computing = w.computing && m.Generation != w.generation
+	case messages.Panic:
+		if i := slices.Index(w.guids, m.Switch); i >= 0 {
+			w.ctx.Send(w.switches[i], messages.Panic{Cause: m.Cause})
+		}
+	}
 }
+
+// switchRestarted fails the step that the actor was taking, and has its switch read again.
+func (w *sweeper) switchRestarted(sw int32) []sweep.Event {
+	if int(sw) >= len(w.switches) || w.switches[sw] == nil {
+		return nil
+	}
+	if w.delegation != nil && w.delegation.busy[sw] {
+		fault := w.term.Net().FaultAt(subnet.End{Node: sw}, subnet.Incomplete, "actor_restarted", "its actor restarted in the middle of a step")
+		w.delegation.finish(&switchstate.Outcome{Switch: sw, Report: subnet.Report{Faults: []subnet.Fault{fault}}})
+	}
+	request := sweep.Request{}.Because("a switch's actor restarted")
+	request.Scope.Add(w.guids[sw], discovery.Tables)
+	return []sweep.Event{sweep.Noticed{Request: request}}
+}
+
+func (w *sweeper) Fanout(priority smp.Priority) smp.Fanout { return w.fanout(w.task, priority) }
 
 func (w *sweeper) Elect(net *subnet.Subnet) error {
 	w.generation++
 	w.verdict = nil
 	w.ctx.Send(w.election, messages.Elect{Generation: w.generation, Subnet: net})
 	w.task.Wait(func() bool { return w.verdict != nil })
-	if w.verdict.NotMaster == nil {
-		w.takeOverSA()
-	} else {
+	if w.verdict.NotMaster != nil {
 		w.sa.StandBy()
+	} else if !w.serving {
+		w.serving, w.restored = true, w.sa.TakeOver(w.policy.Load())
 	}
 	return w.verdict.NotMaster
 }
 
-func (w *sweeper) Staff(net *subnet.Subnet) {
-	next := make(roster, len(net.Nodes))
+func (w *sweeper) Spawn(net *subnet.Subnet) {
+	pids, guids := make([]*actor.PID, len(net.Nodes)), make([]uint64, len(net.Nodes))
 	for _, i := range net.Owners() {
-		guid := net.Nodes[i].Info.GUID()
-		if int(i) < len(w.staff) && w.staff[i].guid == guid {
-			next[i] = w.staff[i]
+		guids[i] = net.Nodes[i].Info.GUID()
+		if int(i) < len(w.guids) && w.guids[i] == guids[i] {
+			pids[i] = w.switches[i]
 			continue
 		}
-		props := w.props("switch", fmt.Sprintf("%#016x", guid), newSwitch(w.system, i, guid), nil, actor.WithDispatcher(&w.switches))
-		next[i] = post{w.ctx.Spawn(props), guid}
+		a := &switchActor{link: link{madio: w.madio, policy: w.policy}, index: i}
+		pids[i] = w.ctx.Spawn(w.supervisor.props("switch", fmt.Sprintf("%#016x", guids[i]), a, w.supervisor.executor.Bulk))
 	}
-	w.replaceStaff(next)
+	w.replaceSwitches(pids, guids)
 }
 
-// replaceStaff stops the switch actors that are not in the next roster.
-func (w *sweeper) replaceStaff(next roster) {
-	for i, p := range w.staff {
-		if p.pid != nil && (i >= len(next) || next[i] != p) {
-			w.ctx.Stop(p.pid)
+// replaceSwitches stops the switch actors that are not among the next.
+func (w *sweeper) replaceSwitches(pids []*actor.PID, guids []uint64) {
+	for i, pid := range w.switches {
+		if pid != nil && (i >= len(pids) || pids[i] != pid) {
+			w.ctx.Stop(pid)
 		}
 	}
-	w.staff = next
-	w.roster.Store(&next)
+	w.switches, w.guids = pids, guids
 }
 
-func (w *sweeper) Delegate(job *switchstate.Job, keepers []int32, limit int, done func(*switchstate.Outcome)) {
+func (w *sweeper) Delegate(switches []int32, limit int, job func(int32) switchstate.Job, done func(*switchstate.Outcome)) {
 	w.generation++
-	d := &delegation{job: job, busy: map[int32]bool{}, done: done}
+	d := &delegation{busy: map[int32]bool{}, done: done}
 	w.delegation = d
-	defer func() { w.delegation = nil }()
-	for _, i := range keepers {
+	for _, sw := range switches {
 		w.task.Wait(func() bool { return len(d.busy) < limit })
-		d.busy[i] = true
-		w.ctx.Send(w.staff[i].pid, messages.DoStep{Generation: w.generation, Job: job})
+		d.busy[sw] = true
+		w.ctx.Send(w.switches[sw], &messages.DoStep{From: w.ctx.Self(), Generation: w.generation, Job: job(sw)})
 	}
 	w.task.Wait(func() bool { return len(d.busy) == 0 })
-}
-
-// finish takes the outcome of a step that is waited for.
-func (d *delegation) finish(o *switchstate.Outcome) {
-	if d != nil && d.busy[o.Keeper] {
-		delete(d.busy, o.Keeper)
-		d.done(o)
-	}
-}
-
-// lose fails the step of an actor that has restarted.
-func (d *delegation) lose(index int32) {
-	if d != nil && d.busy[index] {
-		fault := d.job.Net.FaultAt(subnet.End{Node: index}, subnet.Incomplete, "actor_restarted", "its actor restarted in the middle of a step")
-		d.finish(&switchstate.Outcome{Keeper: index, Report: subnet.Report{Faults: []subnet.Fault{fault}}})
-	}
+	w.delegation = nil
 }
 
 func (w *sweeper) Compute(calculate func()) {
 	w.generation++
+	done := messages.Computed{Generation: w.generation}
 	w.computing = true
-	w.offload(calculate, computed{w.generation})
+	w.offload(func() any {
+		calculate()
+		return done
+	})
 	w.task.Wait(func() bool { return !w.computing })
 }
 
-// offload calculates on a goroutine of its own, and then sends the sweeper a message.
+// offload calculates outside the mailbox, and sends the sweeper the message that results.
 // A panic there restarts the sweeper like one of its own.
-func (w *sweeper) offload(calculate func(), then any) {
-	self := w.ctx.Self()
-	w.background.Go(func() {
+func (w *sweeper) offload(calculate func() any) {
+	root, self := w.ctx.ActorSystem().Root, w.ctx.Self()
+	w.supervisor.executor.Go(func() {
 		defer func() {
 			if cause := recover(); cause != nil {
-				then = crash{fmt.Sprintf("%v\n%s", cause, debug.Stack())}
+				root.Send(self, messages.Panic{Cause: fmt.Sprintf("%v\n%s", cause, debug.Stack())})
 			}
-			w.root.Send(self, then)
 		}()
-		calculate()
+		root.Send(self, calculate())
 	})
 }
 
 func (w *sweeper) Publish(net *subnet.Subnet, p *policy.Policy) {
-	w.Status.Publish(net)
-	w.publishSA(net, p)
+	w.published = net
+	w.status.Publish(net)
+	w.sa.Publish(net, p)
+	w.ctx.Send(w.multicast, messages.Published{Subnet: net, Switches: w.switches})
 }
 
 func (w *sweeper) MembersRestored() bool { return w.restored }
 
-func (w *sweeper) Urgent() bool { return w.pending != nil && !w.pending.Trapped.IsZero() }
+func (w *sweeper) Urgent() bool { return !w.state.Pending.Trapped.IsZero() }

@@ -1,9 +1,10 @@
 package actors
 
 import (
+	"slices"
+
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/madio/task"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/messages"
@@ -11,54 +12,42 @@ import (
 
 // A switchActor owns one switch's tables. It does one job at a time, in the order asked.
 type switchActor struct {
-	*system
-	index  int32
-	guid   uint64
-	keeper switchstate.Keeper
-	wire   *wire
-	queue  []func(*task.Task)
-	task   *task.Task
-}
+	link
+	index int32
 
-func newSwitch(s *system, index int32, guid uint64) actor.Producer {
-	return func() actor.Actor { return &switchActor{system: s, index: index, guid: guid, wire: newWire(s)} }
+	state switchstate.Switch
+	queue []*messages.DoStep
+	task  *task.Task
 }
 
 func (a *switchActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
-	case messages.DoStep:
-		a.queue = append(a.queue, func(t *task.Task) {
-			x := a.wire.Exchange(t, smp.Batch{Generation: m.Generation, Switch: a.index, Priority: m.Job.Priority})
-			a.root.Send(a.sweeper, messages.StepDone{Generation: m.Generation, Outcome: a.keeper.Do(x, a.index, m.Job)})
-		})
-	case messages.WriteMulticast:
-		a.queue = append(a.queue, func(t *task.Task) {
-			a.writeMulticast(a.wire.Exchange(t, smp.Batch{Switch: a.index, Priority: smp.Repair}), m)
-		})
+	case *messages.DoStep:
+		a.queue = append(a.queue, m)
 	case messages.Exchanged:
-		a.wire.returned(m)
+		a.returned(m)
 	case *actor.Restarting:
-		a.abandon(ctx)
-		ctx.Send(a.sweeper, messages.SwitchRestarted{Keeper: a.index, GUID: a.guid})
+		a.forget(ctx)
+		ctx.Send(ctx.Parent(), messages.SwitchRestarted{Switch: a.index})
 	case *actor.Stopping:
-		a.abandon(ctx)
+		a.forget(ctx)
 	}
 	for !a.task.Running() && len(a.queue) > 0 {
-		a.task = task.New(a.queue[0])
-		if a.queue[0], a.queue = nil, a.queue[1:]; len(a.queue) == 0 {
-			a.queue = nil
-		}
+		m, root := a.queue[0], ctx.ActorSystem().Root
+		a.queue = slices.Delete(a.queue, 0, 1)
+		a.task = task.New(func(t *task.Task) {
+			outcome := a.state.Do(a.exchange(t, a.index, m.Job.Priority), a.index, &m.Job)
+			root.Send(m.From, messages.StepDone{Generation: m.Generation, Outcome: outcome})
+		})
 		a.task.Resume()
 	}
 	if !a.task.Running() {
 		a.task = nil // it refers to a snapshot
 	}
-	a.wire.flush(ctx)
+	a.flush(ctx)
 }
 
-func (a *switchActor) abandon(ctx actor.Context) {
-	if a.queue = nil; a.task != nil {
-		a.task.Cancel()
-		a.wire.withdraw(ctx)
-	}
+func (a *switchActor) forget(ctx actor.Context) {
+	a.cancel(ctx, a.task)
+	a.state, a.queue, a.task = switchstate.Switch{}, nil, nil
 }

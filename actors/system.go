@@ -1,13 +1,15 @@
 // Package actors runs the subnet manager: a sweeper, an actor for each switch, the MAD I/O actor,
 // and those for the election, the SA, multicast and port counters. The actors are thin: they pass
 // messages and keep time for the protocol code under internal.
+//
+// An actor's struct holds what it was given and what outlives a panic. What does not is in an
+// embedded struct, which it makes anew when it is started.
 package actors
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,42 +18,30 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/exp/zapslog"
 
-	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy"
-	"github.com/weft-sm/weft/internal/policy/cores"
 	"github.com/weft-sm/weft/internal/process"
+	"github.com/weft-sm/weft/internal/sa"
+	"github.com/weft-sm/weft/internal/sm/linkpolicy"
+	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
 )
 
-// A system is what all actors share. It survives their restarts.
-type system struct {
+// A currentPolicy is the latest one loaded. Only commands replace it.
+type currentPolicy = atomic.Pointer[policy.Policy]
+
+// A manager is the running actors, as the process and the operator see them.
+type manager struct {
 	process.Services
-	administration
-	port *process.Port
-	root *actor.RootContext
-	// policy is the latest one loaded. The fabric has it once a sweep has run.
-	policy atomic.Pointer[policy.Policy]
+	port   *process.Port
+	root   *actor.RootContext
+	sa     *sa.Server
+	policy currentPolicy
 	// editing serializes changes of policy.
 	editing sync.Mutex
-	// roster is the sweeper's latest list of switch actors.
-	roster atomic.Pointer[roster]
-
-	switches pool
-
-	sweeper, madio, election, performance *actor.PID
-	// spawned holds the top-level actors in the order in which they stop.
 	spawned []*actor.PID
-	// background counts the goroutines that work outside any mailbox.
-	background sync.WaitGroup
-	ended      chan error
-	// incarnations counts the starts of the sweeper.
-	incarnations atomic.Uint64
-
-	// buffers holds the reader's free packet buffers, and represses the answers to traps.
-	buffers                chan []hw.Packet
-	represses              chan hw.Packet
-	trapQuota, smInfoQuota quota
+	ended   chan error
 }
 
 // Start opens the local port and starts managing its fabric under a policy.
@@ -60,36 +50,64 @@ func Start(services process.Services, p *policy.Policy) (process.Manager, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := port.SetIsSM(true); err != nil {
-		port.Close()
-		return nil, err
+	if services.Executor == nil {
+		services.Executor = new(process.Goroutines)
 	}
-	s := &system{Services: services, port: port, switches: pool{vacant: cores.Count()}, ended: make(chan error, 1)}
-	s.buffers, s.represses = make(chan []hw.Packet, readBuffers), make(chan hw.Packet, maxUnasked)
-	s.policy.Store(p)
-	s.Status.SetPolicy(p)
-	s.Status.Update(func(state *status.State) { state.Port, state.Priority = port.LocalPort(), p.Config.SMPriority })
-	s.root = s.newActorSystem().Root
-
-	// Actors may address each other from their first message on, so none runs until all exist.
-	var exist sync.WaitGroup
-	exist.Add(1)
-	spawn := func(kind string, produce actor.Producer) *actor.PID {
-		props := s.props(kind, kind, produce, exist.Wait, actor.WithGuardian(&supervisor{system: s}))
-		s.spawned = append(s.spawned, s.root.Spawn(props))
-		return s.spawned[len(s.spawned)-1]
-	}
-	s.sweeper = spawn("sweeper", newSweeper(s))
-	s.election = spawn("election", newElection(s))
-	s.startAdministration(spawn)
-	s.performance = spawn("performance", newPerformance(s))
-	s.madio = spawn("madio", newMADIO(s))
-	exist.Done()
-	s.background.Go(s.read)
-	return s, nil
+	m := &manager{Services: services, port: port, root: newActorSystem(services).Root, ended: make(chan error, 1)}
+	m.policy.Store(p)
+	m.Status.SetPolicy(p)
+	m.Status.Update(func(s *status.State) { s.Port, s.Priority = port.LocalPort(), p.Config.SMPriority })
+	m.connect()
+	return m, nil
 }
 
-func (s *system) newActorSystem() *actor.ActorSystem {
+// pid is the address of the one actor of a kind.
+func (m *manager) pid(kind string) *actor.PID { return m.root.ActorSystem().NewLocalPID(kind) }
+
+// connect gives each actor what it uses, and starts it after those that it speaks to first.
+func (m *manager) connect() {
+	var (
+		supervisor = &supervisor{log: m.Log, metrics: m.Metrics, executor: m.Executor, end: m.end}
+		madio      = link{madio: m.pid("madio"), policy: &m.policy}
+		clock      = alarm{executor: m.Executor}
+		managers   atomic.Pointer[[]mad.SMInfo]
+	)
+	bellOf := func(kind string) *bell { return &bell{root: m.root, pid: m.pid(kind)} }
+	saBell, groupsBell := bellOf("sa"), bellOf("multicast")
+	r := &reader{
+		port: m.port, root: m.root, executor: m.Executor, status: m.Status, metrics: m.Metrics, policy: &m.policy, end: m.end,
+		sweeper: m.pid("sweeper"), election: m.pid("election"), responses: responses{bell: bellOf("madio")},
+	}
+	managers.Store(new([]mad.SMInfo))
+	m.sa = sa.New(sa.Options{
+		Port: m.port, Log: m.Log, Metrics: m.Metrics.SA, Go: m.Executor.Go, MFT: m.Status.MFT,
+		Managers: func() []mad.SMInfo { return *managers.Load() }, Wake: saBell.ring, GroupsChanged: groupsBell.ring,
+	})
+	r.sa = m.sa
+	spawn := func(kind string, a actor.Actor) {
+		pid, _ := m.root.SpawnNamed(supervisor.props(kind, kind, a, m.Executor.Go).Configure(actor.WithGuardian(supervisor)), kind) // each name is new
+		m.spawned = append(m.spawned, pid)
+	}
+	spawn("madio", &madioActor{port: m.port, log: m.Log, metrics: m.Metrics.SMP, policy: &m.policy, responses: &r.responses, tick: clock})
+	spawn("performance", &performanceActor{link: madio, counters: m.Counters, status: m.Status, tick: clock})
+	spawn("sa", &saActor{link: madio, server: m.sa, bell: saBell, tick: clock, report: clock})
+	spawn("multicast", &multicastActor{
+		groups: m.sa.Groups(), bell: groupsBell, policy: &m.policy, status: m.Status, log: m.Log, settle: clock, repeat: clock, retry: clock,
+	})
+	spawn("election", &electionActor{
+		link: madio, port: m.port, sweeper: r.sweeper, status: m.Status, log: m.Log, managers: &managers, requests: &r.smInfos, poll: clock,
+	})
+	store, drained := sweep.OpenStore(m.State, m.Status)
+	links := linkpolicy.New(m.Status, drained)
+	spawn("sweeper", &sweeper{
+		link: madio, port: m.port, sa: m.sa, status: m.Status, log: m.Log, metrics: m.Metrics, supervisor: supervisor,
+		election: r.election, multicast: m.pid("multicast"), performance: m.pid("performance"), traps: &r.traps,
+		store: store, links: links, filter: sweep.NewTrapFilter(m.Status, links), wake: clock, holds: clock,
+	})
+	m.Executor.Listen(r.read)
+}
+
+func newActorSystem(s process.Services) *actor.ActorSystem {
 	// The library's own lines can quote messages, which hold keys; only its errors are wanted.
 	core := s.Log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel)).Core()
 	system := actor.NewActorSystem(
@@ -104,51 +122,33 @@ func (s *system) newActorSystem() *actor.ActorSystem {
 	return system
 }
 
-func (s *system) Ended() <-chan error { return s.ended }
+func (m *manager) Administrator() *sa.Server { return m.sa }
+
+func (m *manager) Ended() <-chan error { return m.ended }
 
 // end reports the first reason to stop.
-func (s *system) end(err error) {
+func (m *manager) end(err error) {
 	select {
-	case s.ended <- err:
+	case m.ended <- err:
 	default:
 	}
 }
 
-func (s *system) Resign(ctx context.Context) error {
-	if s.policy.Load().Config.Once {
-		return errors.New("stopped before the sweep had ended")
+func (m *manager) Stop() {
+	m.port.Close() // first, since an actor may be blocked in Send
+	for _, pid := range slices.Backward(m.spawned) {
+		m.root.Stop(pid)
+		m.Executor.Drain()
 	}
-	if s.command(ctx, (*sweeper).retire) == nil {
-		done := make(chan struct{})
-		s.root.Send(s.election, messages.Resign{Done: done})
-		select {
-		case <-done:
-		case <-ctx.Done(): // a standby will find the port without IsSM
-		}
-	}
-	return nil
+	m.sa.Close()
 }
 
-func (s *system) Stop() {
-	s.port.Close() // first, since an actor may be blocked in Send
-	for _, pid := range s.spawned {
-		if err := s.root.StopFuture(pid).Wait(); err != nil {
-			s.Log.Warn("an actor did not stop", zap.Error(err))
-		}
+func (m *manager) Crash(kind string, guid uint64) {
+	pid := m.pid(kind)
+	if kind == "switch" {
+		pid = m.pid("sweeper")
+	} else {
+		guid = 0
 	}
-	s.background.Wait()
-	s.sa.Close()
-}
-
-func (s *system) Crash(kind string, guid uint64) {
-	pid := map[string]*actor.PID{
-		"sweeper": s.sweeper, "madio": s.madio, "election": s.election, "sa": s.saBell.pid, "multicast": s.groupsBell.pid,
-		"performance": s.performance,
-	}[kind]
-	if r := s.roster.Load(); r != nil && kind == "switch" {
-		pid = r.byGUID(guid)
-	}
-	if pid != nil {
-		s.root.Send(pid, crash{fmt.Sprintf("the %s actor was told to crash", kind)})
-	}
+	m.root.Send(pid, messages.Panic{Cause: fmt.Sprintf("the %s actor was told to crash", kind), Switch: guid})
 }

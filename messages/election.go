@@ -1,6 +1,12 @@
 package messages
 
-import "github.com/weft-sm/weft/internal/subnet"
+import (
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// SMInfo is another manager's Get or Set.
+type SMInfo struct{ Packet hw.Packet }
 
 // Elect asks the election actor who is master of a subnet just discovered. It is answered with Elected.
 type Elect struct {
@@ -14,15 +20,14 @@ type Elected struct {
 	NotMaster  error
 }
 
+// Poll tells the election actor to ask the other managers now.
+type Poll struct{}
+
 // Discover tells the sweeper to look at the fabric afresh, because this manager may now be master.
 type Discover struct{ Cause string }
 
+// Resweep tells the sweeper to read every switch's ports again.
+type Resweep struct{ Cause string }
+
 // StandBy tells the sweeper to stop at once and forget the fabric, because another manager is master.
 type StandBy struct{ Cause string }
-
-// SweepEnded tells the election actor that the master's sweep is over, so that it may hand over.
-type SweepEnded struct{ Subnet *subnet.Subnet }
-
-// Resign asks the election actor to hand over, if it can, and then to close Done.
-// The sweeper has stopped already.
-type Resign struct{ Done chan<- struct{} }

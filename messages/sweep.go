@@ -1,34 +1,46 @@
 package messages
 
 import (
-	"time"
+	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
+	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// Trap tells the sweeper of a trap that has been repressed.
-type Trap struct {
-	Notice mad.Notice
-	// From is the sender's LID, or 0 for the local node.
-	From uint16
-	At   time.Time
+// SweepBegan says that a sweep is under way.
+type SweepBegan struct{}
+
+// SweepEnded says that it is over. Subnet is nil unless this manager is master.
+type SweepEnded struct{ Subnet *subnet.Subnet }
+
+// Published gives the multicast actor the master's latest snapshot, or with nil takes it away.
+type Published struct {
+	Subnet *subnet.Subnet
+	// Switches holds the switch actors by node index.
+	Switches []*actor.PID
 }
 
-// DoStep asks a switch's actor for one step of a sweep. It is answered with StepDone.
+// DoStep asks a switch's actor for one step. It is answered with StepDone.
 type DoStep struct {
+	From       *actor.PID
 	Generation uint64
-	Job        *switchstate.Job
+	Job        switchstate.Job
 }
 
-// StepDone reports a step to the sweeper.
+// StepDone reports a step.
 type StepDone struct {
 	Generation uint64
 	Outcome    *switchstate.Outcome
 }
 
 // SwitchRestarted tells the sweeper that a switch's actor has lost its work and its memory.
-type SwitchRestarted struct {
-	Keeper int32
-	GUID   uint64
+type SwitchRestarted struct{ Switch int32 }
+
+// Computed tells the sweeper that the calculation for which its sweep waits has ended.
+type Computed struct{ Generation uint64 }
+
+// Surveyed tells the sweeper what a survey of the routes has found.
+type Surveyed struct {
+	Generation uint64
+	Faults     []subnet.Fault
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -220,41 +221,67 @@ func (q *query) editAliases(choose func(id blockID, entry int, held uint64) (uin
 	return 0
 }
 
-// An AliasWrite is a Set of GUIDInfo.
-type AliasWrite struct {
-	Batch *smp.Batch
-	id    blockID
+// AliasesUnwritten reports whether WriteAliases has anything to do.
+func (s *Server) AliasesUnwritten() bool {
+	s.aliases.mu.RLock()
+	defer s.aliases.mu.RUnlock()
+	return len(s.aliases.unwritten) > 0 && s.view.Load() != nil
 }
 
-// AliasWrites returns some of the Sets that ports still need. Each must be handed back
-// to AliasWritten before the next call, so that an older block cannot overtake a newer one.
-func (s *Server) AliasWrites() (writes []AliasWrite) {
-	const maxWrites = 256
-	v := s.view.Load()
-	if v == nil {
-		return nil
-	}
-	a := &s.aliases
+// WriteAliases gives ports the GUIDInfo blocks that they still need, and reports whether all
+// answered. It must not run twice at once, or an older block could overtake a newer one.
+func (s *Server) WriteAliases(each smp.Fanout) (answered bool) {
+	v, a := s.view.Load(), &s.aliases
+	left := a.takeUnwritten(v)
+	defer a.putBack(left) // also if the task is cancelled
+	each(slices.Sorted(maps.Keys(left)), func(sw int32, x smp.Exchange) {
+		var unanswered []blockID
+		for _, id := range left[sw] {
+			if !s.writeAlias(x, v, id) {
+				unanswered = append(unanswered, id)
+			}
+		}
+		if left[sw] = unanswered; unanswered == nil {
+			delete(left, sw)
+		}
+	})
+	return len(left) == 0
+}
+
+func (a *aliases) putBack(bySwitch map[int32][]blockID) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for ; len(a.unwritten) > 0 && len(writes) < maxWrites; a.unwritten = a.unwritten[1:] {
-		id := a.unwritten[0]
-		delete(a.listed, id)
-		if e := v.byGUID(id.port); e != nil {
-			op := smp.To(v.Net, e.at).Set(mad.AttrGUIDInfo, uint32(id.number), a.blocks[id].attribute(id))
-			writes = append(writes, AliasWrite{&smp.Batch{Switch: v.Net.Owner(e.at), Priority: smp.Bulk, Ops: []smp.Op{op}}, id})
+	for _, ids := range bySwitch {
+		for _, id := range ids {
+			a.markUnwritten(id)
 		}
 	}
-	return writes
 }
 
-// AliasWritten takes the outcome of a write. One that was not answered is offered again.
-func (s *Server) AliasWritten(w AliasWrite, answered bool) {
-	if !answered {
-		s.aliases.mu.Lock()
-		defer s.aliases.mu.Unlock()
-		s.aliases.markUnwritten(w.id)
-	} else if err := w.Batch.Ops[0].Err(); err != nil {
-		s.Log.Warn(fmt.Sprintf("port %#016x did not take its alias GUIDs: %v", w.id.port, err))
+// takeUnwritten returns the blocks of the ports in a view, which may be nil, by their switch.
+func (a *aliases) takeUnwritten(v *view) map[int32][]blockID {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	bySwitch := map[int32][]blockID{}
+	for _, id := range a.unwritten {
+		if v != nil && v.byGUID(id.port) != nil {
+			sw := v.Net.Owner(v.byGUID(id.port).at)
+			bySwitch[sw] = append(bySwitch[sw], id)
+		}
 	}
+	a.unwritten = nil
+	clear(a.listed)
+	return bySwitch
+}
+
+func (s *Server) writeAlias(x smp.Exchange, v *view, id blockID) (answered bool) {
+	a := &s.aliases
+	a.mu.RLock()
+	data := a.blocks[id].attribute(id)
+	a.mu.RUnlock()
+	op := x.One(smp.To(v.Net, v.byGUID(id.port).at).Set(mad.AttrGUIDInfo, uint32(id.number), data))
+	if !op.Lost && !op.OK() {
+		s.Log.Warn(fmt.Sprintf("port %#016x did not take its alias GUIDs: %v", id.port, op.Err()))
+	}
+	return !op.Lost
 }

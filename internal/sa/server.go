@@ -40,7 +40,7 @@ type Options struct {
 	Managers func() []mad.SMInfo
 	// MFT returns the blocks in use that a switch has confirmed.
 	MFT func(node int32) []*subnet.MFTBlock
-	// Wake asks for SendReports and AliasWrites to be called.
+	// Wake asks for SendReports and WriteAliases to be called.
 	Wake func()
 	// GroupsChanged says that the multicast tables may be out of date.
 	GroupsChanged func()

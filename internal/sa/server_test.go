@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sa/record"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
@@ -89,9 +90,11 @@ func TestTheSameRequestsGiveReportsAndAliasWritesInTheSameOrder(t *testing.T) {
 			for _, p := range s.run() {
 				order = append(order, uint64(p.Peer.LID))
 			}
-			for _, w := range s.AliasWrites() {
-				order = append(order, be.Uint64(w.Batch.Ops[0].Data[:]))
-			}
+			s.WriteAliases(func(switches []int32, visit func(int32, smp.Exchange)) {
+				for _, sw := range switches {
+					visit(sw, func(ops []smp.Op) { order = append(order, be.Uint64(ops[0].Data[:])) })
+				}
+			})
 			return order
 		}
 		first := order()

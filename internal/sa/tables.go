@@ -162,9 +162,8 @@ func arbitrationRecords(q *query) mad.Status {
 		for block := uint8(1); block <= 4; block++ {
 			rec := q.blank(e.lid)
 			rec[2], rec[3] = at.Port, block
-			if tables := q.Net.Port(at).QoS; tables != nil && tables.Arbitration[block-1] != nil {
-				copy(rec[tableOffset:], tables.Arbitration[block-1][:])
-			}
+			weights := q.Net.Port(at).QoS.ArbitrationData(block)
+			copy(rec[tableOffset:], weights[:])
 			q.offer(rec)
 		}
 	}

@@ -117,6 +117,25 @@ func (d *Draft) Restart(i int32) {
 		d.Reset(End{Node: i, Port: uint8(number)})
 	}
 	d.SetTable(i, nil)
+	d.Forget(i)
+}
+
+// Forget records that the tables of a switch and of its end ports may not be what they were.
+func (d *Draft) Forget(i int32) {
+	d.lastEpoch++
+	n := d.Edit(i)
+	n.Epoch = d.lastEpoch
+	for number := range n.Ports {
+		n.Ports[number].PKeysKnown = false
+	}
+}
+
+// SetEnforcement records which P_Key checks a switch port is to make.
+func (d *Draft) SetEnforcement(e End, inbound, outbound bool) {
+	if p := d.Port(e); p.EnforceInbound != inbound || p.EnforceOutbound != outbound {
+		p = d.EditPort(e)
+		p.EnforceInbound, p.EnforceOutbound = inbound, outbound
+	}
 }
 
 // SetTable records the LFT that a switch has confirmed.
@@ -137,22 +156,24 @@ func (d *Draft) SetLID(e End, lid uint16, lmc uint8) {
 	}
 }
 
-// Apply enters what a owner's actor reported.
+// Apply enters what a switch's actor reported.
 func (d *Draft) Apply(owner int32, r *Report) {
 	for i := range r.Ports {
 		u := &r.Ports[i]
 		p := d.EditPort(u.End)
 		p.Info, p.MKey, p.Configured = u.Info, u.MKey, true
 	}
-	for _, u := range r.Keys {
+	for _, u := range r.PKeys {
 		p := d.EditPort(u.End)
-		p.PKeys, p.EnforceInbound, p.EnforceOutbound = u.PKeys, u.EnforceInbound, u.EnforceOutbound
+		if p.PKeysKnown = u.Keys != nil; p.PKeysKnown {
+			p.PKeys = u.Keys
+		}
 	}
 	for _, u := range r.QoS {
 		d.EditPort(u.End).QoS = u.QoS
 	}
-	if r.Switch != nil {
-		d.SetSwitch(owner, r.Switch)
+	if r.SwitchInfo != nil {
+		d.SetSwitch(owner, r.SwitchInfo)
 	}
 }
 

@@ -41,3 +41,43 @@ func (b *MFTBlock) Ports(i int) (ports []uint8) {
 	}
 	return ports
 }
+
+// EmptyMFTBlock forwards nothing.
+var EmptyMFTBlock = new(MFTBlock)
+
+// With returns a copy of the block in which one position is as in an attribute.
+func (b *MFTBlock) With(position int, data *[mad.DataSize]byte) *MFTBlock {
+	changed := *b
+	for i := range changed {
+		changed[i][position] = binary.BigEndian.Uint16(data[2*i:])
+	}
+	return &changed
+}
+
+// Within returns the part of the block that another has too.
+func (b *MFTBlock) Within(other *MFTBlock) *MFTBlock {
+	both := *b
+	for i := range both {
+		for position := range both[i] {
+			both[i][position] &= other[i][position]
+		}
+	}
+	if both == *b {
+		return b
+	}
+	return &both
+}
+
+// MFTTop is the last MLID that a switch has of some blocks, or for none the LID before the first.
+func (n *Node) MFTTop(blocks int) uint16 {
+	return uint16(min(mad.FirstMulticastLID+min(int(n.Switch.MulticastCap()), MFTBlockSize*blocks), mad.PermissiveLID) - 1)
+}
+
+// HasMFTTop reports whether a switch has a MulticastFDBTop.
+func (n *Node) HasMFTTop() bool { return n.Ports[0].Info.Has(mad.CapMulticastTop) }
+
+// MFTTopInDoubt reports whether a sweep has read another top since it read before. A sweep echoes
+// what it reads in order to clear PortStateChange, and so undoes a Set that falls in between.
+func (n *Node) MFTTopInDoubt(before *mad.SwitchInfo, top uint16) bool {
+	return n.Switch != before && n.Switch.MulticastTop() != top && n.HasMFTTop()
+}

@@ -9,11 +9,12 @@ import (
 // A Report is what a switch's actor learned and could not do in one step.
 type Report struct {
 	Ports []PortUpdate
-	Keys  []KeyUpdate
+	// PKeys has nil keys for a table that is no longer known.
+	PKeys []PKeyTable
 	QoS   []QoSUpdate
-	// Switch is a newer SwitchInfo, or nil.
-	Switch *mad.SwitchInfo
-	Faults []Fault
+	// SwitchInfo is a newer one, or nil.
+	SwitchInfo *mad.SwitchInfo
+	Faults     []Fault
 }
 
 // A PortUpdate is a PortInfo that a device has just returned.
@@ -21,13 +22,6 @@ type PortUpdate struct {
 	End  End
 	Info mad.PortInfo
 	MKey uint64
-}
-
-// A KeyUpdate replaces the fields of those names in a Port.
-type KeyUpdate struct {
-	End                             End
-	PKeys                           []uint16
-	EnforceInbound, EnforceOutbound bool
 }
 
 // A Fault is something wrong that stands until its cause goes away.

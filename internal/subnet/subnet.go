@@ -44,6 +44,9 @@ type Node struct {
 	Description string
 	// Switch is the last SwitchInfo seen, or nil for other nodes.
 	Switch *mad.SwitchInfo
+	// Epoch changes whenever what was known of the tables of a switch, and of the end ports cabled
+	// to it, no longer counts. No two nodes share one.
+	Epoch uint32
 	// Route leads to a switch. Other nodes are reached port by port: see RouteTo.
 	Route Route
 	// Ports is indexed by port number. Only a switch uses entry 0.
@@ -54,7 +57,7 @@ type Node struct {
 type Port struct {
 	// Info is the last PortInfo seen. It holds the M_Key, so it never reaches a log or the API.
 	Info mad.PortInfo
-	// PKeys is the confirmed P_Key table without its trailing empty slots, or nil if not read.
+	// PKeys is the P_Key table last confirmed, without its trailing empty slots, or nil if not read.
 	PKeys []uint16
 	// QoS are the confirmed QoS tables, or nil if weft has not set them.
 	QoS *QoSTables
@@ -70,6 +73,9 @@ type Port struct {
 	Epoch uint32
 	// Configured is set once the port has accepted a Set from this manager, in this epoch.
 	Configured bool
+	// PKeysKnown means that the port still holds PKeys, as far as can be told. Keyed means that an
+	// end port and the switch port that faces it have the tables that the policy gives them.
+	PKeysKnown, Keyed bool
 	// EnforceInbound and EnforceOutbound say which P_Key checks a switch port is to make.
 	// They are set only once its table is confirmed.
 	EnforceInbound, EnforceOutbound bool
@@ -159,7 +165,7 @@ func (s *Subnet) EndPorts() iter.Seq2[End, *Port] {
 	}
 }
 
-// Owners lists the nodes that have an actor: see EndPortsOf.
+// Owners lists the nodes that have an actor: the switches or, where there is none, the manager's adapter.
 func (s *Subnet) Owners() []int32 {
 	var owners []int32
 	for i := range s.Switches() {
@@ -176,9 +182,8 @@ func (s *Subnet) IsOwner(i int32) bool {
 	return s.Nodes[i] != nil && (s.Nodes[i].IsSwitch() || i == s.Local.Node && s.Owner(s.Local) == i)
 }
 
-// EndPortsOf lists the end ports that a owner's actor looks after. Every switch is the owner of its
-// port 0 and of the end ports cabled to it. Where the manager's adapter is cabled to no switch,
-// that adapter is the owner of its own port and of its peer.
+// EndPortsOf lists the end ports that a node's actor looks after: a switch's port 0 and those cabled
+// to it or, where the manager's adapter is cabled to no switch, its own port and its peer.
 func (s *Subnet) EndPortsOf(owner int32) []End {
 	n := s.Nodes[owner]
 	ends, ports := []End{{Node: owner}}, n.Ports

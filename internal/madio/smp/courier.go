@@ -9,18 +9,20 @@ import (
 // maxVisits bounds the switches that a Fanout works on at once, and so its memory.
 const maxVisits = 256
 
-// A Fanout runs visit for each queue, interleaved at their exchanges, and returns when all are done.
-type Fanout func(queues []int32, visit func(queue int32, x Exchange))
+// A Fanout runs visit for each switch, interleaved at their exchanges, and returns when all are done.
+type Fanout func(switches []int32, visit func(sw int32, x Exchange))
 
 // A Courier connects one actor's tasks to the pipeline. A task sends its next batch only when the
-// last one has come back, which is the credit that keeps queues short however much work there is.
+// last one has come back, which is the credit that keeps switches short however much work there is.
 type Courier struct {
-	// Submit passes a batch to the pipeline.
-	Submit func(*Batch)
-	// BatchSize returns the most ops that a batch may hold.
-	BatchSize func() int
+	waiting  map[*Batch]*task.Task
+	outgoing []*Batch
+}
 
-	waiting map[*Batch]*task.Task
+// Outgoing returns the batches that tasks have made since the last call, for the pipeline.
+func (c *Courier) Outgoing() (batches []*Batch) {
+	batches, c.outgoing = c.outgoing, nil
+	return batches
 }
 
 // Return resumes the task that waits for a batch. Batches of cancelled tasks are ignored.
@@ -32,7 +34,7 @@ func (c *Courier) Return(b *Batch) {
 }
 
 // Exchange returns the Exchange for a task. Its batches are stamped like the template.
-func (c *Courier) Exchange(t *task.Task, template Batch) Exchange {
+func (c *Courier) Exchange(t *task.Task, template Batch, batchSize int) Exchange {
 	if c.waiting == nil {
 		c.waiting = map[*Batch]*task.Task{}
 	}
@@ -41,9 +43,9 @@ func (c *Courier) Exchange(t *task.Task, template Batch) Exchange {
 	return func(ops []Op) {
 		defer delete(c.waiting, b)
 		for len(ops) > 0 {
-			size := min(len(ops), c.BatchSize())
+			size := min(len(ops), batchSize)
 			b.Ops, ops, c.waiting[b] = ops[:size], ops[size:], t
-			c.Submit(b)
+			c.outgoing = append(c.outgoing, b)
 			t.Wait(returned)
 			// A device that has stopped answering is not waited for again in every batch.
 			if last := &b.Ops[size-1]; last.Lost && !slices.ContainsFunc(ops, func(op Op) bool { return op.Target != last.Target }) {
@@ -57,9 +59,9 @@ func (c *Courier) Exchange(t *task.Task, template Batch) Exchange {
 }
 
 // Fanout returns the Fanout for a task, which its actor must resume after each Return.
-func (c *Courier) Fanout(parent *task.Task, template Batch) Fanout {
-	return func(queues []int32, visit func(int32, Exchange)) {
-		workers := make([]*task.Task, min(len(queues), maxVisits))
+func (c *Courier) Fanout(parent *task.Task, priority Priority, batchSize int) Fanout {
+	return func(switches []int32, visit func(int32, Exchange)) {
+		workers := make([]*task.Task, min(len(switches), maxVisits))
 		running := len(workers)
 		defer func() {
 			for _, w := range workers {
@@ -68,10 +70,10 @@ func (c *Courier) Fanout(parent *task.Task, template Batch) Fanout {
 		}()
 		for i := range workers {
 			workers[i] = task.New(func(t *task.Task) {
-				for len(queues) > 0 {
-					batch := template
-					batch.Switch, queues = queues[0], queues[1:]
-					visit(batch.Switch, c.Exchange(t, batch))
+				for len(switches) > 0 {
+					batch := Batch{Priority: priority}
+					batch.Switch, switches = switches[0], switches[1:]
+					visit(batch.Switch, c.Exchange(t, batch, batchSize))
 				}
 				running--
 			})

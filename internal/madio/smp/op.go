@@ -39,10 +39,8 @@ type Op struct {
 	// Tag is the caller's own.
 	Tag int32
 	// Lost means that no try was answered. A lost Set may have been applied all the same.
-	Lost bool
-	// Retried means that the device may have seen the request more than once.
-	Retried bool
-	Status  mad.Status
+	Lost   bool
+	Status mad.Status
 }
 
 // Get builds a read of an attribute.
@@ -102,8 +100,6 @@ const (
 
 // A Batch is the unit in which ops travel to the pipeline and back. The pipeline owns Ops meanwhile.
 type Batch struct {
-	// Generation is the sender's, for recognising batches that it no longer waits for.
-	Generation uint64
 	// Switch is the one whose processor the ops load: their target, or the last one before it.
 	Switch   int32
 	Priority Priority

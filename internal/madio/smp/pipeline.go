@@ -1,6 +1,7 @@
 package smp
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -43,7 +44,8 @@ type Pipeline struct {
 	window   window
 	queues   map[int32]*queue
 	turns    turns
-	jobs     map[*job]struct{}
+	jobs     map[uint64]*job
+	lastJob  uint64
 
 	slots, open []*transaction
 	free        fifo[*transaction]
@@ -61,7 +63,7 @@ type Pipeline struct {
 func NewPipeline(settings Settings, observer Observer) *Pipeline {
 	return &Pipeline{
 		Settings: settings, observer: observer, window: window{size: firstWindow},
-		queues: map[int32]*queue{}, jobs: map[*job]struct{}{},
+		queues: map[int32]*queue{}, jobs: map[uint64]*job{},
 	}
 }
 
@@ -81,22 +83,24 @@ func (p *Pipeline) Submit(owner any, b *Batch) {
 	}
 	for i := range b.Ops {
 		op := &b.Ops[i]
-		op.Lost, op.Retried, op.Status = true, false, 0
+		op.Lost, op.Status = true, 0
 	}
 	q := p.queues[b.Switch]
 	if q == nil {
 		q = &queue{}
 		p.queues[b.Switch] = q
 	}
-	j := &job{Batch: b, owner: owner, left: len(b.Ops)}
-	p.jobs[j], p.unsettled = struct{}{}, p.unsettled+j.left
+	p.lastJob++
+	j := &job{Batch: b, number: p.lastJob, owner: owner, left: len(b.Ops)}
+	p.jobs[j.number], p.unsettled = j, p.unsettled+j.left
 	q.jobs[b.Priority] = append(q.jobs[b.Priority], j)
 	p.turns.offer(q, &p.Settings)
 }
 
 // Withdraw sends nothing more for an owner. Its batches finish with the remaining ops lost.
 func (p *Pipeline) Withdraw(owner any) {
-	for j := range p.jobs {
+	for _, number := range slices.Sorted(maps.Keys(p.jobs)) {
+		j := p.jobs[number]
 		if j.owner != owner || j.withdrawn {
 			continue
 		}
@@ -115,8 +119,8 @@ func (p *Pipeline) Withdraw(owner any) {
 // Abandon returns every batch as it stands, trusting nothing else in the pipeline,
 // which must not be used again.
 func (p *Pipeline) Abandon() []Finished {
-	for j := range p.jobs {
-		p.finished = append(p.finished, Finished{j.owner, j.Batch})
+	for _, number := range slices.Sorted(maps.Keys(p.jobs)) {
+		p.finished = append(p.finished, Finished{p.jobs[number].owner, p.jobs[number].Batch})
 	}
 	return p.finished
 }
@@ -146,7 +150,7 @@ func (p *Pipeline) Packets(now time.Time) []hw.Packet {
 				p.packets = append(p.packets, hw.Packet{MAD: make(mad.MAD, mad.Size)})
 			}
 			t.tries++
-			t.stage, t.latest, t.op.Retried = flying, now, t.tries > 1
+			t.stage, t.latest = flying, now
 			p.flying++
 			q.flying++
 			// The kernel discards later answers, so a slow device gets longer with each try.
@@ -303,7 +307,7 @@ func (p *Pipeline) close(t *transaction) {
 func (p *Pipeline) settle(j *job, ops int) {
 	p.unsettled -= ops
 	if j.left -= ops; j.left == 0 {
-		delete(p.jobs, j)
+		delete(p.jobs, j.number)
 		p.finished = append(p.finished, Finished{j.owner, j.Batch})
 	}
 }

@@ -115,7 +115,7 @@ func TestAnyTryAnswersItsOpOnceOnly(t *testing.T) {
 		t.Error("the kernel would refuse a try with the same transaction ID")
 	}
 	b.answer(first[0], second[0])
-	if op := batch.Ops[0]; !op.OK() || !op.Retried || op.Data[0] != 1 || len(b.Finished()) != 1 || b.discarded != 1 {
+	if op := batch.Ops[0]; !op.OK() || op.Data[0] != 1 || len(b.Finished()) != 1 || b.discarded != 1 {
 		t.Errorf("op %+v, tally %+v", op, b.tally)
 	}
 	next := b.submit(1, Bulk, 1)

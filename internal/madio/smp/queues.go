@@ -9,6 +9,8 @@ import (
 type job struct {
 	*Batch
 	owner any
+	// number counts the jobs, so that they finish in the same order in every run.
+	number uint64
 	// next is the first op that has not been started, and left counts those with no outcome.
 	next, left int
 	// withdrawn stops all further sending.

@@ -58,7 +58,7 @@ func build(lines []textfile.Line, c *config.Config, previous *Policy) (*Policy, 
 	}
 	b := &builder{
 		Policy: &Policy{
-			fromFile: c.PartitionConfigFile != "", enforceOverflow: c.PartEnforceOverflow == "enforce",
+			fromFile: c.PartitionConfigFile != "", EnforceOverflow: c.PartEnforceOverflow == "enforce",
 			inbound: enforce == "both" || enforce == "in", outbound: enforce == "both" || enforce == "out",
 			byGUID: map[uint64][]rule{},
 		},

@@ -53,7 +53,7 @@ func TestMemberships(t *testing.T) {
 		c.AllowBothPKeys = test.allowBoth
 		p := mustRead(t, test.file, c)
 		for port, want := range map[Port]string{host: test.host, self: test.self, core: test.core} {
-			if got := listKeys(p.Keys(port).List); got != want {
+			if got := hexKeys(p.Keys(port).List); got != want {
 				t.Errorf("%s\nport %d holds %s, want %s", test.file, port.GUID, got, want)
 			}
 		}
@@ -196,7 +196,7 @@ func BenchmarkLoad(b *testing.B) {
 
 func TestTwoThousandPartitions(t *testing.T) {
 	p := mustRead(t, tenants(2000), config.Default())
-	if got := listKeys(p.Keys(Port{GUID: 8*1999 + 1}).List); len(p.Partitions) != 2001 || len(p.Groups) != 2000 || got != "0x87cf 0x87d0 0x7fff" {
+	if got := hexKeys(p.Keys(Port{GUID: 8*1999 + 1}).List); len(p.Partitions) != 2001 || len(p.Groups) != 2000 || got != "0x87cf 0x87d0 0x7fff" {
 		t.Error(len(p.Partitions), len(p.Groups), got)
 	}
 }
@@ -215,7 +215,9 @@ func FuzzLoad(f *testing.F) {
 			return
 		}
 		if keys := p.Keys(Port{GUID: 1, Self: true}).List; !slices.Contains(keys, 0xffff) || slices.Contains(keys, 0) || slices.Contains(keys, Full) {
-			t.Errorf("the manager's port holds %s", listKeys(keys))
+			t.Errorf("the manager's port holds %s", hexKeys(keys))
 		}
 	})
 }
+
+func hexKeys(keys []uint16) string { return strings.Trim(fmt.Sprintf("%#04x", keys), "[]") }

@@ -1,4 +1,4 @@
-// Package partition reads partitions.conf and keeps the P_Key tables of ports in line with it.
+// Package partition reads partitions.conf, and says which P_Keys each port is to hold.
 package partition
 
 import (
@@ -26,7 +26,8 @@ type Policy struct {
 
 	fromFile          bool
 	inbound, outbound bool
-	enforceOverflow   bool
+	// EnforceOverflow has a switch port that cannot hold its end port's keys check with those that fit.
+	EnforceOverflow bool
 
 	// Each list of rules is in table order, with one rule for a partition.
 	byType [mad.Router + 1][]rule
@@ -149,3 +150,25 @@ func resolve(rules []rule, self bool) Keys {
 
 // Enforced reports whether switch ports are to check P_Keys.
 func (p *Policy) Enforced() bool { return p.inbound || p.outbound }
+
+// Checks returns those of the wanted checks that a switch can make.
+func (p *Policy) Checks(sw *mad.SwitchInfo) (inbound, outbound bool) {
+	hasTable := sw.EnforcementCap() > 0
+	return p.inbound && hasTable && sw.CanEnforceInbound(), p.outbound && hasTable && sw.CanEnforceOutbound()
+}
+
+// ReliesOnMoreThan reports whether a partition file relies on checks that a switch cannot make.
+func (p *Policy) ReliesOnMoreThan(sw *mad.SwitchInfo) bool {
+	inbound, outbound := p.Checks(sw)
+	return p.fromFile && (inbound != p.inbound || outbound != p.outbound)
+}
+
+// ForSwitch returns the keys that a switch port needs in order to pass those of an end port.
+// A full key also admits its partition's limited one.
+func ForSwitch(keys []uint16) []uint16 {
+	held := make(map[uint16]bool, len(keys))
+	for _, key := range keys {
+		held[key] = true
+	}
+	return slices.DeleteFunc(slices.Clone(keys), func(key uint16) bool { return key == 0 || key&Full == 0 && held[key|Full] })
+}

@@ -5,6 +5,7 @@ package qos
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/config"
@@ -20,9 +21,11 @@ type Policy struct {
 	// References lists the ports that the file names.
 	References []Reference
 
-	enabled, optimized, quiet bool
-	freeSLBits                uint8
-	ports                     [kinds]portSettings
+	enabled bool
+	// shared holds the tables of each shape of port.
+	shared     sync.Map
+	freeSLBits uint8
+	ports      [kinds]portSettings
 
 	rules []*rule
 	// fallback is nil if there is no file.
@@ -97,7 +100,7 @@ func Load(c *config.Config, partitions *partition.Policy) (p *Policy, warnings [
 }
 
 func build(lines []textfile.Line, c *config.Config, partitions *partition.Policy) (*Policy, []string, error) {
-	p := &Policy{enabled: c.QoS, optimized: c.UseOptimizedSLVL, quiet: c.SuppressSL2VLMADStatusErrors}
+	p := &Policy{enabled: c.QoS}
 	warnings := p.resolvePorts(c)
 	if len(lines) > 0 {
 		more, err := p.parse(lines, partitions)

@@ -3,9 +3,11 @@ package qos
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/config"
@@ -240,7 +242,7 @@ func TestSavedVariantsAgree(t *testing.T) {
 	clean, _, _ := r.read(sample)
 	for name, content := range textfiletest.Variants(t, sample) {
 		p, _, err := r.read(content)
-		if diff := cmp.Diff(clean, p, cmp.AllowUnexported(Policy{}, portSettings{}, Level{}, rule{}, group{}, span{})); err != nil || diff != "" {
+		if diff := cmp.Diff(clean, p, cmp.AllowUnexported(Policy{}, portSettings{}, Level{}, rule{}, group{}, span{}), cmpopts.IgnoreTypes(sync.Map{})); err != nil || diff != "" {
 			t.Errorf("%s: %v %s", name, err, diff)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/routing"
 )
 
 const arbitrationBlockSize = mad.DataSize / 2
@@ -51,41 +52,53 @@ func (s shape) pack(table [16]uint8) (packed [8]byte) {
 // arbitration returns the weights that the ports of a shape can hold.
 func (p *Policy) arbitration(s shape) *subnet.QoSTables {
 	settings, t := &p.ports[s.kind], new(subnet.QoSTables)
-	for block := range t.Arbitration {
+	for block := range 4 {
 		if s.entries(block) == 0 {
 			continue
 		}
 		list := [2][]config.Weight{settings.low, settings.high}[block/2]
 		list = list[min(block%2*arbitrationBlockSize, len(list)):]
-		data := new([mad.DataSize]byte)
-		for i, w := range list[:min(s.entries(block), len(list))] {
-			data[2*i], data[2*i+1] = w.VL&s.mask, w.Weight
+		b := subnet.ArbitrationBlock{Number: uint8(block + 1), Entries: s.entries(block)}
+		for i, w := range list[:min(b.Entries, len(list))] {
+			b.Data[2*i], b.Data[2*i+1] = w.VL&s.mask, w.Weight
 		}
-		t.Arbitration[block] = data
+		t.Arbitration = append(t.Arbitration, b)
 	}
 	return t
 }
 
-// wanted returns the tables for the port at e, and whether an engine's lanes can work there.
-func (t *Tables) wanted(net *subnet.Subnet, e subnet.End, want *Want) (tables *subnet.QoSTables, unsafe error) {
-	s, p := shapeOf(net, e), want.Policy
-	if tables = t.shared[s]; tables == nil {
-		tables = p.arbitration(s)
-		if s.maps {
-			tables.SLToVL = [][8]byte{s.pack(p.ports[s.kind].slToVL)}
-		}
-		// As in OpenSM, only what port 0 sends itself follows the options for port 0.
-		if others := s.pack(p.ports[switchPort].slToVL); s.maps && s.kind == switchPort0 && others != tables.SLToVL[0] {
-			tables.SLToVL = append(tables.SLToVL, others)
-		}
-		t.shared[s] = tables
+// plain returns the tables of the ports of a shape where no engine has a say.
+func (p *Policy) plain(s shape) *subnet.QoSTables {
+	if shared, ok := p.shared.Load(s); ok {
+		return shared.(*subnet.QoSTables)
 	}
-	if !want.usesLanes() || s.kind != switchPort && p.ports[s.kind].mapped {
+	tables := p.arbitration(s)
+	if s.maps {
+		tables.SLToVL = [][8]byte{s.pack(p.ports[s.kind].slToVL)}
+	}
+	// As in OpenSM, only what port 0 sends itself follows the options for port 0.
+	if others := s.pack(p.ports[switchPort].slToVL); s.maps && s.kind == switchPort0 && others != tables.SLToVL[0] {
+		tables.SLToVL = append(tables.SLToVL, others)
+	}
+	p.shared.Store(s, tables)
+	return tables
+}
+
+// Tables returns those for the port at e under a plan, which may be nil, and whether the plan's VLs
+// can work there. They are nil if the port is to be left alone.
+func (p *Policy) Tables(net *subnet.Subnet, e subnet.End, plan *routing.Plan) (tables *subnet.QoSTables, unsafe error) {
+	usesVLs := plan != nil && plan.VLs() > 1
+	if !p.enabled && !usesVLs || e.Port == 0 && !net.Nodes[e.Node].Switch.EnhancedPort0() {
+		return nil, nil
+	}
+	s := shapeOf(net, e)
+	tables = p.plain(s)
+	if !usesVLs || s.kind != switchPort && p.ports[s.kind].mapped {
 		return tables, nil
 	}
 	routed, used := &subnet.QoSTables{Arbitration: tables.Arbitration}, uint16(0)
 	for in := range inputs(net, e) {
-		table, ok := want.Lanes.SLToVL(e.Node, uint8(in), e.Port)
+		table, ok := plan.SLToVL(e.Node, uint8(in), e.Port)
 		if !ok {
 			table = p.ports[s.kind].slToVL
 		}
@@ -123,9 +136,9 @@ func (s shape) carries(t *subnet.QoSTables, used uint16) error {
 		served = 0
 	}
 	for _, block := range t.Arbitration {
-		for i := 0; block != nil && i < len(block); i += 2 {
-			if block[i+1] > 0 {
-				served |= 1 << block[i]
+		for i := 0; i < len(block.Data); i += 2 {
+			if block.Data[i+1] > 0 {
+				served |= 1 << block.Data[i]
 			}
 		}
 	}
@@ -142,10 +155,3 @@ func (s shape) carries(t *subnet.QoSTables, used uint16) error {
 	}
 	return nil
 }
-
-func equal(a, b *subnet.QoSTables) bool {
-	return a == b || a != nil && b != nil && slices.Equal(a.SLToVL, b.SLToVL) &&
-		slices.EqualFunc(a.Arbitration[:], b.Arbitration[:], equalBlocks)
-}
-
-func equalBlocks(a, b *[mad.DataSize]byte) bool { return a == b || a != nil && b != nil && *a == *b }

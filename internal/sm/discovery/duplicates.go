@@ -33,7 +33,7 @@ func (w *walk) duplicate(x smp.Exchange, near subnet.End, seen *mad.NodeInfo) (s
 	if p.Linked() && p.Peer != near {
 		return far, w.answersAs(x, p.Peer, far)
 	}
-	if w.Examined[node] && p.Info.State() <= mad.Down {
+	if w.examined[node] && p.Info.State() <= mad.Down {
 		// Either the link has only just come up, or this is not that switch's port.
 		again := x.One(smp.To(&w.net.Subnet, far).Get(mad.AttrPortInfo, w.net.PortInfoModifier(far)))
 		if again.OK() && (*mad.PortInfo)(&again.Data).State() <= mad.Down {

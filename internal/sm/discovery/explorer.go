@@ -20,8 +20,8 @@ const (
 	MaxNodes = 1 << 16
 	// maxVisits ends the walk even while a switch's links keep changing.
 	maxVisits = 4
-	// localLane carries SMPs for the manager's own adapter.
-	localLane = -1
+	// localQueue carries SMPs for the manager's own adapter.
+	localQueue = -1
 )
 
 // A Depth says how closely a switch is looked at.
@@ -34,25 +34,46 @@ const (
 	Ports
 	// Everything looks beyond every port, and reads the end ports and descriptions again.
 	Everything
+	// Tables also forgets the tables, so that they are read back.
+	Tables
 )
 
 // A Scope is what a walk starts from.
 type Scope struct {
 	// All applies to every switch.
 	All Depth
-	// Nodes holds single keepers by node GUID.
+	// Nodes holds single switches by node GUID.
 	Nodes map[uint64]Depth
 }
 
 // Empty reports whether the scope asks for nothing.
 func (s Scope) Empty() bool { return s.All == 0 && len(s.Nodes) == 0 }
 
-// Add widens the scope by one keeper.
+// Add widens the scope by one switch.
 func (s *Scope) Add(guid uint64, depth Depth) {
 	if s.Nodes == nil {
 		s.Nodes = map[uint64]Depth{}
 	}
 	s.Nodes[guid] = max(s.Nodes[guid], depth)
+}
+
+// With returns a scope that holds two, and changes neither.
+func (s Scope) With(other Scope) Scope {
+	s.All, s.Nodes = max(s.All, other.All), maps.Clone(s.Nodes)
+	for guid, depth := range other.Nodes {
+		s.Add(guid, depth)
+	}
+	return s
+}
+
+// Covers reports whether a scope names every switch that another does.
+func (s Scope) Covers(other Scope) bool {
+	for guid := range other.Nodes {
+		if s.Nodes[guid] == 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // A Cable is named by the GUIDs and ports of its ends, the lower first.
@@ -81,9 +102,11 @@ type Loss struct {
 
 // Changes is what one walk found.
 type Changes struct {
-	// Examined holds the keepers whose ports were read.
-	Examined map[int32]bool
-	Lost     []Loss
+	// Examined holds the switches whose ports were read.
+	Examined []int32
+	// Unknown holds those whose tables have been forgotten.
+	Unknown []int32
+	Lost    []Loss
 	// Cabling is set when any link came or went, or a switch restarted.
 	Cabling bool
 	// NewEndPorts is set when a port may need a LID.
@@ -117,8 +140,8 @@ func NewExplorer(net *subnet.Draft) *Explorer {
 	}
 }
 
-// Faults lists what is wrong now, with the keeper to visit again for each.
-func (e *Explorer) Faults(yield func(keeper int32, fault subnet.Fault) bool) {
+// Faults lists what is wrong now, with the switch to visit again for each.
+func (e *Explorer) Faults(yield func(owner int32, fault subnet.Fault) bool) {
 	for _, faults := range []map[subnet.End]subnet.Fault{e.unlinked, e.silent} {
 		for end, fault := range faults {
 			if !yield(e.net.Owner(end), fault) {
@@ -134,8 +157,9 @@ type walk struct {
 	Changes
 	keys Keys
 	// master allows clearing PortStateChange on switches that name another manager.
-	master bool
-	wanted map[int32]Depth
+	master   bool
+	wanted   map[int32]Depth
+	examined map[int32]bool
 	// visited holds the greatest depth reached at each switch, and visits how often it was tried.
 	visited map[int32]Depth
 	visits  map[int32]int
@@ -153,7 +177,7 @@ type walk struct {
 // Explore walks the fabric. It fails only if the manager's own port does not answer or has been relinked.
 func (e *Explorer) Explore(each smp.Fanout, scope Scope, keys Keys, master bool) (Changes, error) {
 	w := &walk{
-		Explorer: e, Changes: Changes{Examined: map[int32]bool{}}, keys: keys, master: master,
+		Explorer: e, examined: map[int32]bool{}, keys: keys, master: master,
 		wanted: map[int32]Depth{}, visited: map[int32]Depth{}, visits: map[int32]int{},
 		strangers: map[int32]bool{}, orphans: map[int32]bool{}, lost: map[Cable]bool{},
 	}
@@ -171,7 +195,7 @@ func (e *Explorer) Explore(each smp.Fanout, scope Scope, keys Keys, master bool)
 		}
 	}
 	var err error
-	each([]int32{localLane}, func(_ int32, x smp.Exchange) { err = w.visitLocal(x, localDepth) })
+	each([]int32{localQueue}, func(_ int32, x smp.Exchange) { err = w.visitLocal(x, localDepth) })
 	if err != nil {
 		return w.Changes, err
 	}
@@ -179,6 +203,13 @@ func (e *Explorer) Explore(each smp.Fanout, scope Scope, keys Keys, master bool)
 		each(level, w.visitSwitch)
 	}
 	w.removeOrphans()
+	w.Examined = slices.Sorted(maps.Keys(w.examined))
+	for _, sw := range w.Examined {
+		if max(scope.All, scope.Nodes[e.net.Nodes[sw].Info.GUID()]) == Tables {
+			e.net.Forget(sw)
+			w.Unknown = append(w.Unknown, sw)
+		}
+	}
 	return w.Changes, nil
 }
 

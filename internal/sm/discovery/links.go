@@ -29,7 +29,7 @@ func (w *walk) checkLink(e subnet.End, before mad.PortState, depth Depth) bool {
 		return true
 	}
 	_, silent := w.silent[p.Peer]
-	return depth == Everything || state != mad.Active || silent
+	return depth >= Everything || state != mad.Active || silent
 }
 
 func (w *walk) wantPeer(peer subnet.End) {

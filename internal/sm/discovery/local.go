@@ -30,7 +30,7 @@ func (w *walk) visitLocal(x smp.Exchange, depth Depth) error {
 	}
 	before := w.net.Port(local).Info
 	modifier := w.net.PortInfoModifier(local)
-	err := w.readEndPorts(x, []subnet.End{local}, depth == Everything)
+	err := w.readEndPorts(x, []subnet.End{local}, depth >= Everything)
 	if err == nil && modifier != w.net.PortInfoModifier(local) {
 		// The first read could not know to ask for extended speeds.
 		err = w.readEndPorts(x, []subnet.End{local}, false)
@@ -65,11 +65,11 @@ func (w *walk) meetLocal(x smp.Exchange) error {
 func (w *walk) followLocalCable(x smp.Exchange, before mad.PortInfo, depth Depth) {
 	local := w.net.Local
 	if w.net.Port(local).Info != before || depth > Poll {
-		w.Examined[w.net.Owner(local)] = true
+		w.examined[w.net.Owner(local)] = true
 	}
 	if w.checkLink(local, before.State(), depth) {
 		w.probe(x, []subnet.End{local})
-		w.Examined[w.net.Owner(local)] = true
+		w.examined[w.net.Owner(local)] = true
 	}
 	if w.net.Port(local).Info.State() == mad.Down {
 		w.unlinked[local] = w.net.FaultAt(local, subnet.Incomplete, "no_link", "the manager's own port has no link")

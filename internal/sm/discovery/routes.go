@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -10,7 +11,7 @@ import (
 // findRoutes gives every switch a shortest directed route over the known cables,
 // and removes the switches that have none.
 func (w *walk) findRoutes() {
-	for sw := range w.strangers {
+	for _, sw := range slices.Sorted(maps.Keys(w.strangers)) {
 		if fault, failed := w.silent[subnet.End{Node: sw}]; failed && sw != w.net.Local.Node {
 			parent := w.parents[sw]
 			w.remove(sw)
@@ -25,7 +26,7 @@ func (w *walk) findRoutes() {
 	reached[local.Node] = true
 	// Cables out of a silent switch, and the one over which it was silent, are a last resort.
 	var queue []int32
-	var doubtful []subnet.End
+	var lastResort []subnet.End
 	cross := func(from subnet.End) {
 		to, route := w.net.Port(from).Peer.Node, w.net.Nodes[from.Node].Route
 		if reached[to] || len(route) == mad.MaxHops {
@@ -36,10 +37,10 @@ func (w *walk) findRoutes() {
 		}
 		reached[to], w.parents[to], queue = true, from, append(queue, to)
 	}
-	for queue = []int32{local.Node}; len(queue)+len(doubtful) > 0; {
+	for queue = []int32{local.Node}; len(queue)+len(lastResort) > 0; {
 		if len(queue) == 0 {
-			cross(doubtful[0])
-			doubtful = doubtful[1:]
+			cross(lastResort[0])
+			lastResort = lastResort[1:]
 			continue
 		}
 		at := queue[0]
@@ -51,7 +52,7 @@ func (w *walk) findRoutes() {
 			case !ports[number].Linked() || reached[to] || !w.net.Nodes[to].IsSwitch():
 			case !w.net.Nodes[at].IsSwitch() && from != local:
 			case w.isSilent(at) || w.isSilent(to) && before[to] == from:
-				doubtful = append(doubtful, from)
+				lastResort = append(lastResort, from)
 			default:
 				cross(from)
 			}
@@ -111,12 +112,12 @@ func (w *walk) remove(sw int32) {
 	delete(w.visited, sw)
 	delete(w.visits, sw)
 	delete(w.strangers, sw)
-	delete(w.Examined, sw)
+	delete(w.examined, sw)
 }
 
 // removeOrphans takes out the adapters and routers that have no cable left.
 func (w *walk) removeOrphans() {
-	for node := range w.orphans {
+	for _, node := range slices.Sorted(maps.Keys(w.orphans)) {
 		if node != w.net.Local.Node && w.anyEndPort(node) == w.net.Local {
 			w.net.Remove(node)
 		}

@@ -40,12 +40,12 @@ func (w *walk) visitSwitch(sw int32, x smp.Exchange) {
 
 func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 	self := subnet.End{Node: sw}
-	restarted, err := w.readSwitch(x, sw, depth == Everything)
+	restarted, err := w.readSwitch(x, sw, depth >= Everything)
 	if err != nil {
 		return err
 	}
 	if restarted {
-		depth = Everything
+		depth = max(depth, Everything)
 	}
 	count := int(w.net.Nodes[sw].Info.Ports())
 	target, ports := smp.To(&w.net.Subnet, self), smp.Borrow(count)[:count]
@@ -66,7 +66,7 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 		w.staleRoutes = true
 		w.wantBehind(sw)
 	}
-	w.Examined[sw] = true
+	w.examined[sw] = true
 	unsure := make([]subnet.End, 0, count)
 	for i := range ports {
 		e := subnet.End{Node: sw, Port: uint8(i + 1)}

@@ -16,16 +16,16 @@ import (
 const maxCallers = 16
 
 // Answer turns a Get or Set of SMInfo into its response, unless it has to go unanswered.
-func (m *Machine) Answer(request mad.MAD) (answered bool, order Order) {
+func (m *Machine) Answer(request mad.MAD) (answered bool, decision Decision) {
 	allowed, showKey := m.checkMKey(request)
 	if !allowed {
-		return false, order
+		return false, decision
 	}
 	m.activity++
 	m.noteCaller(request)
 	var status mad.Status
 	if request.Method() == mad.Set {
-		status, order = m.obey(request.Modifier(), (*mad.SMInfo)(request.Data()))
+		status, decision = m.obey(request.Modifier(), (*mad.SMInfo)(request.Data()))
 	}
 	// The key goes to whoever asks, since OpenSM asks without it and ignores a manager that hides it.
 	info := m.info()
@@ -34,7 +34,7 @@ func (m *Machine) Answer(request mad.MAD) (answered bool, order Order) {
 	}
 	*request.Data() = info
 	request.Respond(status)
-	return true, order
+	return true, decision
 }
 
 // checkMKey does what the port's agent does for other attributes, since SMInfo passes it by.
@@ -68,28 +68,28 @@ func (m *Machine) noteCaller(request mad.MAD) {
 }
 
 // obey carries out a Set, which only a master with the right SM_Key may send.
-func (m *Machine) obey(command uint32, sender *mad.SMInfo) (mad.Status, Order) {
+func (m *Machine) obey(command uint32, sender *mad.SMInfo) (mad.Status, Decision) {
 	cause := func(what string) string { return fmt.Sprintf("the manager at port %#016x %s", sender.GUID(), what) }
 	switch standby := m.state == mad.SMStandby; {
 	case !m.trusts(sender) || m.Once || m.IgnoreOthers:
 	case command == mad.SMAcknowledge && standby:
-		return 0, Order{}
+		return 0, Decision{}
 	case sender.State() != mad.SMMaster:
 	case command == mad.SMHandover && m.state != mad.SMNotActive:
 		m.become(mad.SMMaster)
 		m.isolated = false
-		return 0, Order{Discover: true, Cause: cause("has handed over")}
+		return 0, Decision{Discover: true, Cause: cause("has handed over")}
 	case command == mad.SMDiscover && standby:
 		m.become(mad.SMDiscovering)
-		return 0, Order{Discover: true, Cause: cause("asked for a discovery")}
+		return 0, Decision{Discover: true, Cause: cause("asked for a discovery")}
 	case command == mad.SMDisable && standby:
 		m.become(mad.SMNotActive)
-		return 0, Order{}
+		return 0, Decision{}
 	case command == mad.SMGoStandby && m.state == mad.SMNotActive && !m.resigned:
 		m.become(mad.SMStandby)
-		return 0, Order{}
+		return 0, Decision{}
 	}
-	return mad.StatusInvalidValue, Order{}
+	return mad.StatusInvalidValue, Decision{}
 }
 
 // A master that has not yielded is prompted again after firstPrompt, and then twice as late each

@@ -19,8 +19,8 @@ import (
 // would take most of a minute, so after that this manager steps in, and then hands over to it.
 const vacancyGrace = 3 * time.Second
 
-// doubtPause keeps a manager that cannot be discovered from causing discoveries without end.
-const doubtPause = 30 * time.Second
+// suspicionPause keeps a manager that cannot be discovered from causing discoveries without end.
+const suspicionPause = 30 * time.Second
 
 // A debut is a master's first minute. Until switches have its LID, their traps go elsewhere, and
 // another manager that takes the fabric for its own can hide a change by clearing PortStateChange.
@@ -43,8 +43,8 @@ type Settings struct {
 	Once bool
 }
 
-// An Order is what the sweeper must do after a change of role. The zero Order asks for nothing.
-type Order struct {
+// A Decision is what the sweeper must do after a change of role. The zero Decision asks for nothing.
+type Decision struct {
 	// Discover begins afresh with a discovery, Resweep reads all ports again, and StandBy stops all sweeping.
 	Discover, Resweep, StandBy bool
 	Cause                      string
@@ -76,10 +76,10 @@ type Machine struct {
 	peers   []*peer
 	// callers holds the routes back to those who have asked for SMInfo since the last look.
 	callers []subnet.Route
-	// doubt is why a master's knowledge of the fabric may be wrong. It is not heeded before nextDoubt.
-	doubt     string
-	nextDoubt time.Time
-	debut     debut
+	// suspicion is why a master's knowledge of the fabric may be wrong. It is not heeded before nextSuspicion.
+	suspicion     string
+	nextSuspicion time.Time
+	debut         debut
 	// leader is whom this manager waits for, and reason says why. A master waits only for a rival to yield.
 	leader *peer
 	reason string
@@ -145,7 +145,7 @@ func (m *Machine) Disconnect() {
 }
 
 func (m *Machine) become(state mad.SMState) {
-	if m.state, m.leader, m.doubt = state, nil, ""; state == mad.SMMaster {
+	if m.state, m.leader, m.suspicion = state, nil, ""; state == mad.SMMaster {
 		m.vacantSince, m.debut = time.Time{}, debut{until: time.Now().Add(time.Minute)}
 	}
 }
@@ -153,28 +153,28 @@ func (m *Machine) become(state mad.SMState) {
 func (m *Machine) waitFor(p *peer, reason string) { m.leader, m.reason = p, p.name+" "+reason }
 
 // Look asks the other managers for their state, and acts on it. Net is a newer subnet, or nil.
-func (m *Machine) Look(x smp.Exchange, net *subnet.Subnet, occasion Occasion) Order {
+func (m *Machine) Look(x smp.Exchange, net *subnet.Subnet, occasion Occasion) Decision {
 	m.activity++
 	if net != nil {
 		m.adopt(net)
 	}
 	if m.net == nil || m.state == mad.SMNotActive || m.state == mad.SMDiscovering && occasion != Discovered {
-		return Order{}
+		return Decision{}
 	}
 	if m.IgnoreOthers {
 		m.peers, m.callers = nil, nil
 	}
-	m.survey(x, occasion)
+	m.poll(x, occasion)
 
 	wasIsolated := m.isolated
 	m.isolated = !m.net.Nodes[m.net.Local.Node].IsSwitch() && !m.net.Port(m.net.Local).Linked()
 	switch {
-	case m.state == mad.SMNotActive: // it was disabled during the survey
-		return Order{}
-	case m.doubt != "" && occasion == Idle && m.state == mad.SMMaster && !time.Now().Before(m.nextDoubt):
-		order := Order{Discover: true, Cause: m.doubt}
-		m.leader, m.doubt, m.nextDoubt = nil, "", time.Now().Add(doubtPause)
-		return order
+	case m.state == mad.SMNotActive: // it was disabled during the poll
+		return Decision{}
+	case m.suspicion != "" && occasion == Idle && m.state == mad.SMMaster && !time.Now().Before(m.nextSuspicion):
+		decision := Decision{Discover: true, Cause: m.suspicion}
+		m.leader, m.suspicion, m.nextSuspicion = nil, "", time.Now().Add(suspicionPause)
+		return decision
 	case m.state == mad.SMMaster && (!wasIsolated || m.isolated):
 		return m.rule(x, occasion)
 	}
@@ -182,29 +182,29 @@ func (m *Machine) Look(x smp.Exchange, net *subnet.Subnet, occasion Occasion) Or
 }
 
 // contend is the decision of a manager that is not yet master of the fabric that it sees.
-func (m *Machine) contend(x smp.Exchange, occasion Occasion) Order {
+func (m *Machine) contend(x smp.Exchange, occasion Occasion) Decision {
 	before, lastLeader := m.state, m.leader
 	leader, reason := m.superior(time.Now())
 	switch {
 	case leader == nil && before == mad.SMStandby:
 		m.become(mad.SMDiscovering)
-		return Order{Discover: true, Cause: lastLeader.departure()}
+		return Decision{Discover: true, Cause: lastLeader.departure()}
 	case leader == nil && (occasion == Discovered || before == mad.SMMaster):
 		m.become(mad.SMMaster)
-		return Order{}
+		return Decision{}
 	case before == mad.SMDiscovering && occasion != Discovered:
-		return Order{}
+		return Decision{}
 	case leader.reach == cutOff && before == mad.SMStandby && occasion != Discovered:
 		m.become(mad.SMDiscovering)
-		return Order{Discover: true, Cause: "the route to " + leader.name + " is broken"}
+		return Decision{Discover: true, Cause: "the route to " + leader.name + " is broken"}
 	}
 	m.state = mad.SMStandby
 	m.waitFor(leader, reason)
-	order := Order{StandBy: before == mad.SMMaster && occasion != Discovered, Cause: m.reason}
-	if !order.StandBy && m.Master() != 0 && !m.outrankedBy(leader) {
+	decision := Decision{StandBy: before == mad.SMMaster && occasion != Discovered, Cause: m.reason}
+	if !decision.StandBy && m.Master() != 0 && !m.outrankedBy(leader) {
 		m.prompt(x, leader)
 	}
-	return order
+	return decision
 }
 
 // superior returns the manager, if any, because of which this one may not become master.
@@ -234,7 +234,7 @@ func (m *Machine) superior(now time.Time) (*peer, string) {
 }
 
 // rule is the decision of a master.
-func (m *Machine) rule(x smp.Exchange, occasion Occasion) Order {
+func (m *Machine) rule(x smp.Exchange, occasion Occasion) Decision {
 	waited, now := m.leader, time.Now()
 	for _, p := range m.peers {
 		if p.info.State() != mad.SMMaster || !m.trusts(&p.info) {
@@ -245,28 +245,28 @@ func (m *Machine) rule(x smp.Exchange, occasion Occasion) Order {
 			mine := m.info()
 			m.state = mad.SMStandby
 			m.waitFor(p, "is also master, and ranks higher")
-			order := Order{StandBy: true, Cause: m.reason}
+			decision := Decision{StandBy: true, Cause: m.reason}
 			m.handOver(x, p, mine)
 			if m.state != mad.SMStandby {
-				return Order{}
+				return Decision{}
 			}
-			return order
+			return decision
 		}
 		if p.reach == answering || p == waited && p.reach == silent && !m.isGivenUp(p, now) {
 			m.waitFor(p, "is also master, and has yet to hand over")
 			if waited == nil {
-				return Order{StandBy: true, Cause: m.reason}
+				return Decision{StandBy: true, Cause: m.reason}
 			}
 			m.prompt(x, p)
-			return Order{}
+			return Decision{}
 		}
 	}
 	if waited != nil {
 		m.leader = nil
-		return Order{Discover: true, Cause: waited.departure()}
+		return Decision{Discover: true, Cause: waited.departure()}
 	}
 	if occasion != Idle {
-		return Order{}
+		return Decision{}
 	}
 	// One that is still discovering would take the handover, and yet not be master.
 	for _, p := range m.peers {
@@ -274,14 +274,14 @@ func (m *Machine) rule(x smp.Exchange, occasion Occasion) Order {
 			m.outrankedBy(p) && m.handOver(x, p, m.info()) {
 			m.state = mad.SMStandby
 			m.waitFor(p, "ranks higher, and has taken over")
-			return Order{StandBy: true, Cause: m.reason}
+			return Decision{StandBy: true, Cause: m.reason}
 		}
 	}
 	if !m.debut.shared {
-		return Order{}
+		return Decision{}
 	}
 	m.debut = debut{}
-	return Order{Resweep: true, Cause: "another manager may have hidden a change"}
+	return Decision{Resweep: true, Cause: "another manager may have hidden a change"}
 }
 
 // Resign leaves the election for good. A master first hands over to the best manager that accepts,

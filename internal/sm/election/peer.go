@@ -153,11 +153,11 @@ func (m *Machine) portInfo(x smp.Exchange, e subnet.End) *mad.PortInfo {
 	return nil
 }
 
-// survey asks every manager for its SMInfo, and leaves them in order of rank.
+// poll asks every manager for its SMInfo, and leaves them in order of rank.
 //
 // A manager that started after this one's discovery is not in the subnet, but it too asks before it
 // decides. Asking back whoever has called therefore lets at most one of the two become master.
-func (m *Machine) survey(x smp.Exchange, occasion Occasion) {
+func (m *Machine) poll(x smp.Exchange, occasion Occasion) {
 	m.admitCallers(x)
 	m.ask(x, m.peers)
 	// The bound is against a host that never stops calling.
@@ -184,7 +184,7 @@ func (m *Machine) vet(x smp.Exchange) {
 			p.vetted = true
 			m.debut.shared = m.debut.shared || p.reach == answering && time.Now().Before(m.debut.until)
 			if info.SMLID() != 0 && info.SMLID() != m.net.Port(m.net.Local).LID {
-				m.doubt = p.name + " has followed another master"
+				m.suspicion = p.name + " has followed another master"
 			}
 		}
 	}
@@ -214,7 +214,7 @@ func (m *Machine) askOutsider(x smp.Exchange, route subnet.Route) {
 	op := x.One(smp.Target{Route: route, MKey: m.MKey}.Get(mad.AttrSMInfo, 0))
 	info := (*mad.SMInfo)(&op.Data)
 	if _, charted := m.net.ByGUID(info.GUID()); op.OK() && !charted && m.trusts(info) && info.State() != mad.SMNotActive {
-		m.doubt = fmt.Sprintf("the manager at port %#016x is in a part that has not been discovered", info.GUID())
+		m.suspicion = fmt.Sprintf("the manager at port %#016x is in a part that has not been discovered", info.GUID())
 	}
 }
 

@@ -1,4 +1,4 @@
-package sweep
+package linkpolicy
 
 import (
 	"slices"
@@ -8,16 +8,19 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// without returns a fabric that lacks some cables, but for the few that it needs to stay in one piece.
+// Without returns a fabric that lacks some cables, but for the few that it needs to stay in one piece.
 // It takes those from the start of the list.
-func without(whole *topology.Fabric, avoided []subnet.End) *topology.Fabric {
+func Without(whole *topology.Fabric, excluded []subnet.End) *topology.Fabric {
+	if len(excluded) == 0 {
+		return whole
+	}
 	f := &topology.Fabric{Nodes: slices.Clone(whole.Nodes), Origin: whole.Origin}
 	type cable struct {
 		near, far subnet.End
 		rate      mad.Rate
 	}
 	var removed []cable
-	for _, e := range avoided {
+	for _, e := range excluded {
 		if p := f.Port(e); p.Linked() {
 			removed = append(removed, cable{e, p.Peer, p.Rate})
 			for _, node := range [...]int32{e.Node, p.Peer.Node} {

@@ -2,11 +2,11 @@
 package multicast
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/sa/groups"
+	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -16,13 +16,7 @@ type Tree interface {
 	Span(members []subnet.End) []subnet.End
 }
 
-// An Order asks one switch to bring its table up to date.
-type Order struct {
-	Switch int32
-	Want   *Want
-}
-
-// A Planner turns membership into rounds of orders such that no single table write closes a loop.
+// A Planner turns membership into rounds of writes such that no single table write closes a loop.
 //
 // Entries that lie on the tree cannot loop, in whatever order they arrive. So a switch that may
 // hold others, because it is new or the tree has moved, first removes them, and nothing is added
@@ -60,7 +54,7 @@ func (t tail) has(mlid uint16) bool {
 type lag struct {
 	// offTree holds the blocks that may have entries which are not on the tree.
 	offTree tail
-	// resting means that the last order failed, and the next waits for Retry.
+	// resting means that the last write failed, and the next waits for Retry.
 	resting bool
 }
 
@@ -93,18 +87,18 @@ func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 		case is == nil || !is.IsSwitch():
 			delete(p.behind, i)
 			p.admit(i)
-		case p.blocks > 0 && (was == nil || was.Ports[0].Epoch != is.Ports[0].Epoch):
+		case p.blocks > 0 && (was == nil || was.Epoch != is.Epoch):
 			p.behind[i] = &lag{offTree: allBlocks}
-		case p.blocks > 0 && setTop && topInDoubt(was.Switch, is, topFor(is, p.blocks)):
+		case p.blocks > 0 && setTop && is.MFTTopInDoubt(was.Switch, is.MFTTop(p.blocks)):
 			p.fallBehind(i)
 		}
 	}
 	p.reattach(needs)
 }
 
-// Next returns a round of orders, or none if there is nothing to do. Each order must be Done
+// Next returns a round of tables by switch, or none if there is nothing to do. Each must be Done
 // before the next call. Joins and leaves that came meanwhile all fold into one round.
-func (p *Planner) Next() []Order {
+func (p *Planner) Next() map[int32]*switchstate.MFT {
 	p.reattach(p.registry.TakeChanges(false))
 	for mlid := range p.spans {
 		if p.moved.has(mlid) {
@@ -122,33 +116,35 @@ func (p *Planner) Next() []Order {
 			l.offTree = max(l.offTree, allBlocks-tail(blocks))
 		}
 	}
-	var removals, additions []Order
-	for _, node := range slices.Sorted(maps.Keys(p.behind)) {
-		l := p.behind[node]
-		switch l.offTree = max(l.offTree, p.moved); {
+	removals, additions := map[int32]*switchstate.MFT{}, map[int32]*switchstate.MFT{}
+	for node, l := range p.behind {
+		l.offTree = max(l.offTree, p.moved)
+		switch {
 		case l.offTree > 0 && (!l.resting || l.offTree > p.isolated[node]):
-			removals = append(removals, p.order(node, true))
+			removals[node] = p.table(node, true)
 		case !l.resting:
-			additions = append(additions, p.order(node, false))
+			additions[node] = p.table(node, false)
 		}
 	}
-	if p.moved = 0; len(removals) > 0 {
+	p.moved = 0
+	if len(removals) > 0 {
 		return removals
 	}
 	return additions
 }
 
-// Done records whether a switch carried out its order.
-func (p *Planner) Done(o Order, ok bool) {
-	l := p.behind[o.Switch]
-	switch l.resting = !ok; {
-	case ok && o.Want.RemoveOnly:
+// Done records whether a switch has confirmed its table.
+func (p *Planner) Done(node int32, table *switchstate.MFT, ok bool) {
+	l := p.behind[node]
+	l.resting = !ok
+	switch {
+	case ok && table.RemoveOnly:
 		l.offTree = 0
-		p.admit(o.Switch)
+		p.admit(node)
 	case ok:
-		delete(p.behind, o.Switch)
-	case o.Want.RemoveOnly && l.offTree > p.isolated[o.Switch]:
-		p.isolated[o.Switch], p.moved = l.offTree, max(p.moved, l.offTree)
+		delete(p.behind, node)
+	case table.RemoveOnly && l.offTree > p.isolated[node]:
+		p.isolated[node], p.moved = l.offTree, max(p.moved, l.offTree)
 	}
 }
 
@@ -158,7 +154,7 @@ func (p *Planner) Behind(node int32) bool { return p.behind[node] != nil }
 // Settled reports whether no switch is behind.
 func (p *Planner) Settled() bool { return len(p.behind) == 0 }
 
-// Retry lets the switches whose last order failed try again.
+// Retry lets the switches whose last write failed try again.
 func (p *Planner) Retry() {
 	for _, l := range p.behind {
 		l.resting = false
@@ -177,10 +173,10 @@ func (p *Planner) fallBehind(node int32) *lag {
 	return p.behind[node]
 }
 
-func (p *Planner) order(node int32, removeOnly bool) Order {
-	blocks := slices.Repeat([]*subnet.MFTBlock{emptyBlock}, p.blocks)
+func (p *Planner) table(node int32, removeOnly bool) *switchstate.MFT {
+	blocks := slices.Repeat([]*subnet.MFTBlock{subnet.EmptyMFTBlock}, p.blocks)
 	copy(blocks, p.wanted[node])
-	return Order{node, &Want{Blocks: blocks, RemoveOnly: removeOnly, SetTop: p.setTop && !removeOnly}}
+	return &switchstate.MFT{Blocks: blocks, RemoveOnly: removeOnly, SetTop: p.setTop && !removeOnly}
 }
 
 func (p *Planner) setEntry(node int32, mlid uint16, ports subnet.PortMask) {
@@ -188,15 +184,15 @@ func (p *Planner) setEntry(node int32, mlid uint16, ports subnet.PortMask) {
 	p.blocks = max(p.blocks, number+1)
 	blocks := p.wanted[node]
 	for len(blocks) <= number {
-		blocks = append(blocks, emptyBlock)
+		blocks = append(blocks, subnet.EmptyMFTBlock)
 	}
 	if p.wanted[node] = blocks; blocks[number][i] == ports {
 		return
 	}
 	changed := *blocks[number]
 	changed[i] = ports
-	if blocks[number] = &changed; changed == *emptyBlock {
-		blocks[number] = emptyBlock
+	if blocks[number] = &changed; changed == *subnet.EmptyMFTBlock {
+		blocks[number] = subnet.EmptyMFTBlock
 	}
 	if int(node) < len(p.net.Nodes) && p.net.Nodes[node] != nil && p.net.Nodes[node].IsSwitch() {
 		p.fallBehind(node)

@@ -1,9 +1,12 @@
-package partition
+package pkeys
 
 import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/subnet"
 )
 
 // A layout is a P_Key table to write, and what had to give way to make it.
@@ -16,7 +19,7 @@ type layout struct {
 
 // arrange fits keys into a table of some capacity, so that those it holds already stay in their
 // slots. Free slots below floor are taken only when there is no other.
-func arrange(current []uint16, want Keys, capacity, floor int) layout {
+func arrange(current []uint16, want partition.Keys, capacity, floor int) layout {
 	slots := make(map[uint16]int, len(current))
 	findSurvivors(slots, current, want.List)
 	keys, leftOut := fitting(want, slots, capacity)
@@ -50,7 +53,7 @@ func arrange(current []uint16, want Keys, capacity, floor int) layout {
 			l.reused = append(l.reused, key)
 		}
 	}
-	l.table = trimmed(l.table)
+	l.table = subnet.TrimPKeys(l.table)
 	return l
 }
 
@@ -60,7 +63,7 @@ func findSurvivors(slots map[uint16]int, current, wanted []uint16) {
 	for slot, key := range slices.Backward(current) {
 		held[key] = slot
 	}
-	for _, flip := range []uint16{0, Full} {
+	for _, flip := range []uint16{0, partition.Full} {
 		for _, key := range wanted {
 			if _, placed := slots[key]; placed {
 				continue
@@ -76,12 +79,12 @@ func findSurvivors(slots map[uint16]int, current, wanted []uint16) {
 // vacantDefault returns the default partition's key if both it and slot 0 are unclaimed, else 0.
 func vacantDefault(keys []uint16, slots map[uint16]int) uint16 {
 	for key, slot := range slots {
-		if slot == 0 || key&^Full == DefaultKey {
+		if slot == 0 || key&^partition.Full == partition.DefaultKey {
 			return 0
 		}
 	}
 	for _, key := range slices.Backward(keys) {
-		if key&^Full == DefaultKey {
+		if key&^partition.Full == partition.DefaultKey {
 			return key
 		}
 	}
@@ -90,35 +93,18 @@ func vacantDefault(keys []uint16, slots map[uint16]int) uint16 {
 
 // fitting chooses the keys that a table can hold: the default partition's, then the one for slot 0,
 // then those it holds already, then the others.
-func fitting(want Keys, slots map[uint16]int, capacity int) (keys, leftOut []uint16) {
+func fitting(want partition.Keys, slots map[uint16]int, capacity int) (keys, leftOut []uint16) {
 	if len(want.List) <= capacity {
 		return want.List, nil
 	}
-	hasFullDefault := slices.Contains(want.List, DefaultKey|Full)
+	hasFullDefault := slices.Contains(want.List, partition.DefaultKey|partition.Full)
 	rank := func(key uint16) int {
 		_, held := slots[key]
-		return slices.Index([]bool{key == DefaultKey|Full || key == DefaultKey && !hasFullDefault, key == want.First, held, true}, true)
+		return slices.Index([]bool{key == partition.DefaultKey|partition.Full || key == partition.DefaultKey && !hasFullDefault, key == want.First, held, true}, true)
 	}
 	keys = slices.Clone(want.List)
 	slices.SortStableFunc(keys, func(a, b uint16) int { return rank(a) - rank(b) })
 	return keys[:capacity], keys[capacity:]
-}
-
-// ForSwitch returns the keys that a switch port needs in order to pass those of an end port.
-// A full key also admits its partition's limited one.
-func ForSwitch(keys []uint16) []uint16 {
-	held := make(map[uint16]bool, len(keys))
-	for _, key := range keys {
-		held[key] = true
-	}
-	return slices.DeleteFunc(slices.Clone(keys), func(key uint16) bool { return key == 0 || key&Full == 0 && held[key|Full] })
-}
-
-func trimmed(table []uint16) []uint16 {
-	for len(table) > 0 && table[len(table)-1] == 0 {
-		table = table[:len(table)-1]
-	}
-	return table
 }
 
 // listKeys spells keys for a message, up to a length that a log line can bear.

@@ -1,9 +1,6 @@
-package partition
+package pkeys
 
 import (
-	"maps"
-	"sync"
-
 	"github.com/weft-sm/weft/internal/state/statedir"
 )
 
@@ -14,9 +11,8 @@ const (
 )
 
 // Marks remembers how many slots each port has ever used, where its table no longer shows that
-// because its last keys were removed. The zero value is ready, and it is safe for concurrent use.
+// because its last keys were removed. The zero value is ready.
 type Marks struct {
-	mu      sync.Mutex
 	byGUID  map[statedir.Hex]int
 	changed bool
 }
@@ -36,36 +32,22 @@ func LoadMarks(state *statedir.Dir) (*Marks, error) {
 
 // Save stores the marks if they have changed.
 func (m *Marks) Save(state *statedir.Dir) error {
-	m.mu.Lock()
 	if !m.changed {
-		m.mu.Unlock()
 		return nil
 	}
-	marks := maps.Clone(m.byGUID)
-	m.changed = false
-	m.mu.Unlock()
-
-	err := state.Save(marksName, marksRecord{marks})
-	if err != nil {
-		m.mu.Lock()
-		m.changed = true
-		m.mu.Unlock()
-	}
+	err := state.Save(marksName, marksRecord{m.byGUID})
+	m.changed = err != nil
 	return err
 }
 
 // Used returns a port's mark, or 0.
 func (m *Marks) Used(guid uint64) int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	return m.byGUID[statedir.Hex(guid)]
 }
 
 // set records that a port has used some slots, and is about to get a table of some length.
 func (m *Marks) set(port uint64, used, length int) {
 	guid := statedir.Hex(port)
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	old, marked := m.byGUID[guid]
 	switch {
 	case marked && used == 0:

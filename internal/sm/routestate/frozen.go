@@ -1,10 +1,11 @@
-package sweep
+package routestate
 
 import (
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/sm/linkpolicy"
 	"github.com/weft-sm/weft/routing"
 )
 
@@ -12,9 +13,9 @@ import (
 const deafAfter = 2
 
 // deafSwitches lists the switches whose tables cannot be changed, and that routes can do without.
-func (s *sweep) deafSwitches() (deaf []int32) {
-	for sw, failures := range s.routes.unsure {
-		if failures >= deafAfter && !isLeaf(s.Net(), sw) {
+func (r *Routes) deafSwitches() (deaf []int32) {
+	for sw, failures := range r.failures {
+		if failures >= deafAfter && !linkpolicy.IsLeaf(&r.net.Subnet, sw) {
 			deaf = append(deaf, sw)
 		}
 	}
@@ -22,9 +23,9 @@ func (s *sweep) deafSwitches() (deaf []int32) {
 }
 
 // frozenSwitches lists the switches that will go on forwarding by the table that they have.
-func (s *sweep) frozenSwitches() (frozen []int32) {
-	for sw := range s.net.Switches() {
-		if s.net.Tables[sw] != nil && (s.routes.unsure[sw] >= deafAfter || s.explorer.OutOfTouch(sw)) {
+func (r *Routes) frozenSwitches(s Switches) (frozen []int32) {
+	for sw := range r.net.Switches() {
+		if r.net.Tables[sw] != nil && (r.failures[sw] >= deafAfter || s.OutOfTouch(sw)) {
 			frozen = append(frozen, sw)
 		}
 	}

@@ -1,4 +1,4 @@
-package sweep
+package routestate
 
 import (
 	"slices"
@@ -10,102 +10,112 @@ import (
 // rebalanceGroup is how many switches a rebalance writes before it looks for a waiting repair.
 const rebalanceGroup = 64
 
-// program installs an update wave by wave, and then the tables that map SLs to VLs.
-func (s *sweep) program(u *update) {
-	if u == nil && len(s.touched) == 0 {
-		return
-	}
-	s.phase("program")
-	if u != nil {
-		s.install(u)
-		s.Unbalanced = s.Unbalanced || u.fresh && s.routes.unfinished // the next sweep only mends
-	}
-	if len(s.touched) > 0 {
-		s.step(switchstate.WriteLanes, s.touchedKeepers())
-	}
+// Installed is the result of Install.
+type Installed struct {
+	// Done means that every wave was written, and NewSLs that some pairs are now on other SLs.
+	Done, NewSLs bool
+	// Ready lists the switches that have got their first table, for which their ports have waited.
+	Ready []int32
+	// UsesVLs means that the old or the new routes depend on the SL-to-VL tables.
+	UsesVLs bool
+	// Lagging means that some switch's table is not as planned, and CatchUp that it takes writes again.
+	Lagging, CatchUp bool
+	// Recovered means that a switch which routes have kept off can be used again.
+	Recovered bool
 }
 
-func (s *sweep) install(u *update) {
-	r := &s.routes
-	if u.plan.VLs() > 1 || r.plan != nil && r.plan.VLs() > 1 {
-		s.touchAll()
+// An installation is one call of Install.
+type installation struct {
+	*Routes
+	Installed
+	switches Switches
+	// failed holds the switches that this sweep has given up on.
+	failed map[int32]bool
+}
+
+// Install writes an update wave by wave. It stops where the next wave would not be safe.
+func (r *Routes) Install(s Switches, u *Update) Installed {
+	in := &installation{Routes: r, switches: s, failed: map[int32]bool{}}
+	for _, sw := range u.unread {
+		in.failed[sw] = true
 	}
-	r.exact, r.unfinished = false, true
+	r.exact, in.UsesVLs = false, u.plan.VLs() > 1 || r.plan != nil && r.plan.VLs() > 1
+	if in.Done = in.writeWaves(u); in.Done {
+		in.finish(u)
+	}
+	in.Lagging = len(r.failures)+len(u.lagging) > 0
+	return in.Installed
+}
+
+func (in *installation) writeWaves(u *Update) bool {
 	for wave := range u.order.Waves() {
-		if !s.writeWave(u, wave) {
-			return
+		switches := u.order.Switches(wave)
+		group := max(len(switches), 1)
+		if u.goal == Rebalance {
+			group = rebalanceGroup
 		}
-	}
-	// Switches whose rows did not change may still need another top. Those that have failed before,
-	// or lag behind, are tried with the table that they have.
-	var rest, doubtful []int32
-	for i, n := range s.net.Switches() {
-		if r.unsure[i] > 0 || slices.Contains(u.lagging, i) {
-			doubtful = append(doubtful, i)
-		} else if n.Switch.LinearTop() != switchstate.Top(s.Net(), i) {
-			rest = append(rest, i)
-		}
-	}
-	final := func(sw int32) *lft.Row { return u.tables[sw] }
-	s.writeRows(rest, final, false)
-	s.writeRows(doubtful, final, true)
-	s.Rerouted, s.NewSLs = true, r.plan != nil && u.plan.ChangesSLs(r.plan)
-	r.plan, r.exact, r.stale = u.plan, len(r.unsure)+len(u.lagging) == 0, false
-	// One that lags and takes writes again catches up in the next sweep.
-	r.unfinished = slices.ContainsFunc(u.lagging, func(sw int32) bool { return r.unsure[sw] == 0 })
-	if r.complete = u.complete; u.fresh {
-		r.owed, s.Fresh = false, true
-	}
-	s.store.saveEngine(s.wanted.Config)
-}
-
-// writeWave reports whether the next wave may follow.
-func (s *sweep) writeWave(u *update, wave int) bool {
-	switches := u.order.Switches(wave)
-	group := max(len(switches), 1)
-	yields := u.fresh && s.Rebalance && !s.routes.owed
-	if yields {
-		group = rebalanceGroup
-	}
-	for some := range slices.Chunk(switches, group) {
-		if yields && s.crew.Urgent() {
-			return false
-		}
-		if !s.writeRows(some, func(sw int32) *lft.Row { return u.order.Row(wave, sw) }, false) {
-			return false
+		for some := range slices.Chunk(switches, group) {
+			if u.goal == Rebalance && in.switches.Urgent() {
+				return false
+			}
+			in.writeRows(some, func(sw int32) *lft.Row { return u.order.Row(wave, sw) }, false)
+			if slices.ContainsFunc(some, in.holdsUp) {
+				return false
+			}
 		}
 	}
 	return true
 }
 
-// writeRows reports whether later waves are safe: every switch has confirmed its row, or keeps
-// failing and forwards nothing. A probe writes a block even if none differs.
-func (s *sweep) writeRows(switches []int32, row func(sw int32) *lft.Row, probe bool) bool {
-	r, confirmed := &s.routes, true
-	fail := func(sw int32) {
-		r.unsure[sw]++
-		s.failedNow[sw], confirmed = true, confirmed && r.unsure[sw] >= deafAfter && s.net.Tables[sw] == nil
-	}
-	switches = slices.DeleteFunc(slices.Clone(switches), func(sw int32) bool {
-		if !s.failedNow[sw] && s.explorer.OutOfTouch(sw) {
-			fail(sw)
+// holdsUp reports whether a switch makes later waves unsafe. One that keeps failing and forwards nothing does not.
+func (in *installation) holdsUp(sw int32) bool {
+	return in.failed[sw] && (in.failures[sw] < deafAfter || in.net.Tables[sw] != nil)
+}
+
+// finish gives the switches whose rows did not change their new top. Those that have failed before,
+// or lag behind, are tried with the table that they have.
+func (in *installation) finish(u *Update) {
+	var rest, suspect []int32
+	for sw, n := range in.net.Switches() {
+		if in.failures[sw] > 0 || slices.Contains(u.lagging, sw) {
+			suspect = append(suspect, sw)
+		} else if n.Switch.LinearTop() != switchstate.Top(&in.net.Subnet, sw) {
+			rest = append(rest, sw)
 		}
-		return s.failedNow[sw]
-	})
-	job := s.job(switchstate.WriteTable)
-	job.Row, job.Probe = row, probe
-	s.crew.Delegate(job, switches, s.atOnce(), func(o *switchstate.Outcome) {
-		s.enter(switchstate.WriteTable, o)
+	}
+	final := func(sw int32) *lft.Row { return u.tables[sw] }
+	in.writeRows(rest, final, false)
+	in.writeRows(suspect, final, true)
+	in.NewSLs = u.plan.ChangesSLs(in.plan)
+	in.CatchUp = slices.ContainsFunc(u.lagging, func(sw int32) bool { return in.failures[sw] == 0 })
+	in.plan, in.exact, in.complete = u.plan, len(in.failures)+len(u.lagging) == 0, u.complete
+}
+
+// writeRows gives switches their rows. A probe writes a block even if none differs.
+func (in *installation) writeRows(switches []int32, row func(sw int32) *lft.Row, probe bool) {
+	fail := func(sw int32) { in.failures[sw], in.failed[sw] = in.failures[sw]+1, true }
+	var reachable []int32
+	for _, sw := range switches {
+		switch {
+		case in.failed[sw]:
+		case in.switches.OutOfTouch(sw):
+			fail(sw)
+		default:
+			reachable = append(reachable, sw)
+		}
+	}
+	in.switches.Step(switchstate.WriteLFT, reachable, func(sw int32, job *switchstate.Job) {
+		job.Row, job.Probe = row(sw), probe
+	}, func(o *switchstate.Outcome) {
 		if o.Row == nil {
-			fail(o.Keeper)
+			fail(o.Switch)
 			return
 		}
-		if s.net.Tables[o.Keeper] == nil {
-			s.touched[o.Keeper] = true // its ports have waited for this
+		if in.net.Tables[o.Switch] == nil {
+			in.Ready = append(in.Ready, o.Switch)
 		}
-		s.net.SetTable(o.Keeper, o.Row)
-		s.Unbalanced = s.Unbalanced || r.unsure[o.Keeper] >= deafAfter // routes have kept off it
-		delete(r.unsure, o.Keeper)
+		in.net.SetTable(o.Switch, o.Row)
+		in.Recovered = in.Recovered || in.failures[o.Switch] >= deafAfter
+		delete(in.failures, o.Switch)
 	})
-	return confirmed
 }

@@ -1,4 +1,6 @@
-package sweep
+// Package routestate keeps the unicast routes of a fabric: it reads the tables that are not known,
+// has package routing repair or replace them, and installs the result in a safe order.
+package routestate
 
 import (
 	"cmp"
@@ -9,17 +11,41 @@ import (
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/policy/cores"
+	"github.com/weft-sm/weft/internal/sm/linkpolicy"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing"
-	"github.com/weft-sm/weft/routing/lft"
 )
 
-// rowsPerCore keeps every core busy filling rows while the sweeper takes in the finished ones.
-const rowsPerCore = 16
+// Switches is the fabric's switch actors, as routing sees them. Its methods may suspend the sweep.
+type Switches interface {
+	// Step has switches take a step. complete adds what is particular to one's job.
+	Step(step switchstate.Step, switches []int32, complete func(sw int32, job *switchstate.Job), done func(*switchstate.Outcome))
+	// Compute runs a long calculation without holding up the sweeper's mailbox.
+	Compute(func())
+	// Urgent reports whether a repair waits for this sweep to end.
+	Urgent() bool
+	// OutOfTouch reports whether a switch is silent or lies behind one that is.
+	OutOfTouch(sw int32) bool
+}
 
-// routes is what a term knows about its forwarding tables.
-type routes struct {
+// A Goal is what a sweep wants of the routes.
+type Goal uint8
+
+const (
+	// Repair keeps every route that works.
+	Repair Goal = iota
+	// Rebalance installs fresh routes, but gives way to a repair.
+	Rebalance
+	// Reroute installs fresh routes.
+	Reroute
+)
+
+// Routes is what a master knows about its forwarding tables.
+type Routes struct {
+	net     *subnet.Draft
+	links   *linkpolicy.Links
+	eventf  func(kind, format string, args ...any)
 	router  *routing.Router
 	options routing.Options
 	cabling subnet.Cabling
@@ -28,99 +54,163 @@ type routes struct {
 	exact bool
 	// complete means that the verifier followed plan between all hosts, and every route arrived.
 	complete bool
-	// stale means that the fabric has changed since then.
-	stale bool
-	// unfinished means that the last update stopped short.
-	unfinished bool
-	// owed means that fresh routes were asked for and have not been installed.
-	owed bool
-	// avoided is the version of the avoided cables that plan keeps off.
-	avoided uint64
-	// unsure holds the switches whose tables must be read, and how often in a row that has failed.
-	unsure map[int32]int
+	// read holds the epoch in which each switch's table was last known.
+	read map[int32]uint32
+	// failures counts the reads and writes in a row that a switch has failed.
+	failures map[int32]int
 }
 
-// An update is a verified plan and the order in which to install it.
-type update struct {
-	plan            *routing.Plan
-	tables          routing.Tables
-	order           *routing.Update
-	fresh, complete bool
-	// lagging holds the switches whose rows in tables are not the plan's, since they cannot be written.
-	lagging []int32
+// New returns the routes of a fabric of which no table is known.
+func New(net *subnet.Draft, links *linkpolicy.Links, eventf func(kind, format string, args ...any)) *Routes {
+	return &Routes{net: net, links: links, eventf: eventf, read: map[int32]uint32{}, failures: map[int32]int{}}
 }
 
-// route returns the tables that the fabric should have, or nil if it has them or none can be made.
-func (s *sweep) route() *update {
-	r := &s.routes
-	if !s.chooseRouter() {
-		return nil
-	}
-	r.owed = r.owed || s.Reroute
-	damaged := r.stale || s.changes.Cabling || r.unfinished
-	r.stale = damaged || len(r.unsure)+len(s.trouble.restarted) > 0 || r.avoided != s.avoids.version
-	if !r.stale && !r.owed && !s.Rebalance {
-		return nil
-	}
-	s.phase("route")
-	if r.unfinished = !s.readTables(); r.unfinished {
-		s.Unbalanced = s.Rebalance || s.newPaths && !s.first
-		return nil
-	}
-	net := s.net.Snapshot()
-	cold := !slices.ContainsFunc(net.Tables, func(row *lft.Row) bool { return row != nil })
-	// A repair comes first. Fresh routes that only balance better can follow at leisure.
-	fresh := cold || r.owed || s.Rebalance && !damaged
-	s.Unbalanced = !fresh && (s.Rebalance || s.newPaths && !s.first || s.first && s.lacksTables())
-	u, err := s.plan(net, fresh)
-	if err != nil && !fresh {
-		s.board.Eventf("routing", "the routes in use cannot be mended, so fresh ones replace them: %v", err)
-		u, err = s.plan(net, true)
-	} else if err != nil && !cold && !errors.Is(err, errUnfilled) {
-		s.Refused = fmt.Errorf("no fresh routes could be made, so those in use stay: %w", err)
-		u, err = s.plan(net, false)
-		s.trouble.routing = append(s.trouble.routing, subnet.Fault{Kind: "routing", Severity: subnet.Error, Message: s.Refused.Error()})
-		r.owed = false
-	}
-	if r.unfinished = errors.Is(err, errUnfilled); err != nil {
-		s.cannotRoute("no routes were installed: " + err.Error())
-	}
-	return u
+// Installed returns the last plan that was installed, or nil.
+func (r *Routes) Installed() *routing.Plan { return r.plan }
+
+// Describe enters the installed plan in the draft. Current says that it was made for the fabric as it is.
+func (r *Routes) Describe(current bool) {
+	routed := r.plan != nil && current
+	r.net.SetPlan(r.plan, routed, routed && r.exact && r.complete)
+}
+
+// FollowCabling does ahead of time what the next plan would have to.
+func (r *Routes) FollowCabling() { r.cabling.Of(r.net.Snapshot()) }
+
+// SameRoutes reports whether two sets of options give the same routes.
+func SameRoutes(a, b routing.Options) bool {
+	a.Workers = b.Workers
+	return reflect.DeepEqual(a, b)
+}
+
+// Planned is the result of Plan.
+type Planned struct {
+	// Update is nil if no routes could be made.
+	Update *Update
+	// Fresh means that the update is not a repair, and NewSwitches that it is for some that had no table.
+	Fresh, NewSwitches bool
+	// Unfinished means that there is no update yet, and that another try may give one.
+	Unfinished bool
+	// Lagging means that some switch has failed.
+	Lagging bool
+	// Refused says why fresh routes were asked for in vain.
+	Refused error
+	Faults  []subnet.Fault
+}
+
+// An Update is a verified plan and the order in which to install it.
+type Update struct {
+	plan   *routing.Plan
+	tables routing.Tables
+	order  *routing.Update
+	goal   Goal
+	// complete is as in Routes.
+	complete bool
+	// unread holds the switches that this sweep has given up on, and lagging those whose rows in
+	// tables are not the plan's, since they cannot be written.
+	unread, lagging []int32
+	faults          []subnet.Fault
 }
 
 var errUnfilled = errors.New("a switch's actor restarted before it had filled its row")
 
-// plan makes fresh or mended tables, proves them, and orders their installation.
-func (s *sweep) plan(net *subnet.Subnet, fresh bool) (u *update, err error) {
-	r := &s.routes
-	u, r.avoided = &update{fresh: fresh}, s.avoids.version
-	router, avoided, previous := r.router, s.avoids.ends(net, s.deafSwitches()), r.plan
+// Plan works out the tables that the fabric should have.
+func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned) {
+	unread := r.readTables(s)
+	p.Lagging = len(r.failures) > 0
+	if slices.ContainsFunc(unread, func(sw int32) bool { return r.failures[sw] < deafAfter }) {
+		p.Unfinished = true
+		return p
+	}
+	cold := true
+	for sw := range r.net.Switches() {
+		cold, p.NewSwitches = cold && r.net.Tables[sw] == nil, p.NewSwitches || r.net.Tables[sw] == nil
+	}
+	if cold {
+		goal = Reroute
+	}
+	u, err := r.route(s, options, goal)
+	switch {
+	case err == nil || cold || errors.Is(err, errUnfilled):
+	case goal == Repair:
+		r.eventf("routing", "the routes in use cannot be repaired, so fresh ones replace them: %v", err)
+		u, err = r.route(s, options, Reroute)
+	default:
+		p.Refused = fmt.Errorf("no fresh routes could be made, so those in use stay: %w", err)
+		p.Faults = []subnet.Fault{{Kind: "routing", Severity: subnet.Error, Message: p.Refused.Error()}}
+		u, err = r.route(s, options, Repair)
+	}
+	if err != nil {
+		p.Unfinished = errors.Is(err, errUnfilled)
+		p.Faults = []subnet.Fault{{Kind: "routing", Severity: subnet.Incomplete, Message: "no routes were installed: " + err.Error()}}
+		return p
+	}
+	u.unread = unread
+	p.Update, p.Fresh, p.Faults = u, u.goal != Repair, append(p.Faults, u.faults...)
+	return p
+}
+
+// readTables learns the tables that are not known, and returns the switches that did not answer.
+func (r *Routes) readTables(s Switches) (unread []int32) {
+	var unknown []int32
+	failures := map[int32]int{}
+	for sw, n := range r.net.Switches() {
+		if r.read[sw] != n.Epoch || r.failures[sw] > 0 || r.net.Tables[sw] == nil {
+			unknown = append(unknown, sw)
+		}
+		if r.failures[sw] > 0 {
+			failures[sw] = r.failures[sw] // until a write succeeds
+		}
+	}
+	r.failures = failures
+	s.Step(switchstate.ReadLFT, unknown, nil, func(o *switchstate.Outcome) {
+		if len(o.Faults) > 0 {
+			r.failures[o.Switch]++
+			unread = append(unread, o.Switch)
+			return
+		}
+		r.read[o.Switch] = r.net.Nodes[o.Switch].Epoch
+		if old := r.net.Tables[o.Switch]; (old == nil) != (o.Row == nil) || !old.Equal(o.Row) {
+			r.exact = false
+			r.net.SetTable(o.Switch, o.Row)
+		}
+	})
+	return unread
+}
+
+// route makes fresh or repaired tables, proves them, and orders their installation.
+func (r *Routes) route(s Switches, options routing.Options, goal Goal) (u *Update, err error) {
+	if options.Workers = cmp.Or(options.Workers, cores.Count()); r.router == nil || !reflect.DeepEqual(options, r.options) {
+		if r.router, err = routing.NewRouter(options); err != nil {
+			return nil, err
+		}
+		r.options, r.exact = options, false
+	}
+	u = &Update{goal: goal}
+	net, router, previous := r.net.Snapshot(), r.router, r.plan
 	if !r.exact {
 		previous = nil
 	}
-	r.exact = false // the router is about to forget that plan
+	excluded := r.links.Excluded(net, r.deafSwitches())
 	var cabled *topology.Fabric
-	s.crew.Compute(func() {
+	s.Compute(func() {
 		cabled = r.cabling.Of(net)
-		usable := cabled
-		if len(avoided) > 0 {
-			usable = without(cabled, avoided)
-		}
-		if fresh {
+		usable := linkpolicy.Without(cabled, excluded)
+		if goal != Repair {
 			u.plan, err = router.Plan(usable)
 		} else if u.plan, err = router.Repair(usable, net.Tables, previous); err == nil {
 			u.tables = u.plan.Tables()
 		}
 	})
+	if err == nil && goal != Repair {
+		u.tables, err = r.fillRows(s, u.plan)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if fresh && !s.fillRows(u) {
-		return nil, errUnfilled
-	}
 	var verdict routing.Verdict
-	frozen := s.frozenSwitches()
-	s.crew.Compute(func() {
+	frozen := r.frozenSwitches(s)
+	s.Compute(func() {
 		if verdict = u.plan.Verify(u.tables); verdict.Refusal == nil {
 			u.tables, u.lagging = aroundFrozen(cabled, net.Tables, u.tables, frozen)
 			u.order = router.OrderUpdate(cabled, net.Tables, u.tables)
@@ -129,106 +219,40 @@ func (s *sweep) plan(net *subnet.Subnet, fresh bool) (u *update, err error) {
 	if verdict.Refusal != nil {
 		return nil, verdict.Refusal
 	}
-	u.complete = verdict.BrokenHostRoutes == 0 && len(avoided) == 0
-	s.announce(u, &verdict)
+	u.complete, u.faults = verdict.BrokenHostRoutes == 0 && len(excluded) == 0, r.announce(u, &verdict)
 	return u, nil
 }
 
-// chooseRouter follows the routing options. Changing them counts as asking for fresh routes.
-func (s *sweep) chooseRouter() bool {
-	r, options := &s.routes, s.wanted.Routing
-	options.Workers = cmp.Or(options.Workers, cores.Count())
-	if r.router != nil && (s.wanted == s.policy || reflect.DeepEqual(options, r.options)) {
-		return true
-	}
-	router, err := routing.NewRouter(options)
-	if err != nil {
-		s.cannotRoute(err.Error())
-		return false
-	}
-	before := r.options
-	before.Workers = options.Workers
-	r.owed = r.owed || r.router != nil && !reflect.DeepEqual(options, before) || s.store.engineChanged(s.wanted.Config)
-	r.router, r.options, r.exact = router, options, false
-	return true
-}
-
-func (s *sweep) cannotRoute(message string) {
-	s.trouble.routing = []subnet.Fault{{Kind: "routing", Severity: subnet.Incomplete, Message: message}}
-}
-
-// lacksTables reports whether any switch has no table in use.
-func (s *sweep) lacksTables() bool {
-	for i := range s.net.Switches() {
-		if s.net.Tables[i] == nil {
-			return true
-		}
-	}
-	return false
-}
-
-// readTables learns the tables of the switches that are new to this term, or that failed a write.
-// It reports whether every switch that is still waited for has answered.
-func (s *sweep) readTables() bool {
-	r, answered := &s.routes, true
-	var unknown []int32
-	for i := range s.net.Switches() {
-		if _, unsure := r.unsure[i]; unsure || s.net.Tables[i] == nil || s.trouble.restarted[i] {
-			unknown = append(unknown, i)
-		}
-	}
-	failures := r.unsure
-	r.unsure, s.trouble.restarted = map[int32]int{}, nil
-	s.crew.Delegate(s.job(switchstate.ReadTable), unknown, s.atOnce(), func(o *switchstate.Outcome) {
-		s.enter(switchstate.ReadTable, o)
-		if len(o.Faults) > 0 {
-			r.unsure[o.Keeper], s.failedNow[o.Keeper] = failures[o.Keeper]+1, true
-			answered = answered && r.unsure[o.Keeper] >= deafAfter
-			return
-		}
-		s.trouble.record(o.Keeper, s.net.Nodes[o.Keeper].Info.GUID(), switchstate.WriteTable, nil)
-		if old := s.net.Tables[o.Keeper]; o.Row != nil || old != nil {
-			r.exact = false
-		}
-		s.net.SetTable(o.Keeper, o.Row)
-		if failures[o.Keeper] > 0 {
-			r.unsure[o.Keeper] = failures[o.Keeper] // until a write succeeds
-		}
-	})
-	return answered
-}
-
 // fillRows has each switch's actor fill its own row of a fresh plan, in parallel.
-func (s *sweep) fillRows(u *update) bool {
-	u.tables = make(routing.Tables, len(s.net.Nodes))
+func (r *Routes) fillRows(s Switches, plan *routing.Plan) (tables routing.Tables, err error) {
+	tables = make(routing.Tables, len(r.net.Nodes))
 	var switches []int32
-	for i := range s.net.Switches() {
-		switches = append(switches, i)
+	for sw := range r.net.Switches() {
+		switches = append(switches, sw)
 	}
-	job, filled := s.job(switchstate.FillRow), true
-	job.Row = u.plan.Row
-	s.crew.Delegate(job, switches, cmp.Or(s.wanted.Config.RoutingWorkers, rowsPerCore*cores.Count()), func(o *switchstate.Outcome) {
-		u.tables[o.Keeper], filled = o.Row, filled && o.Row != nil
+	s.Step(switchstate.FillRow, switches, func(_ int32, job *switchstate.Job) { job.Plan = plan }, func(o *switchstate.Outcome) {
+		if tables[o.Switch] = o.Row; o.Row == nil {
+			err = errUnfilled
+		}
 	})
-	return filled
+	return tables, err
 }
 
-// announce logs what the engine has to say, and keeps its warnings as standing faults.
-func (s *sweep) announce(u *update, verdict *routing.Verdict) {
-	s.trouble.routing = nil
-	changedEngine := s.routes.plan == nil || s.routes.plan.Engine() != u.plan.Engine()
+// announce logs what the engine has to say, and returns its warnings as standing faults.
+func (r *Routes) announce(u *Update, verdict *routing.Verdict) (faults []subnet.Fault) {
 	for _, note := range u.plan.Notes() {
 		if note.Warning {
-			s.trouble.routing = append(s.trouble.routing, subnet.Fault{Kind: "routing", Message: note.Text})
-		} else if u.fresh || changedEngine {
-			s.board.Eventf("routing", "%s", note.Text)
+			faults = append(faults, subnet.Fault{Kind: "routing", Message: note.Text})
+		} else if u.goal != Repair || r.plan == nil || r.plan.Engine() != u.plan.Engine() {
+			r.eventf("routing", "%s", note.Text)
 		}
 	}
 	for _, warning := range verdict.Warnings {
-		s.trouble.routing = append(s.trouble.routing, subnet.Fault{Kind: "routing", Message: warning})
+		faults = append(faults, subnet.Fault{Kind: "routing", Message: warning})
 	}
 	if broken := verdict.BrokenHostRoutes + verdict.BrokenSMRoutes; broken > 0 {
-		s.trouble.routing = append(s.trouble.routing, subnet.Fault{Kind: "unrouted", Severity: subnet.Incomplete, Message: fmt.Sprintf(
+		faults = append(faults, subnet.Fault{Kind: "unrouted", Severity: subnet.Incomplete, Message: fmt.Sprintf(
 			"%s leaves %d routes of hosts or of the manager undelivered", u.plan.Engine(), broken)})
 	}
+	return faults
 }

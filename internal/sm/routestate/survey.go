@@ -1,4 +1,4 @@
-package sweep
+package routestate
 
 import (
 	"fmt"
@@ -9,13 +9,13 @@ import (
 // strainLimit is how much busier than under fresh routes the busiest link may be without a fault.
 const strainLimit = 2
 
-// Survey returns a calculation for the time between sweeps, or nil if no routes are installed.
+// Survey returns a calculation for the time between sweeps.
 // It readies the routes for a quick repair, and reports them if fresh ones would be far better.
 // It may run on any goroutine, also while the next sweep does.
-func (t *Term) Survey() func() []subnet.Fault {
-	router, plan := t.routes.router, t.routes.plan
-	if plan == nil || !t.routes.exact {
-		return nil
+func (r *Routes) Survey() func() []subnet.Fault {
+	router, plan := r.router, r.plan
+	if !r.exact {
+		return func() []subnet.Fault { return nil }
 	}
 	return func() []subnet.Fault {
 		plan.Prepare()

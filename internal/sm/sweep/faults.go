@@ -3,7 +3,6 @@ package sweep
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/weft-sm/weft/internal/sm/discovery"
@@ -11,50 +10,23 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// trouble holds the faults that stand, by the part of a sweep that would clear them.
-type trouble struct {
+// faults holds those that stand, by the part of a sweep that would clear them.
+type faults struct {
 	lids, routing []subnet.Fault
-	keepers       map[int32]*keeperTrouble
-	// restarted holds the keepers whose actors must read their switch again.
-	restarted map[int32]bool
-	// retried holds the keepers in the last Retry, by GUID.
-	retried map[uint64]discovery.Depth
+	// steps is by the node GUID of the switch.
+	steps map[uint64]*stepFaults
 }
 
-type keeperTrouble struct {
-	guid   uint64
-	faults [switchstate.Steps][]subnet.Fault
-}
+type stepFaults [switchstate.Steps][]subnet.Fault
 
-func (t *trouble) record(index int32, guid uint64, step switchstate.Step, faults []subnet.Fault) {
-	k := t.keepers[index]
-	if k == nil {
-		if len(faults) == 0 {
-			return
-		}
-		if t.keepers == nil {
-			t.keepers = map[int32]*keeperTrouble{}
-		}
-		k = &keeperTrouble{guid: guid}
-		t.keepers[index] = k
+func (f *faults) record(owner *subnet.Node, step switchstate.Step, faults []subnet.Fault) {
+	guid := owner.Info.GUID()
+	if f.steps[guid] == nil && len(faults) > 0 {
+		f.steps[guid] = new(stepFaults)
 	}
-	k.faults[step] = faults
-	if len(slices.Concat(k.faults[:]...)) == 0 {
-		delete(t.keepers, index)
+	if own := f.steps[guid]; own != nil {
+		own[step] = faults
 	}
-}
-
-func (t *trouble) noteRestart(index int32) {
-	if t.restarted == nil {
-		t.restarted = map[int32]bool{}
-	}
-	t.restarted[index] = true
-}
-
-func (t *trouble) forgetAbsent(net *subnet.Subnet) {
-	maps.DeleteFunc(t.keepers, func(i int32, k *keeperTrouble) bool {
-		return !net.IsOwner(i) || net.Nodes[i].Info.GUID() != k.guid
-	})
 }
 
 // A NotUpError is the outcome of a sweep that left part of the fabric unconfigured.
@@ -68,42 +40,53 @@ func (e *NotUpError) Error() string { return "the subnet is not fully up: " + e.
 
 func incomplete(f subnet.Fault) bool { return f.Severity == subnet.Incomplete }
 
-// reportTrouble publishes the standing faults, and decides whether the subnet is up.
-func (s *sweep) reportTrouble() {
-	faults, retry := slices.Concat(s.trouble.lids, s.trouble.routing), discovery.Scope{}
-	for keeper, fault := range s.explorer.Faults {
-		faults = append(faults, fault)
-		retry.Add(s.net.Nodes[keeper].Info.GUID(), discovery.Ports)
+// report publishes the snapshot and the standing faults, and decides whether the subnet is up.
+func (p *phase) report() (r Reported) {
+	p.publish()
+	if p.First {
+		p.routes.FollowCabling() // every node has changed, which the first repair is not to pay for
 	}
-	for _, k := range s.trouble.keepers {
-		own := slices.Concat(k.faults[:]...)
-		if faults = append(faults, own...); slices.ContainsFunc(own, incomplete) {
-			retry.Add(k.guid, discovery.Everything)
+	faults := slices.Concat(p.faults.lids, p.faults.routing)
+	for owner, fault := range p.explorer.Faults {
+		faults = append(faults, fault)
+		r.Failing.Add(p.net.Nodes[owner].Info.GUID(), discovery.Ports)
+	}
+	for guid, steps := range p.faults.steps {
+		own := slices.Concat(steps[:]...)
+		if i, present := p.net.Find(guid); !present || !p.net.IsOwner(i) || len(own) == 0 {
+			delete(p.faults.steps, guid)
+			continue
+		}
+		faults = append(faults, own...)
+		if slices.ContainsFunc(own, incomplete) {
+			r.Failing.Add(guid, discovery.Everything)
 		}
 	}
-	s.board.SetFaults("sweep", faults)
-	if len(retry.Nodes) > 0 || s.routes.unfinished {
-		s.Retry = &Request{Scope: retry, Causes: []string{"part of a sweep failed"}}
+	p.status.SetFaults("sweep", faults)
+	r.Err = p.verdict(slices.DeleteFunc(faults, func(f subnet.Fault) bool { return !incomplete(f) }))
+	p.store.flush()
+	if r.Err == nil && !p.MKeyUnstored {
+		p.store.forgetFormerMKeys()
 	}
-	for guid := range retry.Nodes {
-		s.FreshTrouble = s.FreshTrouble || s.trouble.retried[guid] == 0
-	}
-	s.trouble.retried = retry.Nodes
+	return r
+}
 
-	grave := slices.DeleteFunc(faults, func(f subnet.Fault) bool { return !incomplete(f) })
+func (p *phase) verdict(grave []subnet.Fault) error {
 	switch {
 	case len(grave) > 0:
 		// Ports that are merely not Active are the effect of some other fault.
 		first := slices.MinFunc(grave, func(a, b subnet.Fault) int {
 			return cmp.Or(cmp.Compare(isEffect(a), isEffect(b)), cmp.Compare(a.Message, b.Message))
 		})
-		notUp := &NotUpError{first.Message, s.routes.exact && !s.routes.stale}
-		if s.Err = notUp; len(grave) > 1 {
-			notUp.cause += fmt.Sprintf(" (and %d more faults)", len(grave)-1)
+		err := &NotUpError{first.Message, p.Routed() && !p.Lagging}
+		if len(grave) > 1 {
+			err.cause += fmt.Sprintf(" (and %d more faults)", len(grave)-1)
 		}
-	case s.routes.unfinished:
-		s.Err = &NotUpError{cause: "its tables are only partly written"}
+		return err
+	case p.Unfinished:
+		return &NotUpError{cause: "its tables are only partly written"}
 	}
+	return nil
 }
 
 func isEffect(f subnet.Fault) int {

@@ -1,19 +1,15 @@
-package actors
+package sweep
 
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
-	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/sm/discovery"
-	"github.com/weft-sm/weft/internal/sm/sweep"
-	"github.com/weft-sm/weft/internal/subnet"
-	"github.com/weft-sm/weft/internal/telemetry/status"
-	"github.com/weft-sm/weft/messages"
+	"github.com/weft-sm/weft/internal/sm/routestate"
 )
-
-// This file decides when the sweeper sweeps by itself.
 
 const (
 	// A part that failed is tried again after firstRetry, and then twice as late each time.
@@ -23,175 +19,291 @@ const (
 	onceAttempts = 4
 )
 
-type schedule struct {
-	interval, retry, rebalance, holds, damping alarm
-	// retrying and damped wait for the alarms of those names.
-	retrying, damped     *sweep.Request
-	backoff              time.Duration
-	attempts             int
-	traps                sweep.TrapFilter
-	surveying, surveyDue bool
-	missedRebalance      bool
-}
+// ErrNotMaster is wrapped by the error of a sweep that found another manager in charge.
+var ErrNotMaster = errors.New("this manager is not master, and changes nothing")
 
-func (w *sweeper) stopSchedule() {
-	for _, a := range []*alarm{&w.interval, &w.retry, &w.rebalance, &w.holds, &w.damping} {
-		a.stop()
+// Next returns the state after some events, and the work to do now.
+func Next(s State, events []Event, now time.Time) (State, Work) {
+	d := decision{State: s, now: now}
+	for _, event := range events {
+		d.take(event)
 	}
-	w.retrying, w.damped = nil, nil
+	d.expire()
+	if d.Running.Phase == 0 && len(d.Pending.Causes) > 0 {
+		d.begin()
+	}
+	if d.Running.Phase == 0 && d.SurveyOwed && !d.Surveying {
+		d.Survey, d.Surveying, d.SurveyOwed = true, true, false
+	}
+	return d.State, d.Work
 }
 
-func (w *sweeper) wake(r *ring) {
-	switch {
-	case w.deadline.rang(r):
-		w.overdue()
-	case w.interval.rang(r):
-		request := &sweep.Request{Scope: discovery.Scope{All: discovery.Poll}, Causes: []string{"the sweep interval"}}
-		if w.policy.Load().Config.ForceHeavySweep {
-			request.Scope.All = discovery.Everything
+// A decision is one call of Next.
+type decision struct {
+	State
+	Work
+	now time.Time
+}
+
+func (d *decision) take(event Event) {
+	switch e := event.(type) {
+	case Rediscover:
+		d.rediscover(e.Cause)
+	case Suspend:
+		d.suspend(Waiting, e.Why)
+	case Stop:
+		d.suspend(Stopped, e.Why)
+	case Asked:
+		d.ask(e.Request)
+	case Noticed:
+		if e.Wait > 0 {
+			d.later(trapTimer, e.Request, cmp.Or(d.Timers[trapTimer].At, d.now.Add(e.Wait)))
+		} else if !d.Paused {
+			d.ask(e.Request)
 		}
-		w.unasked(request)
-	case w.retry.rang(r):
-		if request := w.retrying; w.term == nil {
-			w.beginTerm("the last discovery failed")
-		} else {
-			w.retrying = nil
-			w.unasked(request)
+	case Pause:
+		if d.Paused && !e.On { // traps have been ignored meanwhile
+			d.ask(Request{Scope: discovery.Scope{All: discovery.Everything}}.Because("sweeps were turned on"))
 		}
-	case w.rebalance.rang(r):
-		w.unasked(&sweep.Request{Rebalance: true, Causes: []string{"new or restored cables"}})
-	case w.damping.rang(r):
-		request := w.damped
-		w.damped = nil
-		w.unasked(request)
-	case w.holds.rang(r):
-		w.releaseHolds()
-	}
-}
-
-// unasked requests a sweep that the operator has not asked for, and so can turn off.
-func (w *sweeper) unasked(r *sweep.Request) {
-	if w.Status.State().Paused {
-		w.missedRebalance = w.missedRebalance || r.Rebalance
-		return
-	}
-	w.request(r)
-}
-
-func (w *sweeper) trapped(trap *messages.Trap) {
-	if trap.Notice.Generic() && trap.Notice.Number() == mad.TrapLocalChange {
-		w.ctx.Send(w.election, *trap)
-	}
-	if w.term == nil {
-		return
-	}
-	w.sa.Forward(&trap.Notice)
-	request, wait := w.traps.Request(w.Status, w.term, &trap.Notice, trap.From, trap.At)
-	switch {
-	case request == nil || !w.policy.Load().Config.SweepOnTrap:
-	case wait == 0:
-		w.unasked(request)
-	case w.damped == nil:
-		w.damped = request
-		w.damping.set(w.ctx, wait)
+		d.Paused = e.On
+	case Loaded:
+		d.FreshOwed = d.FreshOwed || d.Role == Master && !routestate.SameRoutes(d.Policy.Routing, e.Policy.Routing)
+		d.Policy, d.Timers[intervalTimer] = e.Policy, Timer{}
+	case Released:
+		d.planRebalance()
+	case Woken:
+	case Surveyed:
+		d.Surveying = false
 	default:
-		w.damped.Merge(request)
+		if d.Running.Phase != 0 && !d.Forget { // or else it is the result of an abandoned phase
+			d.endPhase(event)
+		}
 	}
 }
 
-// later tries part of the fabric again: soon for fresh trouble, and less often while it lasts.
-func (w *sweeper) later(r *sweep.Request, fresh bool) {
-	if fresh {
-		w.backoff = 0
-	}
-	if w.retrying == nil {
-		w.retrying = r
-	} else if w.retrying.Merge(r); !fresh {
+func (d *decision) ask(r Request) {
+	if d.Role == Waiting || d.Role == Stopped {
+		d.answer(r, d.Why)
 		return
 	}
-	w.backoff = min(max(2*w.backoff, firstRetry), lastRetry)
-	w.retry.set(w.ctx, w.backoff)
+	d.Pending = d.Pending.with(r)
 }
 
-func (w *sweeper) releaseHolds() {
-	released, next := w.avoids.Expire(time.Now())
-	if !next.IsZero() {
-		w.holds.set(w.ctx, time.Until(next))
-	}
-	if released {
-		w.planRebalance()
+func (d *decision) answer(r Request, err error) {
+	for _, waiter := range r.Waiters {
+		d.Answers = append(d.Answers, Answer{waiter, err})
 	}
 }
 
-func (w *sweeper) planRebalance() {
-	if c := w.policy.Load().Config; c.Rebalance {
-		w.rebalance.set(w.ctx, c.RebalanceDelay)
+func (d *decision) later(timer int, r Request, at time.Time) {
+	if d.Role == Candidate || d.Role == Master {
+		d.Timers[timer] = Timer{at, d.Timers[timer].with(r)}
 	}
 }
 
-// finish reports a sweep and plans what follows it.
-func (w *sweeper) finish(request *sweep.Request, result *sweep.Result) {
-	c, wasUp := w.policy.Load().Config, w.Status.State().Up
-	newsworthy := result.Master && (result.Changed || w.verbose || wasUp != (result.Err == nil))
-	if newsworthy && result.Err == nil {
-		w.Log.Info("SUBNET UP")
-	} else if newsworthy {
-		w.Log.Warn(result.Err.Error())
+func (d *decision) expire() {
+	if !d.Deadline.IsZero() && !d.now.Before(d.Deadline) {
+		// What the switches hold is unknown now, so the next sweep reads it.
+		d.Overdue = fmt.Errorf("the %s phase passed its deadline", d.Running.Phase)
+		if d.Policy.Config.Once {
+			d.exit(&Outcome{Err: d.Overdue})
+		}
+		d.rediscover(d.Overdue.Error())
 	}
-	w.Status.Update(func(s *status.State) { s.Up = result.Err == nil })
-	record := w.Status.EndSweep(result.Blocks)
-	if !request.Trapped.IsZero() && result.Blocks > 0 {
-		w.Metrics.Repaired(time.Since(request.Trapped))
-	}
-	if newsworthy {
-		w.logSweep(&record)
-	}
-	if result.NewSLs {
-		w.sa.Repath()
-	}
-	if result.Fresh {
-		w.writeHostOrder()
-	}
-	request.Answer(cmp.Or(result.Refused, result.Err))
-	if w.attempts++; c.Once && (result.Retry == nil || w.attempts == onceAttempts) {
-		w.stopSchedule()
-		w.retired, w.suspended, w.pending = true, errors.New("the one sweep has ended"), nil
-		w.end(cmp.Or(result.Err, result.Refused))
-		return
-	}
-	if !result.Master {
-		w.failedToLead(result.Err)
-		return
-	}
-	w.ctx.Send(w.election, messages.SweepEnded{Subnet: w.Status.Subnet()})
-	if result.Retry != nil {
-		w.later(result.Retry, result.FreshTrouble && !c.Once)
-	} else if w.retrying == nil {
-		w.backoff = 0
-	}
-	if result.Unbalanced || w.rebalance.isSet() && result.Recabled {
-		w.planRebalance()
-	}
-	if c.SweepInterval > 0 && (!w.interval.isSet() || request.Scope.All > 0) {
-		w.interval.set(w.ctx, c.SweepInterval)
-	}
-	w.releaseHolds()
-	if w.surveyDue = w.surveyDue || result.Rerouted; w.surveyDue && w.pending == nil {
-		w.survey()
+	for i, t := range d.Timers {
+		switch {
+		case t.At.IsZero() || t.At.After(d.now) || !d.heedsTimers():
+		case d.Role == Waiting:
+			d.rediscover(t.Cause())
+		default:
+			d.Timers[i] = Timer{}
+			d.ask(t.Request)
+		}
 	}
 }
 
-// failedToLead follows a sweep that found another master, or not even the local port.
-func (w *sweeper) failedToLead(err error) {
-	if errors.Is(err, discovery.ErrRelinked) {
-		w.beginTerm(err.Error())
+func (d *decision) suspend(role Role, why error) {
+	if d.Role == Stopped {
 		return
 	}
-	w.suspend(err)
-	if errors.Is(err, sweep.ErrNotMaster) {
-		w.Log.Info(err.Error())
+	d.answer(d.Running.with(d.Pending), why)
+	d.State = State{Role: role, Why: why, Policy: d.Policy, Paused: d.Paused, Attempts: d.Attempts, Fabric: Fabric{Backoff: d.Backoff}}
+	d.Forget, d.Start = true, false
+}
+
+func (d *decision) rediscover(cause string) {
+	d.suspend(Candidate, errors.New("the sweep was abandoned: "+cause))
+	d.ask(Request{Scope: discovery.Scope{All: discovery.Everything}, Elect: true}.Because(cause))
+}
+
+func (d *decision) exit(o *Outcome) {
+	d.suspend(Stopped, errors.New("the one sweep has ended"))
+	d.Exit = o
+}
+
+func (d *decision) begin() {
+	d.Running, d.Pending = Sweep{Request: d.Pending, Policy: d.Policy, First: d.Role == Candidate}, Request{}
+	d.Running.AllSwitches = d.Policy != d.Applied
+	d.FreshOwed, d.Stale, d.Begin = d.FreshOwed || d.Running.Reroute, d.Stale || d.Running.Repair, true
+	d.advance()
+}
+
+// advance starts the next phase that has anything to do.
+func (d *decision) advance() {
+	s := &d.Running
+	for s.Phase++; !d.needs(s.Phase); s.Phase++ {
+	}
+	if s.Phase == Route {
+		s.Routing = d.goal()
+	}
+	// The deadline allows for slow hardware and for loss, and at first for the largest fabric there is.
+	d.Start, d.Deadline = true, d.now.Add(time.Minute+time.Duration(d.Nodes)*20*time.Millisecond)
+	if d.Nodes == 0 {
+		d.Deadline = d.now.Add(15 * time.Minute)
+	}
+}
+
+func (d *decision) needs(phase Phase) bool {
+	s := &d.Running
+	hasSwitches := s.AllSwitches || len(s.Switches) > 0
+	switch phase {
+	case Discover:
+		return !s.Scope.Empty()
+	case Elect:
+		return s.Elect || s.Found.Managers
+	case AssignLIDs:
+		return s.Found.NewEndPorts || s.Policy != d.Applied || d.MKeyUnstored || d.LIDsShort && s.Found.Cabling
+	case WritePKeys, Address, Activate:
+		return hasSwitches
+	case Route:
+		return !d.Routed() || d.Lagging || d.FreshOwed || s.Rebalance || len(s.Found.Unknown) > 0
+	case Program:
+		return hasSwitches || s.Planned.Update != nil
+	}
+	return true
+}
+
+// goal puts a repair first. Fresh routes that only balance better can follow at leisure.
+func (d *decision) goal() routestate.Goal {
+	switch {
+	case d.FreshOwed:
+		return routestate.Reroute
+	case d.Running.Rebalance && d.Routed():
+		return routestate.Rebalance
+	}
+	return routestate.Repair
+}
+
+// endPhase takes in the result of the running phase.
+func (d *decision) endPhase(result Event) {
+	s := &d.Running
+	switch r := result.(type) {
+	case Discovered:
+		s.Found, s.Switches = r, r.Examined
+		if r.Err != nil {
+			d.fail(r.Err)
+			return
+		}
+		d.Nodes, d.Stale = r.Nodes, d.Stale || r.Cabling
+	case Elected:
+		if r.NotMaster != nil {
+			d.fail(fmt.Errorf("%w: %w", ErrNotMaster, r.NotMaster))
+			return
+		}
+		d.Role, d.FreshOwed = Master, d.FreshOwed || s.First && r.OtherEngine
+	case Assigned:
+		s.Switches, s.AllSwitches = slices.Concat(s.Switches, r.Switches), s.AllSwitches || r.Local || r.MKeyUnstored != d.MKeyUnstored
+		d.Stale, d.LIDsShort, d.MKeyUnstored = d.Stale || len(r.Switches) > 0, r.LIDsShort, r.MKeyUnstored
+	case routestate.Planned:
+		s.Planned, d.Unfinished, d.FreshOwed = r, r.Unfinished, d.FreshOwed && r.Refused == nil
+		d.Lagging = r.Lagging
+	case routestate.Installed:
+		s.Installed, s.Switches, s.AllSwitches = r, slices.Concat(s.Switches, r.Ready), s.AllSwitches || r.UsesVLs
+		d.Stale, d.Unfinished, d.Lagging = d.Stale && !r.Done, !r.Done || r.CatchUp, r.Lagging
+		d.FreshOwed, d.SurveyOwed = d.FreshOwed && !(r.Done && s.Planned.Fresh), d.SurveyOwed || r.Done
+	case Reported:
+		d.finish(r)
 		return
 	}
-	w.Status.SetFaults("sweep", []subnet.Fault{{Kind: "local_port", Severity: subnet.Incomplete, Message: err.Error()}})
-	w.later(&sweep.Request{}, false)
+	d.advance()
+}
+
+// end closes the running sweep, and reports whether others may follow.
+func (d *decision) end(master bool, err error, retry bool) bool {
+	d.Ended, d.Running, d.Deadline = &Outcome{d.Running, master, err}, Sweep{}, time.Time{}
+	d.answer(d.Ended.Request, cmp.Or(d.Ended.Planned.Refused, err))
+	d.Attempts++
+	if d.Policy.Config.Once && (!retry || d.Attempts == onceAttempts) {
+		d.exit(d.Ended)
+	}
+	return d.Exit == nil
+}
+
+// fail ends a sweep that found another master, or not even the local port.
+func (d *decision) fail(err error) {
+	switch {
+	case !d.end(false, err, false):
+	case errors.Is(err, discovery.ErrRelinked):
+		d.rediscover(err.Error())
+	case errors.Is(err, ErrNotMaster):
+		d.suspend(Waiting, err)
+	default:
+		d.suspend(Waiting, err)
+		d.Timers[retryTimer] = Timer{d.backOff(), Request{}.Because("the last discovery failed")}
+	}
+}
+
+func (d *decision) backOff() time.Time {
+	d.Backoff = min(max(2*d.Backoff, firstRetry), lastRetry)
+	return d.now.Add(d.Backoff)
+}
+
+// finish ends a sweep of the master, and plans what follows it.
+func (d *decision) finish(r Reported) {
+	s, c, retry := d.Running, d.Policy.Config, !r.Failing.Empty() || d.Unfinished
+	if !d.end(true, r.Err, retry) {
+		return
+	}
+	// Fresh trouble is tried again soon, and less often while it lasts.
+	again := d.Timers[retryTimer].At
+	if !c.Once && !d.Failing.Covers(r.Failing) || !retry && again.IsZero() {
+		d.Backoff, again = 0, time.Time{}
+	}
+	if retry && again.IsZero() {
+		again = d.backOff()
+	}
+	if retry {
+		d.later(retryTimer, Request{Scope: r.Failing}.Because("part of a sweep failed"), again)
+	}
+	d.Applied, d.Failing = s.Policy, r.Failing
+	if s.leavesPathsUnused() || s.Found.Recabled && !d.Timers[rebalanceTimer].At.IsZero() {
+		d.planRebalance()
+	}
+	if c.SweepInterval > 0 && (d.Timers[intervalTimer].At.IsZero() || s.Scope.All > 0) {
+		poll := Request{Scope: discovery.Scope{All: discovery.Poll}}.Because("the sweep interval")
+		if c.ForceHeavySweep {
+			poll.Scope.All = discovery.Tables
+		}
+		d.later(intervalTimer, poll, d.now.Add(c.SweepInterval))
+	}
+}
+
+// leavesPathsUnused reports whether there are cables that fresh routes would use better.
+func (s *Sweep) leavesPathsUnused() bool {
+	switch {
+	case s.Installed.Recovered:
+		return true
+	case s.Planned.Fresh:
+		return !s.Installed.Done
+	case s.First:
+		return s.Planned.NewSwitches
+	}
+	return s.Found.NewPaths || s.Rebalance && s.Planned.Refused == nil
+}
+
+// planRebalance waits until the cabling has been steady for a while.
+func (d *decision) planRebalance() {
+	if c := d.Policy.Config; c.Rebalance {
+		d.later(rebalanceTimer, Request{Rebalance: true}.Because("new or restored cables"), d.now.Add(c.RebalanceDelay))
+	}
 }

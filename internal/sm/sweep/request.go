@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -11,14 +12,15 @@ import (
 // maxCauses bounds the text that a storm of events leaves in a sweep's record.
 const maxCauses = 3
 
-// A Request is everything that the next sweep is to do. Events that arrive while a sweep runs
-// fold into one. The zero Request only brings the fabric in line with the present policy.
+// A Request is what a sweep is asked to do, besides bringing the fabric in line with the policy.
+// One without a cause asks for no sweep at all.
 type Request struct {
 	Scope discovery.Scope
-	// Reroute replaces the routes in use with fresh ones. Rebalance does too, but gives way to repairs.
-	Reroute, Rebalance bool
 	// Elect asks the other managers for their state even if none has come or gone.
 	Elect bool
+	// Repair has the routes checked against the cables that they are to keep off. Reroute replaces
+	// them with fresh ones. Rebalance does too, but gives way to repairs.
+	Repair, Reroute, Rebalance bool
 	// Trapped is when the first trap behind this request arrived, or zero.
 	Trapped time.Time
 	Causes  []string
@@ -26,46 +28,43 @@ type Request struct {
 	Waiters []chan<- error
 }
 
-// Merge folds another request into r.
-func (r *Request) Merge(other *Request) {
-	r.Scope.All = max(r.Scope.All, other.Scope.All)
-	for guid, depth := range other.Scope.Nodes {
-		r.Scope.Add(guid, depth)
-	}
-	r.Reroute, r.Rebalance, r.Elect = r.Reroute || other.Reroute, r.Rebalance || other.Rebalance, r.Elect || other.Elect
-	if r.Trapped.IsZero() {
-		r.Trapped = other.Trapped
-	}
+// Because returns the request with a cause.
+func (r Request) Because(cause string) Request {
+	r.Causes = []string{cause}
+	return r
+}
+
+// with returns a request for all that two ask.
+func (r Request) with(other Request) Request {
+	r.Scope, r.Elect = r.Scope.With(other.Scope), r.Elect || other.Elect
+	r.Repair, r.Reroute, r.Rebalance = r.Repair || other.Repair, r.Reroute || other.Reroute, r.Rebalance || other.Rebalance
+	r.Trapped = cmp.Or(r.Trapped, other.Trapped)
 	for _, cause := range other.Causes {
 		if len(r.Causes) < maxCauses && !slices.Contains(r.Causes, cause) {
-			r.Causes = append(r.Causes, cause)
+			r.Causes = append(slices.Clip(r.Causes), cause)
 		}
 	}
-	r.Waiters = append(r.Waiters, other.Waiters...)
+	r.Waiters = slices.Concat(r.Waiters, other.Waiters)
+	return r
 }
 
 // Cause says why the sweep runs.
 func (r *Request) Cause() string { return strings.Join(r.Causes, "; ") }
 
-// Answer tells the waiters the outcome.
-func (r *Request) Answer(err error) {
-	for _, waiter := range r.Waiters {
-		waiter <- err
-	}
-	r.Waiters = nil
-}
-
-func (r *Request) kind() string {
+// Kind is the word under which a sweep is recorded.
+func (s *Sweep) Kind() string {
 	switch {
-	case r.Scope.All == discovery.Everything:
+	case s.Scope.All >= discovery.Everything:
 		return "full"
-	case r.Reroute:
+	case s.Reroute:
 		return "reroute"
-	case len(r.Scope.Nodes) > 0:
+	case len(s.Scope.Nodes) > 0:
 		return "repair"
-	case r.Rebalance:
+	case s.Rebalance:
 		return "rebalance"
-	case r.Scope.All > 0:
+	case s.Found.Cabling || len(s.Found.Lost) > 0:
+		return "repair"
+	case s.Scope.All > 0:
 		return "light"
 	}
 	return "policy"

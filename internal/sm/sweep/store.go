@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/internal/policy/config"
-	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/lid"
+	"github.com/weft-sm/weft/internal/sm/pkeys"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -46,15 +46,15 @@ type placeRecord struct {
 // A Store is the sweeper's part of the state directory. A file that cannot be read or written is a
 // standing fault, but never stops the fabric from being managed.
 type Store struct {
-	dir   *statedir.Dir
-	board *status.Status
+	dir    *statedir.Dir
+	status *status.Status
 
 	lids   lid.Book
 	mkeys  map[uint64]uint64
 	former []uint64
 	// distinct caches a few of the values in mkeys.
 	distinct []uint64
-	marks    *partition.Marks
+	marks    *pkeys.Marks
 	engine   *engineRecord
 	// unsaved holds the writes that failed, by file, to be tried again.
 	unsaved map[string]func() error
@@ -63,11 +63,11 @@ type Store struct {
 
 // OpenStore reads the stored state, and returns it with the places that were drained.
 func OpenStore(dir *statedir.Dir, b *status.Status) (*Store, []status.Place) {
-	s := &Store{dir: dir, board: b, unsaved: map[string]func() error{}, errs: map[string]error{}}
+	s := &Store{dir: dir, status: b, unsaved: map[string]func() error{}, errs: map[string]error{}}
 	var lidsErr, keysErr, marksErr error
 	s.lids, lidsErr = dir.LoadLIDs()
 	s.mkeys, keysErr = dir.LoadMKeys()
-	s.marks, marksErr = partition.LoadMarks(dir)
+	s.marks, marksErr = pkeys.LoadMarks(dir)
 	var former mkeysRecord
 	var stored drainedRecord
 	var faults []subnet.Fault
@@ -119,14 +119,14 @@ func (s *Store) save(name string, write func() error) error {
 		}
 		faults = append(faults, subnet.Fault{Kind: "stored_state", Message: fmt.Sprintf("%s cannot be saved in %s: %v", name, s.dir.Path(), cause)})
 	}
-	s.board.SetFaults("saving state", faults)
+	s.status.SetFaults("saving state", faults)
 	return err
 }
 
 // flush tries the failed writes again.
 func (s *Store) flush() {
-	for name, write := range s.unsaved {
-		_ = s.save(name, write) // it stays a fault
+	for _, name := range slices.Sorted(maps.Keys(s.unsaved)) {
+		_ = s.save(name, s.unsaved[name]) // it stays a fault
 	}
 }
 
@@ -178,7 +178,7 @@ func (s *Store) keysToTry(c *config.Config) discovery.Keys {
 	}
 	if s.distinct == nil {
 		s.distinct = []uint64{}
-		for _, key := range s.mkeys {
+		for _, key := range slices.Sorted(maps.Values(s.mkeys)) {
 			s.distinct = withKey(s.distinct, key, 0)
 		}
 	}

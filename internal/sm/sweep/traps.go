@@ -8,6 +8,8 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/sm/linkpolicy"
+	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
@@ -30,30 +32,32 @@ var trapMeanings = map[uint16]string{
 }
 
 // A TrapFilter turns traps into requests, and keeps a storm from causing sweeps without end.
-// The zero value is ready.
 type TrapFilter struct {
-	// allowances is by keeper index, so that no sender can make it grow. Unknown senders share -1.
+	status *status.Status
+	links  *linkpolicy.Links
+	// allowances is by owner index, so that no sender can make it grow. Unknown senders share -1.
 	allowances map[int32]*rate.Limiter
 	reports    *rate.Limiter
 }
 
-// Request returns the sweep that a trap calls for, if any, and how long it should wait.
-func (f *TrapFilter) Request(b *status.Status, t *Term, notice *mad.Notice, from uint16, at time.Time) (*Request, time.Duration) {
+// NewTrapFilter returns a filter that has seen no trap.
+func NewTrapFilter(s *status.Status, links *linkpolicy.Links) *TrapFilter {
+	return &TrapFilter{s, links, map[int32]*rate.Limiter{}, rate.NewLimiter(1, trapBurst)}
+}
+
+// Notice returns the sweep that a trap calls for, if any. Net is the last snapshot, or nil.
+func (f *TrapFilter) Notice(net *subnet.Subnet, notice *mad.Notice, from uint16, at time.Time) (Noticed, bool) {
 	if !notice.Generic() {
-		return nil, 0
+		return Noticed{}, false
 	}
-	if f.allowances == nil {
-		f.allowances, f.reports = map[int32]*rate.Limiter{}, rate.NewLimiter(1, trapBurst)
-	}
-	// The last published view, since the draft may be in the middle of a discovery.
-	net, sender, keeper := b.Subnet(), fmt.Sprintf("LID %d", from), int32(-1)
+	sender, owner := fmt.Sprintf("LID %d", from), int32(-1)
 	if net != nil {
 		e, known := net.ByLID(from)
 		if from == 0 {
 			e, known = net.Local, true
 		}
 		if known {
-			sender, keeper = net.Nodes[e.Node].Name(), net.Owner(e)
+			sender, owner = net.Nodes[e.Node].Name(), net.Owner(e)
 		}
 	}
 	depth := discovery.Ports
@@ -63,26 +67,28 @@ func (f *TrapFilter) Request(b *status.Status, t *Term, notice *mad.Notice, from
 		depth = discovery.Everything
 	default:
 		if meaning, ok := trapMeanings[number]; ok && f.reports.AllowN(at, 1) {
-			b.Eventf("trap", "%s reports %s (trap %d)", sender, meaning, number)
+			f.status.Eventf("trap", "%s reports %s (trap %d)", sender, meaning, number)
 		}
-		return nil, 0
+		return Noticed{}, false
 	}
-	request := &Request{Trapped: at, Causes: []string{fmt.Sprintf("trap %d from %s", notice.Number(), sender)}}
+	request := Request{Trapped: at, Causes: []string{fmt.Sprintf("trap %d from %s", notice.Number(), sender)}}
 	wait := stormInterval
-	if keeper < 0 {
+	if owner < 0 {
 		request.Scope.All = discovery.Poll
 	} else {
-		guid := net.Nodes[keeper].Info.GUID()
-		if request.Scope.Add(guid, depth); t.avoids.Holding(guid) {
+		guid := net.Nodes[owner].Info.GUID()
+		request.Scope.Add(guid, depth)
+		if f.links.Holding(guid) {
 			wait = heldInterval
 		}
 	}
-	if f.allowances[keeper] == nil {
-		f.allowances[keeper] = rate.NewLimiter(rate.Every(wait), trapBurst)
+	if f.allowances[owner] == nil {
+		f.allowances[owner] = rate.NewLimiter(rate.Every(wait), trapBurst)
 	}
-	allowance := f.allowances[keeper]
-	if allowance.SetLimitAt(at, rate.Every(wait)); allowance.AllowN(at, 1) {
+	allowance := f.allowances[owner]
+	allowance.SetLimitAt(at, rate.Every(wait))
+	if allowance.AllowN(at, 1) {
 		wait = 0
 	}
-	return request, wait
+	return Noticed{request, wait}, true
 }

@@ -1,6 +1,9 @@
 package switchstate
 
 import (
+	"cmp"
+	"iter"
+
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -12,40 +15,72 @@ func Top(net *subnet.Subnet, sw int32) uint16 {
 	return min(net.TopLID(), max(net.Nodes[sw].Switch.LinearCap(), 1)-1)
 }
 
-// readTable reports the routes that a switch is using. A switch that carries no traffic has none,
-// whatever its table holds.
-func (v *visit) readTable() {
-	top := min(v.switchInfo.LinearTop(), mad.MaxUnicastLID, max(v.switchInfo.LinearCap(), 1)-1)
-	if top == 0 || !v.node.Carrying() && v.table.row == nil {
-		return
-	}
-	var err error
-	if v.Row, err = v.table.read(v.x, smp.To(v.Net, v.self), top); err != nil {
-		v.fail(v.self, "lft", "its forwarding table cannot be read: %v", err)
-	}
+// lftContents is a row, which is shared with snapshots, as far as a top.
+type lftContents struct {
+	row *lft.Row
+	top uint16
 }
 
-// writeTable installs a row. The top never covers a block that the switch has not confirmed,
+func (c lftContents) blocks() int { return int(c.top)/mad.LFTBlockSize + 1 }
+
+func (c lftContents) block(number int) block {
+	return block{attr: mad.AttrLFT, modifier: uint32(number), data: c.row.Block(number), size: mad.DataSize}
+}
+
+func (c lftContents) differences(old contents) iter.Seq[int] {
+	return old.(lftContents).row.Differences(c.row)
+}
+
+// hasRoutes is false for a switch that has been given none and carries no traffic, whatever its table holds.
+func (v *visit) hasRoutes() bool { return v.lft.wanted != nil || v.node.Carrying() }
+
+// readLFT reports the routes that a switch is using.
+func (v *visit) readLFT() {
+	c, _ := v.lft.wanted.(lftContents)
+	c.top = min(v.switchInfo.LinearTop(), mad.MaxUnicastLID, max(v.switchInfo.LinearCap(), 1)-1)
+	if c.top == 0 || !v.hasRoutes() {
+		return
+	}
+	c.row = cmp.Or(c.row, v.Net.Tables[v.self.Node]) // so that what has not changed stays shared
+	v.lft.want(c)
+	found, row := v.compare(&v.lft)[&v.lft], c.row.Edit(c.blocks())
+	for _, a := range found {
+		row.SetBlock(a.number, a.data)
+	}
+	v.lft.adopt(lftContents{row.Row(), c.top}, found)
+	if !v.lft.ready() {
+		v.fail(v.self, "lft", "its forwarding table cannot be read: %v", v.lft.err())
+		return
+	}
+	// Entries above the top forward nothing now, but would if it were raised.
+	for lid := int(c.top) + 1; lid < c.blocks()*mad.LFTBlockSize; lid++ {
+		row.Set(lid, mad.NoRoute)
+	}
+	v.out.Row = row.Row()
+}
+
+// writeLFT installs a row. The top never covers a block that the switch has not confirmed,
 // since what an unwritten block holds is anybody's guess.
-func (v *visit) writeTable(row *lft.Row) {
+func (v *visit) writeLFT() {
 	top := Top(v.Net, v.self.Node)
 	safeTop := min(v.switchInfo.LinearTop(), top)
-	if v.table.row == nil && !v.node.Carrying() {
+	if !v.hasRoutes() {
 		safeTop = 0
 	}
 	if !v.writeSwitchInfo(safeTop) {
 		return
 	}
+	v.lft.want(lftContents{v.Row, top})
 	if v.Probe {
-		v.table.confirmed.remove(0)
+		v.lft.setConfirmed(0, false)
 	}
-	var err error
-	if v.Blocks, err = v.table.write(v.x, smp.To(v.Net, v.self), row, top); err != nil {
-		v.fail(v.self, "lft", "its forwarding table cannot be written: %v", err)
+	v.out.Blocks = v.write(&v.lft)
+	if !v.lft.ready() {
+		v.fail(v.self, "lft", "its forwarding table cannot be written: %v", v.lft.err())
 		return
 	}
 	if v.writeSwitchInfo(top) {
-		v.Row = row
+		v.out.Row = v.Row
 	}
 	if top < v.Net.TopLID() {
 		v.fail(v.self, "lft_too_small", "its forwarding table holds %d LIDs, and the fabric uses LID %d", top, v.Net.TopLID())
@@ -58,10 +93,10 @@ func (v *visit) writeSwitchInfo(top uint16) bool {
 	held.SetPortStateChange(false) // echoing it would clear it, and swallow an event
 	want := held
 	want.SetLinearTop(top)
-	if v.Multicast.Top() != 0 {
+	if v.mftTop != 0 {
 		// Discovery echoes SwitchInfo to clear PortStateChange, which can undo a recent change.
-		want.SetMulticastTop(v.Multicast.Top())
-	} else if isNew := held.LinearTop() == 0 || !v.node.Carrying(); top != 0 && isNew && v.Policy.Config.UseMFTTop && v.node.Ports[0].Info.Has(mad.CapMulticastTop) {
+		want.SetMulticastTop(v.mftTop)
+	} else if isNew := held.LinearTop() == 0 || !v.node.Carrying(); top != 0 && isNew && v.Policy.Config.UseMFTTop && v.node.HasMFTTop() {
 		want.SetMulticastTop(mad.MaxUnicastLID) // none, until whatever its MFT holds has been cleared
 	}
 	if want == held && (top == 0 || v.lifeTimeSet(held)) {
@@ -77,7 +112,7 @@ func (v *visit) writeSwitchInfo(top uint16) bool {
 	if answer.PortStateChange() && top > held.LinearTop() && !v.node.Carrying() && !v.survivedSetUp() {
 		return false // not recording the new top makes discovery see the restart
 	}
-	v.switchInfo, v.Switch, v.lifeTime = answer, &answer, [2]uint8{want.LifeTime(), answer.LifeTime()}
+	v.switchInfo, v.out.SwitchInfo, v.lifeTime = answer, &answer, [2]uint8{want.LifeTime(), answer.LifeTime()}
 	return true
 }
 

@@ -1,19 +1,16 @@
-package multicast
+package switchstate
 
 import (
-	"encoding/binary"
+	"iter"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
-	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-var emptyBlock = new(subnet.MFTBlock)
-
-// A Want is what one switch's table should hold.
-type Want struct {
+// An MFT is what one switch's multicast table should hold.
+type MFT struct {
 	// Blocks starts at the first MLID and reaches as far as any group in the fabric.
 	Blocks []*subnet.MFTBlock
 	// RemoveOnly asks to take away what is not wanted, and to add nothing yet.
@@ -22,137 +19,82 @@ type Want struct {
 	SetTop bool
 }
 
-// Tables is what a switch has confirmed of its multicast table. The zero value knows nothing.
-type Tables struct {
-	epoch uint32
-	// held has nil for a block that must be read before it is trusted.
-	held []*subnet.MFTBlock
-	top  uint16
-	// before is the subnet's SwitchInfo at the time that top was confirmed.
-	before *mad.SwitchInfo
+// mftContents is a multicast table. Each position of each of its blocks is one SMP.
+type mftContents struct {
+	entries   []*subnet.MFTBlock
+	positions int
 }
 
-// Apply brings a switch's table to what is wanted, and writes only the attributes that differ.
-func (t *Tables) Apply(x smp.Exchange, net *subnet.Subnet, keeper int32, want *Want) error {
-	n, target := net.Nodes[keeper], smp.To(net, subnet.End{Node: keeper})
-	if t.epoch != n.Ports[0].Epoch {
-		*t = Tables{epoch: n.Ports[0].Epoch}
-	}
-	top := topFor(n, len(want.Blocks))
-	for number, block := range want.Blocks[:(top+subnet.MFTBlockSize-mad.FirstMulticastLID)/subnet.MFTBlockSize] {
-		if number == len(t.held) {
-			t.held = append(t.held, nil)
-		}
-		if t.held[number] == block {
-			continue
-		}
-		w := blockWriter{x, target, number, n.MFTPositions()}
-		var err error
-		if t.held[number], err = w.apply(t.held[number], block, want.RemoveOnly); err != nil {
-			return err
+func (c mftContents) blocks() int { return len(c.entries) * c.positions }
+
+func (c mftContents) block(number int) block {
+	number, position := number/c.positions, number%c.positions
+	return block{attr: mad.AttrMFT, modifier: uint32(position)<<28 | uint32(number), data: c.entries[number].Attribute(position), size: mad.DataSize}
+}
+
+func (c mftContents) differences(other contents) iter.Seq[int] {
+	old := other.(mftContents)
+	return func(yield func(int) bool) {
+		for number := range min(c.blocks(), old.blocks()) {
+			shared := c.entries[number/c.positions] == old.entries[number/c.positions]
+			if !shared && c.block(number) != old.block(number) && !yield(number) {
+				return
+			}
 		}
 	}
-	if !want.SetTop || t.top == top && !topInDoubt(t.before, n, top) || !n.Ports[0].Info.Has(mad.CapMulticastTop) {
+}
+
+// readMFT learns the first blocks of the table, and returns all that are known, or nil.
+func (v *visit) readMFT(blocks int) []*subnet.MFTBlock {
+	c, _ := v.mft.wanted.(mftContents)
+	c.entries, c.positions = slices.Clone(c.entries), v.node.MFTPositions()
+	for len(c.entries) < blocks {
+		c.entries = append(c.entries, subnet.EmptyMFTBlock)
+	}
+	v.mft.want(c)
+	found := v.compare(&v.mft)[&v.mft]
+	for _, a := range found {
+		c.entries[a.number/c.positions] = c.entries[a.number/c.positions].With(a.number%c.positions, &a.data)
+	}
+	if v.mft.adopt(c, found); !v.mft.ready() {
 		return nil
 	}
-	if err := setTop(x, target, top); err != nil {
-		return err
-	}
-	t.top, t.before = top, n.Switch
-	return nil
+	return c.entries
 }
 
-// topFor is the last MLID that a switch has of some blocks, or for none the LID before the first.
-func topFor(n *subnet.Node, blocks int) uint16 {
-	return uint16(mad.FirstMulticastLID + min(int(n.Switch.MulticastCap()), groups.MaxMLIDs, subnet.MFTBlockSize*blocks) - 1)
-}
-
-// topInDoubt reports whether a sweep has read another top since before. A sweep echoes what it
-// reads in order to clear PortStateChange, and so undoes a Set that falls in between.
-func topInDoubt(before *mad.SwitchInfo, n *subnet.Node, top uint16) bool {
-	return n.Switch != before && n.Switch.MulticastTop() != top && n.Ports[0].Info.Has(mad.CapMulticastTop)
-}
-
-// Top is the MulticastFDBTop that the switch has confirmed, or 0.
-func (t *Tables) Top() uint16 { return t.top }
-
-func setTop(x smp.Exchange, target smp.Target, top uint16) error {
-	get := x.One(target.Get(mad.AttrSwitchInfo, 0))
-	info := mad.SwitchInfo(get.Data)
-	if !get.OK() || info.MulticastTop() == top {
-		return get.Err()
-	}
-	info.SetMulticastTop(top)
-	info.SetPortStateChange(false)
-	return x.One(target.Set(mad.AttrSwitchInfo, 0, info)).Err()
-}
-
-type blockWriter struct {
-	exchange          smp.Exchange
-	target            smp.Target
-	number, positions int
-}
-
-// apply returns what the switch holds afterwards, or nil with an error.
-func (w *blockWriter) apply(held, want *subnet.MFTBlock, removeOnly bool) (_ *subnet.MFTBlock, err error) {
-	if held == nil {
-		if held, err = w.read(); err != nil {
-			return nil, err
+// writeMFT brings the table to what is wanted, and writes only the attributes that differ.
+func (v *visit) writeMFT() {
+	top := v.node.MFTTop(len(v.MFT.Blocks))
+	wanted := slices.Clone(v.MFT.Blocks[:(top+subnet.MFTBlockSize-mad.FirstMulticastLID)/subnet.MFTBlockSize])
+	if held := v.readMFT(len(wanted)); v.mft.ready() {
+		for number := 0; v.MFT.RemoveOnly && number < len(wanted); number++ {
+			wanted[number] = wanted[number].Within(held[number])
 		}
+		v.mft.want(mftContents{wanted, v.node.MFTPositions()})
+		v.write(&v.mft)
 	}
-	if removeOnly {
-		want = intersect(held, want)
+	var err error
+	switch {
+	case !v.mft.ready():
+		err = v.mft.err()
+	case v.MFT.SetTop && v.node.HasMFTTop() && (v.mftTop != top || v.node.MFTTopInDoubt(v.mftTopAt, top)):
+		err = v.writeMFTTop(top)
 	}
-	var ops []smp.Op
-	for position := range w.positions {
-		if data := want.Attribute(position); data != held.Attribute(position) {
-			ops = append(ops, w.target.Set(mad.AttrMFT, w.modifier(position), data))
-		}
+	if err != nil {
+		v.fault(v.self, subnet.Warning, "multicast", "its multicast table is not up to date: %v", err)
 	}
-	if err = w.send(ops); err != nil {
-		return nil, err
-	}
-	return want, nil
 }
 
-func (w *blockWriter) read() (*subnet.MFTBlock, error) {
-	ops := make([]smp.Op, w.positions)
-	for position := range ops {
-		ops[position] = w.target.Get(mad.AttrMFT, w.modifier(position))
+func (v *visit) writeMFTTop(top uint16) error {
+	target := smp.To(v.Net, v.self)
+	op := v.x.One(target.Get(mad.AttrSwitchInfo, 0))
+	if info := mad.SwitchInfo(op.Data); op.OK() && info.MulticastTop() != top {
+		info.SetMulticastTop(top)
+		info.SetPortStateChange(false)
+		op = v.x.One(target.Set(mad.AttrSwitchInfo, 0, info))
 	}
-	if err := w.send(ops); err != nil {
-		return nil, err
+	if op.OK() {
+		v.mftTop, v.mftTopAt = top, v.node.Switch
 	}
-	b := new(subnet.MFTBlock)
-	for position := range ops {
-		for i := range b {
-			b[i][position] = binary.BigEndian.Uint16(ops[position].Data[2*i:])
-		}
-	}
-	return b, nil
-}
-
-func (w *blockWriter) modifier(position int) uint32 { return uint32(position)<<28 | uint32(w.number) }
-
-func (w *blockWriter) send(ops []smp.Op) error {
-	if len(ops) > 0 {
-		w.exchange(ops)
-	}
-	if i := slices.IndexFunc(ops, func(op smp.Op) bool { return !op.OK() }); i >= 0 {
-		return ops[i].Err()
-	}
-	return nil
-}
-
-func intersect(held, want *subnet.MFTBlock) *subnet.MFTBlock {
-	both := *want
-	for i := range both {
-		for position := range both[i] {
-			both[i][position] &= held[i][position]
-		}
-	}
-	if both == *want {
-		return want
-	}
-	return &both
+	return op.Err()
 }

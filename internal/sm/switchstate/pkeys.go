@@ -1,130 +1,111 @@
-package partition
+package switchstate
 
 import (
 	"encoding/binary"
-	"fmt"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-const blockSize = mad.DataSize / 2
+const pkeysPerBlock = mad.DataSize / 2
 
-// A table is what one port has confirmed of its P_Key table.
-type table struct {
-	end      subnet.End
-	epoch    uint32
+// pkeyContents is a P_Key table.
+type pkeyContents struct {
+	// keys has no trailing empty slots.
+	keys     []uint16
 	capacity int
-	// keys has no trailing empty slots. It is shared with snapshots, so it is replaced, not changed.
-	keys []uint16
-	// unknown lists the blocks that were never read, or whose last Set was not answered.
-	unknown []int
-	// known is set once every block has been seen.
-	known bool
-	err   error
+	// port is the part of the modifier that names a switch's port.
+	port uint32
 }
 
-// follow forgets the table if its port may have lost it, and reports whether it did.
-func (t *table) follow(net *subnet.Subnet, e subnet.End) bool {
-	epoch := net.Port(e).Epoch
-	if t.epoch == epoch && t.end == e && t.keys != nil {
-		return false
+func (c pkeyContents) blocks() int { return (c.capacity + pkeysPerBlock - 1) / pkeysPerBlock }
+
+func (c pkeyContents) block(number int) block {
+	first := number * pkeysPerBlock
+	b := block{attr: mad.AttrPKeyTable, modifier: c.port | uint32(number), size: 2 * min(c.capacity-first, pkeysPerBlock)}
+	for i, key := range c.keys[min(first, len(c.keys)):min(first+pkeysPerBlock, len(c.keys))] {
+		binary.BigEndian.PutUint16(b.data[2*i:], key)
 	}
-	node := net.Nodes[e.Node]
-	*t = table{end: e, epoch: epoch, capacity: int(node.Info.PartitionCap()), keys: []uint16{}}
-	if node.IsSwitch() && e.Port != 0 {
-		t.capacity = int(node.Switch.EnforcementCap())
-	}
-	for block := range t.blocks() {
-		t.unknown = append(t.unknown, block)
-	}
-	return true
+	return b
 }
 
-func (t *table) blocks() int { return (t.capacity + blockSize - 1) / blockSize }
-
-// A batch is ops, each with the table that it concerns.
-type batch struct {
-	net    *subnet.Subnet
-	ops    []smp.Op
-	tables []*table
-}
-
-func (b *batch) add(t *table, method mad.Method, block int, data [mad.DataSize]byte) {
-	modifier := uint32(block)
-	if b.net.Nodes[t.end.Node].IsSwitch() {
-		modifier |= uint32(t.end.Port) << 16
+func (c pkeyContents) with(found []answer) pkeyContents {
+	keys := make([]uint16, c.capacity)
+	copy(keys, c.keys)
+	for _, a := range found {
+		for i := range min(pkeysPerBlock, c.capacity-a.number*pkeysPerBlock) {
+			keys[a.number*pkeysPerBlock+i] = binary.BigEndian.Uint16(a.data[2*i:])
+		}
 	}
-	b.ops = append(b.ops, smp.Op{Target: smp.To(b.net, t.end), Method: method, Attr: mad.AttrPKeyTable, Modifier: modifier, Data: data})
-	b.tables = append(b.tables, t)
+	c.keys = slices.Clone(subnet.TrimPKeys(keys))
+	return c
 }
 
-func (b *batch) read(t *table) {
-	for _, block := range t.unknown {
-		b.add(t, mad.Get, block, [mad.DataSize]byte{})
-	}
-}
-
-// write adds the blocks in which a table differs from the wanted one, or may.
-func (b *batch) write(t *table, wanted []uint16) {
-	for block := range t.blocks() {
-		if data := encode(wanted, block); data != encode(t.keys, block) || slices.Contains(t.unknown, block) {
-			b.add(t, mad.Set, block, data)
+// clearEmptyPKeys zeroes the slots that hold 0x8000, which is as empty.
+func clearEmptyPKeys(data *[mad.DataSize]byte) {
+	for i := 0; i < len(data); i += 2 {
+		if binary.BigEndian.Uint16(data[i:]) == partition.Full {
+			data[i] = 0
 		}
 	}
 }
 
-func (b *batch) send(x smp.Exchange) {
-	if len(b.ops) == 0 {
-		return
+// pkeyTable returns a port's table, which at first is taken to be what the subnet last knew.
+func (v *visit) pkeyTable(e subnet.End) *table {
+	p := v.port(e)
+	if p.pkeys == nil {
+		c := pkeyContents{keys: v.Net.Port(e).PKeys, capacity: v.Net.PKeyCap(e)}
+		if v.Net.Nodes[e.Node].IsSwitch() {
+			c.port = uint32(e.Port) << 16
+		}
+		p.pkeys = &table{end: e, wanted: c}
 	}
-	x(b.ops)
-	for i := range b.ops {
-		b.tables[i].learn(&b.ops[i])
-	}
-	b.ops, b.tables = b.ops[:0], b.tables[:0]
+	return p.pkeys
 }
 
-func (t *table) learn(op *smp.Op) {
-	block := int(op.Modifier & 0xffff)
-	t.unknown = slices.DeleteFunc(t.unknown, func(b int) bool { return b == block })
-	if !op.OK() {
-		t.unknown, t.err = append(t.unknown, block), op.Err()
-		return
-	}
-	if t.known = t.known || len(t.unknown) == 0; op.Data == encode(t.keys, block) {
-		return
-	}
-	start := block * blockSize
-	limit := min(start+blockSize, t.capacity)
-	keys := make([]uint16, max(len(t.keys), limit))
-	copy(keys, t.keys)
-	for slot := start; slot < limit; slot++ {
-		// 0x8000 is as empty as 0.
-		if keys[slot] = binary.BigEndian.Uint16(op.Data[2*(slot-start):]); keys[slot] == Full {
-			keys[slot] = 0
+// readPKeys reports the tables of the end ports, and of the switch ports that check their packets.
+func (v *visit) readPKeys() {
+	var tables []*table
+	for _, e := range v.endPorts() {
+		tables = append(tables, v.pkeyTable(e))
+		// Until a link is Active nothing depends on its switch port's table, so reading it could only add SMPs.
+		if facing, ok := v.Net.Facing(e); ok && v.Policy.Partitions.Enforced() && v.Net.Port(facing).Info.State() == mad.Active {
+			tables = append(tables, v.pkeyTable(facing))
 		}
 	}
-	t.keys = append([]uint16{}, trimmed(keys)...)
+	differing := v.compare(tables...)
+	for _, t := range tables {
+		if found := differing[t]; found != nil {
+			t.adopt(t.wanted.(pkeyContents).with(found), found)
+		}
+		v.reportPKeys(t)
+	}
 }
 
-// verify returns why a table is not confirmed to be the wanted one, or nil.
-func (t *table) verify(wanted []uint16) error {
+func (v *visit) writePKeys() {
+	var tables []*table
+	for _, w := range v.PKeys {
+		t := v.pkeyTable(w.End)
+		c := t.wanted.(pkeyContents)
+		c.keys = w.Keys
+		t.want(c)
+		tables = append(tables, t)
+	}
+	v.write(tables...)
+	for _, t := range tables {
+		v.reportPKeys(t)
+	}
+}
+
+func (v *visit) reportPKeys(t *table) {
+	p, keys := v.Net.Port(t.end), t.wanted.(pkeyContents).keys
 	switch {
-	case len(t.unknown) > 0:
-		return t.err
-	case !slices.Equal(t.keys, wanted):
-		return fmt.Errorf("it answered with %s", listKeys(t.keys))
+	case !t.ready():
+		v.out.PKeys = append(v.out.PKeys, subnet.PKeyTable{End: t.end})
+		v.fail(t.end, "pkey_table", "its P_Key table is not set: %v", t.err())
+	case !p.PKeysKnown || !slices.Equal(p.PKeys, keys):
+		v.out.PKeys = append(v.out.PKeys, subnet.PKeyTable{End: t.end, Keys: append([]uint16{}, keys...)})
 	}
-	return nil
-}
-
-func encode(keys []uint16, block int) (data [mad.DataSize]byte) {
-	start := min(block*blockSize, len(keys))
-	for i, key := range keys[start:min(start+blockSize, len(keys))] {
-		binary.BigEndian.PutUint16(data[2*i:], key)
-	}
-	return data
 }

@@ -8,49 +8,15 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// A portMemory is what is known of a port beyond its PortInfo, for one epoch.
-type portMemory struct {
-	epoch uint32
-	// ignored is the hash of a Set that the port accepts without taking on all of it, and of what it holds then.
-	ignored uint64
-}
-
 var seed = maphash.MakeSeed()
-
-// memory returns the entry for one of the switch's ports, or for the end port cabled to it.
-func (v *visit) memory(e subnet.End) *portMemory {
-	slot := 2 * int(e.Port)
-	if e.Node != v.self.Node {
-		slot = 2*int(v.Net.Port(e).Peer.Port) + 1
-	}
-	m, epoch := &v.ports[slot], v.Net.Port(e).Epoch
-	if m.epoch != epoch {
-		*m = portMemory{epoch: epoch}
-	}
-	return m
-}
-
-// links lists the switch's own linked ports.
-func (v *visit) links() []subnet.End {
-	links := make([]subnet.End, 0, len(v.node.Ports))
-	for number := range v.node.Ports {
-		if v.node.IsSwitch() && v.node.Ports[number].Linked() {
-			links = append(links, subnet.End{Node: v.self.Node, Port: uint8(number)})
-		}
-	}
-	return links
-}
-
-// allPorts lists the links and the wards.
-func (v *visit) allPorts() []subnet.End { return append(v.links(), v.Net.EndPortsOf(v.self.Node)...) }
 
 // needsSet reports whether writing want would change anything.
 func (v *visit) needsSet(e subnet.End, want *mad.PortInfo) bool {
 	held := v.Net.Port(e).Info.ForSet()
-	return *want != held && maphash.Comparable(seed, [2]mad.PortInfo{*want, held}) != v.memory(e).ignored
+	return *want != held && maphash.Comparable(seed, [2]mad.PortInfo{*want, held}) != v.port(e).ignored
 }
 
-// address gives the wards their LIDs, and all ports their link parameters.
+// address gives the end ports their LIDs, and all ports their link parameters.
 func (v *visit) address() {
 	var sets []portSet
 	for _, e := range v.links() {
@@ -65,7 +31,7 @@ func (v *visit) address() {
 		v.writeSwitchInfo(v.switchInfo.LinearTop())
 	}
 	sets = sets[:0]
-	for _, e := range v.Net.EndPortsOf(v.self.Node) {
+	for _, e := range v.endPorts() {
 		p := v.Net.Port(e)
 		if p.LID == 0 {
 			continue
@@ -94,19 +60,19 @@ func (v *visit) mustReregister(e subnet.End, want *mad.PortInfo) bool {
 // checkPrefixes names the ports that kept another subnet prefix. Some hosts take one only at boot.
 func (v *visit) checkPrefixes() {
 	want := v.Policy.Config.SubnetPrefix
-	for _, e := range v.Net.EndPortsOf(v.self.Node) {
+	for _, e := range v.endPorts() {
 		if held := v.latest(e); v.addressed(e, held) && held.Prefix() != want {
-			v.Faults = append(v.Faults, v.Net.FaultAt(e, subnet.Warning, "subnet_prefix",
-				"it keeps the subnet prefix %#016x in place of %#016x", held.Prefix(), want))
+			v.fault(e, subnet.Warning, "subnet_prefix",
+				"it keeps the subnet prefix %#016x in place of %#016x", held.Prefix(), want)
 		}
 	}
 }
 
 // latest returns a port's PortInfo, as this step may have changed it.
 func (v *visit) latest(e subnet.End) *mad.PortInfo {
-	for i := len(v.Ports) - 1; i >= 0; i-- {
-		if v.Ports[i].End == e {
-			return &v.Ports[i].Info
+	for i := len(v.out.Ports) - 1; i >= 0; i-- {
+		if v.out.Ports[i].End == e {
+			return &v.out.Ports[i].Info
 		}
 	}
 	return &v.Net.Port(e).Info
@@ -162,12 +128,14 @@ func (v *visit) ready(e subnet.End, to mad.PortState) bool {
 	if v.node.IsSwitch() && v.Net.Tables[v.self.Node] == nil {
 		return false
 	}
-	unsafe := func(e subnet.End) bool { return v.unkeyed.has(e) || v.unmapped.has(e) }
-	if unsafe(e) || v.unmapped.has(v.self) || p.Linked() && (v.Net.Port(p.Peer).Info.State() < to-1 || unsafe(p.Peer)) {
+	if !v.port(e).mapped || v.node.IsSwitch() && !v.port(v.self).mapped || p.Linked() && v.Net.Port(p.Peer).Info.State() < to-1 {
 		return false
 	}
+	if v.betweenSwitches(e) {
+		return true
+	}
 	host := v.hostEnd(e)
-	return v.betweenSwitches(e) || v.addressed(host, &v.Net.Port(host).Info)
+	return v.Net.Port(host).Keyed && v.port(host).pkeys.ready() && v.port(host).mapped && v.addressed(host, &v.Net.Port(host).Info)
 }
 
 type portSet struct {
@@ -226,9 +194,9 @@ func (v *visit) accept(s *portSet, held *mad.PortInfo, key uint64) {
 	if v.Net.EndPort(s.End) == s.End && !v.addressed(s.End, held) {
 		v.fail(s.End, "port_settings", "it accepted LID %d and SM LID %d, but holds %d and %d", s.want.LID(), s.want.SMLID(), held.LID(), held.SMLID())
 	} else {
-		v.memory(s.End).ignored = maphash.Comparable(seed, [2]mad.PortInfo{v.wanted(s.End, held), held.ForSet()})
+		v.port(s.End).ignored = maphash.Comparable(seed, [2]mad.PortInfo{v.wanted(s.End, held), held.ForSet()})
 	}
-	v.Ports = append(v.Ports, subnet.PortUpdate{End: s.End, Info: *held, MKey: key})
+	v.out.Ports = append(v.out.Ports, subnet.PortUpdate{End: s.End, Info: *held, MKey: key})
 	if before.State() == mad.Active && !v.Net.Nodes[s.Node].IsSwitch() && linkDiffers(before, held) {
 		v.bounce(s.End, held, key)
 	}

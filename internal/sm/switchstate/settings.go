@@ -57,7 +57,7 @@ func (v *visit) wantSwitchPort(e subnet.End, want *mad.PortInfo) {
 		want.SetHOQLife(c.HeadOfQueueLifetime)
 		want.SetVLStallCount(c.VLStallCount)
 		want.SetEnforcement(false, false)
-	} else if !v.unkeyed.has(e) { // a table that could not be checked must not lose its enforcement
+	} else {
 		want.SetEnforcement(p.EnforceInbound, p.EnforceOutbound)
 	}
 }
@@ -96,8 +96,8 @@ func (v *visit) reportSpared(e subnet.End) {
 	if p := v.Net.Port(e); p.Linked() && v.sparesLink(e, &p.Info) {
 		want := p.Info
 		if v.wantAgreed(e, &want); linkDiffers(&p.Info, &want) {
-			v.Faults = append(v.Faults, v.Net.FaultAt(e, subnet.Warning, "link_settings",
-				"it keeps its MTU and VLs, because --once resets no link that is in use"))
+			v.fault(e, subnet.Warning, "link_settings",
+				"it keeps its MTU and VLs, because --once resets no link that is in use")
 		}
 	}
 }

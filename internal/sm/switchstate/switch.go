@@ -1,5 +1,5 @@
-// Package switchstate is the work of a switch's actor: it owns the switch's tables, and the settings of
-// its ports and of the end ports cabled to it.
+// Package switchstate is the work of a switch's actor: it owns the switch's tables, and the tables
+// and settings of its ports and of the end ports cabled to it. table.go reconciles every kind of table.
 package switchstate
 
 import (
@@ -8,56 +8,55 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/policy"
-	"github.com/weft-sm/weft/internal/policy/partition"
-	"github.com/weft-sm/weft/internal/policy/qos"
-	"github.com/weft-sm/weft/internal/sm/multicast"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
-// A Step is one thing that a sweep asks of a keeper.
+// A Step is one thing that is asked of a switch.
 type Step uint8
 
 // The steps, in the order that hardware needs them.
 const (
-	WriteKeys Step = iota
+	ReadPKeys Step = iota
+	WritePKeys
 	Address
-	ReadTable
+	ReadLFT
 	FillRow
-	WriteTable
-	WriteLanes
+	WriteLFT
+	WriteQoS
 	Arm
 	// ActivateTrunks also takes the switches' own ports and the manager's link.
 	ActivateTrunks
 	ActivateHosts
+	// WriteMFT is asked by the multicast actor, between the steps of sweeps.
+	WriteMFT
 	Steps
 )
 
-// A Job is a step and all that it needs. Owners share it, and nothing in it changes.
+// A Job is a step and all that it needs. Nothing that it refers to changes.
 type Job struct {
 	Step     Step
 	Priority smp.Priority
 	Net      *subnet.Subnet
 	Policy   *policy.Policy
-	Marks    *partition.Marks
-	// Plan is the installed one, or nil.
+	// Plan is the one to fill a row of, or else the installed one, which may be nil.
 	Plan *routing.Plan
-	// Row gives a switch its LFT row in FillRow and WriteTable. It is called by all keepers at once.
-	Row func(sw int32) *lft.Row
-	// Probe makes WriteTable send a block in any case, to learn whether the switch takes writes.
+	// PKeys, Row and MFT are what to write. Probe has a block of Row written in any case,
+	// to learn whether the switch takes writes.
+	PKeys []subnet.PKeyTable
+	Row   *lft.Row
 	Probe bool
+	MFT   *MFT
 	// SetMKey says that the configured M_Key has been stored. Until then ports keep theirs.
 	SetMKey bool
-	// RereadKeys distrusts the P_Key tables on record, since others may have written them.
-	RereadKeys bool
 	// RestoredEpoch spares the ports of that epoch or older from registering again: the SA has their groups.
 	RestoredEpoch uint32
 }
 
 // An Outcome is the result of a step.
 type Outcome struct {
-	Keeper int32
+	Switch int32
 	subnet.Report
 	// Row is the row that was filled, or that the switch has confirmed.
 	Row *lft.Row
@@ -65,36 +64,36 @@ type Outcome struct {
 	Blocks int
 }
 
-// A Keeper is what one actor remembers. The zero value knows nothing.
-type Keeper struct {
-	// epoch is that of port 0 when the rest was learned.
-	epoch uint32
-	table table
-	keys  partition.Tables
-	lanes qos.Tables
-	ports []portMemory
-	// unkeyed holds the ports whose P_Keys are not known to be right, and unmapped those
-	// whose SL-to-VL tables are not. Neither kind is activated.
-	unkeyed, unmapped doubts
+// A Switch is what one actor remembers. The zero value knows nothing.
+type Switch struct {
+	// epoch is the node's when the rest was learned.
+	epoch    uint32
+	lft, mft table
+	// ports holds each of the switch's ports, and then the end port cabled to it.
+	ports []port
 	// lifeTime is the last LifeTimeValue written, and what the switch made of it.
 	lifeTime [2]uint8
-	// Multicast is written between steps, when the multicast actor asks.
-	Multicast multicast.Tables
+	// mftTop is the confirmed MulticastFDBTop, or 0, and mftTopAt the subnet's SwitchInfo at that time.
+	mftTop   uint16
+	mftTopAt *mad.SwitchInfo
 }
 
-// doubts holds the ports that a step has left incomplete. Until the step is taken it is nil, and holds all.
-type doubts map[subnet.End]bool
-
-func (d doubts) has(e subnet.End) bool { return d == nil || d[e] }
+// A port is what is known of one beyond its PortInfo, for one epoch.
+type port struct {
+	epoch uint32
+	// mapped means that its QoS tables are no reason to keep its link down.
+	mapped bool
+	// ignored is the hash of a Set that the port accepts without taking on all of it, and of what it holds then.
+	ignored uint64
+	// pkeys and qos are nil until they are needed.
+	pkeys, qos *table
+}
 
 // A visit is one step in progress.
 type visit struct {
-	*Keeper
+	*Switch
 	*Job
-	subnet.Report
-	Row    *lft.Row
-	Blocks int
-
+	out        Outcome
 	x          smp.Exchange
 	self       subnet.End
 	node       *subnet.Node
@@ -102,25 +101,38 @@ type visit struct {
 }
 
 // Do carries out a job for the node at an index.
-func (k *Keeper) Do(x smp.Exchange, index int32, job *Job) *Outcome {
-	v := &visit{Keeper: k, Job: job, x: x, self: subnet.End{Node: index}, node: job.Net.Nodes[index]}
-	k.follow(v.node)
+func (s *Switch) Do(x smp.Exchange, index int32, job *Job) *Outcome {
+	v := &visit{Switch: s, Job: job, out: Outcome{Switch: index}, x: x, self: subnet.End{Node: index}, node: job.Net.Nodes[index]}
+	switch {
+	case v.node.Epoch < s.epoch:
+		v.fail(v.self, "multicast", "the switch has changed since its table was planned")
+		return &v.out
+	case v.node.Epoch > s.epoch:
+		*s = Switch{epoch: v.node.Epoch, lft: table{end: v.self}, mft: table{end: v.self}, ports: make([]port, 2*len(v.node.Ports))}
+	}
 	if v.node.IsSwitch() {
 		v.switchInfo = *v.node.Switch
 	}
-	switch job.Step {
-	case WriteKeys:
-		v.writeKeys()
+	v.step()
+	return &v.out
+}
+
+func (v *visit) step() {
+	switch v.Step {
+	case ReadPKeys:
+		v.readPKeys()
+	case WritePKeys:
+		v.writePKeys()
 	case Address:
 		v.address()
-	case ReadTable:
-		v.readTable()
+	case ReadLFT:
+		v.readLFT()
 	case FillRow:
-		v.Row = job.Row(index)
-	case WriteTable:
-		v.writeTable(job.Row(index))
-	case WriteLanes:
-		v.writeLanes()
+		v.out.Row = v.Plan.Row(v.self.Node)
+	case WriteLFT:
+		v.writeLFT()
+	case WriteQoS:
+		v.writeQoS()
 	case Arm:
 		v.advance(mad.Armed, v.allPorts())
 		v.checkArmed()
@@ -128,50 +140,45 @@ func (k *Keeper) Do(x smp.Exchange, index int32, job *Job) *Outcome {
 		v.advance(mad.Active, slices.DeleteFunc(v.allPorts(), v.servesHost))
 	case ActivateHosts:
 		v.advance(mad.Active, slices.DeleteFunc(v.allPorts(), func(e subnet.End) bool { return !v.servesHost(e) }))
-	}
-	return &Outcome{Keeper: index, Report: v.Report, Row: v.Row, Blocks: v.Blocks}
-}
-
-// follow forgets everything if the switch has restarted.
-func (k *Keeper) follow(n *subnet.Node) {
-	if epoch := n.Ports[0].Epoch; k.epoch != epoch {
-		*k = Keeper{epoch: epoch, ports: make([]portMemory, 2*len(n.Ports))}
+	case WriteMFT:
+		v.writeMFT()
 	}
 }
 
-func (v *visit) writeKeys() {
-	if v.RereadKeys {
-		v.keys = partition.Tables{}
+// port returns the entry for one of the switch's ports, or for the end port cabled to it.
+// It is empty if the port may have been reset since it was last used.
+func (v *visit) port(e subnet.End) *port {
+	slot := 2 * int(e.Port)
+	if e.Node != v.self.Node {
+		slot = 2*int(v.Net.Port(e).Peer.Port) + 1
 	}
-	v.keys.Apply(v.x, v.Net, v.self.Node, &partition.Want{Policy: v.Policy.Partitions, Marks: v.Marks}, &v.Report)
-	v.unkeyed = v.failedPorts()
+	p, epoch := &v.ports[slot], v.Net.Port(e).Epoch
+	if p.epoch < epoch {
+		*p = port{epoch: epoch}
+	}
+	return p
 }
 
-// failedPorts returns the ports that this step has left incomplete.
-func (v *visit) failedPorts() doubts {
-	failed := doubts{}
-	for _, fault := range v.Faults {
-		if fault.Severity != subnet.Incomplete {
-			continue
-		}
-		for _, e := range v.allPorts() {
-			if v.Net.Nodes[e.Node].Info.GUID() == fault.GUID && e.Port == fault.Port {
-				failed[e] = true
-			}
+// links lists the switch's own linked ports.
+func (v *visit) links() []subnet.End {
+	links := make([]subnet.End, 0, len(v.node.Ports))
+	for number := range v.node.Ports {
+		if v.node.IsSwitch() && v.node.Ports[number].Linked() {
+			links = append(links, subnet.End{Node: v.self.Node, Port: uint8(number)})
 		}
 	}
-	return failed
+	return links
 }
 
-func (v *visit) writeLanes() {
-	want := &qos.Want{Policy: v.Policy.QoS}
-	if v.Plan != nil {
-		want.Lanes = v.Plan
-	}
-	v.lanes.Apply(v.x, v.Net, v.self.Node, want, &v.Report)
-	v.unmapped = v.failedPorts()
-}
+func (v *visit) endPorts() []subnet.End { return v.Net.EndPortsOf(v.self.Node) }
 
+func (v *visit) allPorts() []subnet.End { return append(v.links(), v.endPorts()...) }
+
+// fail reports what keeps the subnet from being up.
 func (v *visit) fail(e subnet.End, kind, format string, args ...any) {
-	v.Faults = append(v.Faults, v.Net.FaultAt(e, subnet.Incomplete, kind, format, args...))
+	v.fault(e, subnet.Incomplete, kind, format, args...)
+}
+
+func (v *visit) fault(e subnet.End, severity subnet.Severity, kind, format string, args ...any) {
+	v.out.Faults = append(v.out.Faults, v.Net.FaultAt(e, severity, kind, format, args...))
 }

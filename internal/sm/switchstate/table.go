@@ -1,85 +1,193 @@
 package switchstate
 
 import (
-	"cmp"
+	"bytes"
+	"errors"
+	"iter"
+	"math/big"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
-	"github.com/weft-sm/weft/routing/lft"
+	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// blocksAtOnce bounds the ops that one switch's table needs in memory.
-const blocksAtOnce = 64
+// blocksAtOnce bounds the ops that one switch needs in memory.
+const blocksAtOnce = 128
 
-// A table is a switch's LFT: the row that is wanted, and which of its blocks the switch has
-// confirmed. The row is shared with snapshots.
+// A table reconciles one table of one port with what is wanted there, whatever its kind. Each block
+// is either confirmed, which takes the device's answer, or unknown. The zero table wants nothing.
+//
+// A new kind of table needs a type with the methods of contents, a field in Switch or port, and a Step.
 type table struct {
-	row       *lft.Row
-	confirmed blockSet
+	end       subnet.End
+	wanted    contents
+	confirmed big.Int // a bit for each block
+	// failure is the last op that failed, if any has since the table was ready.
+	failure *smp.Op
 }
 
-// A blockSet has a bit for each block that an LFT can have.
-type blockSet [mad.FirstMulticastLID / mad.LFTBlockSize / 64]uint64
-
-func (s *blockSet) has(block int) bool { return s[block/64]>>(block%64)&1 != 0 }
-func (s *blockSet) add(block int)      { s[block/64] |= 1 << (block % 64) }
-func (s *blockSet) remove(block int)   { s[block/64] &^= 1 << (block % 64) }
-
-func blocksUpTo(top uint16) int { return int(top)/mad.LFTBlockSize + 1 }
-
-// write makes the switch hold row up to the LID top, and returns how many blocks it took.
-func (t *table) write(x smp.Exchange, target smp.Target, row *lft.Row, top uint16) (written int, err error) {
-	for block := range t.row.Differences(row) {
-		t.confirmed.remove(block)
-	}
-	t.row = row
-	err = t.settle(x, blocksUpTo(top), func(block int) smp.Op {
-		return target.Set(mad.AttrLFT, uint32(block), row.Block(block))
-	}, func(*smp.Op) { written++ })
-	return written, err
+// contents is what a table should hold. It never changes, and may be shared.
+type contents interface {
+	blocks() int
+	block(number int) block
 }
 
-// read returns what the switch forwards, asking only for the blocks that it has not confirmed.
-func (t *table) read(x smp.Exchange, target smp.Target, top uint16) (*lft.Row, error) {
-	blocks := blocksUpTo(top)
-	for block := blocks; block < t.row.Blocks(); block++ {
-		t.confirmed.remove(block)
+// A block is the part of a table that one SMP carries.
+type block struct {
+	attr     mad.Attr
+	modifier uint32
+	data     [mad.DataSize]byte
+	// size is how much of data the device keeps.
+	size int
+	// wildcards are bits that only a Set adds to the modifier.
+	wildcards uint32
+}
+
+// Large contents have a quicker way to find what changed than to compare every block.
+type differ interface {
+	differences(old contents) iter.Seq[int]
+}
+
+// want replaces the contents. Blocks that stay the same stay confirmed.
+func (t *table) want(next contents) {
+	old := t.wanted
+	if t.wanted = next; old == nil {
+		return
 	}
-	row := t.row.Edit(blocks)
-	defer func() { t.row = row.Row() }()
-	if err := t.settle(x, blocks, func(block int) smp.Op { return target.Get(mad.AttrLFT, uint32(block)) }, func(op *smp.Op) {
-		row.SetBlock(int(op.Modifier), op.Data)
-	}); err != nil {
-		return nil, err
+	for number := next.blocks(); number < old.blocks(); number++ {
+		t.setConfirmed(number, false)
 	}
-	// Entries above the top forward nothing now, but would if it were raised.
-	for lid := int(top) + 1; lid < blocks*mad.LFTBlockSize; lid++ {
-		if row.Port(lid) != mad.NoRoute {
-			row.Set(lid, mad.NoRoute)
-			t.confirmed.remove(blocks - 1)
+	if d, ok := next.(differ); ok {
+		for number := range d.differences(old) {
+			t.setConfirmed(number, false)
+		}
+		return
+	}
+	for number := range min(old.blocks(), next.blocks()) {
+		if old.block(number) != next.block(number) {
+			t.setConfirmed(number, false)
 		}
 	}
-	return row.Row(), nil
 }
 
-// settle exchanges one op for each unconfirmed block. Only its response confirms a block.
-func (t *table) settle(x smp.Exchange, blocks int, request func(block int) smp.Op, answered func(*smp.Op)) (err error) {
-	var ops []smp.Op
-	for block := 0; block < blocks && err == nil; {
-		for ops = ops[:0]; block < blocks && len(ops) < blocksAtOnce; block++ {
-			if !t.confirmed.has(block) {
-				ops = append(ops, request(block))
+// forget makes every block unknown.
+func (t *table) forget() { t.confirmed.SetUint64(0) }
+
+// ready reports whether the device has confirmed all that is wanted. It accepts nil.
+func (t *table) ready() bool {
+	for range t.unknown() {
+		return false
+	}
+	return t != nil && t.wanted != nil
+}
+
+func (t *table) unknown() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		if t == nil || t.wanted == nil {
+			return
+		}
+		for number := range t.wanted.blocks() {
+			if t.confirmed.Bit(number) == 0 && !yield(number) {
+				return
 			}
 		}
-		x(ops)
-		for i := range ops {
+	}
+}
+
+func (t *table) setConfirmed(number int, confirmed bool) {
+	bit := uint(0)
+	if confirmed {
+		bit = 1
+	}
+	t.confirmed.SetBit(&t.confirmed, number, bit)
+}
+
+// err says why the table is not ready.
+func (t *table) err() error {
+	if t.failure == nil || t.failure.OK() {
+		return errors.New("the port holds something else")
+	}
+	return t.failure.Err()
+}
+
+// An answer is what a device returned for a block.
+type answer struct {
+	number int
+	data   [mad.DataSize]byte
+}
+
+// write sets the unknown blocks of some tables, and returns how many that took.
+func (v *visit) write(tables ...*table) (written int) {
+	v.settle(mad.Set, tables, func(t *table, a answer) {
+		// Not every device returns a table as it was given, but a wrong P_Key must never pass.
+		b := t.wanted.block(a.number)
+		t.setConfirmed(a.number, b.attr != mad.AttrPKeyTable || b.holds(&a.data))
+		written++
+	})
+	return written
+}
+
+// compare reads the unknown blocks of some tables, and confirms those that are as wanted.
+// It returns the others.
+func (v *visit) compare(tables ...*table) map[*table][]answer {
+	differing := map[*table][]answer{}
+	v.settle(mad.Get, tables, func(t *table, a answer) {
+		if b := t.wanted.block(a.number); b.holds(&a.data) {
+			t.setConfirmed(a.number, true)
+		} else {
+			differing[t] = append(differing[t], a)
+		}
+	})
+	return differing
+}
+
+// adopt makes what a device was found to hold the table's contents.
+func (t *table) adopt(held contents, found []answer) {
+	t.wanted = held
+	for _, a := range found {
+		t.setConfirmed(a.number, true)
+	}
+}
+
+func (b *block) holds(data *[mad.DataSize]byte) bool {
+	if b.attr == mad.AttrPKeyTable {
+		clearEmptyPKeys(data)
+	}
+	return bytes.Equal(b.data[:b.size], data[:b.size])
+}
+
+// settle exchanges one op for each unknown block. It gives a table up once the device has not answered.
+func (v *visit) settle(method mad.Method, tables []*table, answered func(*table, answer)) {
+	ops, owners := smp.Borrow(0), []*table(nil)
+	flush := func() {
+		v.x(ops)
+		for i, t := range owners {
 			if op := &ops[i]; op.OK() {
-				t.confirmed.add(int(op.Modifier))
-				answered(op)
-			} else {
-				err = cmp.Or(err, op.Err())
+				answered(t, answer{int(op.Tag), op.Data})
+			} else if t.failure == nil || !t.failure.Lost {
+				t.failure = new(*op)
+			}
+		}
+		ops, owners = ops[:0], owners[:0]
+	}
+	for _, t := range tables {
+		t.failure = nil
+		target := smp.To(v.Net, t.end)
+		for number := range t.unknown() {
+			if t.failure != nil && t.failure.Lost {
+				break
+			}
+			b := t.wanted.block(number)
+			op := target.Get(b.attr, b.modifier)
+			if method == mad.Set {
+				op = target.Set(b.attr, b.modifier|b.wildcards, b.data)
+			}
+			op.Tag = int32(number)
+			if ops, owners = append(ops, op), append(owners, t); len(ops) == blocksAtOnce {
+				flush()
 			}
 		}
 	}
-	return err
+	flush()
+	smp.Recycle(ops)
 }

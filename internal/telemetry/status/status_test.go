@@ -72,7 +72,7 @@ func TestSweepRecordsItsOwnWork(t *testing.T) {
 		b, request := New(zap.NewNop(), m), make(mad.MAD, mad.Size)
 		request.Init(mad.ClassDirected, mad.Set, mad.AttrLFT, 0)
 		m.SMP.Sent(request)
-		b.BeginSweep("full", "start")
+		b.BeginSweep("start")
 		b.BeginPhase("route")
 		time.Sleep(time.Second)
 		b.BeginPhase("program")
@@ -81,7 +81,7 @@ func TestSweepRecordsItsOwnWork(t *testing.T) {
 		m.SMP.Sent(request)
 		m.SMP.Pipeline(8, 8, 8, 100)
 		time.Sleep(3 * time.Second)
-		s := b.EndSweep(1)
+		s := b.EndSweep("full", 1)
 		counts, _ := s.Usage.SMPs()
 		got := []any{s.Phases, counts, s.Usage.Span, s.Usage.Limited[metrics.Ceiling]}
 		want := []any{
@@ -92,8 +92,8 @@ func TestSweepRecordsItsOwnWork(t *testing.T) {
 			t.Error(diff)
 		}
 		for range 100 {
-			b.BeginSweep("light", "timer")
-			b.EndSweep(0)
+			b.BeginSweep("timer")
+			b.EndSweep("light", 0)
 		}
 		if kept := b.Sweeps(); len(kept) != keptSweeps+1 || kept[0].Kind != "full" {
 			t.Errorf("%d sweeps are kept, the first %s", len(kept), kept[0].Kind)

@@ -39,17 +39,14 @@ type sweepLog struct {
 }
 
 // BeginSweep starts a sweep's record, and drops that of one that never ended.
-func (s *Status) BeginSweep(kind, cause string) {
+func (s *Status) BeginSweep(cause string) {
 	s.change(func() {
 		s.sweeps.running = Sweep{
-			Number: s.sweeps.running.Number + 1, Kind: kind, Cause: cause, Start: time.Now(), Usage: s.metrics.Usage(),
+			Number: s.sweeps.running.Number + 1, Cause: cause, Start: time.Now(), Usage: s.metrics.Usage(),
 		}
 		s.state.Phase = ""
 	})
 }
-
-// SetSweepKind renames the running sweep, when what it found turns it into another kind.
-func (s *Status) SetSweepKind(kind string) { s.change(func() { s.sweeps.running.Kind = kind }) }
 
 // BeginPhase ends the running phase, if there is one, and starts the next.
 func (s *Status) BeginPhase(name string) { s.change(func() { s.nextPhase(name) }) }
@@ -64,12 +61,12 @@ func (s *Status) nextPhase(name string) {
 }
 
 // EndSweep completes the running sweep's record and returns it. Set State.Up first.
-func (s *Status) EndSweep(blocks int) (ended Sweep) {
+func (s *Status) EndSweep(kind string, blocks int) (ended Sweep) {
 	s.change(func() {
 		s.nextPhase("")
 		l := &s.sweeps
 		ended = l.running
-		ended.Blocks, ended.Up, ended.Usage = blocks, s.state.Up, s.metrics.Usage().Since(ended.Usage)
+		ended.Kind, ended.Blocks, ended.Up, ended.Usage = kind, blocks, s.state.Up, s.metrics.Usage().Since(ended.Usage)
 		if l.byKind == nil {
 			l.byKind = map[string][]Sweep{}
 		}

@@ -1,0 +1,69 @@
+package sweep
+
+import (
+	"time"
+
+	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/sm/discovery"
+)
+
+// An Event is one of the types in this file.
+type Event any
+
+// Events from outside a sweep.
+type (
+	// Rediscover forgets the fabric, and finds out afresh what it is and who its master is.
+	Rediscover struct{ Cause string }
+	// Suspend forgets the fabric, and allows no sweep until Rediscover.
+	Suspend struct{ Why error }
+	// Stop allows no sweep ever again.
+	Stop struct{ Why error }
+	// Asked is an operator's request.
+	Asked struct{ Request }
+	// Noticed is a sweep that a trap or an actor calls for, at once or after a wait.
+	Noticed struct {
+		Request
+		Wait time.Duration
+	}
+	// Pause turns the sweeps that nobody asked for off, or on again.
+	Pause struct{ On bool }
+	// Loaded is a new policy. The fabric has it once a sweep has run.
+	Loaded struct{ Policy *policy.Policy }
+	// Released says that a cable is no longer held out of routing.
+	Released struct{}
+	// Woken says that the time which State.Wake gave has come.
+	Woken struct{}
+	// Surveyed is the end of a survey.
+	Surveyed struct{}
+)
+
+// The results of the phases. Those of Route and Program are routestate.Planned and routestate.Installed.
+type (
+	Discovered struct {
+		discovery.Changes
+		Nodes int
+		// NewPaths means that fresh routes could use cables or switches that the present ones do not,
+		// and Recabled that a cable which routes may use came or went.
+		NewPaths, Recabled bool
+		Err                error
+	}
+	Elected struct {
+		// NotMaster says who is.
+		NotMaster error
+		// OtherEngine means that the routes in the fabric were made under other settings.
+		OtherEngine bool
+	}
+	Assigned struct {
+		// Switches holds those with a port whose LID has changed, and Local is set if the manager's has.
+		Switches                []int32
+		Local                   bool
+		LIDsShort, MKeyUnstored bool
+	}
+	// Configured is the end of a phase that has nothing more to tell.
+	Configured struct{}
+	Reported   struct {
+		// Err is nil if the subnet is up, and Failing holds the switches at which it is not.
+		Err     error
+		Failing discovery.Scope
+	}
+)

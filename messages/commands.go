@@ -1,0 +1,31 @@
+package messages
+
+import (
+	"github.com/weft-sm/weft/internal/sm/sweep"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+)
+
+// These are an operator's commands to the sweeper. Each gets one outcome on Done, which has room for it.
+type (
+	Ping  struct{ Done chan<- error }
+	Sweep struct {
+		Request sweep.Request
+		Done    chan<- error
+	}
+	Pause struct {
+		On   bool
+		Done chan<- error
+	}
+	Drain struct {
+		Place status.Place
+		Undo  bool
+		Done  chan<- error
+	}
+	// Apply says that the policy has been replaced.
+	Apply struct {
+		Cause string
+		Done  chan<- error
+	}
+	// Resign stops the sweeper, which passes it on for the election actor to hand over.
+	Resign struct{ Done chan<- error }
+)
