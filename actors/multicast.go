@@ -61,6 +61,8 @@ func (a *multicastActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
 		a.forget()
+		a.soon(ctx)
+		return
 	case *actor.Restarting, *actor.Stopping, *actor.Stopped:
 		a.forget()
 		return
@@ -73,8 +75,10 @@ func (a *multicastActor) Receive(ctx actor.Context) {
 			a.routed = m.Subnet
 		}
 		a.dispatch(ctx, false)
+		a.soon(ctx)
+		return
 	case messages.Waiting:
-		a.settle.set(ctx, joinsSettle)
+		a.soon(ctx)
 		return
 	case messages.StepDone:
 		if m.Generation == a.round && a.outstanding[m.Outcome.Switch] != nil {
@@ -93,6 +97,12 @@ func (a *multicastActor) Receive(ctx actor.Context) {
 		}
 	}
 	a.advance(ctx)
+}
+
+func (a *multicastActor) soon(ctx actor.Context) {
+	if !a.settle.isSet() {
+		a.settle.set(ctx, joinsSettle)
+	}
 }
 
 func (a *multicastActor) forget() {

@@ -220,7 +220,7 @@ func (d *decision) endPhase(result Event) {
 	case routestate.Installed:
 		s.Installed, s.Switches, s.AllSwitches = r, slices.Concat(s.Switches, r.Ready), s.AllSwitches || r.UsesVLs
 		d.Stale, d.Unfinished, d.Lagging = d.Stale && !r.Done, !r.Done || r.CatchUp, r.Lagging
-		d.FreshOwed, d.SurveyOwed = d.FreshOwed && !(r.Done && s.Planned.Fresh), d.SurveyOwed || r.Done
+		d.FreshOwed, d.SurveyOwed = d.FreshOwed && (!r.Done || !s.Planned.Fresh), d.SurveyOwed || r.Done
 	case Reported:
 		d.finish(r)
 		return
