@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/graph/hops"
 )
 
 // SavedRoutes is what the file engine installs. Its LIDs are those of the time when it was saved.

@@ -4,11 +4,11 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/weft-sm/weft/routing/internal/balance"
-	"github.com/weft-sm/weft/routing/internal/ftree"
+	"github.com/weft-sm/weft/routing/internal/engine/balance"
+	"github.com/weft-sm/weft/routing/internal/engine/ftree"
+	"github.com/weft-sm/weft/routing/internal/engine/updown"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/hops"
-	"github.com/weft-sm/weft/routing/internal/order"
+	"github.com/weft-sm/weft/routing/internal/graph/hops"
 )
 
 // How much balancing an uneven tree gets. The limits count work, not time, so that the routes are repeatable.
@@ -59,7 +59,7 @@ func (j *job) treeLevels(compute []bool) ([]int32, error) {
 	}
 	roots := j.givenRoots()
 	if len(roots) == 0 {
-		return order.TreeLevels(j.Graph, hosts)
+		return updown.TreeLevels(j.Graph, hosts)
 	}
 	// The leaves are as deep as most compute nodes. What lies deeper has lost its way up, and is folded back.
 	level, hostsAt := j.Depths(roots...), make([]int32, len(j.Switches))
@@ -77,7 +77,7 @@ func (j *job) treeLevels(compute []bool) ([]int32, error) {
 			level[s] = max(leaves-depth, depth-leaves)
 		}
 	}
-	return level, order.CheckGraded(j.Graph, level)
+	return level, updown.CheckGraded(j.Graph, level)
 }
 
 func (j *job) routeTree(level []int32, compute []bool) *result {
@@ -108,7 +108,7 @@ func (j *job) planTree(level []int32, compute []bool) (*result, *balance.Setting
 	balanced := !fits && len(j.Links) > 0 && (ragged || lids*len(j.Switches) <= maxShavedEntries)
 	// The closed form knows nothing of load, so all that it can do for a slow link is to stay off it.
 	j.avoidSlow = j.avoidSlow || !balanced
-	paths := j.search(hops.Rule{Rank: order.FromLeaf(j.Graph, level)})
+	paths := j.search(hops.Rule{Rank: updown.FromLeaf(j.Graph, level)})
 	routes := ftree.NewRoutes(layout, numbers, paths)
 	routed := &result{
 		name: "ftree", hops: paths, prefer: layout.Prefer, hostOrder: numbers.Compute,

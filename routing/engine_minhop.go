@@ -3,9 +3,9 @@ package routing
 import (
 	"slices"
 
+	"github.com/weft-sm/weft/routing/internal/engine/counting"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/hops"
-	"github.com/weft-sm/weft/routing/internal/tally"
+	"github.com/weft-sm/weft/routing/internal/graph/hops"
 )
 
 func routeMinHop(j *job) (*result, error) {
@@ -22,7 +22,7 @@ func (j *job) countLIDs(paths *hops.Table) *result {
 // countLIDsOver is countLIDs with the ports that choose allows.
 func (j *job) countLIDsOver(paths *hops.Table, choose func(s int32, choices *hops.Choices)) *result {
 	j.use(ignoredOption, shiftingOption, scatterOption, switchLIDsOption)
-	settings := tally.Settings{
+	settings := counting.Settings{
 		Graph: j.Graph, Hops: paths, Choose: choose, Order: j.destinations(), Cost: j.linkCosts(), PortOrder: j.portOrder(),
 		Scatter: j.options.ScatterPorts, CountSwitches: j.options.BalanceSwitchLIDs,
 	}
@@ -34,7 +34,7 @@ func (j *job) countLIDsOver(paths *hops.Table, choose func(s int32, choices *hop
 		// Levels that shifted alike would fall into step again.
 		settings.Shift = j.heights()
 	}
-	t := tally.New(settings)
+	t := counting.New(settings)
 	return &result{hops: paths, newFiller: func() filler { return t.NewFiller() }}
 }
 

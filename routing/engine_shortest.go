@@ -3,13 +3,13 @@ package routing
 import (
 	"fmt"
 
-	"github.com/weft-sm/weft/routing/internal/balance"
-	"github.com/weft-sm/weft/routing/internal/check"
+	"github.com/weft-sm/weft/routing/internal/engine/balance"
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
+	"github.com/weft-sm/weft/routing/internal/engine/turns"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/hops"
-	"github.com/weft-sm/weft/routing/internal/lanes"
-	"github.com/weft-sm/weft/routing/internal/rows"
-	"github.com/weft-sm/weft/routing/internal/turns"
+	"github.com/weft-sm/weft/routing/internal/graph/hops"
+	"github.com/weft-sm/weft/routing/internal/graph/rows"
+	"github.com/weft-sm/weft/routing/internal/verify"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -86,7 +86,7 @@ func (j *job) layered(tables []*lft.Row, vls span) *result {
 
 // relayer finds SLs for installed tables that are not safe on those of a fresh plan, so that no route has to move.
 // It returns nil if there are none, or if the plan's engine does not choose SLs to suit its routes.
-func (r *Router) relayer(fresh *Plan, installed Tables) check.Lanes {
+func (r *Router) relayer(fresh *Plan, installed Tables) verify.Lanes {
 	g, err := fresh.graph()
 	if err != nil || len(g.Switches) == 0 || fresh.engine != "dfsssp" && fresh.engine != "lash" {
 		return nil

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weft-sm/weft/routing/internal/balance"
+	"github.com/weft-sm/weft/routing/internal/engine/balance"
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
+	"github.com/weft-sm/weft/routing/internal/engine/shape"
+	"github.com/weft-sm/weft/routing/internal/engine/turns"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/lanes"
-	"github.com/weft-sm/weft/routing/internal/shape"
-	"github.com/weft-sm/weft/routing/internal/turns"
 )
 
 // A Torus describes a torus or mesh of up to three dimensions.

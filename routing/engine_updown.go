@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weft-sm/weft/routing/internal/engine/updown"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/hops"
-	"github.com/weft-sm/weft/routing/internal/order"
+	"github.com/weft-sm/weft/routing/internal/graph/hops"
 )
 
 func routeUpDown(j *job) (*result, error) {
@@ -21,7 +21,7 @@ func routeUpDown(j *job) (*result, error) {
 	}
 	depth := j.Depths(roots...)
 	j.note("updn: %d root switches, maximum rank %d", len(roots), slices.Max(depth))
-	return j.countLIDs(j.searchByLevel(order.Below(depth), report)), nil
+	return j.countLIDs(j.searchByLevel(updown.Below(depth), report)), nil
 }
 
 func routeDownUp(j *job) (*result, error) {
@@ -45,7 +45,7 @@ func (j *job) givenRoots() []int32 {
 
 // findRoots returns the top level of a tree, or else the most central switch.
 func (j *job) findRoots() []int32 {
-	level, err := order.TreeLevels(j.Graph, j.hostCounts())
+	level, err := updown.TreeLevels(j.Graph, j.hostCounts())
 	if err != nil {
 		return []int32{j.centre()}
 	}
@@ -75,7 +75,7 @@ func (j *job) hostCounts() []int32 {
 
 // heights returns each switch's level in a tree, or else its distance from the nearest switch with hosts.
 func (j *job) heights() []int32 {
-	if level, err := order.TreeLevels(j.Graph, j.hostCounts()); err == nil {
+	if level, err := updown.TreeLevels(j.Graph, j.hostCounts()); err == nil {
 		return level
 	}
 	level := j.Depths(j.Where(func(s int32) bool { return j.Switches[s].Hosts() > 0 })...)
@@ -99,7 +99,7 @@ func (j *job) searchByLevel(level []int32, report func(string, ...any)) *hops.Ta
 			ids = append(ids, id)
 		}
 	}
-	rank := order.ByLevel(level, ids)
+	rank := updown.ByLevel(level, ids)
 	isTop := func(s int32) bool {
 		return !slices.ContainsFunc(j.LinksOf(s), func(l graph.Link) bool { return rank[l.To] < rank[s] })
 	}
@@ -114,7 +114,7 @@ func (j *job) searchByLevel(level []int32, report func(string, ...any)) *hops.Ta
 		}
 		report("these roots would leave %s without a route", missing)
 	}
-	rank = order.FromLeaf(j.Graph, level)
+	rank = updown.FromLeaf(j.Graph, level)
 	j.note("ranking from the single root %s", j.Name(int32(slices.Index(rank, 0))))
 	return j.search(hops.Rule{Rank: rank})
 }

@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/graph/hops"
+	"github.com/weft-sm/weft/routing/internal/graph/rows"
+	"github.com/weft-sm/weft/routing/internal/graph/trace"
 	"github.com/weft-sm/weft/routing/internal/parallel"
-	"github.com/weft-sm/weft/routing/internal/rows"
-	"github.com/weft-sm/weft/routing/internal/trace"
 )
 
 const loopsFabric = "fattree3:36/cut=200"

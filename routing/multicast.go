@@ -2,13 +2,13 @@ package routing
 
 import (
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/routing/internal/mend"
+	"github.com/weft-sm/weft/routing/internal/repair"
 )
 
 // A MulticastTree spans a fabric's switches, and each multicast group uses a part of it. So no mixture
 // of the groups' entries can loop, and no number of groups closes a credit loop that the whole tree
 // does not. It is immutable.
-type MulticastTree struct{ tree *mend.Tree }
+type MulticastTree struct{ tree *repair.Tree }
 
 // MulticastTree returns the plan's tree. A repair changes it as little as it can. See Prepare for the cost.
 func (p *Plan) MulticastTree() *MulticastTree {

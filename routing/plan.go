@@ -5,10 +5,10 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/routing/internal/check"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/hops"
+	"github.com/weft-sm/weft/routing/internal/graph/hops"
 	"github.com/weft-sm/weft/routing/internal/parallel"
+	"github.com/weft-sm/weft/routing/internal/verify"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -40,7 +40,7 @@ type Plan struct {
 
 	// These are as in result.
 	hops    *hops.Table
-	lanes   check.Lanes
+	lanes   verify.Lanes
 	tree    []uint8
 	mayLoop bool
 	prefer  preference

@@ -3,7 +3,7 @@ package routing
 import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/traffic"
+	"github.com/weft-sm/weft/routing/internal/quality"
 )
 
 // Quality describes how tables spread traffic between hosts. Only routes that arrive count.
@@ -26,13 +26,13 @@ func (p *Plan) Measure(tables Tables) (Quality, error) {
 	}
 	var q Quality
 	rows := bySwitch(g, tables)
-	load, routes := traffic.Load(g, rows, p.workers)
+	load, routes := quality.Load(g, rows, p.workers)
 	var crossings int64
 	for _, n := range load {
 		q.MaxLinkLoad, crossings = max(q.MaxLinkLoad, int(n)), crossings+n
 	}
 	q.MeanHops = float64(crossings) / float64(max(routes, 1))
-	q.Bisection, q.WorstShift = traffic.Congestion(g, rows, p.workers)
+	q.Bisection, q.WorstShift = quality.Congestion(g, rows, p.workers)
 	return q, nil
 }
 
@@ -47,7 +47,7 @@ func PortLoads(f *topology.Fabric, tables Tables) ([][]int64, error) {
 	for _, sw := range g.Switches {
 		loads[sw.Node] = make([]int64, len(f.Nodes[sw.Node].Ports))
 	}
-	load, _ := traffic.Load(g, bySwitch(g, tables), 1)
+	load, _ := quality.Load(g, bySwitch(g, tables), 1)
 	for l, link := range g.Links {
 		loads[g.Switches[link.From].Node][link.Port] = load[l]
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/mend"
+	"github.com/weft-sm/weft/routing/internal/repair"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -25,7 +25,7 @@ func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*
 	if !slices.ContainsFunc(installed, func(row *lft.Row) bool { return row != nil }) && previous == nil {
 		return r.Plan(f)
 	}
-	job := &repairJob{Job: mend.Job{Fabric: f, Installed: installed}, router: r, basis: previous}
+	job := &repairJob{Job: repair.Job{Fabric: f, Installed: installed}, router: r, basis: previous}
 	if previous != nil {
 		job.Previous = previous.state()
 	}
@@ -52,7 +52,7 @@ func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*
 
 // A repairJob is one call of Repair.
 type repairJob struct {
-	mend.Job
+	repair.Job
 	router *Router
 	// relayered is set if new SLs were chosen to suit the installed routes.
 	relayered bool
@@ -65,10 +65,10 @@ type repairJob struct {
 
 // run tries ever more costly ways, down to new routes for everything.
 func (j *repairJob) run() *Plan {
-	var result mend.Result
-	failure := mend.ErrUnrelated
+	var result repair.Result
+	failure := repair.ErrUnrelated
 	if j.basis != nil && j.buildOn(j.basis) {
-		result, failure = mend.Follow(j.Job)
+		result, failure = repair.Follow(j.Job)
 	} else if j.fresh() == nil {
 		return nil
 	} else {
@@ -77,7 +77,7 @@ func (j *repairJob) run() *Plan {
 	if failure != nil {
 		result, failure = j.rebuild()
 	}
-	if errors.Is(failure, mend.ErrCreditLoop) && j.Settings.Lanes != nil && j.fresh() != nil {
+	if errors.Is(failure, repair.ErrCreditLoop) && j.Settings.Lanes != nil && j.fresh() != nil {
 		if lanes := j.router.relayer(j.fresh(), j.Installed); lanes != nil {
 			j.basis, j.Settings.Lanes, j.relayered = j.fresh(), lanes, true
 			result, failure = j.rebuild()
@@ -96,14 +96,14 @@ func (j *repairJob) buildOn(basis *Plan) (ok bool) {
 	return ok
 }
 
-func (j *repairJob) rebuild() (mend.Result, error) {
+func (j *repairJob) rebuild() (repair.Result, error) {
 	// Loops through the switches' own traffic are put up with only where nobody promised otherwise.
-	if j.Previous != nil && j.Previous.Scope() == mend.AllTraffic && !j.basis.mayLoop {
-		return mend.Rebuild(j.Job, mend.AllTraffic, mend.AllTraffic)
+	if j.Previous != nil && j.Previous.Scope() == repair.AllTraffic && !j.basis.mayLoop {
+		return repair.Rebuild(j.Job, repair.AllTraffic, repair.AllTraffic)
 	}
-	result, err := mend.Rebuild(j.Job, mend.HostTraffic, mend.AllTraffic)
-	if errors.Is(err, mend.ErrStuck) || errors.Is(err, mend.ErrNoTree) {
-		return mend.Rebuild(j.Job, mend.HostTraffic, mend.HostTraffic)
+	result, err := repair.Rebuild(j.Job, repair.HostTraffic, repair.AllTraffic)
+	if errors.Is(err, repair.ErrStuck) || errors.Is(err, repair.ErrNoTree) {
+		return repair.Rebuild(j.Job, repair.HostTraffic, repair.HostTraffic)
 	}
 	return result, err
 }
@@ -114,24 +114,24 @@ func (j *repairJob) giveUp(reason error) *Plan {
 	if fresh == nil {
 		return nil
 	}
-	if fresh.mayLoop && !errors.Is(reason, mend.ErrUseless) {
+	if fresh.mayLoop && !errors.Is(reason, repair.ErrUseless) {
 		if v := fresh.Verify(fresh.Tables()); v.CreditLoop || v.BrokenHostRoutes > 0 {
-			if result, err := mend.Rebuild(j.Job, mend.NoTraffic, mend.NoTraffic); err == nil {
+			if result, err := repair.Rebuild(j.Job, repair.NoTraffic, repair.NoTraffic); err == nil {
 				return j.plan(result)
 			}
 		}
 	}
 	text := fmt.Sprintf("routing afresh, because the installed tables %v", reason)
-	fresh.notes = append(fresh.notes, Note{text, !errors.Is(reason, mend.ErrUseless)})
+	fresh.notes = append(fresh.notes, Note{text, !errors.Is(reason, repair.ErrUseless)})
 	return fresh
 }
 
-func (j *repairJob) plan(result mend.Result) *Plan {
+func (j *repairJob) plan(result repair.Result) *Plan {
 	basis, f := j.basis, j.Fabric
 	p := &Plan{
 		fabric: f, engine: basis.engine, workers: basis.workers, tables: result.Tables(),
 		graph: sync.OnceValues(func() (*graph.Graph, error) { return graph.Build(f) }),
-		lanes: j.Settings.Lanes, notes: basis.upkeep.notes, tree: basis.tree, prefer: basis.prefer, mayLoop: basis.mayLoop || result.Scope() < mend.AllTraffic,
+		lanes: j.Settings.Lanes, notes: basis.upkeep.notes, tree: basis.tree, prefer: basis.prefer, mayLoop: basis.mayLoop || result.Scope() < repair.AllTraffic,
 	}
 	p.upkeep.inherit(basis, result)
 	j.router.repaired = mappedFabric{f, result.Wires()}

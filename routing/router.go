@@ -17,8 +17,8 @@ import (
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/hops"
-	"github.com/weft-sm/weft/routing/internal/wiring"
+	"github.com/weft-sm/weft/routing/internal/graph/hops"
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 )
 
 const (

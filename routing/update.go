@@ -2,8 +2,8 @@ package routing
 
 import (
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/routing/internal/waves"
-	"github.com/weft-sm/weft/routing/internal/wiring"
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
+	"github.com/weft-sm/weft/routing/internal/updateorder"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -13,7 +13,7 @@ import (
 // arrives throughout. An Update is immutable.
 type Update struct {
 	wires *wiring.Map
-	order *waves.Order
+	order *updateorder.Order
 }
 
 // OrderUpdate orders the change from one set of tables to another on the cables of f. A nil row in
@@ -24,7 +24,7 @@ func (r *Router) OrderUpdate(f *topology.Fabric, from, to Tables) *Update {
 	if r.repaired.fabric != f {
 		wires = wiring.New(f, nil, workers)
 	}
-	return &Update{wires, waves.New(wires, wires.Rows(from), wires.Rows(to), workers)}
+	return &Update{wires, updateorder.New(wires, wires.Rows(from), wires.Rows(to), workers)}
 }
 
 // Waves is the number of waves, which is 0 if nothing changes.

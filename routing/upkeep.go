@@ -5,8 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weft-sm/weft/routing/internal/mend"
-	"github.com/weft-sm/weft/routing/internal/wiring"
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
+	"github.com/weft-sm/weft/routing/internal/repair"
 )
 
 // upkeep is what a plan remembers for later repairs.
@@ -20,7 +20,7 @@ type upkeep struct {
 	// repaired is set for the result of a repair, which has its state from the start.
 	repaired bool
 	survey   sync.Once
-	state    *mend.State
+	state    *repair.State
 	// yardstick is nil until fresh routes have been surveyed.
 	yardstick atomic.Pointer[yardstick]
 }
@@ -44,7 +44,7 @@ func (u *upkeep) remember(p *Plan) {
 	}
 }
 
-func (u *upkeep) inherit(basis *Plan, result mend.Result) {
+func (u *upkeep) inherit(basis *Plan, result repair.Result) {
 	u.lineage, u.rank, u.repaired = basis.upkeep.lineage, basis.upkeep.rank, true
 	u.notes = basis.upkeep.notes
 	u.survey.Do(func() { u.state = result.State })
@@ -53,26 +53,26 @@ func (u *upkeep) inherit(basis *Plan, result mend.Result) {
 
 // verdict returns what a repair proved, if the tables are its own and it found nothing to name.
 func (u *upkeep) verdict(tables Tables) (Verdict, bool) {
-	if !u.repaired || u.state.Scope() == mend.NoTraffic || !slices.Equal(tables, u.state.Tables()) {
+	if !u.repaired || u.state.Scope() == repair.NoTraffic || !slices.Equal(tables, u.state.Tables()) {
 		return Verdict{}, false
 	}
 	gaps, whole := u.state.Whole()
 	v := Verdict{BrokenOtherRoutes: gaps}
-	if u.state.Scope() < mend.AllTraffic {
+	if u.state.Scope() < repair.AllTraffic {
 		v.CreditLoopWithSwitches = true
 		v.Warnings = []string{"routes from and to switches may form a credit loop; those between hosts do not"}
 	}
 	return v, whole
 }
 
-func (p *Plan) settings() mend.Settings {
-	return mend.Settings{Lanes: p.lanes, Guide: mend.Guide{Rank: p.upkeep.rank, Tree: p.tree}, Workers: p.workers}
+func (p *Plan) settings() repair.Settings {
+	return repair.Settings{Lanes: p.lanes, Guide: repair.Guide{Rank: p.upkeep.rank, Tree: p.tree}, Workers: p.workers}
 }
 
-func (p *Plan) state() *mend.State {
+func (p *Plan) state() *repair.State {
 	u := &p.upkeep
 	u.survey.Do(func() {
-		u.state = mend.Survey(p.fabric, p.Tables(), p.settings())
+		u.state = repair.Survey(p.fabric, p.Tables(), p.settings())
 		busiest := u.state.Busiest()
 		u.yardstick.Store(&yardstick{u.state.Wires(), busiest, busiest})
 	})

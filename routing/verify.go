@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/routing/internal/check"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/verify"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -54,11 +54,11 @@ func (p *Plan) Verify(tables Tables) Verdict {
 	if err != nil {
 		return Verdict{Refusal: err}
 	}
-	in := check.Input{Graph: g, Rows: bySwitch(g, tables), Lanes: p.lanes, Workers: p.workers}
+	in := verify.Input{Graph: g, Rows: bySwitch(g, tables), Lanes: p.lanes, Workers: p.workers}
 	if p.hops != nil && !p.outdated() {
 		in.Hops = p.hops
 	}
-	return p.judge(g, check.Run(in))
+	return p.judge(g, verify.Run(in))
 }
 
 func bySwitch(g *graph.Graph, tables Tables) []*lft.Row {
@@ -71,12 +71,12 @@ func bySwitch(g *graph.Graph, tables Tables) []*lft.Row {
 	return rows
 }
 
-func (p *Plan) judge(g *graph.Graph, found check.Findings) Verdict {
+func (p *Plan) judge(g *graph.Graph, found verify.Findings) Verdict {
 	v := Verdict{
 		BrokenHostRoutes: found.BrokenHost, BrokenSMRoutes: found.BrokenSM, BrokenOtherRoutes: found.BrokenOther,
-		ForwardingLoops: found.Loops, CreditLoop: found.Cycles[check.Hosts] != nil,
-		CreditLoopWithReplies:  found.Cycles[check.WithReplies] != nil,
-		CreditLoopWithSwitches: found.Cycles[check.WithSwitches] != nil,
+		ForwardingLoops: found.Loops, CreditLoop: found.Cycles[verify.Hosts] != nil,
+		CreditLoopWithReplies:  found.Cycles[verify.WithReplies] != nil,
+		CreditLoopWithSwitches: found.Cycles[verify.WithSwitches] != nil,
 	}
 	if found.BrokenHost > 0 {
 		v.Warnings = append(v.Warnings, fmt.Sprintf("%d routes between hosts do not arrive", found.BrokenHost))
@@ -85,8 +85,8 @@ func (p *Plan) judge(g *graph.Graph, found check.Findings) Verdict {
 		v.Warnings = append(v.Warnings, fmt.Sprintf("%d routes between the subnet manager and switches do not arrive", found.BrokenSM))
 	}
 	traffic := [...]string{
-		check.Hosts: "routes between hosts", check.WithReplies: "routes between hosts and their replies",
-		check.WithSwitches: "routes from and to switches",
+		verify.Hosts: "routes between hosts", verify.WithReplies: "routes between hosts and their replies",
+		verify.WithSwitches: "routes from and to switches",
 	}
 	for kind, cycle := range found.Cycles {
 		if cycle == nil {

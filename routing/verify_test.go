@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/weft-sm/weft/hw/topology"
-	"github.com/weft-sm/weft/routing/internal/rows"
+	"github.com/weft-sm/weft/routing/internal/graph/rows"
 )
 
 func editable(tables Tables) [][]byte {

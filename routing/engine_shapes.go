@@ -1,0 +1,131 @@
+package routing
+
+import (
+	"fmt"
+
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
+	"github.com/weft-sm/weft/routing/internal/engine/shape"
+	"github.com/weft-sm/weft/routing/internal/verify"
+)
+
+// LaneOptions holds the options of the engines for fabrics that are not trees.
+// No engine uses more VLs than the links between switches carry.
+type LaneOptions struct {
+	// VLs is the most that auto may use. 0 means 1.
+	VLs int
+	// NueVLs is the most that nue may use. 0 means 1.
+	NueVLs int
+	// LashStartVL is the lowest VL that lash uses.
+	LashStartVL int
+	// Torus describes the fabric to torus-2QoS, which otherwise goes by the cabling.
+	Torus *Torus
+}
+
+const (
+	// engineVLs is the most that dfsssp, lash and torus-2QoS use.
+	engineVLs  = 8
+	maxDataVLs = 15
+)
+
+func shapeEngines() map[string]engine {
+	return map[string]engine{
+		"sssp": routeSSSP, "dfsssp": routeDFSSSP, "lash": routeLASH, "nue": routeNue, "dor": routeDOR, "torus-2QoS": routeTorus2QoS,
+	}
+}
+
+// routeByShape is auto's first step. notTree says why the fabric is no fat tree, and is nil if it looks
+// like one. A nil result leaves the fabric to the fat-tree engine.
+func routeByShape(j *job, notTree error) (*result, error) {
+	if notTree == nil {
+		return nil, nil
+	}
+	found := j.recognise()
+	routed := j.routeStructure(found, j.span(0, j.options.Lanes.VLs))
+	if routed.name = "nue"; found.grid != nil {
+		routed.name = "torus-2QoS"
+	}
+	why := fmt.Sprint("a ", found)
+	if found == (structure{}) {
+		why = fmt.Sprint("no fat tree: ", notTree)
+	}
+	j.note("auto: using %s, because this is %s", routed.name, why)
+	return routed, nil
+}
+
+func routeNue(j *job) (*result, error) {
+	return j.routeStructure(j.recognise(), j.span(0, j.options.Lanes.NueVLs)), nil
+}
+
+// A structure is what was recognised in a fabric. At most one field is set.
+type structure struct {
+	grid      *shape.Grid
+	dragonfly *shape.Dragonfly
+}
+
+func (s structure) String() string {
+	if s.grid != nil {
+		return s.grid.String()
+	}
+	return s.dragonfly.String()
+}
+
+func (j *job) recognise() structure {
+	if grid := shape.FindGrid(j.Graph); grid != nil {
+		return structure{grid: grid}
+	}
+	if plus := shape.FindDragonflyPlus(j.Graph); plus != nil {
+		return structure{dragonfly: plus}
+	}
+	return structure{dragonfly: shape.FindDragonfly(j.Graph)}
+}
+
+// A span is the VLs that an engine may use, from base up to but not including end.
+type span struct{ base, end int }
+
+func (s span) count() int { return s.end - s.base }
+
+func (j *job) span(base, limit int) span {
+	return span{base, lanes.Available(j.Fabric, min(max(limit, 1), maxDataVLs))}
+}
+
+// routeStructure routes any fabric safely, in the way that suits what it is.
+func (j *job) routeStructure(found structure, vls span) *result {
+	if found.grid != nil {
+		return j.routeGrid(found.grid, vls, false)
+	}
+	o := ordering{job: j, freeStart: vls.count() > 1}
+	if found.dragonfly != nil {
+		o.favoured = found.dragonfly.Minimal(o.freeStart)
+	}
+	return j.withFreeStart(o.route(), vls)
+}
+
+// withFreeStart gives the first link of each route a VL of its own, if there are two.
+func (j *job) withFreeStart(routed *result, vls span) *result {
+	if vls.count() > 1 {
+		routed.lanes = lanes.FreeStart(j.Graph, vls.base, vls.end)
+	}
+	return routed
+}
+
+// SLBits marks the bits of an SL that keep the plan free of credit loops. A path must have them as SL gives
+// them and a multicast group must have them 0. The other bits are free for QoS.
+func (p *Plan) SLBits() uint8 {
+	if m, ok := p.lanes.(*lanes.Map); ok {
+		return m.SLBits()
+	}
+	return 0
+}
+
+// lanesOn applies the plan's SLs and VLs to a later fabric, and reports whether they suit it.
+func (p *Plan) lanesOn(f *topology.Fabric) (verify.Lanes, bool) {
+	m, ok := p.lanes.(*lanes.Map)
+	if !ok {
+		return p.lanes, true
+	}
+	if moved := m.On(f); moved != nil {
+		return moved, true
+	}
+	return nil, false
+}

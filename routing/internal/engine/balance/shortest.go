@@ -1,0 +1,76 @@
+package balance
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/graph/hops"
+)
+
+// A step is a link and the switch that it leads to.
+type step struct{ link, to int32 }
+
+// A dag holds all the shortest legal paths to one switch.
+type dag struct {
+	to int32
+	// order lists the switches that have a path, nearest first. The i-th has steps[end[i-1]:end[i]].
+	order, end []int32
+	steps      []step
+	distance   []int32
+}
+
+func (d *dag) build(g *graph.Graph, paths *hops.Table, to int32) {
+	if d.distance == nil {
+		d.distance = make([]int32, len(g.Switches))
+	} else if d.to == to {
+		return
+	}
+	d.to, d.order, d.end, d.steps = to, d.order[:0], d.end[:0], d.steps[:0]
+	for s := range int32(len(g.Switches)) {
+		if d.distance[s] = int32(paths.Hops(s, to)); d.distance[s] > 0 {
+			d.order = append(d.order, s)
+		}
+	}
+	slices.SortStableFunc(d.order, func(a, b int32) int { return cmp.Compare(d.distance[a], d.distance[b]) })
+	weighted := paths.Rule().Weight != nil
+	for _, s := range d.order {
+		for l := g.Switches[s].FirstLink; l < g.Switches[s].EndLink; l++ {
+			next := g.Links[l].To
+			if weighted && paths.Leads(l, to) || !weighted && d.distance[next] == d.distance[s]-1 && paths.Permits(l, to) {
+				d.steps = append(d.steps, step{l, next})
+			}
+		}
+		d.end = append(d.end, int32(len(d.steps)))
+	}
+}
+
+type shortest struct {
+	dag
+	g     *graph.Graph
+	paths *hops.Table
+	total []float32
+}
+
+// Shortest returns Growers that keep to the shortest legal paths, and to the old tree where that is as cheap.
+// They are fastest when the ends of one switch follow each other.
+func Shortest(g *graph.Graph, paths *hops.Table) func() Grower {
+	return func() Grower { return &shortest{g: g, paths: paths, total: make([]float32, len(g.Switches))} }
+}
+
+func (s *shortest) Grow(to int32, price []float32, via []int32) []int32 {
+	s.build(s.g, s.paths, to)
+	total, first := s.total, int32(0)
+	total[to] = 0
+	for i, sw := range s.order {
+		steps, old := s.steps[first:s.end[i]], via[sw]
+		best, least := steps[0].link, price[steps[0].link]+total[steps[0].to]
+		for _, step := range steps[1:] {
+			if sum := price[step.link] + total[step.to]; sum < least || sum == least && step.link == old {
+				best, least = step.link, sum
+			}
+		}
+		via[sw], total[sw], first = best, least, s.end[i]
+	}
+	return s.order
+}

@@ -1,0 +1,77 @@
+// Package turns keeps any fabric free of credit loops by putting its links in one order: a route may
+// only turn onto a later link. The order favours the turns that matter most, and always allows those
+// of a spanning tree, which connects every pair and carries multicast.
+package turns
+
+import (
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/graph/trace"
+)
+
+// Weights says how much each turn from one link onto another is wanted.
+type Weights struct {
+	g *graph.Graph
+	// The turn from in to out is at offset[in]+out.
+	offset []int32
+	weight []float32
+}
+
+// NewWeights returns weights of 0.
+func NewWeights(g *graph.Graph) *Weights {
+	w := &Weights{g: g, offset: make([]int32, len(g.Links))}
+	var count int32
+	for in, link := range g.Links {
+		next := &g.Switches[link.To]
+		w.offset[in] = count - next.FirstLink
+		count += next.Degree()
+	}
+	w.weight = make([]float32, count)
+	return w
+}
+
+// Rounds is how many rounds of Effort these weights can have in some tens of milliseconds, within bounds.
+func (w *Weights) Rounds(least, most int) int {
+	const budget = 200_000 // turns weighed
+	return min(max(budget/(len(w.weight)+1), least), most)
+}
+
+func (w *Weights) of(in, out int32) float32 { return w.weight[w.offset[in]+out] }
+
+// AddTree adds the turns that the routes of a tree take, given the traffic that starts at each switch.
+// With freeStart, the first turn of a route does not count.
+func (w *Weights) AddTree(t *trace.Tree, traffic []float32, freeStart bool) {
+	passing := make([]float32, len(traffic))
+	for _, s := range slices.Backward(t.Senders()) {
+		next, turning := t.Next[s], passing[s]
+		if next == t.To.Switch {
+			continue
+		}
+		passing[next] += turning + traffic[s]
+		if !freeStart {
+			turning += traffic[s]
+		}
+		w.weight[w.offset[t.Out[s]]+t.Out[next]] += turning
+	}
+}
+
+// Favouring returns a copy in which the turns that a fabric's structure calls for have gained
+// the mean weight, and all weights so far count for a share of what they did.
+func (w *Weights) Favouring(favoured func(in, out int32) bool, share float32) *Weights {
+	c := &Weights{g: w.g, offset: w.offset, weight: make([]float32, len(w.weight))}
+	var sum float64
+	for i, weight := range w.weight {
+		c.weight[i], sum = share*weight, sum+float64(weight)
+	}
+	mean := float32(sum) / float32(len(w.weight))
+	for in, link := range w.g.Links {
+		next := &w.g.Switches[link.To]
+		for out := next.FirstLink; out < next.EndLink; out++ {
+			if w.g.Links[out].To != link.From && favoured(int32(in), out) {
+				c.weight[w.offset[in]+out] += mean
+			}
+		}
+	}
+	return c
+}

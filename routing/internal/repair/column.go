@@ -1,0 +1,123 @@
+package repair
+
+import "github.com/weft-sm/weft/routing/internal/graph/wiring"
+
+// A column is the entries that all switches have for one LID. It reads only those that are asked for.
+type column struct {
+	*State
+	window wiring.Window
+	// untried marks the switches whose whole rows are proposals, not routes in use.
+	untried []bool
+	lid     int
+	home    int32
+	// last is the switch of home.
+	last  int32
+	stamp uint32
+	hops  []hop
+	path  []int32
+}
+
+// A hop is one switch's entry in a column.
+type hop struct {
+	stamp uint32
+	// depth is the number of switches that the route visits, or else unknown or broken.
+	depth int16
+	// least is a lower bound on the depth that a broken entry can be given.
+	least int16
+	// former is the depth that a source had before its own cable was lost, or 0.
+	former    int16
+	port, was uint8
+	// listed is set for an entry that was found broken, even after it is mended.
+	listed bool
+	// unserved is set while the load of the switch's hosts is on no route.
+	unserved bool
+	// tried is the last pass that took up the entry.
+	tried uint8
+	// visits counts the times that the search with the given number has gone on from here.
+	visits uint8
+	search uint32
+}
+
+const (
+	unknown = 0
+	broken  = -1
+)
+
+func newColumn(st *State, untried []bool) *column {
+	return &column{State: st, window: wiring.NewWindow(st.rows), untried: untried, hops: make([]hop, len(st.rows))}
+}
+
+func (c *column) open(lid int) {
+	c.lid, c.home = lid, c.wires.Home[lid]
+	c.last, _ = c.wires.Split(c.home)
+	c.stamp++
+}
+
+func (c *column) hop(s int32) *hop {
+	h := &c.hops[s]
+	if h.stamp != c.stamp {
+		port := c.window.Entry(s, c.lid)
+		*h = hop{stamp: c.stamp, port: port, was: port}
+		if c.untried != nil && c.untried[s] {
+			h.depth = broken
+		}
+	}
+	return h
+}
+
+func (c *column) next(s int32) int32 { return c.wires.Next(s, c.hop(s).port, c.home) }
+
+// depth follows the entry of s, which may also be a result of next.
+func (c *column) depth(s int32) int16 {
+	switch s {
+	case wiring.Arrived:
+		return 0
+	case wiring.Nothing:
+		return broken
+	}
+	h := c.hop(s)
+	if h.depth == unknown {
+		h.depth = broken // which is what a loop finds
+		if further := c.depth(c.wires.Next(s, h.port, c.home)); further != broken {
+			h.depth = further + 1
+		}
+	}
+	return h.depth
+}
+
+// route appends the switch-to-switch channels from s, which must deliver.
+func (c *column) route(path []int32, s int32) []int32 {
+	for s != c.last {
+		channel := c.wires.Channel(s, c.hop(s).port)
+		path, s = append(path, channel), c.wires.Channels[channel].Peer
+	}
+	return path
+}
+
+// routeOf is like route, but its result lasts only until the next call.
+func (c *column) routeOf(s int32) []int32 {
+	c.path = c.route(c.path[:0], s)
+	return c.path
+}
+
+// weight is the load that the hosts of s put on their route.
+func (c *column) weight(s int32) int64 {
+	return int64(c.wires.Switches[s].Hosts) * share(c.wires, c.home)
+}
+
+// guarded reports whether the route that starts at s is in scope.
+func (c *column) guarded(s int32) bool {
+	return c.scope == AllTraffic || c.scope == HostTraffic && c.weight(s) > 0
+}
+
+// eachOwnTurn is eachTurn for the traffic that starts at s.
+func (c *column) eachOwnTurn(s int32, path []int32, accept func(turn) bool) bool {
+	return c.eachTurn(c.wires.Switches[s].HostPort, path, c.sls(s, c.last), accept)
+}
+
+// admitOwn puts a path on trial for the traffic that starts at s, if that is in scope.
+func (c *column) admitOwn(s int32, path []int32) bool {
+	return !c.guarded(s) || c.eachOwnTurn(s, path, c.turns.add)
+}
+
+func (c *column) required(s int32) bool { return c.requires(s, c.home) }

@@ -1,0 +1,192 @@
+package repair
+
+import (
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
+)
+
+// Limits on the search for a safe tree.
+const (
+	mostRoots = 16
+	// triesPerRoot lets the switches that were left out go first in the next try.
+	triesPerRoot = 8
+	// plantingEffort is the number of vertices that searches for cycles may visit in all tries.
+	plantingEffort = 30_000_000
+)
+
+// plant grows the multicast tree and adds its turns to the set. It stays as close as it can to
+// like, which may be nil, or else to the guide's tree.
+func (st *State) plant(like *Tree) {
+	preferred, roots := st.suggestions(like)
+	st.tree = newTree(st.wires, preferred, wiring.Nothing, len(roots) == 0)
+	var urgent []bool
+	for try, effort := 0, 0; try < len(roots)*triesPerRoot && effort < plantingEffort; try++ {
+		if try%triesPerRoot == 0 {
+			urgent = make([]bool, len(st.rows))
+		}
+		trial := *st
+		trial.turns = st.turns.rewired(st.wires, nil)
+		trial.tree = trial.grow(roots[try/triesPerRoot], preferred, urgent)
+		if trial.tree.safe || st.turns == nil {
+			*st = trial
+			return
+		}
+		st.tree, effort = trial.tree, effort+trial.turns.effort+trial.turns.vertices()
+	}
+}
+
+// suggestions returns the port by which each switch would best join the tree, and the roots to try.
+func (st *State) suggestions(like *Tree) (preferred []uint8, roots []int32) {
+	preferred = make([]uint8, len(st.rows))
+	var leaves, others []int32
+	if like != nil && like.root >= 0 && st.wires.Switches[like.root].Present {
+		roots = append(roots, like.root)
+	}
+	for s, sw := range st.wires.Switches {
+		switch {
+		case !sw.Present:
+			continue
+		case like != nil && s < len(like.up):
+			preferred[s] = like.up[s]
+		case like == nil && int(sw.Node) < len(st.Guide.Tree):
+			preferred[s] = st.Guide.Tree[sw.Node]
+		}
+		switch {
+		case st.Guide.isRoot(sw.Node):
+			roots = append(roots, int32(s))
+		case sw.Hosts > 0:
+			leaves = append(leaves, int32(s))
+		default:
+			others = append(others, int32(s))
+		}
+	}
+	// A damaged fat tree may have no top switch that reaches all leaves, but any leaf does.
+	for _, group := range [][]int32{leaves, others} {
+		for part := range slices.Chunk(group, 1+2*len(group)/mostRoots) {
+			roots = append(roots, part[0])
+		}
+	}
+	return preferred, roots[:min(len(roots), mostRoots)]
+}
+
+// The tiers of cables by which a switch can join a growing tree, best first.
+const (
+	tierUrgent = iota
+	tierPreferred
+	tierFitting
+	tierSafe
+	tierAny
+	tiers
+)
+
+// A grower holds a tree as it grows.
+type grower struct {
+	*State
+	preferred, up  []uint8
+	joined, urgent []bool
+	// branches lists each switch's ports in the tree.
+	branches [][]uint8
+	// offers holds channels out of the tree.
+	offers [tiers][]int32
+}
+
+// grow marks as urgent the switches that it cannot join safely.
+func (st *State) grow(root int32, preferred []uint8, urgent []bool) *Tree {
+	count := len(st.rows)
+	g := &grower{State: st, preferred: preferred, urgent: urgent, up: make([]uint8, count), joined: make([]bool, count), branches: make([][]uint8, count)}
+	// A switch without hosts may hang on unproved: only its own traffic is at stake.
+	safe, unproved := st.turns != nil, make([]bool, count)
+	for g.join(root); ; {
+		tier := slices.IndexFunc(g.offers[:], func(offers []int32) bool { return len(offers) > 0 })
+		if tier < 0 {
+			if !g.startIsland() {
+				return newTree(st.wires, g.up, root, safe)
+			}
+			continue
+		}
+		channel := g.offers[tier][0]
+		g.offers[tier] = g.offers[tier][1:]
+		far := st.wires.Channels[channel]
+		switch s, port := st.wires.Split(channel); {
+		case g.joined[far.Peer]:
+		case tier < tierAny && !st.conclude(g.admitBranch(s, port, tier)):
+			if tier != tierFitting {
+				tier = tierSafe // which has just been tried
+			}
+			g.offers[tier+1] = append(g.offers[tier+1], channel)
+		default:
+			unproved[far.Peer] = unproved[s] || tier == tierAny
+			urgent[far.Peer] = urgent[far.Peer] || tier == tierAny
+			safe = safe && (!unproved[far.Peer] || st.wires.Switches[far.Peer].Hosts == 0)
+			g.up[far.Peer] = far.PeerPort
+			g.branches[s], g.branches[far.Peer] = append(g.branches[s], port), []uint8{far.PeerPort}
+			g.join(far.Peer)
+		}
+	}
+}
+
+// startIsland starts another tree in a part of the fabric that has no cable to the rest.
+func (g *grower) startIsland() bool {
+	for s, sw := range g.wires.Switches {
+		if sw.Present && !g.joined[s] {
+			g.join(int32(s))
+			return true
+		}
+	}
+	return false
+}
+
+func (g *grower) join(s int32) {
+	g.joined[s] = true
+	for port, far := range g.wires.Ports(s) {
+		if far.Peer < 0 || g.joined[far.Peer] {
+			continue
+		}
+		tier := tierFitting
+		if g.preferred[far.Peer] == far.PeerPort {
+			tier = tierPreferred
+		}
+		if g.urgent[far.Peer] {
+			tier = tierUrgent
+		}
+		g.offers[tier] = append(g.offers[tier], g.wires.Channel(s, uint8(port)))
+	}
+}
+
+// admitBranch puts on trial the turns between a new branch of s and its others.
+func (g *grower) admitBranch(s int32, port uint8, tier int) bool {
+	try := func(from, to int32) bool {
+		if tier == tierFitting && !g.fits(from, to) {
+			return false
+		}
+		before, _ := g.wires.Split(from)
+		return g.fromAnyEntrance(before, from, func(in uint8) bool { return g.admit(in, []int32{from, to}, 1) })
+	}
+	out := g.wires.Channel(s, port)
+	for _, other := range g.branches[s] {
+		onward := g.wires.Channel(s, other)
+		if !try(g.wires.Reverse(onward), out) || !try(g.wires.Reverse(out), onward) || !g.admitBeyond(port, onward) {
+			return false
+		}
+	}
+	return true
+}
+
+// fromAnyEntrance tries each port by which multicast can come to a channel, where that decides its VL.
+func (g *grower) fromAnyEntrance(s, channel int32, try func(in uint8) bool) bool {
+	if g.Lanes == nil {
+		return try(0)
+	}
+	return try(g.wires.Switches[s].HostPort) && !slices.ContainsFunc(g.branches[s], func(in uint8) bool {
+		return g.wires.Channel(s, in) != channel && !try(in)
+	})
+}
+
+// admitBeyond covers the VL on which traffic from a new branch goes on, which may be new to that channel.
+func (g *grower) admitBeyond(in uint8, channel int32) bool {
+	far := g.wires.Channels[channel]
+	return g.Lanes == nil || !slices.ContainsFunc(g.branches[far.Peer], func(out uint8) bool {
+		return out != far.PeerPort && !g.admit(in, []int32{channel, g.wires.Channel(far.Peer, out)}, 1)
+	})
+}

@@ -1,0 +1,54 @@
+package repair
+
+import (
+	"slices"
+
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/parallel"
+)
+
+// propose gives all rows one width and empties the dropped LIDs. Then it fills the untried rows,
+// and the gaps in the proposed LIDs, with the engine's entries.
+func (r *repair) propose(dropped []int) {
+	var wanted []int
+	r.sketched = r.job.Prefer != nil && !slices.Contains(r.untried, true)
+	for lid, is := range r.proposed {
+		if is {
+			wanted = append(wanted, lid)
+			r.sketched = r.sketched && share(r.wires, r.wires.Home[lid]) > 0
+		}
+	}
+	parallel.Run(r.Workers, len(r.rows), func(_, s int) {
+		sw := r.wires.Switches[s]
+		if !sw.Present {
+			return
+		}
+		if r.untried[s] {
+			r.rows[s] = r.job.FreshRow(sw.Node)
+		}
+		row := r.rows[s].Edit(len(r.wires.Home) / graph.BlockSize)
+		for _, lid := range dropped {
+			row.Set(lid, graph.NoPort)
+		}
+		for _, lid := range wanted {
+			if row.Port(lid) == graph.NoPort {
+				row.Set(lid, r.preferred(sw.Node, lid))
+			}
+		}
+		r.rows[s] = row.Row()
+	})
+}
+
+func (r *repair) preferred(node int32, lid int) uint8 {
+	if !r.sketched {
+		return r.job.FreshRow(node).Port(lid)
+	}
+	home := r.wires.Home[lid]
+	leaf, port := r.wires.Split(home)
+	offset := lid % (1 << r.wires.Channels[home].LMC)
+	if out := r.job.Prefer(node, topology.End{Node: r.wires.Switches[leaf].Node, Port: port}, offset); out != 0 {
+		return out
+	}
+	return graph.NoPort
+}

@@ -1,0 +1,320 @@
+package repair
+
+import (
+	"math"
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/graph"
+)
+
+// A mender reroutes the broken entries of one column after another.
+type mender struct {
+	*column
+	// mayMove allows entries that deliver to change, as a last resort.
+	mayMove bool
+	pass    uint8
+	// listed holds the switches of the column whose entries were found broken.
+	listed []int32
+	// sources holds those of them that have hosts, and whose load is not on any route.
+	sources  []int32
+	frontier frontier
+	trail    []int32
+	exits    []exit
+	// knownFeeders is by channel. detours holds the channels that last mended a switch's own route, by switch.
+	knownFeeders map[int32][]feeder
+	detours      map[int32][]int32
+	searches     uint32
+	edits        *editor
+	// moved counts the entries that were changed although they delivered.
+	moved int
+}
+
+func (m *mender) open(lid int) {
+	m.column.open(lid)
+	m.listed, m.sources, m.pass = m.listed[:0], m.sources[:0], 0
+}
+
+func (m *mender) list(s int32) {
+	if h := m.hop(s); !h.listed {
+		h.listed, m.listed = true, append(m.listed, s)
+	}
+}
+
+// condemn marks an entry as broken. It must come before anything asks for a depth that depends on it.
+func (m *mender) condemn(s int32) {
+	if h := m.hop(s); !h.listed && m.wires.Switches[s].Present {
+		m.list(s)
+		if h.depth = broken; m.weight(s) > 0 {
+			h.unserved, m.sources = true, append(m.sources, s)
+		}
+	}
+}
+
+// condemnUpstream adds every entry that led to a condemned one in the tables of an earlier state.
+func (m *mender) condemnUpstream(old *State) {
+	for i := 0; i < len(m.listed); i++ { //nolint:intrange // the list grows
+		for _, in := range m.feeders(old, m.wires.Channel(m.listed[i], m.hop(m.listed[i]).port)) {
+			if m.hop(in.s).port == in.port {
+				m.condemn(in.s)
+			}
+		}
+	}
+}
+
+type feeder struct {
+	s    int32
+	port uint8
+}
+
+// feeders lists the ports from which routes may come to a channel. Where all turns are on record,
+// they rule out most neighbours without a look at their tables.
+func (m *mender) feeders(old *State, channel int32) []feeder {
+	list, known := m.knownFeeders[channel]
+	if known {
+		return list
+	}
+	s, _ := m.wires.Split(channel)
+	for port, far := range m.wires.Ports(s) {
+		if far.Peer < 0 {
+			continue
+		}
+		onRecord := old.scope == AllTraffic && old.Lanes == nil && old.wires.Has(m.wires.Channel(s, uint8(port)), far)
+		if !onRecord || old.turns.has(turn{m.wires.Channel(far.Peer, far.PeerPort), channel}) {
+			list = append(list, feeder{far.Peer, far.PeerPort})
+		}
+	}
+	m.knownFeeders[channel] = list
+	return list
+}
+
+// carry adds load to the route from s.
+func (m *mender) carry(s int32, load int64) {
+	for _, channel := range m.routeOf(s) {
+		m.load[channel] += load
+	}
+}
+
+// mend reroutes the condemned entries, and reports whether every required route that the cables allow
+// was found.
+func (m *mender) mend(origin origin) bool {
+	if h := m.hop(m.last); m.depth(m.last) == broken {
+		m.list(m.last)
+		_, h.port = m.wires.Split(m.home)
+		h.depth = 1
+	}
+	return m.mendHostRoutes(origin != inUse) && m.mendOtherRoutes(origin == sketched) && m.finish()
+}
+
+// An origin says where the entries of a column come from.
+type origin int
+
+const (
+	inUse origin = iota
+	// proposed entries are the engine's, and are kept wherever they are safe.
+	proposed
+	// sketched entries are the same, but the engine had no opinion on the empty ones.
+	sketched
+)
+
+// hostRules are tried in turn.
+var hostRules = []rule{
+	{hosts: true, visits: 4, fitting: true},
+	{hosts: true, visits: 8, slack: anyLength},
+	{hosts: true, visits: 8, slack: anyLength, invasive: true},
+}
+
+func (m *mender) mendHostRoutes(trusted bool) bool {
+	waiting := m.sources
+	if trusted {
+		waiting = m.serve(waiting, m.keepRoute)
+	}
+	if waiting = m.serve(waiting, m.sidestepLostCable); len(waiting) == 0 {
+		return true
+	}
+	m.estimate()
+	waiting = slices.DeleteFunc(waiting, m.isCutOff)
+	slices.SortStableFunc(waiting, func(a, b int32) int { return int(m.hop(a).least - m.hop(b).least) })
+	for _, r := range hostRules {
+		if !r.invasive || m.mayMove {
+			waiting = m.serve(waiting, func(s int32) bool { return m.reroute(s, r) })
+		}
+	}
+	return len(waiting) == 0
+}
+
+// isCutOff needs estimate.
+func (m *mender) isCutOff(s int32) bool { return m.depth(s) == broken && m.hop(s).least == anyLength }
+
+// serve puts the load of the sources that find a route on it, and returns the others.
+func (m *mender) serve(sources []int32, find func(s int32) bool) []int32 {
+	return slices.DeleteFunc(sources, func(s int32) bool {
+		if !find(s) {
+			return false
+		}
+		m.carry(s, m.weight(s))
+		m.hop(s).unserved = false
+		return true
+	})
+}
+
+func (m *mender) reroute(s int32, r rule) bool {
+	if m.depth(s) != broken {
+		return m.keepRoute(s) || r.invasive && m.search(s, r)
+	}
+	// Changing an entry further on is better, since that serves other sources too.
+	least, next := m.hop(s).least, m.next(s)
+	if next >= 0 && m.depth(next) != broken && m.depth(next) < least && m.canJoin(m.wires.Channel(s, m.hop(s).port), r) && m.keepRoute(s) {
+		return true
+	}
+	mustChange := next < 0 || m.depth(next) == broken && m.hop(next).least >= least
+	return r.fitting && mustChange && m.sidestep(s, least, math.MaxInt) || m.search(s, r)
+}
+
+// sidestepLostCable settles for a route that is no longer than the lost one, without looking for the shortest.
+func (m *mender) sidestepLostCable(s int32) bool {
+	h := m.hop(s)
+	return h.former > 0 && h.depth == broken && m.sidestep(s, h.former, fewChoices)
+}
+
+// keepRoute accepts the entries from source on as they stand, if they arrive safely.
+func (m *mender) keepRoute(source int32) bool {
+	path, s := m.trail[:0], source
+	for m.depth(s) == broken {
+		next := m.next(s)
+		if next < 0 || len(path) == len(m.hops) {
+			return false
+		}
+		path, s = append(path, m.wires.Channel(s, m.hop(s).port)), next
+	}
+	own := len(path)
+	m.trail = m.route(path, s)
+	if !m.conclude(m.admitOwn(source, m.trail) && m.admitPassed(m.trail, own)) {
+		return false
+	}
+	m.settle(m.trail[:own])
+	return true
+}
+
+// estimate sets the least depth of every broken entry that a search can reach.
+func (m *mender) estimate() {
+	var queue []int32
+	for i := 0; i < len(m.listed); i++ { //nolint:intrange // the list grows
+		s := m.listed[i]
+		h := m.hop(s)
+		if h.depth != broken {
+			continue
+		}
+		h.least = anyLength
+		for _, far := range m.wires.Ports(s) {
+			if far.Peer < 0 {
+				continue
+			}
+			if depth := m.depth(far.Peer); depth == broken {
+				m.list(far.Peer)
+			} else {
+				h.least = min(h.least, depth+1)
+			}
+		}
+		if h.least < anyLength {
+			queue = append(queue, s)
+		}
+	}
+	for i := 0; i < len(queue); i++ {
+		least := m.hop(queue[i]).least + 1
+		for _, far := range m.wires.Ports(queue[i]) {
+			if far.Peer < 0 {
+				continue
+			}
+			if h := m.hop(far.Peer); h.depth == broken && h.least > least {
+				h.least, queue = least, append(queue, far.Peer)
+			}
+		}
+	}
+}
+
+// Limits on the work spent on routes that the fabric can do without.
+const (
+	// failuresPerColumn is the number of fruitless searches after which only neighbours are tried.
+	failuresPerColumn = 16
+	// effortPerRepair is the number of vertices that searches for cycles may visit.
+	effortPerRepair = 100_000
+)
+
+// mendOtherRoutes reroutes from and to switches, and reports whether it found the required routes.
+// It leaves the other empty entries alone, unless told to fill them.
+func (m *mender) mendOtherRoutes(fill bool) bool {
+	for _, r := range []rule{{visits: 1, fitting: true}, {visits: 2}} {
+		m.pass++
+		failures := 0
+		var attempt func(s int32)
+		attempt = func(s int32) {
+			h := m.hop(s)
+			if h.tried == m.pass || m.depth(s) != broken || h.was == graph.NoPort && !fill && !m.required(s) {
+				return
+			}
+			h.tried = m.pass
+			// Mending the entry nearest to the damage may be enough for all that lead to it.
+			next := m.next(s)
+			if next >= 0 {
+				attempt(next)
+			}
+			if h.depth != broken || !r.fitting && m.turns != nil && m.turns.effort > effortPerRepair {
+				return
+			}
+			if next >= 0 && m.depth(next) != broken && m.canJoin(m.wires.Channel(s, h.port), r) && m.keepRoute(s) {
+				return
+			}
+			if failures == failuresPerColumn {
+				r.visits = 0
+			}
+			if (!r.fitting || !m.repeatDetour(s)) && !m.search(s, r) {
+				failures++
+			}
+		}
+		for _, s := range m.listed {
+			attempt(s)
+		}
+	}
+	return m.insist()
+}
+
+// insist spares no effort on the routes from and to the subnet manager.
+func (m *mender) insist() bool {
+	lacking := func(s int32) bool { return m.depth(s) == broken && m.required(s) }
+	if !slices.ContainsFunc(m.listed, lacking) {
+		return true
+	}
+	m.estimate()
+	for _, s := range slices.Clone(m.listed) {
+		if lacking(s) && !m.isCutOff(s) && !m.search(s, rule{visits: 8}) && (!m.mayMove || !m.search(s, rule{visits: 8, invasive: true})) {
+			return false
+		}
+	}
+	return true
+}
+
+// finish empties the entries that are still broken, and then proves the rest afresh, trusting
+// nothing that the searches noted: each must arrive, by turns that are in the ordered set.
+func (m *mender) finish() bool {
+	for _, s := range m.listed {
+		if h := m.hop(s); h.depth == broken {
+			h.port, m.whole = graph.NoPort, m.whole && !m.required(s)
+		} else {
+			h.depth = unknown
+		}
+	}
+	for _, s := range m.listed {
+		h := m.hop(s)
+		if h.port != graph.NoPort && (m.depth(s) == broken || !m.proved(s)) {
+			return false
+		}
+		if h.port != h.was {
+			m.edits.set(s, m.lid, h.port)
+		}
+	}
+	return true
+}
+
+func (m *mender) proved(s int32) bool {
+	return !m.guarded(s) || m.eachOwnTurn(s, m.routeOf(s), func(u turn) bool { return m.turns.has(u) && m.turns.fits(u) })
+}

@@ -1,0 +1,242 @@
+// Package repair repairs forwarding tables, whichever engine or subnet manager made them. It keeps
+// the turns that their routes take in topological order, and reroutes a broken entry only along
+// turns that leave such an order.
+package repair
+
+import (
+	"bytes"
+	"math/bits"
+
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
+	"github.com/weft-sm/weft/routing/internal/verify"
+	"github.com/weft-sm/weft/routing/lft"
+)
+
+// A Scope is a kind of traffic. Each includes the one before.
+type Scope int
+
+// The scopes. Multicast between hosts counts as host traffic.
+const (
+	NoTraffic Scope = iota
+	HostTraffic
+	AllTraffic
+)
+
+// Settings is what a repair takes over from the routing engine.
+type Settings struct {
+	// Lanes is nil where there is one VL. A switch's port 0 must be treated like its hosts.
+	Lanes   verify.Lanes
+	Guide   Guide
+	Workers int
+}
+
+// A Guide holds what an engine knows about safe turns. Both parts are optional, and indexed by node.
+// A repair follows them where it can, but relies on neither.
+type Guide struct {
+	// Rank orders the switches, from 0, so that no route goes to a lower rank after going to a higher.
+	Rank []int32
+	// Tree gives the port towards the root of a spanning tree whose turns are all safe.
+	Tree []uint8
+}
+
+func (g Guide) isRoot(node int32) bool {
+	if g.Tree != nil {
+		return int(node) < len(g.Tree) && g.Tree[node] == 0
+	}
+	return int(node) < len(g.Rank) && g.Rank[node] == 0
+}
+
+// height orders channels so that every turn which Rank allows leads to a greater one.
+func (g Guide) height(wires *wiring.Map, channel int32) int32 {
+	s, _ := wires.Split(channel)
+	node, far := wires.Switches[s].Node, wires.Channels[channel]
+	if far.Peer < 0 || int(max(node, far.PeerNode)) >= len(g.Rank) {
+		return 0
+	}
+	if g.Rank[far.PeerNode] < g.Rank[node] {
+		return -1 - g.Rank[node]
+	}
+	return 1 + g.Rank[node]
+}
+
+// A State is a set of tables with what is known about them. Once returned, it never changes.
+type State struct {
+	Settings
+	wires *wiring.Map
+	// rows is indexed by switch.
+	rows []*lft.Row
+	// turns holds at least the turns of the traffic in scope. It is nil if there is none.
+	turns *turnSet
+	scope Scope
+	// load counts the host pairs on each channel, in units of 1/wholePair.
+	load []int64
+	// whole is set if every entry is empty or arrives, and no required one is empty.
+	whole bool
+	// gaps counts the empty entries of LIDs in use.
+	gaps int
+	tree *Tree
+}
+
+// wholePair lets each of a port's LIDs, of which there can be 128, carry its share of a pair.
+const wholePair = 128
+
+// Tables returns the rows by node.
+func (st *State) Tables() []*lft.Row {
+	tables := make([]*lft.Row, len(st.wires.Index))
+	for s, sw := range st.wires.Switches {
+		if sw.Present {
+			tables[sw.Node] = st.rows[s]
+		}
+	}
+	return tables
+}
+
+// Whole reports whether every route arrives, except for a number from or to switches that the subnet
+// manager does not need.
+func (st *State) Whole() (gaps int, whole bool) { return st.gaps, st.whole }
+
+// Scope returns the traffic that is proved free of credit loops.
+func (st *State) Scope() Scope { return st.scope }
+
+// countGaps goes by what differs from an earlier state, which may be nil.
+func (st *State) countGaps(old *State) {
+	var before []*lft.Row
+	if st.gaps = st.routesWanted(); old != nil {
+		st.gaps, before = st.gaps+old.gaps-old.routesWanted(), old.rows
+	}
+	for s, row := range st.rows {
+		var was *lft.Row
+		if s < len(before) {
+			was = before[s]
+		}
+		for number := range row.Differences(was) {
+			st.gaps += emptyEntries(row, number) - emptyEntries(was, number)
+		}
+	}
+}
+
+// emptyEntries leaves out LID 0, whose entry nobody looks after.
+func emptyEntries(row *lft.Row, block int) int {
+	entries := row.Block(block)
+	return bytes.Count(entries[1-min(block, 1):], []byte{graph.NoPort})
+}
+
+// routesWanted counts the entries that would be filled if there were no gap.
+func (st *State) routesWanted() int {
+	lids, switches := 0, 0
+	for _, home := range st.wires.Home {
+		if home >= 0 {
+			lids++
+		}
+	}
+	for _, sw := range st.wires.Switches {
+		if sw.Present {
+			switches++
+		}
+	}
+	return lids * switches
+}
+
+// Wires returns the cabling.
+func (st *State) Wires() *wiring.Map { return st.wires }
+
+// Tree returns the spanning tree for multicast.
+func (st *State) Tree() *Tree { return st.tree }
+
+// Busiest returns the load on the busiest channel, in host pairs for each Mb/s.
+func (st *State) Busiest() (most float64) {
+	for c, load := range st.load {
+		if load > 0 {
+			most = max(most, st.usage(int32(c)))
+		}
+	}
+	return most
+}
+
+func (st *State) usage(c int32) float64 {
+	const unknownRate = 10_000
+	mbps := st.wires.Channels[c].Rate.Mbps()
+	if mbps == 0 {
+		mbps = unknownRate
+	}
+	return float64(st.load[c]) / float64(wholePair*mbps)
+}
+
+func (st *State) vls() int {
+	if st.Lanes == nil {
+		return 1
+	}
+	return st.Lanes.VLs()
+}
+
+// share is the load that one source puts on its route to one LID of home. Switches count for nothing.
+func share(wires *wiring.Map, home int32) int64 {
+	if home < 0 || home%wires.Stride == 0 {
+		return 0
+	}
+	return wholePair >> wires.Channels[home].LMC
+}
+
+// requires reports whether the fabric is at fault without a route from s to home.
+func (st *State) requires(s, home int32) bool {
+	origin := st.wires.Origin
+	return st.wires.Switches[s].Hosts > 0 && share(st.wires, home) > 0 || origin >= 0 && (home == origin || s == origin/st.wires.Stride)
+}
+
+// sls returns the set of SLs on which the hosts of one switch send to those of another. A reply
+// travels on the SL of the request.
+func (st *State) sls(from, to int32) uint16 {
+	if st.Lanes == nil {
+		return 1
+	}
+	a, b := st.wires.Switches[from].Node, st.wires.Switches[to].Node
+	there, back := st.Lanes.SL(a, b), st.Lanes.SL(b, a)
+	return 1<<there | 1<<back
+}
+
+// eachTurn passes on the turns of a path, entered through port in, for each SL of a set.
+// It reports whether they were all accepted, and none of the SLs is dropped on the way.
+func (st *State) eachTurn(in uint8, path []int32, sls uint16, accept func(turn) bool) bool {
+	if st.Lanes == nil {
+		// From the far end, where the turns are most likely to be known already.
+		for i := len(path) - 1; i > 0; i-- {
+			if !accept(turn{path[i-1], path[i]}) {
+				return false
+			}
+		}
+		return true
+	}
+	vls := int32(st.Lanes.VLs())
+	for ; sls != 0; sls &= sls - 1 {
+		entry, previous := in, wiring.Nothing
+		for _, c := range path {
+			s, out := st.wires.Split(c)
+			table := st.Lanes.SLToVL(st.wires.Switches[s].Node, entry, out)
+			vl := int32(table[bits.TrailingZeros16(sls)])
+			if vl >= vls || previous >= 0 && !accept(turn{previous, c*vls + vl}) {
+				return false
+			}
+			entry, previous = st.wires.Channels[c].PeerPort, c*vls+vl
+		}
+	}
+	return true
+}
+
+// admit puts the turns of a path on trial.
+func (st *State) admit(in uint8, path []int32, sls uint16) bool {
+	return st.turns == nil || st.eachTurn(in, path, sls, st.turns.add)
+}
+
+// fits reports whether a turn on one VL needs no search for a cycle. from may be Nothing.
+func (st *State) fits(from, to int32) bool {
+	return from < 0 || st.turns == nil || st.Lanes != nil || st.turns.fits(turn{from, to})
+}
+
+// conclude ends a trial, and returns keep.
+func (st *State) conclude(keep bool) bool {
+	if st.turns != nil {
+		st.turns.conclude(keep)
+	}
+	return keep
+}
