@@ -197,19 +197,19 @@ func (j *job) findEnds(what string, guids []uint64) []int32 {
 	return found
 }
 
-// destinations returns all ends in the order in which a balancer takes them: those that the operator listed,
+// destinations returns all ends as a balancer takes them: those that the operator listed,
 // then the hosts leaf by leaf, starting with the leaves that have the most, and then the switches.
 func (j *job) destinations() []int32 {
-	j.use(orderOption)
-	order := j.findEnds("routing order GUID", j.options.RoutingOrder)
+	j.use(routingOrderOption)
+	ends := j.findEnds("routing order GUID", j.options.RoutingOrder)
 	listed := make([]bool, len(j.Ends))
-	for _, i := range order {
+	for _, i := range ends {
 		listed[i] = true
 	}
 	add := func(first, end int32) {
 		for i := first; i < end; i++ {
 			if !listed[i] {
-				order = append(order, i)
+				ends = append(ends, i)
 			}
 		}
 	}
@@ -221,7 +221,7 @@ func (j *job) destinations() []int32 {
 	for _, sw := range switches {
 		add(sw.FirstEnd, sw.FirstEnd+1)
 	}
-	return order
+	return ends
 }
 
 // linkCosts returns what one route adds to the load of each link, in inverse proportion to its speed.

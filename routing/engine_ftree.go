@@ -13,12 +13,12 @@ import (
 
 // How much balancing an uneven tree gets. The limits count work, not time, so that the routes are repeatable.
 const (
-	// maxShavedEntries is the most table entries for hosts at which the busiest links are relieved.
-	maxShavedEntries = 32 << 20
+	// maxRelievedEntries is the most table entries for hosts at which the busiest links are relieved.
+	maxRelievedEntries = 32 << 20
 	// maxRegrownSteps is the most host LIDs times links at which every tree of routes is chosen again.
 	maxRegrownSteps = 8 << 20
 	regrowPasses    = 2
-	shavePasses     = 4
+	reliefPasses    = 4
 )
 
 func routeFatTree(j *job) (*result, error) {
@@ -105,7 +105,7 @@ func (j *job) planTree(level []int32, compute []bool) (*result, *balance.Setting
 	}
 	ragged := layout.Missing*8 > layout.Slots
 	fits := layout.Fits(numbers) && j.evenSpeeds(level, costs)
-	balanced := !fits && len(j.Links) > 0 && (ragged || lids*len(j.Switches) <= maxShavedEntries)
+	balanced := !fits && len(j.Links) > 0 && (ragged || lids*len(j.Switches) <= maxRelievedEntries)
 	// The closed form knows nothing of load, so all that it can do for a slow link is to stay off it.
 	j.avoidSlow = j.avoidSlow || !balanced
 	paths := j.search(hops.Rule{Rank: updown.FromLeaf(j.Graph, level)})
@@ -118,7 +118,7 @@ func (j *job) planTree(level []int32, compute []bool) (*result, *balance.Setting
 		return routed, nil
 	}
 	settings := &balance.Settings{
-		Graph: j.Graph, Order: j.destinations(), Cost: costs, NewGrower: balance.Shortest(j.Graph, paths),
+		Graph: j.Graph, Destinations: j.destinations(), Cost: costs, NewGrower: balance.Shortest(j.Graph, paths),
 		Price: func(load float32) float32 { return load }, Apart: 8, Workers: j.options.Workers,
 	}
 	if ragged || lids*len(j.Links) <= maxRegrownSteps {
@@ -157,7 +157,7 @@ func (j *job) evenSpeeds(level, costs []int32) bool {
 }
 
 // balanceTree improves on the closed form. A price in proportion to the load minimises the flows that
-// meet, which is what bandwidth depends on. Shaving then trades a little of that for the busiest links.
+// meet, which is what bandwidth depends on. Relief then trades a little of that for the busiest links.
 func (j *job) balanceTree(settings balance.Settings, start [][]byte, level []int32, paths *hops.Table) [][]byte {
 	b := balance.New(settings, start)
 	if settings.Passes > 0 {
@@ -175,6 +175,6 @@ func (j *job) balanceTree(settings balance.Settings, start [][]byte, level []int
 		unavoidable = max(unavoidable, max(up, down)/max(links, 1))
 	}
 	oneDestination := int64(len(j.Ends)-len(j.Switches)) * int64(slices.Min(settings.Cost))
-	b.Shave(paths, max(unavoidable+unavoidable/10, oneDestination), shavePasses)
+	b.Relieve(paths, max(unavoidable+unavoidable/10, oneDestination), reliefPasses)
 	return b.Rows
 }

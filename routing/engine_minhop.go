@@ -23,7 +23,7 @@ func (j *job) countLIDs(paths *hops.Table) *result {
 func (j *job) countLIDsOver(paths *hops.Table, choose func(s int32, choices *hops.Choices)) *result {
 	j.use(ignoredOption, shiftingOption, scatterOption, switchLIDsOption)
 	settings := counting.Settings{
-		Graph: j.Graph, Hops: paths, Choose: choose, Order: j.destinations(), Cost: j.linkCosts(), PortOrder: j.portOrder(),
+		Graph: j.Graph, Hops: paths, Choose: choose, Destinations: j.destinations(), Cost: j.linkCosts(), PortOrder: j.portOrder(),
 		Scatter: j.options.ScatterPorts, CountSwitches: j.options.BalanceSwitchLIDs,
 	}
 	if j.options.KeepOrderUnscattered {

@@ -14,9 +14,9 @@ import (
 	"github.com/weft-sm/weft/routing/internal/parallel"
 )
 
-// An ordering routes any fabric without a credit loop. It sees which turns the best shortest paths take,
-// orders the links to allow most of them, and balances the routes within that order.
-type ordering struct {
+// A rankedRouting routes any fabric without a credit loop. It sees which turns the best shortest paths take,
+// ranks the links to allow most of them, and balances the routes within that ranking.
+type rankedRouting struct {
 	*job
 	// freeStart is set if the first link of each route has a VL of its own.
 	freeStart bool
@@ -27,39 +27,39 @@ type ordering struct {
 	steer func(to int32, price []float32)
 }
 
-// An attempt is one order, tried on a sample of the destinations.
+// An attempt is one ranking, tried on a sample of the destinations.
 type attempt struct {
 	tree       turns.Tree
 	rule       *turns.Rule
 	congestion float64
 }
 
-// Finding the best order is hard, so a fabric gets as many attempts, and rounds in each, as these allow.
+// Finding the best ranking is hard, so a fabric gets as many attempts, and rounds in each, as these allow.
 const (
-	mostAttempts  = len(recipes)
-	surveyBudget  = 20_000_000 // links searched
-	attemptBudget = 8_000_000  // links searched
-	mostRounds    = 60
-	leastRounds   = 5
+	mostAttempts   = len(recipes)
+	weighingBudget = 20_000_000 // links searched
+	attemptBudget  = 8_000_000  // links searched
+	mostRounds     = 60
+	leastRounds    = 5
 )
 
-func (o ordering) route() *result {
-	all := o.interleaved()
-	weights, sample := o.weigh(o.sample(all, surveyBudget)), o.sample(all, attemptBudget/mostAttempts)
-	attempts := make([]attempt, min(max(attemptBudget/(len(sample)*len(o.Links)+1), 1), mostAttempts))
-	parallel.Run(o.options.Workers, len(attempts), func(_, i int) {
+func (r rankedRouting) route() *result {
+	all := r.interleaved()
+	weights, sample := r.weigh(r.sample(all, weighingBudget)), r.sample(all, attemptBudget/mostAttempts)
+	attempts := make([]attempt, min(max(attemptBudget/(len(sample)*len(r.Links)+1), 1), mostAttempts))
+	parallel.Run(r.options.Workers, len(attempts), func(_, i int) {
 		a := &attempts[i]
-		if *a = o.attempt(weights, i); len(attempts) > 1 {
-			a.congestion = congestion(o.spread(sample, o.grower(a), 2, o.batch(sample), 1).Load)
+		if *a = r.attempt(weights, i); len(attempts) > 1 {
+			a.congestion = congestion(r.spread(sample, r.grower(a), 2, r.batch(sample), 1).Load)
 		}
 	})
 	best := slices.MinFunc(attempts, func(a, b attempt) int { return cmp.Compare(a.congestion, b.congestion) })
-	return &result{rows: o.spread(all, o.grower(&best), o.passes(), o.batch(all), o.options.Workers).Rows, tree: best.tree.Ports(o.Graph)}
+	return &result{rows: r.spread(all, r.grower(&best), r.passes(), r.batch(all), r.options.Workers).Rows, tree: best.tree.Ports(r.Graph)}
 }
 
-func (o ordering) grower(a *attempt) func() balance.Grower {
+func (r rankedRouting) grower(a *attempt) func() balance.Grower {
 	return func() balance.Grower {
-		s := &steered{Grower: a.rule.NewSearch(), steer: o.steer, lengths: o.hops.Rule().Weight}
+		s := &steered{Grower: a.rule.NewSearch(), steer: r.steer, lengths: r.hops.Rule().Weight}
 		if s.steer == nil && s.lengths == nil {
 			return s.Grower
 		}
@@ -87,21 +87,21 @@ func (s *steered) Grow(to int32, price []float32, via []int32) []int32 {
 }
 
 // weigh finds the traffic on each turn, were there no credit loops to fear.
-func (o ordering) weigh(sample []int32) *turns.Weights {
-	free := o.spread(sample, balance.Shortest(o.Graph, o.search(hops.Rule{})), 2, o.batch(sample), o.options.Workers)
-	weights, tree, traffic := turns.NewWeights(o.Graph), trace.New(o.Graph, rows.View(free.Rows)), make([]float32, len(o.Switches))
-	for s, hosts := range trace.Sources(o.Graph) {
+func (r rankedRouting) weigh(sample []int32) *turns.Weights {
+	free := r.spread(sample, balance.Shortest(r.Graph, r.search(hops.Rule{})), 2, r.batch(sample), r.options.Workers)
+	weights, tree, traffic := turns.NewWeights(r.Graph), trace.New(r.Graph, rows.View(free.Rows)), make([]float32, len(r.Switches))
+	for s, hosts := range trace.Sources(r.Graph) {
 		traffic[s] = float32(hosts)
 	}
 	for _, end := range sample {
-		tree.Follow(int(o.Ends[end].LID))
-		weights.AddTree(tree, traffic, o.freeStart)
+		tree.Follow(int(r.Ends[end].LID))
+		weights.AddTree(tree, traffic, r.freeStart)
 	}
 	return weights
 }
 
 // recipes are tried in turn. They differ in how much the traffic counts beside the structure, if there is one,
-// and in how the order is improved. Each has another tree, and other luck.
+// and in how the ranking is improved. Each has another tree, and other luck.
 var recipes = [...]struct {
 	traffic float32
 	turns.Effort
@@ -114,19 +114,19 @@ var recipes = [...]struct {
 	{0, turns.Effort{UpDown: true, Heat: 2}},
 }
 
-func (o ordering) attempt(weights *turns.Weights, i int) attempt {
-	recipe, tree := recipes[i], turns.Span(o.Graph, o.leafRoot(i))
-	if o.favoured != nil && recipe.traffic > 0 {
-		weights = weights.Favouring(o.favoured, recipe.traffic)
-		if o.tree != nil {
-			tree, recipe.UpDown = o.tree, false
+func (r rankedRouting) attempt(weights *turns.Weights, i int) attempt {
+	recipe, tree := recipes[i], turns.Span(r.Graph, r.leafRoot(i))
+	if r.favoured != nil && recipe.traffic > 0 {
+		weights = weights.Favouring(r.favoured, recipe.traffic)
+		if r.tree != nil {
+			tree, recipe.UpDown = r.tree, false
 		}
 	}
 	recipe.Rounds, recipe.Seed = leastRounds, uint64(i)
 	if recipe.Heat > 0 {
 		recipe.Rounds = weights.Rounds(leastRounds, mostRounds)
 	}
-	return attempt{tree: tree, rule: turns.NewRule(o.Graph, weights.Order(tree, recipe.Effort), o.freeStart)}
+	return attempt{tree: tree, rule: turns.NewRule(r.Graph, weights.Rank(tree, recipe.Effort), r.freeStart)}
 }
 
 // leafRoot picks the i-th of some switches with many hosts. In a tree rooted there, the only turns
@@ -154,9 +154,9 @@ func congestion(load []int64) (sum float64) {
 // passes is how often the balancer goes over all destinations. Each gains less than the one before.
 func (j *job) passes() int {
 	switch work := len(j.Ends) * len(j.Links); {
-	case work > 50*surveyBudget:
+	case work > 50*weighingBudget:
 		return 1
-	case work > surveyBudget:
+	case work > weighingBudget:
 		return 2
 	}
 	return 3
@@ -174,7 +174,7 @@ func (j *job) batch(ends []int32) int {
 // spread balances the routes to some ends, batch of them at a time.
 func (j *job) spread(ends []int32, grower func() balance.Grower, passes, batch, workers int) *balance.Balancer {
 	b := balance.New(balance.Settings{
-		Graph: j.Graph, Order: ends, Cost: j.linkCosts(), NewGrower: grower, Passes: passes, Workers: workers,
+		Graph: j.Graph, Destinations: ends, Cost: j.linkCosts(), NewGrower: grower, Passes: passes, Workers: workers,
 		Price: func(load float32) float32 { return 1 + load*load }, Apart: 1,
 		Batch: batch,
 	}, nil)
@@ -182,7 +182,7 @@ func (j *job) spread(ends []int32, grower func() balance.Grower, passes, batch, 
 	return b
 }
 
-// interleaved returns all ends: those that the operator listed, then a host of each switch in a shuffled order,
+// interleaved returns all ends: those that the operator listed, then a host of each switch, shuffled,
 // then the next of each. The load then grows evenly, so that early choices are as good as late ones.
 func (j *job) interleaved() []int32 {
 	ends := j.destinations()

@@ -94,7 +94,7 @@ func (j *job) routeStructure(found structure, vls span) *result {
 	if found.grid != nil {
 		return j.routeGrid(found.grid, vls, false)
 	}
-	o := ordering{job: j, freeStart: vls.count() > 1}
+	o := rankedRouting{job: j, freeStart: vls.count() > 1}
 	if found.dragonfly != nil {
 		o.favoured = found.dragonfly.Minimal(o.freeStart)
 	}

@@ -90,7 +90,7 @@ func (j *job) inPortOrder(ends []int32) []int32 {
 }
 
 // routeGrid takes the dimensions in order where nothing is missing and there are VLs for the datelines.
-// Otherwise it orders the links, which is safe on the same SLs and VLs, so those survive any failure.
+// Otherwise it ranks the links, which is safe on the same SLs and VLs, so those survive any failure.
 // qos asks for the tables that keep two levels apart even if the grid needs none.
 func (j *job) routeGrid(grid *shape.Grid, vls span, qos bool) *result {
 	dimensions := grid.Dimensions(j.Graph)
@@ -105,7 +105,7 @@ func (j *job) routeGrid(grid *shape.Grid, vls span, qos bool) *result {
 		routed = &result{rows: j.spread(j.inPortOrder(j.destinations()), walk, 1, 1, j.options.Workers).Rows, tree: tree.Ports(j.Graph)}
 	} else {
 		freeStart := vls.count() > 2 || vls.count() == 2 && !useSLs
-		routed = ordering{job: j, freeStart: freeStart, favoured: dimensions.InOrder, tree: tree, steer: dimensions.Steer}.route()
+		routed = rankedRouting{job: j, freeStart: freeStart, favoured: dimensions.InDimensionOrder, tree: tree, steer: dimensions.Steer}.route()
 	}
 	if !useSLs {
 		return j.withFreeStart(routed, vls)

@@ -69,15 +69,15 @@ func TestTorusSLsSurviveFailuresAndRestarts(t *testing.T) {
 			t.Run(name+"/"+engine, func(t *testing.T) {
 				f, router := (&saboteur{whole: whole, out: out}).fabric(), routerFor(t, options)
 				before := repaired(t, router, whole, nil, nil)
-				mended := repaired(t, router, f, before.Tables(), before)
-				checkRepair(t, f, before.Tables(), mended)
+				after := repaired(t, router, f, before.Tables(), before)
+				checkRepair(t, f, before.Tables(), after)
 				fresh := planned(t, f, options)
 				checkSafe(t, f, fresh, engineVLs)
-				adopted := repaired(t, routerFor(t, options), f, mended.Tables(), nil)
-				if entries, _ := changedEntries(mended.Tables(), adopted.Tables()); entries != 0 {
+				adopted := repaired(t, routerFor(t, options), f, after.Tables(), nil)
+				if entries, _ := changedEntries(after.Tables(), adopted.Tables()); entries != 0 {
 					t.Errorf("a restart changed %d entries: %v", entries, adopted.Notes())
 				}
-				if mended.ChangesSLs(before) || fresh.ChangesSLs(before) || adopted.ChangesSLs(before) {
+				if after.ChangesSLs(before) || fresh.ChangesSLs(before) || adopted.ChangesSLs(before) {
 					t.Error("SLs changed")
 				}
 			})

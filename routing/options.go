@@ -63,7 +63,7 @@ const (
 	reverseHopsOption
 	connectRootsOption
 	idsOption
-	orderOption
+	routingOrderOption
 	weightsOption
 	throttledOption
 	ignoredOption
@@ -95,7 +95,7 @@ func (j *job) warnUnused(engine string) {
 		reverseHopsOption:  {"max_reverse_hops", o.MaxReverseHops > 0},
 		connectRootsOption: {"connect_roots", o.ConnectRoots},
 		idsOption:          {"ids_guid_file", len(o.SwitchIDs) > 0},
-		orderOption:        {"guid_routing_order_file", len(o.RoutingOrder) > 0},
+		routingOrderOption: {"guid_routing_order_file", len(o.RoutingOrder) > 0},
 		weightsOption:      {"hop_weights_file", len(o.HopWeights) > 0},
 		throttledOption:    {"avoid_throttled_links", o.AvoidThrottledLinks},
 		ignoredOption:      {"port_prof_ignore_file", len(o.IgnoredPorts) > 0},

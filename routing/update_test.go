@@ -181,8 +181,8 @@ func TestFatTreeUpdatesCloseNoCreditLoop(t *testing.T) {
 		faults := &saboteur{whole: whole, rng: rand.New(rand.NewPCG(seed, 5))}
 		faults.out = []topology.End{faults.pick(true)}
 		f := faults.fabric()
-		mended := repaired(t, router, f, original, first).Tables()
-		cut, drain, back := transientLoop(t, f, original, mended), transientLoop(t, whole, original, mended), transientLoop(t, whole, mended, original)
+		after := repaired(t, router, f, original, first).Tables()
+		cut, drain, back := transientLoop(t, f, original, after), transientLoop(t, whole, original, after), transientLoop(t, whole, after, original)
 		if cut || drain || back {
 			t.Errorf("cable %v risks a credit loop: cut %v, drained %v, brought back %v", faults.out, cut, drain, back)
 		}

@@ -13,7 +13,7 @@ import (
 type upkeep struct {
 	// lineage is shared by a fresh plan and all its repairs, and says nothing else.
 	lineage *byte
-	// rank is the engine's order of the switches, by node.
+	// rank is the engine's ranking of the switches, by node.
 	rank []int32
 	// notes holds the engine's own.
 	notes []Note
@@ -21,12 +21,12 @@ type upkeep struct {
 	repaired bool
 	survey   sync.Once
 	state    *repair.State
-	// yardstick is nil until fresh routes have been surveyed.
-	yardstick atomic.Pointer[yardstick]
+	// baseline is nil until fresh routes have been surveyed.
+	baseline atomic.Pointer[baseline]
 }
 
-// A yardstick compares the load on the busiest link under fresh routes and under those then in use.
-type yardstick struct {
+// A baseline compares the load on the busiest link under fresh routes and under those then in use.
+type baseline struct {
 	wires        *wiring.Map
 	fresh, inUse float64
 }
@@ -48,7 +48,7 @@ func (u *upkeep) inherit(basis *Plan, result repair.Result) {
 	u.lineage, u.rank, u.repaired = basis.upkeep.lineage, basis.upkeep.rank, true
 	u.notes = basis.upkeep.notes
 	u.survey.Do(func() { u.state = result.State })
-	u.yardstick.Store(basis.upkeep.yardstick.Load())
+	u.baseline.Store(basis.upkeep.baseline.Load())
 }
 
 // verdict returns what a repair proved, if the tables are its own and it found nothing to name.
@@ -74,7 +74,7 @@ func (p *Plan) state() *repair.State {
 	u.survey.Do(func() {
 		u.state = repair.Survey(p.fabric, p.Tables(), p.settings())
 		busiest := u.state.Busiest()
-		u.yardstick.Store(&yardstick{u.state.Wires(), busiest, busiest})
+		u.baseline.Store(&baseline{u.state.Wires(), busiest, busiest})
 	})
 	return u.state
 }
@@ -93,14 +93,14 @@ func (r *Router) Strain(p *Plan) (float64, error) {
 	if !u.repaired {
 		return 1, nil
 	}
-	busiest, wires, known := u.state.Busiest(), u.state.Wires(), u.yardstick.Load()
+	busiest, wires, known := u.state.Busiest(), u.state.Wires(), u.baseline.Load()
 	if known == nil || busiest > max(1.5*known.fresh, 1.1*known.inUse) || wires.Beyond(known.wires) != nil {
 		fresh, err := (&Router{options: r.options, chain: r.chain}).Plan(p.fabric)
 		if err != nil {
 			return 0, err
 		}
-		known = &yardstick{wires, fresh.state().Busiest(), busiest}
-		u.yardstick.Store(known)
+		known = &baseline{wires, fresh.state().Busiest(), busiest}
+		u.baseline.Store(known)
 	}
 	if known.fresh == 0 {
 		return 1, nil

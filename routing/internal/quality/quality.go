@@ -66,9 +66,9 @@ func Congestion(g *graph.Graph, rows []*lft.Row, workers int) (bisection float64
 		if r.g == nil {
 			*r = run{g: g, rows: rows, hosts: hosts, flows: make([]int32, len(g.Links)), partner: make([]int, len(hosts))}
 		}
-		order := rand.New(rand.NewPCG(1, uint64(pattern))).Perm(len(hosts))
-		for i, host := range order {
-			r.partner[host] = order[min(i^1, len(order)-1)]
+		shuffled := rand.New(rand.NewPCG(1, uint64(pattern))).Perm(len(hosts))
+		for i, host := range shuffled {
+			r.partner[host] = shuffled[min(i^1, len(shuffled)-1)]
 		}
 		shares[pattern], _ = r.lay()
 		for host := range hosts {

@@ -27,7 +27,7 @@ type hop struct {
 	// former is the depth that a source had before its own cable was lost, or 0.
 	former    int16
 	port, was uint8
-	// listed is set for an entry that was found broken, even after it is mended.
+	// listed is set for an entry that was found broken, even after it is repaired.
 	listed bool
 	// unserved is set while the load of the switch's hosts is on no route.
 	unserved bool

@@ -11,17 +11,17 @@ const (
 	mostRoots = 16
 	// triesPerRoot lets the switches that were left out go first in the next try.
 	triesPerRoot = 8
-	// plantingEffort is the number of vertices that searches for cycles may visit in all tries.
-	plantingEffort = 30_000_000
+	// treeEffort is the number of vertices that searches for cycles may visit in all tries.
+	treeEffort = 30_000_000
 )
 
-// plant grows the multicast tree and adds its turns to the set. It stays as close as it can to
+// buildTree grows the multicast tree and adds its turns to the set. It stays as close as it can to
 // like, which may be nil, or else to the guide's tree.
-func (st *State) plant(like *Tree) {
+func (st *State) buildTree(like *Tree) {
 	preferred, roots := st.suggestions(like)
 	st.tree = newTree(st.wires, preferred, wiring.Nothing, len(roots) == 0)
 	var urgent []bool
-	for try, effort := 0, 0; try < len(roots)*triesPerRoot && effort < plantingEffort; try++ {
+	for try, effort := 0, 0; try < len(roots)*triesPerRoot && effort < treeEffort; try++ {
 		if try%triesPerRoot == 0 {
 			urgent = make([]bool, len(st.rows))
 		}

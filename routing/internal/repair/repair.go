@@ -12,7 +12,7 @@ import (
 
 // The reasons for which a repair fails. Each completes a sentence about the tables.
 var (
-	ErrStuck      = errors.New("cannot be mended without a credit loop")
+	ErrStuck      = errors.New("cannot be repaired without a credit loop")
 	ErrCreditLoop = errors.New("have a credit loop")
 	ErrNoTree     = errors.New("leave no multicast tree without a credit loop")
 	ErrUseless    = errors.New("deliver too little to be worth keeping")
@@ -53,7 +53,7 @@ type repair struct {
 	lost []int32
 	// sketched is set if the proposals come from Prefer.
 	sketched bool
-	// mayMove is as in a mender.
+	// mayMove is as in a rerouter.
 	mayMove bool
 }
 
@@ -91,7 +91,7 @@ func Follow(job Job) (Result, error) {
 	r.whole = true
 	newSources := r.reweigh()
 	r.propose(r.compareLIDs())
-	if err := r.replant(true); err != nil {
+	if err := r.renewTree(true); err != nil {
 		return Result{}, err
 	}
 	damage := r.findDamage()
@@ -106,11 +106,11 @@ func Follow(job Job) (Result, error) {
 		lids = r.allLIDs()
 	}
 	past := newColumn(old, nil)
-	return r.mendEach(lids, func(m *mender) {
+	return r.repairEach(lids, func(m *rerouter) {
 		for _, s := range damage[m.lid] {
-			m.condemn(s)
+			m.markBroken(s)
 		}
-		m.condemnUpstream(old)
+		m.markUpstream(old)
 		past.open(m.lid)
 		for _, s := range m.sources {
 			r.shift(past, s, -m.weight(s))
@@ -119,19 +119,19 @@ func Follow(job Job) (Result, error) {
 			}
 		}
 		for _, s := range newSwitches {
-			m.condemn(s)
+			m.markBroken(s)
 		}
 		m.promote(newSources)
 	})
 }
 
 // promote has the routes of switches that gained their first hosts proved as host routes.
-func (m *mender) promote(switches []int32) {
+func (m *rerouter) promote(switches []int32) {
 	for _, s := range switches {
 		switch {
 		case m.weight(s) == 0 || m.hop(s).listed:
 		case m.depth(s) == broken:
-			m.condemn(s)
+			m.markBroken(s)
 		default:
 			m.carry(s, -m.weight(s))
 			m.hop(s).unserved, m.sources = true, append(m.sources, s)
@@ -161,7 +161,7 @@ func Rebuild(job Job, least, most Scope) (Result, error) {
 	case r.scope < least:
 		return Result{}, ErrCreditLoop
 	}
-	if err := r.replant(false); err != nil {
+	if err := r.renewTree(false); err != nil {
 		return Result{}, err
 	}
 	r.whole, r.mayMove = true, r.scope == least
@@ -169,10 +169,10 @@ func Rebuild(job Job, least, most Scope) (Result, error) {
 		_, found := slices.BinarySearch(faulty, lid)
 		return !found && !r.proposed[lid]
 	})
-	return r.mendEach(lids, func(m *mender) {
+	return r.repairEach(lids, func(m *rerouter) {
 		for s := range int32(len(r.rows)) {
 			if m.depth(s) == broken {
-				m.condemn(s)
+				m.markBroken(s)
 			}
 		}
 	})
@@ -187,9 +187,9 @@ func (r *repair) allLIDs() (lids []int) {
 	return lids
 }
 
-// mendEach mends the entries that diagnose condemns, and all those of the proposed LIDs.
-func (r *repair) mendEach(lids []int, diagnose func(*mender)) (Result, error) {
-	m := &mender{column: newColumn(r.State, r.untried), mayMove: r.mayMove, edits: r.edits}
+// repairEach repairs the entries that diagnose marks as broken, and all those of the proposed LIDs.
+func (r *repair) repairEach(lids []int, diagnose func(*rerouter)) (Result, error) {
+	m := &rerouter{column: newColumn(r.State, r.untried), mayMove: r.mayMove, edits: r.edits}
 	m.knownFeeders, m.detours = map[int32][]feeder{}, map[int32][]int32{}
 	for _, lid := range lids {
 		m.open(lid)
@@ -199,12 +199,12 @@ func (r *repair) mendEach(lids []int, diagnose func(*mender)) (Result, error) {
 				origin = sketched
 			}
 			for s := range int32(len(r.rows)) {
-				m.condemn(s)
+				m.markBroken(s)
 			}
 		} else {
 			diagnose(m)
 		}
-		if !m.mend(origin) {
+		if !m.repair(origin) {
 			return Result{}, ErrStuck
 		}
 	}
@@ -213,8 +213,8 @@ func (r *repair) mendEach(lids []int, diagnose func(*mender)) (Result, error) {
 	return Result{r.State, m.moved}, nil
 }
 
-// replant keeps or regrows the multicast tree, before the routes can take the turns that it needs.
-func (r *repair) replant(keep bool) error {
+// renewTree keeps or regrows the multicast tree, before the routes can take the turns that it needs.
+func (r *repair) renewTree(keep bool) error {
 	var old *Tree
 	if r.job.Previous != nil {
 		old = r.job.Previous.tree
@@ -223,7 +223,7 @@ func (r *repair) replant(keep bool) error {
 		r.tree = newTree(r.wires, old.up, old.root, old.safe)
 		return nil
 	}
-	if r.plant(old); (old == nil || old.safe) && !r.tree.safe && r.scope > NoTraffic {
+	if r.buildTree(old); (old == nil || old.safe) && !r.tree.safe && r.scope > NoTraffic {
 		return ErrNoTree
 	}
 	return nil

@@ -7,8 +7,8 @@ import (
 	"github.com/weft-sm/weft/routing/internal/graph"
 )
 
-// A mender reroutes the broken entries of one column after another.
-type mender struct {
+// A rerouter reroutes the broken entries of one column after another.
+type rerouter struct {
 	*column
 	// mayMove allows entries that deliver to change, as a last resort.
 	mayMove bool
@@ -20,7 +20,7 @@ type mender struct {
 	frontier frontier
 	trail    []int32
 	exits    []exit
-	// knownFeeders is by channel. detours holds the channels that last mended a switch's own route, by switch.
+	// knownFeeders is by channel. detours holds the channels that last repaired a switch's own route, by switch.
 	knownFeeders map[int32][]feeder
 	detours      map[int32][]int32
 	searches     uint32
@@ -29,19 +29,19 @@ type mender struct {
 	moved int
 }
 
-func (m *mender) open(lid int) {
+func (m *rerouter) open(lid int) {
 	m.column.open(lid)
 	m.listed, m.sources, m.pass = m.listed[:0], m.sources[:0], 0
 }
 
-func (m *mender) list(s int32) {
+func (m *rerouter) list(s int32) {
 	if h := m.hop(s); !h.listed {
 		h.listed, m.listed = true, append(m.listed, s)
 	}
 }
 
-// condemn marks an entry as broken. It must come before anything asks for a depth that depends on it.
-func (m *mender) condemn(s int32) {
+// markBroken marks an entry as broken. It must come before anything asks for a depth that depends on it.
+func (m *rerouter) markBroken(s int32) {
 	if h := m.hop(s); !h.listed && m.wires.Switches[s].Present {
 		m.list(s)
 		if h.depth = broken; m.weight(s) > 0 {
@@ -50,12 +50,12 @@ func (m *mender) condemn(s int32) {
 	}
 }
 
-// condemnUpstream adds every entry that led to a condemned one in the tables of an earlier state.
-func (m *mender) condemnUpstream(old *State) {
+// markUpstream adds every entry that led to a broken one in the tables of an earlier state.
+func (m *rerouter) markUpstream(old *State) {
 	for i := 0; i < len(m.listed); i++ { //nolint:intrange // the list grows
 		for _, in := range m.feeders(old, m.wires.Channel(m.listed[i], m.hop(m.listed[i]).port)) {
 			if m.hop(in.s).port == in.port {
-				m.condemn(in.s)
+				m.markBroken(in.s)
 			}
 		}
 	}
@@ -68,7 +68,7 @@ type feeder struct {
 
 // feeders lists the ports from which routes may come to a channel. Where all turns are on record,
 // they rule out most neighbours without a look at their tables.
-func (m *mender) feeders(old *State, channel int32) []feeder {
+func (m *rerouter) feeders(old *State, channel int32) []feeder {
 	list, known := m.knownFeeders[channel]
 	if known {
 		return list
@@ -88,21 +88,21 @@ func (m *mender) feeders(old *State, channel int32) []feeder {
 }
 
 // carry adds load to the route from s.
-func (m *mender) carry(s int32, load int64) {
+func (m *rerouter) carry(s int32, load int64) {
 	for _, channel := range m.routeOf(s) {
 		m.load[channel] += load
 	}
 }
 
-// mend reroutes the condemned entries, and reports whether every required route that the cables allow
+// repair reroutes the broken entries, and reports whether every required route that the cables allow
 // was found.
-func (m *mender) mend(origin origin) bool {
+func (m *rerouter) repair(origin origin) bool {
 	if h := m.hop(m.last); m.depth(m.last) == broken {
 		m.list(m.last)
 		_, h.port = m.wires.Split(m.home)
 		h.depth = 1
 	}
-	return m.mendHostRoutes(origin != inUse) && m.mendOtherRoutes(origin == sketched) && m.finish()
+	return m.routeHosts(origin != inUse) && m.routeOthers(origin == sketched) && m.finish()
 }
 
 // An origin says where the entries of a column come from.
@@ -123,7 +123,7 @@ var hostRules = []rule{
 	{hosts: true, visits: 8, slack: anyLength, invasive: true},
 }
 
-func (m *mender) mendHostRoutes(trusted bool) bool {
+func (m *rerouter) routeHosts(trusted bool) bool {
 	waiting := m.sources
 	if trusted {
 		waiting = m.serve(waiting, m.keepRoute)
@@ -143,10 +143,10 @@ func (m *mender) mendHostRoutes(trusted bool) bool {
 }
 
 // isCutOff needs estimate.
-func (m *mender) isCutOff(s int32) bool { return m.depth(s) == broken && m.hop(s).least == anyLength }
+func (m *rerouter) isCutOff(s int32) bool { return m.depth(s) == broken && m.hop(s).least == anyLength }
 
 // serve puts the load of the sources that find a route on it, and returns the others.
-func (m *mender) serve(sources []int32, find func(s int32) bool) []int32 {
+func (m *rerouter) serve(sources []int32, find func(s int32) bool) []int32 {
 	return slices.DeleteFunc(sources, func(s int32) bool {
 		if !find(s) {
 			return false
@@ -157,7 +157,7 @@ func (m *mender) serve(sources []int32, find func(s int32) bool) []int32 {
 	})
 }
 
-func (m *mender) reroute(s int32, r rule) bool {
+func (m *rerouter) reroute(s int32, r rule) bool {
 	if m.depth(s) != broken {
 		return m.keepRoute(s) || r.invasive && m.search(s, r)
 	}
@@ -171,13 +171,13 @@ func (m *mender) reroute(s int32, r rule) bool {
 }
 
 // sidestepLostCable settles for a route that is no longer than the lost one, without looking for the shortest.
-func (m *mender) sidestepLostCable(s int32) bool {
+func (m *rerouter) sidestepLostCable(s int32) bool {
 	h := m.hop(s)
 	return h.former > 0 && h.depth == broken && m.sidestep(s, h.former, fewChoices)
 }
 
 // keepRoute accepts the entries from source on as they stand, if they arrive safely.
-func (m *mender) keepRoute(source int32) bool {
+func (m *rerouter) keepRoute(source int32) bool {
 	path, s := m.trail[:0], source
 	for m.depth(s) == broken {
 		next := m.next(s)
@@ -196,7 +196,7 @@ func (m *mender) keepRoute(source int32) bool {
 }
 
 // estimate sets the least depth of every broken entry that a search can reach.
-func (m *mender) estimate() {
+func (m *rerouter) estimate() {
 	var queue []int32
 	for i := 0; i < len(m.listed); i++ { //nolint:intrange // the list grows
 		s := m.listed[i]
@@ -240,9 +240,9 @@ const (
 	effortPerRepair = 100_000
 )
 
-// mendOtherRoutes reroutes from and to switches, and reports whether it found the required routes.
+// routeOthers reroutes from and to switches, and reports whether it found the required routes.
 // It leaves the other empty entries alone, unless told to fill them.
-func (m *mender) mendOtherRoutes(fill bool) bool {
+func (m *rerouter) routeOthers(fill bool) bool {
 	for _, r := range []rule{{visits: 1, fitting: true}, {visits: 2}} {
 		m.pass++
 		failures := 0
@@ -253,7 +253,7 @@ func (m *mender) mendOtherRoutes(fill bool) bool {
 				return
 			}
 			h.tried = m.pass
-			// Mending the entry nearest to the damage may be enough for all that lead to it.
+			// Repairing the entry nearest to the damage may be enough for all that lead to it.
 			next := m.next(s)
 			if next >= 0 {
 				attempt(next)
@@ -275,11 +275,11 @@ func (m *mender) mendOtherRoutes(fill bool) bool {
 			attempt(s)
 		}
 	}
-	return m.insist()
+	return m.routeManager()
 }
 
-// insist spares no effort on the routes from and to the subnet manager.
-func (m *mender) insist() bool {
+// routeManager spares no effort on the routes from and to the subnet manager.
+func (m *rerouter) routeManager() bool {
 	lacking := func(s int32) bool { return m.depth(s) == broken && m.required(s) }
 	if !slices.ContainsFunc(m.listed, lacking) {
 		return true
@@ -294,8 +294,8 @@ func (m *mender) insist() bool {
 }
 
 // finish empties the entries that are still broken, and then proves the rest afresh, trusting
-// nothing that the searches noted: each must arrive, by turns that are in the ordered set.
-func (m *mender) finish() bool {
+// nothing that the searches noted: each must arrive, by turns that are in the set.
+func (m *rerouter) finish() bool {
 	for _, s := range m.listed {
 		if h := m.hop(s); h.depth == broken {
 			h.port, m.whole = graph.NoPort, m.whole && !m.required(s)
@@ -315,6 +315,6 @@ func (m *mender) finish() bool {
 	return true
 }
 
-func (m *mender) proved(s int32) bool {
+func (m *rerouter) proved(s int32) bool {
 	return !m.guarded(s) || m.eachOwnTurn(s, m.routeOf(s), func(u turn) bool { return m.turns.has(u) && m.turns.fits(u) })
 }

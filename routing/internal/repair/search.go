@@ -62,7 +62,7 @@ func (f *frontier) Less(i, j int) bool {
 
 // search gives a broken switch the best route that the rule allows, through other broken switches
 // to one that delivers.
-func (m *mender) search(source int32, r rule) bool {
+func (m *rerouter) search(source int32, r rule) bool {
 	m.searches++
 	f := &m.frontier
 	f.steps, f.open = f.steps[:0], f.open[:0]
@@ -103,7 +103,7 @@ func (m *mender) search(source int32, r rule) bool {
 
 // admitPassed puts the rest of a path on trial for each of its first own switches but the source.
 // They get their routes with it, and their traffic may be on other SLs.
-func (m *mender) admitPassed(path []int32, own int) bool {
+func (m *rerouter) admitPassed(path []int32, own int) bool {
 	for i := 1; i < own; i++ {
 		if !m.admitOwn(m.wires.Channels[path[i-1]].Peer, path[i:]) {
 			return false
@@ -112,7 +112,7 @@ func (m *mender) admitPassed(path []int32, own int) bool {
 	return true
 }
 
-func (m *mender) visits(s int32) uint8 {
+func (m *rerouter) visits(s int32) uint8 {
 	if h := m.hop(s); h.search == m.searches {
 		return h.visits
 	}
@@ -120,7 +120,7 @@ func (m *mender) visits(s int32) uint8 {
 }
 
 // expand adds the ways on from switch s, which the step parent has reached.
-func (m *mender) expand(source, s, parent int32, r rule) {
+func (m *rerouter) expand(source, s, parent int32, r rule) {
 	h := m.hop(s)
 	h.visits, h.search = m.visits(s)+1, m.searches
 	from := step{channel: wiring.Nothing}
@@ -152,20 +152,20 @@ func (m *mender) expand(source, s, parent int32, r rule) {
 }
 
 // price grows faster than a channel's load, so that the busiest links are avoided most.
-func (m *mender) price(channel int32) float64 {
+func (m *rerouter) price(channel int32) float64 {
 	usage := m.usage(channel)
 	return usage * usage
 }
 
 // priceFrom is that of the whole route of a switch that delivers.
-func (m *mender) priceFrom(s int32) (sum float64) {
+func (m *rerouter) priceFrom(s int32) (sum float64) {
 	for _, channel := range m.routeOf(s) {
 		sum += m.price(channel)
 	}
 	return sum
 }
 
-func (m *mender) offerToHosts(next step, reached int32, longest int16, r rule) {
+func (m *rerouter) offerToHosts(next step, reached int32, longest int16, r rule) {
 	depth := m.depth(reached)
 	if next.length = next.hops + depth; depth == broken {
 		next.length = next.hops + m.hop(reached).least
@@ -182,7 +182,7 @@ func (m *mender) offerToHosts(next step, reached int32, longest int16, r rule) {
 	}
 }
 
-func (m *mender) offerToSwitch(next step, reached int32, r rule) {
+func (m *rerouter) offerToSwitch(next step, reached int32, r rule) {
 	depth := m.depth(reached)
 	if next.length = 2*next.hops + 1; m.canPass(reached, r) {
 		m.offer(next)
@@ -194,22 +194,22 @@ func (m *mender) offerToSwitch(next step, reached int32, r rule) {
 }
 
 // canPass reports whether a path may choose its own way on from a switch.
-func (m *mender) canPass(s int32, r rule) bool {
+func (m *rerouter) canPass(s int32, r rule) bool {
 	return (m.depth(s) == broken || r.invasive && s != m.last) && m.visits(s) < r.visits
 }
 
 // canJoin reports whether the rule allows the turn from a channel to the route of the switch beyond it.
-func (m *mender) canJoin(channel int32, r rule) bool {
+func (m *rerouter) canJoin(channel int32, r rule) bool {
 	reached := m.wires.Channels[channel].Peer
 	return !r.fitting || reached == m.last || m.fits(channel, m.wires.Channel(reached, m.hop(reached).port))
 }
 
-func (m *mender) offer(next step) {
+func (m *rerouter) offer(next step) {
 	m.frontier.steps = append(m.frontier.steps, next)
 	heap.Push(&m.frontier, nil)
 }
 
-func (m *mender) pathTo(at int32) []int32 {
+func (m *rerouter) pathTo(at int32) []int32 {
 	m.trail = m.trail[:0]
 	for ; at >= 0; at = m.frontier.steps[at].parent {
 		m.trail = append(m.trail, m.frontier.steps[at].channel)
@@ -218,7 +218,7 @@ func (m *mender) pathTo(at int32) []int32 {
 	return m.trail
 }
 
-func (m *mender) revisits(source int32, path []int32) bool {
+func (m *rerouter) revisits(source int32, path []int32) bool {
 	for i, channel := range path {
 		reached := m.wires.Channels[channel].Peer
 		again := func(earlier int32) bool { return m.wires.Channels[earlier].Peer == reached }
@@ -230,7 +230,7 @@ func (m *mender) revisits(source int32, path []int32) bool {
 }
 
 // settle points the switches of a path along it. It must end at one that delivers.
-func (m *mender) settle(path []int32) {
+func (m *rerouter) settle(path []int32) {
 	for _, channel := range slices.Backward(path) {
 		s, port := m.wires.Split(channel)
 		m.list(s)
@@ -241,7 +241,7 @@ func (m *mender) settle(path []int32) {
 
 // divert is settle for a path that changes entries in use, if all the routes through them are
 // safe with that. It ends the trial that holds the path's own turns if it succeeds.
-func (m *mender) divert(path []int32) bool {
+func (m *rerouter) divert(path []int32) bool {
 	var working []int32
 	for s := range int32(len(m.hops)) {
 		if m.depth(s) != broken {

@@ -16,7 +16,7 @@ type exit struct {
 
 // sidestep points a broken source at a neighbour that delivers, by turns that need no search for a
 // cycle. It takes the shortest, and then least loaded, of some such routes that have at most a given depth.
-func (m *mender) sidestep(s int32, longest int16, choices int) bool {
+func (m *rerouter) sidestep(s int32, longest int16, choices int) bool {
 	best, bestDepth := exit{channel: wiring.Nothing}, longest
 	for exits := m.exitsOf(s); len(exits) > 0 && choices > 0; {
 		channel := exits[0].channel
@@ -47,7 +47,7 @@ func (m *mender) sidestep(s int32, longest int16, choices int) bool {
 }
 
 // exitsOf ranks a switch's channels to others by their load.
-func (m *mender) exitsOf(s int32) []exit {
+func (m *rerouter) exitsOf(s int32) []exit {
 	m.exits = m.exits[:0]
 	for port, far := range m.wires.Ports(s) {
 		if channel := m.wires.Channel(s, uint8(port)); far.Peer >= 0 && far.Peer != s {
@@ -69,7 +69,7 @@ func leastRanked(exits []exit, turn int) int {
 }
 
 // repeatDetour gives a switch the way round the damage that it took for an earlier LID, if that suits this one.
-func (m *mender) repeatDetour(s int32) bool {
+func (m *rerouter) repeatDetour(s int32) bool {
 	detour := m.detours[s]
 	for i, channel := range detour {
 		last, isBroken := i == len(detour)-1, m.depth(m.wires.Channels[channel].Peer) == broken

@@ -1,6 +1,6 @@
 // Package repair repairs forwarding tables, whichever engine or subnet manager made them. It keeps
-// the turns that their routes take in topological order, and reroutes a broken entry only along
-// turns that leave such an order.
+// the turns that their routes take sorted topologically, and reroutes a broken entry only along
+// turns that can be sorted in.
 package repair
 
 import (
@@ -34,7 +34,7 @@ type Settings struct {
 // A Guide holds what an engine knows about safe turns. Both parts are optional, and indexed by node.
 // A repair follows them where it can, but relies on neither.
 type Guide struct {
-	// Rank orders the switches, from 0, so that no route goes to a lower rank after going to a higher.
+	// Rank numbers the switches, from 0, so that no route goes to a lower rank after going to a higher.
 	Rank []int32
 	// Tree gives the port towards the root of a spanning tree whose turns are all safe.
 	Tree []uint8
@@ -47,7 +47,7 @@ func (g Guide) isRoot(node int32) bool {
 	return int(node) < len(g.Rank) && g.Rank[node] == 0
 }
 
-// height orders channels so that every turn which Rank allows leads to a greater one.
+// height numbers channels so that every turn which Rank allows leads to a greater one.
 func (g Guide) height(wires *wiring.Map, channel int32) int32 {
 	s, _ := wires.Split(channel)
 	node, far := wires.Switches[s].Node, wires.Channels[channel]

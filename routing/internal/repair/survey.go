@@ -17,13 +17,13 @@ func Survey(f *topology.Fabric, tables []*lft.Row, settings Settings) *State {
 	faulty, _ := st.survey(AllTraffic, nil, nil)
 	st.whole = len(faulty) == 0
 	st.countGaps(nil)
-	st.plant(nil)
+	st.buildTree(nil)
 	return st
 }
 
 // survey sets the loads, and the turns of the widest scope up to most that has no cycle, from the
 // routes that deliver. It leaves out the proposed LIDs and untried rows. It returns the LIDs
-// with an entry to mend, and whether most host routes arrive.
+// with an entry to repair, and whether most host routes arrive.
 func (st *State) survey(most Scope, proposed, untried []bool) (faulty []int, mostlyWorks bool) {
 	surveyors := make([]*surveyor, st.Workers)
 	for i := range surveyors {

@@ -8,7 +8,7 @@ import (
 	"github.com/weft-sm/weft/routing/lft"
 )
 
-// A surveyor gathers the turns and loads of some blocks of LIDs. Its sets of LIDs are as in a Tide.
+// A surveyor gathers the turns and loads of some blocks of LIDs. Its sets of LIDs are as in Arrivals.
 type surveyor struct {
 	*column
 	proposed []bool
@@ -17,12 +17,12 @@ type surveyor struct {
 	taken   [AllTraffic + 1]*turnSet
 	dropped [AllTraffic + 1]bool
 	loads   []int64
-	// faulty lists the LIDs that have an entry to mend.
+	// faulty lists the LIDs that have an entry to repair.
 	faulty []int
 	// arrive and fail count the routes from a switch with hosts to a host.
 	arrive, fail int
 
-	*wiring.Tide
+	*wiring.Arrivals
 	blocks wiring.Sheet
 	// flow holds the numbers of hosts whose traffic waits at a switch, for the LIDs in waiting.
 	flow    [][graph.BlockSize]int32
@@ -35,8 +35,8 @@ func newSurveyor(st *State, proposed, untried []bool) *surveyor {
 	count := len(st.rows)
 	return &surveyor{
 		column: newColumn(st, untried), proposed: proposed, loads: make([]int64, len(st.wires.Channels)),
-		taken: [...]*turnSet{HostTraffic: newTurnSet(st.wires, st.vls()), AllTraffic: newTurnSet(st.wires, st.vls())},
-		Tide:  wiring.NewTide(st.wires), blocks: make(wiring.Sheet, count),
+		taken:    [...]*turnSet{HostTraffic: newTurnSet(st.wires, st.vls()), AllTraffic: newTurnSet(st.wires, st.vls())},
+		Arrivals: wiring.NewArrivals(st.wires), blocks: make(wiring.Sheet, count),
 		flow: make([][graph.BlockSize]int32, count), waiting: make([]uint64, count),
 	}
 }
@@ -55,7 +55,7 @@ func (v *surveyor) merge(other *surveyor) {
 
 func (v *surveyor) follow(block int) {
 	lids, hostLIDs := v.read(block)
-	v.Rise(block, lids, v.blocks)
+	v.Find(block, lids, v.blocks)
 	v.noteFaults(block, lids, hostLIDs)
 	for s := range v.blocks {
 		onward := v.Arrives[s] &^ v.Owns[s]

@@ -10,7 +10,7 @@ import (
 )
 
 // A turnSet is a channel dependency graph that is kept acyclic. A vertex is one VL of one channel.
-// Its position array is a topological order, and so the proof that there is no credit loop.
+// Its position array sorts it topologically, and so is the proof that there is no credit loop.
 type turnSet struct {
 	wires      *wiring.Map
 	vls, words int32
@@ -103,7 +103,7 @@ func (t *turnSet) predecessors(v int32) iter.Seq[int32] {
 	}
 }
 
-// sort orders the turns that were set, by height where they allow it. It fails if they form a cycle.
+// sort gives the vertices their positions, by height where they allow it. It fails if they form a cycle.
 func (t *turnSet) sort(height func(channel int32) int32) bool {
 	const unplaced, placing = -1, -2
 	t.position = slices.Repeat([]int32{unplaced}, t.vertices())
@@ -136,7 +136,7 @@ func (t *turnSet) sort(height func(channel int32) int32) bool {
 	return true
 }
 
-// fits reports whether a turn agrees with the order as it stands, as all those in the set do.
+// fits reports whether a turn agrees with the positions as they stand, as all those in the set do.
 func (t *turnSet) fits(u turn) bool { return t.position[u.from] < t.position[u.to] }
 
 // add puts a turn on trial, unless it would close a cycle.
@@ -144,7 +144,7 @@ func (t *turnSet) add(u turn) bool {
 	if t.has(u) {
 		return true
 	}
-	if !t.fits(u) && (t.refused[u] || !t.reorder(u)) {
+	if !t.fits(u) && (t.refused[u] || !t.makeFit(u)) {
 		if len(t.trial) == 0 {
 			if t.refused == nil {
 				t.refused = map[turn]bool{}
@@ -168,9 +168,9 @@ func (t *turnSet) conclude(keep bool) {
 	t.trial = t.trial[:0]
 }
 
-// reorder makes a turn fit, by the method of Pearce and Kelly: among the vertices between its ends,
+// makeFit follows the method of Pearce and Kelly: among the vertices between its ends,
 // those that lead to it move ahead of those that it leads to.
-func (t *turnSet) reorder(u turn) bool {
+func (t *turnSet) makeFit(u turn) bool {
 	low, high := t.position[u.to], t.position[u.from]
 	later := t.reach(u.to, u.from, low, high, false)
 	if later == nil {

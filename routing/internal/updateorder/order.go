@@ -26,13 +26,13 @@ type schedule struct {
 	blocks []block
 	// waves holds the waves in which the switch is written, in order.
 	waves []uint8
-	// mended counts the entries that deliver only after the update.
-	mended int
+	// restored counts the entries that deliver only after the update.
+	restored int
 }
 
 type block struct {
-	number uint16
-	mended uint8
+	number   uint16
+	restored uint8
 	// waves is shared among equal blocks. A regular fabric has few different ones, so an
 	// Order is far smaller than the tables.
 	waves unique.Handle[[graph.BlockSize]uint8]
@@ -100,7 +100,7 @@ func (o *Order) summarize(s int) {
 	// A row that only grows or shrinks has no changed entry to go by.
 	used[0] = len(sw.blocks) == 0 && o.from[s].Blocks() != o.to[s].Blocks()
 	for _, b := range sw.blocks {
-		if sw.mended += int(b.mended); b.waves == allFirst {
+		if sw.restored += int(b.restored); b.waves == allFirst {
 			used[0] = true
 			continue
 		}
@@ -154,9 +154,9 @@ func (o *Order) Switches(wave int) (switches []int32) {
 			switches = append(switches, s)
 		}
 	}
-	urgency := func(s int32) int { return o.switches[s].mended * int(o.wires.Switches[s].Hosts) }
+	urgency := func(s int32) int { return o.switches[s].restored * int(o.wires.Switches[s].Hosts) }
 	slices.SortStableFunc(switches, func(a, b int32) int {
-		return cmp.Or(urgency(b)-urgency(a), o.switches[b].mended-o.switches[a].mended)
+		return cmp.Or(urgency(b)-urgency(a), o.switches[b].restored-o.switches[a].restored)
 	})
 	return switches
 }

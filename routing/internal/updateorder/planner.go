@@ -33,9 +33,9 @@ type planner struct {
 	// waves is indexed like the changes of the block in hand.
 	waves [][graph.BlockSize]uint8
 	// byEntry lists, for each LID of the block, the changes that may have to wait.
-	byEntry [graph.BlockSize][]int32
-	tide    *wiring.Tide
-	sheets  [2]wiring.Sheet
+	byEntry  [graph.BlockSize][]int32
+	arrivals *wiring.Arrivals
+	sheets   [2]wiring.Sheet
 	// late is the wave after the last that writes a delivering entry of this LID.
 	late int
 }
@@ -75,7 +75,7 @@ func (p *planner) planBlock(number int, changes []change) {
 			p.waves[k][i] = uint8(p.time(c.s).wave)
 			p.late = max(p.late, int(p.waves[k][i])+1)
 			if !p.delivers(c.s, before) {
-				p.switches[c.s].blocks[c.block].mended++
+				p.switches[c.s].blocks[c.block].restored++
 			}
 		}
 		for _, k := range failing {
@@ -99,21 +99,21 @@ func (p *planner) listChanges(number int, changes []change) {
 	// In a rebalance most switches change, and most entries deliver in any mixture.
 	widespread := len(changes) > len(p.switches)/2
 	if widespread {
-		if p.tide == nil {
-			p.tide, p.sheets = wiring.NewTide(p.wires), [2]wiring.Sheet{make(wiring.Sheet, len(p.to)), make(wiring.Sheet, len(p.to))}
+		if p.arrivals == nil {
+			p.arrivals, p.sheets = wiring.NewArrivals(p.wires), [2]wiring.Sheet{make(wiring.Sheet, len(p.to)), make(wiring.Sheet, len(p.to))}
 		}
 		p.sheets[before].Load(p.from, number)
 		p.sheets[after].Load(p.to, number)
-		p.tide.Rise(number, math.MaxUint64, p.sheets[:]...)
+		p.arrivals.Find(number, math.MaxUint64, p.sheets[:]...)
 	}
 	for k, c := range changes {
 		from, to := p.from[c.s].Block(number), p.to[c.s].Block(number)
-		doubtful := uint64(math.MaxUint64)
+		open := uint64(math.MaxUint64)
 		if widespread {
-			doubtful &^= p.tide.Arrives[c.s]
+			open &^= p.arrivals.Arrives[c.s]
 		}
-		for ; doubtful != 0; doubtful &= doubtful - 1 {
-			if i := bits.TrailingZeros64(doubtful); from[i] != to[i] {
+		for ; open != 0; open &= open - 1 {
+			if i := bits.TrailingZeros64(open); from[i] != to[i] {
 				p.byEntry[i] = append(p.byEntry[i], int32(k))
 			}
 		}

@@ -48,7 +48,7 @@ const (
 // Run checks tables.
 func Run(in Input) Findings {
 	if in.Hops != nil && in.Hops.Rule().Rank != nil && in.Lanes == nil {
-		if found, ordered := followStrays(in, strays(in)); ordered {
+		if found, ranked := followStrays(in, strays(in)); ranked {
 			return found
 		}
 	}
@@ -93,7 +93,7 @@ func inspect(in Input, chosen func(lid int) bool, start func(worker int, i *insp
 
 func (i *inspector) countBroken(lid int) {
 	g := i.g
-	if len(i.Order) == len(g.Switches) {
+	if len(i.Arriving) == len(g.Switches) {
 		return
 	}
 	if i.Looped {
@@ -117,8 +117,8 @@ func (i *inspector) countBroken(lid int) {
 }
 
 // followStrays follows only the LIDs that leave the expected paths. If they too never go up after
-// going down, the order of the switches proves that there is no cycle.
-func followStrays(in Input, stray []bool) (found Findings, ordered bool) {
+// going down, the ranks of the switches prove that there is no cycle.
+func followStrays(in Input, stray []bool) (found Findings, ranked bool) {
 	rank, turned := in.Hops.Rule().Rank, make([]bool, in.Workers)
 	found = inspect(in, func(lid int) bool { return stray[lid] }, func(worker int, i *inspector) func() {
 		return func() {
@@ -173,9 +173,9 @@ func newRecorder(i *inspector, record *[kinds]*dependencies) func() {
 		if clear(flow); i.To.IsHost() {
 			copy(flow, i.sources)
 		}
-		order, out, nexts, home := i.Order, i.Out, i.Next, i.To.Switch
-		for k := len(order) - 1; k > 0; k-- {
-			s := order[k]
+		arriving, out, nexts, home := i.Arriving, i.Out, i.Next, i.To.Switch
+		for k := len(arriving) - 1; k > 0; k-- {
+			s := arriving[k]
 			next, d := nexts[s], others
 			if flow[s] > 0 {
 				flow[next], d = 1, hosts

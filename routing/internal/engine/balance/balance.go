@@ -14,14 +14,14 @@ import (
 type Grower interface {
 	// Grow sets via to each switch's link towards a destination switch, or to None. On entry via holds
 	// the old tree, or None. It returns the switches that have a link, each after its next hop.
-	Grow(to int32, price []float32, via []int32) (order []int32)
+	Grow(to int32, price []float32, via []int32) (senders []int32)
 }
 
 // Settings describes a job.
 type Settings struct {
 	Graph *graph.Graph
-	// Order lists every end, by index, in the order of each pass.
-	Order []int32
+	// Destinations lists every end, by index, as each pass takes them.
+	Destinations []int32
 	// Cost is what one route adds to the load of each link.
 	Cost []int32
 	// Price gives what it costs to use a link whose load is some multiple of the mean.
@@ -94,7 +94,7 @@ func New(settings Settings, start [][]byte) *Balancer {
 // Run makes the passes. The LIDs of switches carry no load, so they are routed once, at the end.
 func (b *Balancer) Run() {
 	var hosts, switches []int32
-	for _, i := range b.Order {
+	for _, i := range b.Destinations {
 		if b.Graph.Ends[i].IsHost() {
 			hosts = append(hosts, i)
 		} else {
@@ -167,15 +167,15 @@ func (b *Balancer) grow(w *worker, to graph.End, changes []change) []change {
 		for s, row := range b.Rows {
 			w.via[s] = g.LinkAt(int32(s), row[lid])
 		}
-		order := w.Grow(to.Switch, price, w.via)
-		for _, s := range order {
+		senders := w.Grow(to.Switch, price, w.via)
+		for _, s := range senders {
 			b.Rows[s][lid] = g.Links[w.via[s]].Port
 			if to.LIDs > 1 {
 				b.deter(price, w.via[s])
 			}
 		}
 		if to.IsHost() {
-			changes = b.flows(w, order, w.via, changes)
+			changes = b.flows(w, senders, w.via, changes)
 		}
 	}
 	return changes
@@ -192,10 +192,10 @@ func (b *Balancer) deter(price []float32, taken int32) {
 	price[taken] += b.Apart / 2
 }
 
-func (b *Balancer) flows(w *worker, order, via []int32, changes []change) []change {
+func (b *Balancer) flows(w *worker, senders, via []int32, changes []change) []change {
 	copy(w.flow, b.sources)
-	for i := len(order) - 1; i >= 0; i-- {
-		if s := order[i]; w.flow[s] > 0 {
+	for i := len(senders) - 1; i >= 0; i-- {
+		if s := senders[i]; w.flow[s] > 0 {
 			w.flow[b.Graph.Links[via[s]].To] += w.flow[s]
 			changes = append(changes, change{via[s], w.flow[s]})
 		}

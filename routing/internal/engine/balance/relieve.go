@@ -9,10 +9,10 @@ import (
 	"github.com/weft-sm/weft/routing/internal/graph/trace"
 )
 
-// Shave moves single entries, within the shortest legal paths, to bring the load of every link down towards
+// Relieve moves single entries, within the shortest legal paths, to bring the load of every link down towards
 // a limit. Growing a tree moves all its sources at once, which is too coarse for the busiest links.
-func (b *Balancer) Shave(paths *hops.Table, limit int64, passes int) {
-	s := shaver{Balancer: b, limit: limit, tree: b.workers[0].old, flow: b.workers[0].flow}
+func (b *Balancer) Relieve(paths *hops.Table, limit int64, passes int) {
+	s := reliever{Balancer: b, limit: limit, tree: b.workers[0].old, flow: b.workers[0].flow}
 	for _, load := range b.Load {
 		s.over += max(load-limit, 0)
 	}
@@ -24,13 +24,13 @@ func (b *Balancer) Shave(paths *hops.Table, limit int64, passes int) {
 				return
 			}
 			for _, span := range spans.Of(sw) {
-				s.tree.FollowEach(int(span.First), int(span.End), b.Graph.IsHostLID, func(lid int) { moved = s.shave(paths, lid) || moved })
+				s.tree.FollowEach(int(span.First), int(span.End), b.Graph.IsHostLID, func(lid int) { moved = s.relieve(paths, lid) || moved })
 			}
 		}
 	}
 }
 
-type shaver struct {
+type reliever struct {
 	*Balancer
 	dag
 	// over is the load above the limit, on all links together.
@@ -39,8 +39,8 @@ type shaver struct {
 	flow        []int32
 }
 
-// shave tries the switches nearest to the destination first, which keeps its routes together for longest.
-func (s *shaver) shave(paths *hops.Table, lid int) (moved bool) {
+// relieve tries the switches nearest to the destination first, which keeps its routes together for longest.
+func (s *reliever) relieve(paths *hops.Table, lid int) (moved bool) {
 	t := s.tree
 	t.Flows(s.sources, s.flow)
 	if !slices.ContainsFunc(t.Senders(), func(sw int32) bool { return s.flow[sw] > 0 && s.Load[t.Out[sw]] > s.limit }) {
@@ -48,7 +48,7 @@ func (s *shaver) shave(paths *hops.Table, lid int) (moved bool) {
 	}
 	s.build(s.Graph, paths, t.To.Switch)
 	first := int32(0)
-	for i, sw := range s.order {
+	for i, sw := range s.senders {
 		steps := s.steps[first:s.end[i]]
 		if first = s.end[i]; s.flow[sw] == 0 || !s.overloaded(sw) {
 			continue
@@ -70,7 +70,7 @@ func (s *shaver) shave(paths *hops.Table, lid int) (moved bool) {
 }
 
 // siblings counts the port's other LIDs that a switch sends to the next switch of a step.
-func (s *shaver) siblings(sw int32, lid int, at step) (count int) {
+func (s *reliever) siblings(sw int32, lid int, at step) (count int) {
 	to, exits := s.tree.To, s.Graph.Exits(sw)
 	for i, port := range s.Rows[sw][to.LID:][:to.LIDs] {
 		if int(to.LID)+i != lid && int(port) < len(exits) && exits[port].To == at.to {
@@ -80,7 +80,7 @@ func (s *shaver) siblings(sw int32, lid int, at step) (count int) {
 	return count
 }
 
-func (s *shaver) overloaded(sw int32) bool {
+func (s *reliever) overloaded(sw int32) bool {
 	for ; s.tree.Out[sw] != graph.None; sw = s.tree.Next[sw] {
 		if s.Load[s.tree.Out[sw]] > s.limit {
 			return true
@@ -90,7 +90,7 @@ func (s *shaver) overloaded(sw int32) bool {
 }
 
 // carry adds routes to a step and to the tree beyond it.
-func (s *shaver) carry(at step, routes int32) {
+func (s *reliever) carry(at step, routes int32) {
 	for ; at.link != graph.None; at = (step{s.tree.Out[at.to], s.tree.Next[at.to]}) {
 		s.over -= max(s.Load[at.link]-s.limit, 0)
 		s.add(at.link, int64(routes))
@@ -107,7 +107,7 @@ func (a strain) less(b strain) bool {
 	return a.excess < b.excess || a.excess == b.excess && a.met < b.met
 }
 
-func (s *shaver) strain(at step, routes int32) (total strain) {
+func (s *reliever) strain(at step, routes int32) (total strain) {
 	own := int32(0)
 	for ; at.link != graph.None; at, own = (step{s.tree.Out[at.to], s.tree.Next[at.to]}), s.flow[at.to] {
 		cost, load := int64(s.Cost[at.link]), s.Load[at.link]

@@ -14,10 +14,10 @@ type step struct{ link, to int32 }
 // A dag holds all the shortest legal paths to one switch.
 type dag struct {
 	to int32
-	// order lists the switches that have a path, nearest first. The i-th has steps[end[i-1]:end[i]].
-	order, end []int32
-	steps      []step
-	distance   []int32
+	// senders lists the switches that have a path, nearest first. The i-th has steps[end[i-1]:end[i]].
+	senders, end []int32
+	steps        []step
+	distance     []int32
 }
 
 func (d *dag) build(g *graph.Graph, paths *hops.Table, to int32) {
@@ -26,15 +26,15 @@ func (d *dag) build(g *graph.Graph, paths *hops.Table, to int32) {
 	} else if d.to == to {
 		return
 	}
-	d.to, d.order, d.end, d.steps = to, d.order[:0], d.end[:0], d.steps[:0]
+	d.to, d.senders, d.end, d.steps = to, d.senders[:0], d.end[:0], d.steps[:0]
 	for s := range int32(len(g.Switches)) {
 		if d.distance[s] = int32(paths.Hops(s, to)); d.distance[s] > 0 {
-			d.order = append(d.order, s)
+			d.senders = append(d.senders, s)
 		}
 	}
-	slices.SortStableFunc(d.order, func(a, b int32) int { return cmp.Compare(d.distance[a], d.distance[b]) })
+	slices.SortStableFunc(d.senders, func(a, b int32) int { return cmp.Compare(d.distance[a], d.distance[b]) })
 	weighted := paths.Rule().Weight != nil
-	for _, s := range d.order {
+	for _, s := range d.senders {
 		for l := g.Switches[s].FirstLink; l < g.Switches[s].EndLink; l++ {
 			next := g.Links[l].To
 			if weighted && paths.Leads(l, to) || !weighted && d.distance[next] == d.distance[s]-1 && paths.Permits(l, to) {
@@ -62,7 +62,7 @@ func (s *shortest) Grow(to int32, price []float32, via []int32) []int32 {
 	s.build(s.g, s.paths, to)
 	total, first := s.total, int32(0)
 	total[to] = 0
-	for i, sw := range s.order {
+	for i, sw := range s.senders {
 		steps, old := s.steps[first:s.end[i]], via[sw]
 		best, least := steps[0].link, price[steps[0].link]+total[steps[0].to]
 		for _, step := range steps[1:] {
@@ -72,5 +72,5 @@ func (s *shortest) Grow(to int32, price []float32, via []int32) []int32 {
 		}
 		via[sw], total[sw], first = best, least, s.end[i]
 	}
-	return s.order
+	return s.senders
 }

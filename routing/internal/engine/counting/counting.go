@@ -18,8 +18,8 @@ type Settings struct {
 	Hops  *hops.Table
 	// Choose loads the legal links of a switch.
 	Choose func(s int32, choices *hops.Choices)
-	// Order lists the ends, by index, in the order in which they get their ports.
-	Order []int32
+	// Destinations lists the ends, by index, as they get their ports.
+	Destinations []int32
 	// Cost is what a LID adds to each link's count: more on a slow link, and 0 on one that is not balanced.
 	Cost []int32
 	// PortOrder lists, for some switches, the ports that win ties. The rest follow by number.
@@ -28,13 +28,13 @@ type Settings struct {
 	Shift []int32
 	// Scatter, if not 0, seeds a random choice among ports that tie.
 	Scatter uint32
-	// Unscattered is how many ends at the start of the order Scatter leaves alone.
+	// Unscattered is how many ends at the start of Destinations Scatter leaves alone.
 	Unscattered int
 	// CountSwitches counts switches' LIDs like hosts'.
 	CountSwitches bool
 }
 
-// A run is consecutive ends of the order that are on one switch and are treated alike.
+// A run is consecutive destinations that are on one switch and are treated alike.
 type run struct {
 	treatment
 	// lids holds base LIDs.
@@ -48,40 +48,40 @@ type treatment struct {
 	width int
 }
 
-// A Tally makes fillers.
-type Tally struct {
+// A Counter makes fillers.
+type Counter struct {
 	Settings
 	runs   []run
 	widest int
 }
 
 // New prepares the destinations.
-func New(settings Settings) *Tally {
-	t := &Tally{Settings: settings, widest: 1}
-	lids := make([]uint16, 0, len(t.Order))
-	for place, index := range t.Order {
-		end := t.Graph.Ends[index]
+func New(settings Settings) *Counter {
+	c := &Counter{Settings: settings, widest: 1}
+	lids := make([]uint16, 0, len(c.Destinations))
+	for place, index := range c.Destinations {
+		end := c.Graph.Ends[index]
 		if end.LIDs == 0 {
 			continue
 		}
 		next := run{lids: lids[len(lids):], treatment: treatment{
 			to: end.Switch, width: int(end.LIDs),
-			counted: end.IsHost() || t.CountSwitches, scattered: t.Scatter != 0 && place >= t.Unscattered,
+			counted: end.IsHost() || c.CountSwitches, scattered: c.Scatter != 0 && place >= c.Unscattered,
 		}}
-		if len(t.runs) == 0 || t.runs[len(t.runs)-1].treatment != next.treatment {
-			t.runs, t.widest = append(t.runs, next), max(t.widest, next.width)
+		if len(c.runs) == 0 || c.runs[len(c.runs)-1].treatment != next.treatment {
+			c.runs, c.widest = append(c.runs, next), max(c.widest, next.width)
 		}
-		last := &t.runs[len(t.runs)-1]
+		last := &c.runs[len(c.runs)-1]
 		lids, last.lids = append(lids, end.LID), last.lids[:len(last.lids)+1]
 	}
-	return t
+	return c
 }
 
 type counts [256]int32
 
-// A Filler is one goroutine's memory. Its places are a switch's links in the order of search.
+// A Filler is one goroutine's memory. Its places are a switch's links, those that win ties first.
 type Filler struct {
-	*Tally
+	*Counter
 	choices *hops.Choices
 	// masks holds, for each 64 places, the ones that lead to each destination.
 	masks [][]uint64
@@ -99,16 +99,16 @@ type Filler struct {
 }
 
 // NewFiller allocates all that Fill needs.
-func (t *Tally) NewFiller() *Filler {
-	degree := t.Graph.MaxDegree
+func (c *Counter) NewFiller() *Filler {
+	degree := c.Graph.MaxDegree
 	f := &Filler{
-		Tally: t, choices: t.Hops.NewChoices(), link: make([]uint8, degree),
+		Counter: c, choices: c.Hops.NewChoices(), link: make([]uint8, degree),
 		legal: make([]uint8, degree), due: make([]uint8, degree), apart: make([]uint8, degree),
 	}
 	for range (degree + 63) / 64 {
-		f.masks = append(f.masks, make([]uint64, 64*t.Hops.Words()))
+		f.masks = append(f.masks, make([]uint64, 64*c.Hops.Words()))
 	}
-	for range t.widest {
+	for range c.widest {
 		f.count = append(f.count, new(counts))
 	}
 	return f

@@ -28,7 +28,7 @@ type Layout struct {
 	firstSlot, stride []int32
 	// turn numbers the switches that send to the same parents, to stagger their rotations.
 	turn []int32
-	// leaves is in tree order, and leafIndex is its inverse.
+	// leaves runs from left to right, and leafIndex is its inverse.
 	leaves, leafIndex []int32
 	// usualUplink marks the port numbers that most leaves cable to a switch.
 	usualUplink [256]bool
@@ -58,7 +58,7 @@ func NewLayout(g *graph.Graph, level []int32) *Layout {
 	for height := len(l.width) - 1; height >= 0; height-- {
 		pods[height] = l.label(int32(height), byLevel[height], byLevel[height+1], planes)
 	}
-	l.orderLeaves(byLevel[0], pods)
+	l.sortLeaves(byLevel[0], pods)
 	l.findPositions()
 	return l
 }
@@ -171,8 +171,8 @@ func (l *Layout) labelParents(parents, above []int32, wider, pods sets) int32 {
 	return planes * ranks
 }
 
-// orderLeaves puts the leaves of each subtree side by side.
-func (l *Layout) orderLeaves(leaves []int32, pods []sets) {
+// sortLeaves puts the leaves of each subtree side by side.
+func (l *Layout) sortLeaves(leaves []int32, pods []sets) {
 	subtrees := newSets(len(l.level))
 	for _, pod := range pods {
 		for s := range int32(len(l.level)) {

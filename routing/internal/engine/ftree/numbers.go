@@ -84,7 +84,7 @@ type Numbers struct {
 	others int
 }
 
-// Number numbers the compute nodes on the leaves in tree order, and then the other ends.
+// Number numbers the compute nodes on the leaves from left to right, and then the other ends.
 //
 // A number follows from a host's position alone, so that hosts that come and go leave the others where they
 // are. But where the empty positions would leave some planes idle, the hosts are numbered without gaps.

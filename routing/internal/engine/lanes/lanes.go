@@ -42,7 +42,7 @@ type Map struct {
 	member []int32
 }
 
-// FreeStart uses pairs of VLs, from base up to vls, for routes that keep to one order after their first turn.
+// FreeStart uses pairs of VLs, from base up to vls, for routes that keep to one ranking after their first turn.
 // Any SL is safe, and different ones get different pairs as far as those go.
 func FreeStart(g *graph.Graph, base, vls int) *Map {
 	pairs := (vls - base) / 2
@@ -70,7 +70,7 @@ const MaxDatelines = 3
 
 // Datelines gives each axis with a dateline a bit of the SL, which chooses between two VLs along that axis.
 // A third VL frees the first turn, and eight give SLs 8 to 15 VLs of their own.
-// Routes that keep to one order of the links are safe on these tables too, whatever their SL.
+// Routes that keep to one ranking of the links are safe on these tables too, whatever their SL.
 func Datelines(g *graph.Graph, grid *shape.Grid, base, vls int) *Map {
 	const levelVLs = 4
 	levels, width := min(max((vls-base)/levelVLs, 1), 2), min(vls-base, 3)

@@ -48,9 +48,9 @@ func (grid *Grid) Dimensions(g *graph.Graph) *Dimensions {
 	return d
 }
 
-// InOrder reports whether a turn keeps to the order of the dimensions, without going on round a ring
+// InDimensionOrder reports whether a turn keeps to dimension order, without going on round a ring
 // after its dateline. Such turns form no cycle, even together with those of the tree.
-func (d *Dimensions) InOrder(in, out int32) bool {
+func (d *Dimensions) InDimensionOrder(in, out int32) bool {
 	return d.axis[in] < d.axis[out] || d.axis[in] == d.axis[out] && !d.wraps[in]
 }
 
@@ -90,7 +90,7 @@ func (d *Dimensions) Tree() (root int32, stages []func(link int32) bool) {
 // A Walk finds the routes of a grid that has nothing missing. It is one goroutine's memory.
 type Walk struct {
 	*Dimensions
-	order []int32
+	senders []int32
 }
 
 // NewWalk returns memory for Grow.
@@ -111,13 +111,13 @@ func (w *Walk) Grow(to int32, price []float32, via []int32) []int32 {
 			}
 		}
 	}
-	w.order = append(w.order[:0], to)
-	for i := 0; i < len(w.order); i++ {
-		for _, link := range w.g.LinksOf(w.order[i]) {
+	w.senders = append(w.senders[:0], to)
+	for i := 0; i < len(w.senders); i++ {
+		for _, link := range w.g.LinksOf(w.senders[i]) {
 			if via[link.To] == link.Back {
-				w.order = append(w.order, link.To)
+				w.senders = append(w.senders, link.To)
 			}
 		}
 	}
-	return w.order[1:]
+	return w.senders[1:]
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Layers gives each pair of switches a layer, the same in both directions so that replies are safe too.
-// Every layer has an order of its own, which all the routes of its pairs keep to after their first turn.
+// Every layer has a ranking of its own, which all the routes of its pairs keep to after their first turn.
 type Layers struct {
 	Count int
 	// Of is indexed by one switch times the number of switches, plus the other.
@@ -42,7 +42,7 @@ func Layer(g *graph.Graph, rows []*lft.Row, tree Tree, limit int) (Layers, bool)
 		var fitting int
 		for _, share := range patience {
 			weights := l.weigh(share)
-			if fitting = l.countFaults(weights.Order(tree, Effort{Rounds: weights.Rounds(1, 8)})); fitting == left {
+			if fitting = l.countFaults(weights.Rank(tree, Effort{Rounds: weights.Rounds(1, 8)})); fitting == left {
 				break
 			}
 		}
@@ -102,9 +102,9 @@ func (l *layerer) weigh(share float64) *Weights {
 	return weights
 }
 
-// countFaults counts the turns that an order forbids on the routes to each switch from each other,
+// countFaults counts the turns that a ranking forbids on the routes to each switch from each other,
 // and returns how many open pairs have none.
-func (l *layerer) countFaults(order Order) (fitting int) {
+func (l *layerer) countFaults(ranking Ranking) (fitting int) {
 	clear(l.faults)
 	t, onward := l.tree, make([]int, len(l.g.Switches))
 	l.eachTree(func(first int) {
@@ -114,7 +114,7 @@ func (l *layerer) countFaults(order Order) (fitting int) {
 				continue
 			}
 			l.faults[first+int(s)] = uint8(min(int(l.faults[first+int(s)])+onward[next], math.MaxUint8))
-			if onward[s] = onward[next]; order[t.Out[s]] > order[t.Out[next]] {
+			if onward[s] = onward[next]; ranking[t.Out[s]] > ranking[t.Out[next]] {
 				onward[s]++
 			}
 		}

@@ -9,12 +9,12 @@ import (
 	"github.com/weft-sm/weft/routing/internal/graph"
 )
 
-// An Order gives each link its own rank, from 0. A route may turn onto any link of a higher rank.
-type Order []int32
+// A Ranking gives each link its own rank, from 0. A route may turn onto any link of a higher rank.
+type Ranking []int32
 
-// Effort says how to improve on a first order.
+// Effort says how to improve on a first ranking.
 type Effort struct {
-	// UpDown starts from the order of up/down routing on the tree, which leaves every pair many paths.
+	// UpDown starts from the ranking of up/down routing on the tree, which leaves every pair many paths.
 	// Otherwise the start follows the weights, and allows all the turns that have some if they form no cycle.
 	UpDown bool
 	// Rounds is how often each link moves to its best place among the others.
@@ -24,27 +24,27 @@ type Effort struct {
 	Seed uint64
 }
 
-// Order finds an order that allows every turn of the tree, and much of the weight.
-func (w *Weights) Order(tree Tree, effort Effort) Order {
-	o := orderer{Weights: w, inTree: tree.links(w.g), random: rand.New(rand.NewPCG(effort.Seed, 0))}
-	var order Order
+// Rank finds a ranking that allows every turn of the tree, and much of the weight.
+func (w *Weights) Rank(tree Tree, effort Effort) Ranking {
+	r := ranker{Weights: w, inTree: tree.links(w.g), random: rand.New(rand.NewPCG(effort.Seed, 0))}
+	var ranking Ranking
 	lost := true
 	if effort.UpDown {
-		order = tree.upDown(w.g)
+		ranking = tree.upDown(w.g)
 	} else {
-		order, lost = o.peel()
+		ranking, lost = r.peel()
 	}
 	var sum float64
 	for _, weight := range w.weight {
 		sum += float64(weight)
 	}
 	for round := effort.Rounds - 1; round >= 0 && lost; round-- {
-		o.sift(order, effort.Heat*sum/float64(len(w.weight))*float64(round)/float64(effort.Rounds))
+		r.sift(ranking, effort.Heat*sum/float64(len(w.weight))*float64(round)/float64(effort.Rounds))
 	}
-	return order
+	return ranking
 }
 
-type orderer struct {
+type ranker struct {
 	*Weights
 	inTree []bool
 	random *rand.Rand
@@ -54,20 +54,20 @@ type orderer struct {
 // A neighbour is a link that comes straight before or after another. A binding turn is the tree's.
 type neighbour func(link int32, weight float32, binding bool)
 
-func (o *orderer) before(link int32, visit neighbour) {
-	sw := &o.g.Switches[o.g.Links[link].From]
+func (r *ranker) before(link int32, visit neighbour) {
+	sw := &r.g.Switches[r.g.Links[link].From]
 	for l := sw.FirstLink; l < sw.EndLink; l++ {
-		if in := o.g.Links[l].Back; l != link {
-			visit(in, o.of(in, link), o.inTree[in] && o.inTree[link])
+		if in := r.g.Links[l].Back; l != link {
+			visit(in, r.of(in, link), r.inTree[in] && r.inTree[link])
 		}
 	}
 }
 
-func (o *orderer) after(link int32, visit neighbour) {
-	sw := &o.g.Switches[o.g.Links[link].To]
+func (r *ranker) after(link int32, visit neighbour) {
+	sw := &r.g.Switches[r.g.Links[link].To]
 	for out := sw.FirstLink; out < sw.EndLink; out++ {
-		if out != o.g.Links[link].Back {
-			visit(out, o.of(link, out), o.inTree[link] && o.inTree[out])
+		if out != r.g.Links[link].Back {
+			visit(out, r.of(link, out), r.inTree[link] && r.inTree[out])
 		}
 	}
 }
@@ -97,97 +97,97 @@ func (s *stake) add(weight float32, binding bool, sign int32) {
 }
 
 // peel is a topological sort that breaks each cycle where it has least to regret, but never in the tree.
-func (o *orderer) peel() (order Order, lost bool) {
-	order = graph.Nones(len(o.g.Links))
-	stakes := make([]stake, len(order))
+func (r *ranker) peel() (ranking Ranking, lost bool) {
+	ranking = graph.Nones(len(r.g.Links))
+	stakes := make([]stake, len(ranking))
 	var ready heap
 	offer := func(link int32) {
-		if stakes[link].binding == 0 && order[link] == graph.None {
+		if stakes[link].binding == 0 && ranking[link] == graph.None {
 			ready.push(stakes[link].regret(), link)
 		}
 	}
-	for link := range int32(len(order)) {
-		o.before(link, func(in int32, weight float32, binding bool) {
+	for link := range int32(len(ranking)) {
+		r.before(link, func(in int32, weight float32, binding bool) {
 			stakes[link].add(weight, binding, +1)
 			stakes[in].off += float64(weight)
 		})
 	}
-	for link := range int32(len(order)) {
+	for link := range int32(len(ranking)) {
 		offer(link)
 	}
-	for rank := int32(0); int(rank) < len(order); {
+	for rank := int32(0); int(rank) < len(ranking); {
 		regret, link := ready.pop()
-		if order[link] != graph.None || regret < stakes[link].regret() {
+		if ranking[link] != graph.None || regret < stakes[link].regret() {
 			offer(link) // its regret has grown since
 			continue
 		}
-		order[link], rank, lost = rank, rank+1, lost || regret > 0
-		o.before(link, func(in int32, weight float32, _ bool) { stakes[in].off -= float64(weight) })
-		o.after(link, func(out int32, weight float32, binding bool) {
+		ranking[link], rank, lost = rank, rank+1, lost || regret > 0
+		r.before(link, func(in int32, weight float32, _ bool) { stakes[in].off -= float64(weight) })
+		r.after(link, func(out int32, weight float32, binding bool) {
 			if weight > 0 || binding {
 				stakes[out].add(weight, binding, -1)
 				offer(out)
 			}
 		})
 	}
-	return order, lost
+	return ranking, lost
 }
 
-// A mark is a place in the order past which a link gains or loses a turn.
+// A mark is a place in the ranking past which a link gains or loses a turn.
 type mark struct {
 	place float64
 	gain  float32
 }
 
 // sift moves each link once, to the place where its turns weigh most, give or take the heat.
-func (o *orderer) sift(order Order, heat float64) {
-	place := make([]float64, len(order))
-	for link, rank := range order {
+func (r *ranker) sift(ranking Ranking, heat float64) {
+	place := make([]float64, len(ranking))
+	for link, rank := range ranking {
 		place[link] = float64(rank)
 	}
-	for _, link := range o.random.Perm(len(order)) {
-		o.move(int32(link), place, heat)
+	for _, link := range r.random.Perm(len(ranking)) {
+		r.move(int32(link), place, heat)
 	}
-	copy(order, orderBy(place))
+	copy(ranking, rankBy(place))
 }
 
-// orderBy ranks the links by a key.
-func orderBy[K cmp.Ordered](key []K) Order {
-	links, order := make([]int32, len(key)), make(Order, len(key))
+// rankBy ranks the links by a key.
+func rankBy[K cmp.Ordered](key []K) Ranking {
+	links, ranking := make([]int32, len(key)), make(Ranking, len(key))
 	for i := range links {
 		links[i] = int32(i)
 	}
 	slices.SortFunc(links, func(a, b int32) int { return cmp.Or(cmp.Compare(key[a], key[b]), int(a-b)) })
 	for rank, link := range links {
-		order[link] = int32(rank)
+		ranking[link] = int32(rank)
 	}
-	return order
+	return ranking
 }
 
-func (o *orderer) move(link int32, place []float64, heat float64) {
-	low, high, marks := -1.0, float64(len(place)), o.marks[:0]
-	o.before(link, func(in int32, weight float32, binding bool) {
+func (r *ranker) move(link int32, place []float64, heat float64) {
+	low, high, marks := -1.0, float64(len(place)), r.marks[:0]
+	r.before(link, func(in int32, weight float32, binding bool) {
 		if binding {
 			low = max(low, place[in])
 		} else if weight > 0 {
 			marks = append(marks, mark{place[in], weight})
 		}
 	})
-	o.after(link, func(out int32, weight float32, binding bool) {
+	r.after(link, func(out int32, weight float32, binding bool) {
 		if binding {
 			high = min(high, place[out])
 		} else if weight > 0 {
 			marks = append(marks, mark{place[out], -weight})
 		}
 	})
-	o.marks = append(marks, mark{place: high})
-	slices.SortFunc(o.marks, func(a, b mark) int { return cmp.Compare(a.place, b.place) })
+	r.marks = append(marks, mark{place: high})
+	slices.SortFunc(r.marks, func(a, b mark) int { return cmp.Compare(a.place, b.place) })
 	best, won := math.Inf(-1), 0.0
-	for _, m := range o.marks {
-		if inside := low + (m.place-low)*(1+2*o.random.Float64())/4; low < inside && inside < min(m.place, high) && m.place <= high {
+	for _, m := range r.marks {
+		if inside := low + (m.place-low)*(1+2*r.random.Float64())/4; low < inside && inside < min(m.place, high) && m.place <= high {
 			score := won
 			if heat > 0 {
-				score -= heat * math.Log(o.random.ExpFloat64()) // the greatest of these is a Boltzmann sample
+				score -= heat * math.Log(r.random.ExpFloat64()) // the greatest of these is a Boltzmann sample
 			}
 			if score > best {
 				best, place[link] = score, inside

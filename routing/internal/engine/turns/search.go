@@ -7,13 +7,13 @@ import (
 	"github.com/weft-sm/weft/routing/internal/graph"
 )
 
-// A Rule is an order, arranged for searches. It is immutable.
+// A Rule is a ranking, arranged for searches. It is immutable.
 type Rule struct {
-	g     *graph.Graph
-	order Order
+	g       *graph.Graph
+	ranking Ranking
 	// freeStart exempts the first turn of a route, because its first link has a VL of its own.
 	freeStart bool
-	// byRank is the inverse of order.
+	// byRank is the inverse of ranking.
 	byRank []int32
 	// arrivals holds the links into each switch, by rank, where the graph has those out of it.
 	arrivals []arrival
@@ -23,10 +23,10 @@ type Rule struct {
 
 type arrival struct{ rank, link, from int32 }
 
-// NewRule prepares an order. With freeStart, the first turn of each route is exempt from it.
-func NewRule(g *graph.Graph, order Order, freeStart bool) *Rule {
-	r := &Rule{g: g, order: order, freeStart: freeStart, byRank: make([]int32, len(order)), arrivals: make([]arrival, len(order))}
-	for link, rank := range order {
+// NewRule prepares a ranking. With freeStart, the first turn of each route is exempt from it.
+func NewRule(g *graph.Graph, ranking Ranking, freeStart bool) *Rule {
+	r := &Rule{g: g, ranking: ranking, freeStart: freeStart, byRank: make([]int32, len(ranking)), arrivals: make([]arrival, len(ranking))}
+	for link, rank := range ranking {
 		r.byRank[rank], r.to = int32(link), append(r.to, g.Links[link].To)
 	}
 	filled := make([]int32, len(g.Switches))
@@ -101,9 +101,9 @@ func (s *Search) settle(to int32, price []float32, via []int32) {
 				continue
 			}
 			s.settled = append(s.settled, e.at)
-			limit, sw := int32(len(s.order)), &s.g.Switches[e.at]
+			limit, sw := int32(len(s.ranking)), &s.g.Switches[e.at]
 			if e.at != to {
-				limit = s.order[via[e.at]]
+				limit = s.ranking[via[e.at]]
 			}
 			for _, a := range s.arrivals[sw.FirstLink:sw.EndLink] {
 				if a.rank >= limit {
@@ -146,7 +146,7 @@ func (s *Search) startFreely(price []float32, via []int32) {
 			total[s.to[link]] -= preference
 		}
 	}
-	// Relays keep their order, and the rest may now depend on any of them.
+	// Relays keep their sequence, and the rest may now depend on any of them.
 	var kept int
 	for _, at := range strict[1:] {
 		if s.relays[at] {
@@ -193,8 +193,8 @@ func (s *Search) raiseFloors(to int32, via []int32) (raised bool) {
 	}
 	for at, l := range latest {
 		for ; via[at] == graph.None && l != graph.None && links[l].To != to; l = latest[links[l].To] {
-			if next := links[l].To; s.floor[next] <= s.order[l] {
-				s.floor[next], raised = s.order[l]+1, true
+			if next := links[l].To; s.floor[next] <= s.ranking[l] {
+				s.floor[next], raised = s.ranking[l]+1, true
 			}
 		}
 	}

@@ -54,8 +54,8 @@ func (t Tree) links(g *graph.Graph) []bool {
 	return marked
 }
 
-// upDown orders the links that lead towards the root before those that lead away from it.
-func (t Tree) upDown(g *graph.Graph) Order {
+// upDown ranks the links that lead towards the root before those that lead away from it.
+func (t Tree) upDown(g *graph.Graph) Ranking {
 	queue, position := g.Where(func(s int32) bool { return t[s] == graph.None }), make([]int, len(t))
 	for i := 0; i < len(queue); i++ {
 		position[queue[i]] = i
@@ -71,5 +71,5 @@ func (t Tree) upDown(g *graph.Graph) Order {
 			key[l] = -position[link.From]
 		}
 	}
-	return orderBy(key)
+	return rankBy(key)
 }

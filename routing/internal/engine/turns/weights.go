@@ -1,5 +1,5 @@
-// Package turns keeps any fabric free of credit loops by putting its links in one order: a route may
-// only turn onto a later link. The order favours the turns that matter most, and always allows those
+// Package turns keeps any fabric free of credit loops by ranking its links: a route may
+// only turn onto a higher rank. The ranking favours the turns that matter most, and always allows those
 // of a spanning tree, which connects every pair and carries multicast.
 package turns
 

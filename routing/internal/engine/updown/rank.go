@@ -1,5 +1,5 @@
-// Package updown ranks switches for up/down routing. A rank is a place in a total order, 0 at the top.
-// Routes that never go up after going down have no credit loop, whatever the order is.
+// Package updown ranks switches for up/down routing. Each has a rank of its own, 0 at the top.
+// Routes that never go up after going down have no credit loop, whatever the ranks are.
 package updown
 
 import (
@@ -40,7 +40,7 @@ func Below(depth []int32) []int32 {
 	return level
 }
 
-// FromLeaf returns an order with a single root that still allows the ordinary routes of a tree.
+// FromLeaf returns ranks with a single root that still allow the ordinary routes of a tree.
 //
 // A tree ranked from its top has many roots, and those cannot reach each other. Here the root is a leaf.
 // Its ancestors follow it, upside down, and the rest hangs from them the right way up. A route between

@@ -9,11 +9,11 @@ import (
 
 // A Rule says which paths are legal and how long they are. The zero Rule allows every path.
 type Rule struct {
-	// Rank orders the switches, each with its own number. A link goes up if it leads to a lower
+	// Rank gives each switch its own number. A link goes up if it leads to a lower
 	// number, and no path goes up after going down.
 	Rank []int32
 	// DownFirst makes a switch take a path that only goes down, however long it is.
-	// An order with several roots needs that to connect all the pairs that it can.
+	// Ranks with several roots need that to connect all the pairs that they can.
 	DownFirst bool
 	// Weight gives each link a length of at least 1. Nil means 1 for all.
 	Weight []uint8

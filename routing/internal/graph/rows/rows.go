@@ -36,16 +36,16 @@ func View(rows [][]byte) []*lft.Row {
 
 // Set fills a run of entries with one port.
 func Set(entries []byte, port uint8) {
-	const lanes = 8
-	if len(entries) < lanes {
+	const wordSize = 8
+	if len(entries) < wordSize {
 		for i := range entries {
 			entries[i] = port
 		}
 		return
 	}
 	wide := uint64(port) * 0x0101010101010101
-	binary.LittleEndian.PutUint64(entries[len(entries)-lanes:], wide)
-	for ; len(entries) > lanes; entries = entries[lanes:] {
+	binary.LittleEndian.PutUint64(entries[len(entries)-wordSize:], wide)
+	for ; len(entries) > wordSize; entries = entries[wordSize:] {
 		binary.LittleEndian.PutUint64(entries, wide)
 	}
 }

@@ -20,8 +20,8 @@ type Tree struct {
 	To graph.End
 	// Out is the link that each switch chooses, or None, and Next is the switch that it leads to.
 	Out, Next []int32
-	// Order lists the switches whose packets arrive, each after its next hop.
-	Order []int32
+	// Arriving lists the switches whose packets arrive, each after its next hop.
+	Arriving []int32
 	// Looped is set if some packets go round for ever.
 	Looped bool
 
@@ -38,7 +38,7 @@ func New(g *graph.Graph, rows []*lft.Row) *Tree {
 	n := len(g.Switches)
 	return &Tree{
 		g: g, rows: rows, state: make([]uint8, n), path: make([]int32, n),
-		Order: make([]int32, n),
+		Arriving: make([]int32, n),
 	}
 }
 
@@ -106,16 +106,16 @@ func (t *Tree) resolve(lid, i int) {
 			state[s] = lost
 		}
 	}
-	order := t.Order[:0]
+	arriving := t.Arriving[:0]
 	if t.rows[t.To.Switch].Port(lid) == t.To.Port {
-		state[t.To.Switch], order = arrives, append(order, t.To.Switch)
+		state[t.To.Switch], arriving = arrives, append(arriving, t.To.Switch)
 	}
 	for start := range int32(len(state)) {
 		if state[start] != unseen {
 			continue
 		}
 		if state[next[start]] == arrives {
-			state[start], order = arrives, append(order, start)
+			state[start], arriving = arrives, append(arriving, start)
 			continue
 		}
 		s, path := start, t.path[:0]
@@ -128,24 +128,24 @@ func (t *Tree) resolve(lid, i int) {
 		}
 		for i := len(path) - 1; i >= 0; i-- {
 			if state[path[i]] = fate; fate == arrives {
-				order = append(order, path[i])
+				arriving = append(arriving, path[i])
 			}
 		}
 	}
-	t.Order = order
+	t.Arriving = arriving
 }
 
 // Arrives reports whether packets from a switch reach the LID.
 func (t *Tree) Arrives(s int32) bool { return t.state[s] == arrives }
 
 // Senders returns the switches whose packets cross a cable and arrive, each after its next hop.
-func (t *Tree) Senders() []int32 { return t.Order[min(1, len(t.Order)):] }
+func (t *Tree) Senders() []int32 { return t.Arriving[min(1, len(t.Arriving)):] }
 
 // Flows sets flow to the number of sources whose packets leave each switch, given the number at each.
 func (t *Tree) Flows(sources, flow []int32) {
 	copy(flow, sources)
-	for i := len(t.Order) - 1; i > 0; i-- {
-		if s := t.Order[i]; flow[s] != 0 {
+	for i := len(t.Arriving) - 1; i > 0; i-- {
+		if s := t.Arriving[i]; flow[s] != 0 {
 			flow[t.Next[s]] += flow[s]
 		}
 	}
