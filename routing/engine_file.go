@@ -81,7 +81,8 @@ func (j *job) loadTables(saved *SavedRoutes) (*result, error) {
 	for s, row := range tables {
 		old, ports := saved.Tables[j.Switches[s].GUID], len(j.Fabric.Nodes[j.Switches[s].Node].Ports)
 		for lid := range row {
-			if row[lid] = entryOrNone(old, int(was[lid])); was[lid] == 0 || int(row[lid]) >= ports {
+			row[lid] = entryOrNone(old, int(was[lid]))
+			if was[lid] == 0 || int(row[lid]) >= ports {
 				row[lid] = graph.NoPort
 			}
 		}

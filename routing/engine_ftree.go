@@ -73,7 +73,8 @@ func (j *job) treeLevels(compute []bool) ([]int32, error) {
 		return nil, errors.New("most compute nodes are on the root switches")
 	}
 	for s, depth := range level {
-		if level[s] = 0; depth != graph.None {
+		level[s] = 0
+		if depth != graph.None {
 			level[s] = max(leaves-depth, depth-leaves)
 		}
 	}

@@ -90,7 +90,8 @@ func TestACoreCutOffFromTheManagersPodStillReachesIt(t *testing.T) {
 		plan := planned(t, f, o)
 		_, there := r.walk(plan.Tables(), core, int(f.Port(f.Origin).LID))
 		_, back := r.walk(plan.Tables(), r.leafOf(f.Origin), int(f.Nodes[core].Ports[0].LID))
-		if checkPromise(t, f, plan); there != arrives || back != arrives {
+		checkPromise(t, f, plan)
+		if there != arrives || back != arrives {
 			t.Errorf("%s loses the core's traps", plan.Engine())
 		}
 	}
@@ -154,7 +155,8 @@ func TestPreferredPortsDoNotDependOnWhoElseHasBooted(t *testing.T) {
 		for leaf := range r.hostPort {
 			exits, _ := r.walk(final, leaf, lid)
 			for _, exit := range exits[:len(exits)/2] {
-				if compared++; !r.isSwitch(owner.Node) && plan.prefer(exit.Node, whole.Port(owner).Peer, 0) != exit.Port {
+				compared++
+				if !r.isSwitch(owner.Node) && plan.prefer(exit.Node, whole.Port(owner).Peer, 0) != exit.Port {
 					t.Fatalf("LID %d would not leave by %v", lid, exit)
 				}
 			}
@@ -198,7 +200,8 @@ func TestTooFewReverseHopsAreReportedButCutNobodyOff(t *testing.T) {
 	s.addHosts(tops[3], 1)
 	f := s.finish(t, 0)
 	plan := planned(t, f, Options{MaxReverseHops: 1, IOGUIDs: []uint64{f.Nodes[len(f.Nodes)-1].GUID}})
-	if checkPromise(t, f, plan); !noted(plan, "up to 2 reverse hops") {
+	checkPromise(t, f, plan)
+	if !noted(plan, "up to 2 reverse hops") {
 		t.Errorf("%v", plan.Notes())
 	}
 }

@@ -49,7 +49,8 @@ func (r rankedRouting) route() *result {
 	attempts := make([]attempt, min(max(attemptBudget/(len(sample)*len(r.Links)+1), 1), mostAttempts))
 	parallel.Run(r.options.Workers, len(attempts), func(_, i int) {
 		a := &attempts[i]
-		if *a = r.attempt(weights, i); len(attempts) > 1 {
+		*a = r.attempt(weights, i)
+		if len(attempts) > 1 {
 			a.congestion = congestion(r.spread(sample, r.grower(a), 2, r.batch(sample), 1).Load)
 		}
 	})

@@ -42,7 +42,8 @@ func routeByShape(j *job, notTree error) (*result, error) {
 	}
 	found := j.recognise()
 	routed := j.routeStructure(found, j.span(0, j.options.Lanes.VLs))
-	if routed.name = "nue"; found.grid != nil {
+	routed.name = "nue"
+	if found.grid != nil {
 		routed.name = "torus-2QoS"
 	}
 	why := fmt.Sprint("a ", found)

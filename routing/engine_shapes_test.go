@@ -59,7 +59,8 @@ func checkSafe(t *testing.T, f *topology.Fabric, plan *Plan, vls int) {
 			t.Fatalf("VL %d is used, of %d planned and %d allowed", channel.VL, plan.VLs(), vls)
 		}
 	}
-	if checkMulticast(t, r, plan, found.all); found.all.cyclic() {
+	checkMulticast(t, r, plan, found.all)
+	if found.all.cyclic() {
 		t.Fatal("there is a credit loop")
 	}
 }
@@ -80,7 +81,8 @@ func tangle(rng *rand.Rand) *topology.Fabric {
 		f.Connect(port(a), port(b), mad.Rate{Lanes: 4, Speed: mad.EDR + mad.Speed(rng.IntN(8)/7)})
 	}
 	for s := range switches {
-		if add(mad.Switch); s > 0 {
+		add(mad.Switch)
+		if s > 0 {
 			join(s, max(s-1-rng.Int32N(3), 0))
 		}
 	}
@@ -202,7 +204,8 @@ func TestShapesDependOnNeitherCoresNorNodeOrder(t *testing.T) {
 		one, many := onVLs("auto", 4), onVLs("auto", 4)
 		one.Workers, many.Workers = 1, 5
 		other := slices.Clone(planned(t, reversed, many).Tables())
-		if slices.Reverse(other); !cmp.Equal(planned(t, f, one).Tables(), other) {
+		slices.Reverse(other)
+		if !cmp.Equal(planned(t, f, one).Tables(), other) {
 			t.Errorf("%s: the tables differ", spec)
 		}
 	}
@@ -227,7 +230,8 @@ func TestShortestPathEnginesKeepToShortestPaths(t *testing.T) {
 func TestRunningOutOfVLsCostsLengthAndSaysSo(t *testing.T) {
 	f := limitVLs(generated(t, "random:40,4,2", 0), 2)
 	plan := planned(t, f, using("dfsssp"))
-	if checkSafe(t, f, plan, 2); !noted(plan, "need more than the 2 VLs") {
+	checkSafe(t, f, plan, 2)
+	if !noted(plan, "need more than the 2 VLs") {
 		t.Errorf("notes %v", plan.Notes())
 	}
 }

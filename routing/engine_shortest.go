@@ -133,7 +133,8 @@ func (f *firstPort) Fill(s int32, row []byte) {
 						best = i
 					}
 				}
-				if row[int(end.LID)+lid] = links[best].Port; end.IsHost() {
+				row[int(end.LID)+lid] = links[best].Port
+				if end.IsHost() {
 					f.count[best]++
 				}
 			}

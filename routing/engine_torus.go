@@ -49,7 +49,8 @@ func (j *job) torus() (*shape.Grid, error) {
 	}
 	axes, places := make([]shape.Axis, len(t.Radix)), 1
 	for k, radix := range t.Radix {
-		if places *= min(radix, graph.MaxLID+1); radix < 1 || radix > shape.MaxRadix || places > graph.MaxLID {
+		places *= min(radix, graph.MaxLID+1)
+		if radix < 1 || radix > shape.MaxRadix || places > graph.MaxLID {
 			return nil, fmt.Errorf("no subnet is a torus of radix %v", t.Radix)
 		}
 		axes[k] = shape.Axis{Radix: int16(radix), Ring: !t.Mesh[k]}

@@ -47,7 +47,8 @@ func TestTorusQoSLevelsShareNoVL(t *testing.T) {
 		}
 	}
 	narrow := planned(t, limitVLs(f, 2), seeded(f))
-	if checkSafe(t, f, narrow, 2); !noted(narrow, "both QoS levels share their VLs") {
+	checkSafe(t, f, narrow, 2)
+	if !noted(narrow, "both QoS levels share their VLs") {
 		t.Errorf("notes %v", narrow.Notes())
 	}
 }

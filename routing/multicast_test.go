@@ -21,7 +21,8 @@ func TestAGroupReachesItsMembersOverNoSpareCable(t *testing.T) {
 			listed := append(slices.Collect(maps.Keys(members)), topology.End{Node: 1 << 20, Port: 1})
 			ports := plan.MulticastTree().Span(listed)
 			got := r.flood(t, plan, ports, listed[0], waits{})
-			if got[listed[0]]++; !maps.EqualFunc(got, members, func(count int, _ bool) bool { return count == 1 }) {
+			got[listed[0]]++
+			if !maps.EqualFunc(got, members, func(count int, _ bool) bool { return count == 1 }) {
 				t.Fatalf("%s: a multicast to %v reached %v", spec, members, got)
 			}
 			portsAt := map[int32]int{}
@@ -49,7 +50,8 @@ func TestTheTreeChangesOnlyWhereItIsCut(t *testing.T) {
 		faults.out = []topology.End{faults.pick(true)}
 		next := repaired(t, router, faults.fabric(), first.Tables(), first).MulticastTree()
 		cut := slices.Contains(ports, faults.out[0])
-		if outcomes[cut]++; next.Same(tree) == cut || !next.Safe() {
+		outcomes[cut]++
+		if next.Same(tree) == cut || !next.Safe() {
 			t.Fatalf("cable %v is in the tree: %v; same tree: %v; safe: %v", faults.out, cut, next.Same(tree), next.Safe())
 		}
 		added := slices.DeleteFunc(next.Span(everySwitch), func(e topology.End) bool { return slices.Contains(ports, e) })

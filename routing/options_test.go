@@ -161,7 +161,8 @@ func TestUpDownFallsBackToOneRootForAdaptersOnSpines(t *testing.T) {
 	s.addAggregationNodes()
 	f := s.finish(t, 0)
 	plan := planned(t, f, using("updn"))
-	if checkPromise(t, f, plan); !noted(plan, "single root") || newReferee(f).detours(plan.Tables()) > 0 {
+	checkPromise(t, f, plan)
+	if !noted(plan, "single root") || newReferee(f).detours(plan.Tables()) > 0 {
 		t.Errorf("%v", plan.Notes())
 	}
 }

@@ -148,7 +148,8 @@ func (r *referee) judge(plan *Plan, tables Tables) ruling {
 				request, _ := plan.SL(topology.End{Node: node}, owner)
 				reply, _ := plan.SL(owner, topology.End{Node: node})
 				for _, sl := range slices.Compact([]uint8{request, reply}) {
-					if r.record(found.all, plan, r.hostPort[node], sl, exits); betweenHosts {
+					r.record(found.all, plan, r.hostPort[node], sl, exits)
+					if betweenHosts {
 						r.record(found.hosts, plan, r.hostPort[node], sl, exits)
 					}
 				}

@@ -71,7 +71,8 @@ func checkMulticast(t *testing.T, r *referee, plan *Plan, unicast waits) {
 	ports := tree.Span(members)
 	for _, from := range members {
 		got := r.flood(t, plan, ports, from, unicast)
-		if got[from]++; len(got) != len(members) || slices.Max(slices.Collect(maps.Values(got))) != 1 {
+		got[from]++
+		if len(got) != len(members) || slices.Max(slices.Collect(maps.Values(got))) != 1 {
 			t.Fatalf("a multicast from %v to %d members reached %v", from, len(members), got)
 		}
 	}
@@ -162,7 +163,8 @@ func TestCutsInAFatTreeMoveNothingThatWorks(t *testing.T) {
 		for range 6 {
 			faults.out = append(faults.out, faults.pick(true))
 			f, old := faults.fabric(), plan.Tables()
-			if plan = repaired(t, router, f, old, plan); checkRepair(t, f, old, plan) {
+			plan = repaired(t, router, f, old, plan)
+			if checkRepair(t, f, old, plan) {
 				t.Fatalf("%s moved working routes: %v", engine, plan.Notes())
 			}
 		}
@@ -208,7 +210,8 @@ func TestAdoption(t *testing.T) {
 	}
 	looping := planned(t, ring, using("minhop")).Tables()
 	plan := repaired(t, router, ring, looping, nil)
-	if checkRepair(t, ring, looping, plan); plan.Verify(plan.Tables()).CreditLoop || !noted(plan, "have a credit loop") {
+	checkRepair(t, ring, looping, plan)
+	if plan.Verify(plan.Tables()).CreditLoop || !noted(plan, "have a credit loop") {
 		t.Errorf("tables with a credit loop were kept; notes %v", plan.Notes())
 	}
 	if _, rows := changedEntries(looping, repaired(t, routerFor(t, using("minhop")), ring, looping, nil).Tables()); rows != 0 {

@@ -40,7 +40,8 @@ func (s site) cable(a, b int32) { s.Connect(s.newPort(a), s.newPort(b), fullRate
 func (s site) addHosts(sw int32, n int) {
 	for range n {
 		host := s.add(mad.Adapter)
-		if s.cable(sw, host); s.Origin.Port == 0 {
+		s.cable(sw, host)
+		if s.Origin.Port == 0 {
 			s.Origin = topology.End{Node: host, Port: 1}
 		}
 	}

@@ -92,7 +92,8 @@ func TestVerifierAgreesWithTheRefereeOnDamagedTables(t *testing.T) {
 			}
 		}
 		v := plan.Verify(rows.View(tables))
-		if checkVerdict(t, v, r.judge(plan, rows.View(tables))); v.ForwardingLoops > 0 {
+		checkVerdict(t, v, r.judge(plan, rows.View(tables)))
+		if v.ForwardingLoops > 0 {
 			loops++
 		}
 	}
@@ -110,7 +111,8 @@ func TestVerifierFindsEveryEntryThatACutBreaks(t *testing.T) {
 		f := wrecker.fabric()
 		plan := planned(t, f, Options{})
 		v := plan.Verify(tables)
-		if checkVerdict(t, v, newReferee(f).judge(plan, tables)); v.BrokenHostRoutes == 0 {
+		checkVerdict(t, v, newReferee(f).judge(plan, tables))
+		if v.BrokenHostRoutes == 0 {
 			t.Errorf("seed %d: the cut went unnoticed", seed)
 		}
 	}

@@ -138,7 +138,8 @@ func (r *Row) Differences(other *Row) iter.Seq[int] {
 				a, b = b, a
 			}
 			first, shared := a[0], false
-			if a = a[1:]; len(b) > 0 && b[0].number == first.number {
+			a = a[1:]
+			if len(b) > 0 && b[0].number == first.number {
 				shared, b = b[0].block == first.block, b[1:]
 			}
 			if !shared && !next(first.number) {

@@ -27,7 +27,8 @@ func Build(f *topology.Fabric) (*Graph, error) {
 	for i := range g.Links {
 		link := &g.Links[i]
 		g.MixedRates = g.MixedRates || link.Rate != g.Links[0].Rate
-		if link.Back = g.LinkAt(link.To, link.PeerPort); link.Back == None {
+		link.Back = g.LinkAt(link.To, link.PeerPort)
+		if link.Back == None {
 			return nil, fmt.Errorf("the cable at port %d of switch %s has only one end", link.Port, g.Name(link.From))
 		}
 	}
@@ -96,7 +97,8 @@ func (g *Graph) addEnd(s int32, switchPort uint8, at topology.End) {
 func (g *Graph) indexLIDs() error {
 	top := 0
 	for _, end := range g.Ends {
-		if top = max(top, int(end.LID)+int(end.LIDs)-1); top > MaxLID {
+		top = max(top, int(end.LID)+int(end.LIDs)-1)
+		if top > MaxLID {
 			return fmt.Errorf("%s has LID %d, but unicast LIDs end at %d", g.endName(end), top, MaxLID)
 		}
 	}

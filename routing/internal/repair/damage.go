@@ -21,7 +21,8 @@ func (r *repair) reweigh() (newSources []int32) {
 	var changed []int32
 	for s, was := range old.Switches {
 		if now := r.wires.Switches[s]; now.Hosts != was.Hosts && was.Present {
-			if changed = append(changed, int32(s)); was.Hosts == 0 {
+			changed = append(changed, int32(s))
+			if was.Hosts == 0 {
 				newSources = append(newSources, int32(s))
 			}
 		}
@@ -82,7 +83,8 @@ func (r *repair) findDamage() map[int][]int32 {
 			if skip < 0 {
 				break
 			}
-			if lid += skip; r.wires.Home[lid] >= 0 {
+			lid += skip
+			if r.wires.Home[lid] >= 0 {
 				damage[lid] = append(damage[lid], s)
 			}
 		}

@@ -27,7 +27,8 @@ func newEditor(rows []*lft.Row, workers int) *editor {
 // set changes an entry by the next flush.
 func (e *editor) set(s int32, lid int, port uint8) {
 	e.saved[s] = append(e.saved[s], edit{uint16(lid), port})
-	if e.count++; e.count == mostSavedEdits {
+	e.count++
+	if e.count == mostSavedEdits {
 		e.flush()
 	}
 }

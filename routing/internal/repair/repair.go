@@ -195,7 +195,8 @@ func (r *repair) repairEach(lids []int, diagnose func(*rerouter)) (Result, error
 		m.open(lid)
 		origin := inUse
 		if r.proposed[lid] {
-			if origin = proposed; r.sketched {
+			origin = proposed
+			if r.sketched {
 				origin = sketched
 			}
 			for s := range int32(len(r.rows)) {
@@ -223,7 +224,8 @@ func (r *repair) renewTree(keep bool) error {
 		r.tree = newTree(r.wires, old.up, old.root, old.safe)
 		return nil
 	}
-	if r.buildTree(old); (old == nil || old.safe) && !r.tree.safe && r.scope > NoTraffic {
+	r.buildTree(old)
+	if (old == nil || old.safe) && !r.tree.safe && r.scope > NoTraffic {
 		return ErrNoTree
 	}
 	return nil

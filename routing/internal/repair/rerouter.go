@@ -44,7 +44,8 @@ func (m *rerouter) list(s int32) {
 func (m *rerouter) markBroken(s int32) {
 	if h := m.hop(s); !h.listed && m.wires.Switches[s].Present {
 		m.list(s)
-		if h.depth = broken; m.weight(s) > 0 {
+		h.depth = broken
+		if m.weight(s) > 0 {
 			h.unserved, m.sources = true, append(m.sources, s)
 		}
 	}
@@ -128,7 +129,8 @@ func (m *rerouter) routeHosts(trusted bool) bool {
 	if trusted {
 		waiting = m.serve(waiting, m.keepRoute)
 	}
-	if waiting = m.serve(waiting, m.sidestepLostCable); len(waiting) == 0 {
+	waiting = m.serve(waiting, m.sidestepLostCable)
+	if len(waiting) == 0 {
 		return true
 	}
 	m.estimate()

@@ -91,7 +91,8 @@ func (m *rerouter) search(source int32, r rule) bool {
 			return true
 		case !r.invasive && m.admitPassed(path, own):
 			m.conclude(true)
-			if m.settle(path[:own]); !r.hosts {
+			m.settle(path[:own])
+			if !r.hosts {
 				m.detours[source] = slices.Clone(path[:own])
 			}
 			return true
@@ -135,7 +136,8 @@ func (m *rerouter) expand(source, s, parent int32, r rule) {
 		next := step{channel: channel, parent: parent, moves: from.moves, changes: from.changes, cost: from.cost, hops: from.hops + 1}
 		if uint8(port) != h.port {
 			// A change further on may serve other sources too.
-			if next.changes++; s == source {
+			next.changes++
+			if s == source {
 				next.changes++
 			}
 			if !h.listed && h.depth != broken {
@@ -167,7 +169,8 @@ func (m *rerouter) priceFrom(s int32) (sum float64) {
 
 func (m *rerouter) offerToHosts(next step, reached int32, longest int16, r rule) {
 	depth := m.depth(reached)
-	if next.length = next.hops + depth; depth == broken {
+	next.length = next.hops + depth
+	if depth == broken {
 		next.length = next.hops + m.hop(reached).least
 	}
 	if next.length > longest {
@@ -176,7 +179,8 @@ func (m *rerouter) offerToHosts(next step, reached int32, longest int16, r rule)
 	if m.canPass(reached, r) {
 		m.offer(next)
 	}
-	if next.joins = depth != broken; next.joins && m.canJoin(next.channel, r) {
+	next.joins = depth != broken
+	if next.joins && m.canJoin(next.channel, r) {
 		next.cost += m.priceFrom(reached)
 		m.offer(next)
 	}
@@ -184,7 +188,8 @@ func (m *rerouter) offerToHosts(next step, reached int32, longest int16, r rule)
 
 func (m *rerouter) offerToSwitch(next step, reached int32, r rule) {
 	depth := m.depth(reached)
-	if next.length = 2*next.hops + 1; m.canPass(reached, r) {
+	next.length = 2*next.hops + 1
+	if m.canPass(reached, r) {
 		m.offer(next)
 	}
 	if depth != broken && m.canJoin(next.channel, r) {
@@ -267,7 +272,8 @@ func (m *rerouter) divert(path []int32) bool {
 		m.hops[s].depth = unknown
 	}
 	for _, s := range slices.Concat(working, passed) {
-		if m.depth(s); !m.admitOwn(s, m.routeOf(s)) {
+		m.depth(s)
+		if !m.admitOwn(s, m.routeOf(s)) {
 			copy(m.hops, saved)
 			return false
 		}

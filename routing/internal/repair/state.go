@@ -102,7 +102,8 @@ func (st *State) Scope() Scope { return st.scope }
 // countGaps goes by what differs from an earlier state, which may be nil.
 func (st *State) countGaps(old *State) {
 	var before []*lft.Row
-	if st.gaps = st.routesWanted(); old != nil {
+	st.gaps = st.routesWanted()
+	if old != nil {
 		st.gaps, before = st.gaps+old.gaps-old.routesWanted(), old.rows
 	}
 	for s, row := range st.rows {

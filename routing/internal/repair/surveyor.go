@@ -71,7 +71,8 @@ func (v *surveyor) follow(block int) {
 	for i := 0; i < len(v.queue); i++ { //nolint:intrange // forward adds to the queue
 		v.forward(int(v.queue[i]), v.waiting[v.queue[i]])
 	}
-	if v.queue = v.queue[:0]; v.Lanes != nil {
+	v.queue = v.queue[:0]
+	if v.Lanes != nil {
 		v.noteLanes(block, lids)
 	}
 }
@@ -91,7 +92,8 @@ func (v *surveyor) read(block int) (lids, hostLIDs uint64) {
 			continue
 		}
 		lids |= 1 << i
-		if v.shares[i] = share(v.wires, home); v.shares[i] > 0 {
+		v.shares[i] = share(v.wires, home)
+		if v.shares[i] > 0 {
 			hostLIDs |= 1 << i
 		}
 	}

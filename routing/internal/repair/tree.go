@@ -95,7 +95,8 @@ func (t *Tree) Span(members []topology.End) []topology.End {
 	for _, s := range tops {
 		for child, ok := below[s]; ; child, ok = below[s] {
 			last := !ok || branches[s] > 1
-			if delete(branches, s); last {
+			delete(branches, s)
+			if last {
 				break
 			}
 			s = child

@@ -216,7 +216,8 @@ func (t *turnSet) reach(start, goal, low, high int32, backwards bool) []int32 {
 	for _, v := range found {
 		t.seen[v] = false
 	}
-	if t.effort += len(found); cycle {
+	t.effort += len(found)
+	if cycle {
 		return nil
 	}
 	return found

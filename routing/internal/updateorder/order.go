@@ -100,7 +100,8 @@ func (o *Order) summarize(s int) {
 	// A row that only grows or shrinks has no changed entry to go by.
 	used[0] = len(sw.blocks) == 0 && o.from[s].Blocks() != o.to[s].Blocks()
 	for _, b := range sw.blocks {
-		if sw.restored += int(b.restored); b.waves == allFirst {
+		sw.restored += int(b.restored)
+		if b.waves == allFirst {
 			used[0] = true
 			continue
 		}

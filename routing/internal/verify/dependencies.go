@@ -48,7 +48,8 @@ func (d *dependencies) cycle() []Channel {
 		}
 		for len(path) > 0 {
 			last := path[len(path)-1]
-			switch next, found := d.take(last); {
+			next, found := d.take(last)
+			switch {
 			case !found:
 				state[last], path = closed, path[:len(path)-1]
 			case state[next] == open:

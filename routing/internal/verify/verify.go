@@ -84,7 +84,8 @@ func inspect(in Input, chosen func(lid int) bool, start func(worker int, i *insp
 		total.BrokenSM += i.BrokenSM
 		total.BrokenOther += i.BrokenOther
 		total.BadLanes += i.BadLanes
-		if total.Loops += i.Loops; i.Loops > 0 {
+		total.Loops += i.Loops
+		if i.Loops > 0 {
 			total.FirstLoop = min(cmp.Or(total.FirstLoop, i.FirstLoop), i.FirstLoop)
 		}
 	}
@@ -154,7 +155,8 @@ func followAll(in Input) Findings {
 		}
 	}
 	for kind := kinds - 1; kind >= 0 && all[kind] != nil; kind-- {
-		if found.Cycles[kind] = all[kind].cycle(); found.Cycles[kind] == nil {
+		found.Cycles[kind] = all[kind].cycle()
+		if found.Cycles[kind] == nil {
 			break
 		}
 	}
@@ -170,7 +172,8 @@ func newRecorder(i *inspector, record *[kinds]*dependencies) func() {
 		firstLink[s] = sw.FirstLink
 	}
 	return func() {
-		if clear(flow); i.To.IsHost() {
+		clear(flow)
+		if i.To.IsHost() {
 			copy(flow, i.sources)
 		}
 		arriving, out, nexts, home := i.Arriving, i.Out, i.Next, i.To.Switch

@@ -50,7 +50,8 @@ func (s *reliever) relieve(paths *hops.Table, lid int) (moved bool) {
 	first := int32(0)
 	for i, sw := range s.senders {
 		steps := s.steps[first:s.end[i]]
-		if first = s.end[i]; s.flow[sw] == 0 || !s.overloaded(sw) {
+		first = s.end[i]
+		if s.flow[sw] == 0 || !s.overloaded(sw) {
 			continue
 		}
 		routes, best := s.flow[sw], step{t.Out[sw], t.Next[sw]}

@@ -28,7 +28,8 @@ func (d *dag) build(g *graph.Graph, paths *hops.Table, to int32) {
 	}
 	d.to, d.senders, d.end, d.steps = to, d.senders[:0], d.end[:0], d.steps[:0]
 	for s := range int32(len(g.Switches)) {
-		if d.distance[s] = int32(paths.Hops(s, to)); d.distance[s] > 0 {
+		d.distance[s] = int32(paths.Hops(s, to))
+		if d.distance[s] > 0 {
 			d.senders = append(d.senders, s)
 		}
 	}

@@ -125,7 +125,8 @@ func (f *Filler) Fill(s int32, row []byte) {
 		if !f.sameChoices(r.to, last) {
 			f.listLegal(r.to)
 		}
-		switch last = r.to; {
+		last = r.to
+		switch {
 		case len(f.legal) == 0:
 		case r.width > 1:
 			f.fillSiblings(s, r, row)

@@ -83,7 +83,8 @@ func (f *Filler) Fill(s int32, row []byte) {
 	copy(row, f.template())
 	for i := range f.links {
 		for w, word := range f.choices.Of(i) {
-			if word &^= f.twice[w]; word != 0 {
+			word &^= f.twice[w]
+			if word != 0 {
 				f.spans.Set(row, w, word, f.links[i].Port)
 			}
 		}

@@ -104,7 +104,8 @@ func (l *Layout) Number(isCompute func(end int32) bool) Numbers {
 			}
 		}
 	}
-	if n.packed = l.lopsided(n.Compute); n.packed {
+	n.packed = l.lopsided(n.Compute)
+	if n.packed {
 		n.Compute = slices.DeleteFunc(n.Compute, func(end int32) bool { return end == graph.None })
 	}
 	for number, end := range n.Compute {

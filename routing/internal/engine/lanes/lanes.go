@@ -132,7 +132,8 @@ func (m *Map) On(f *topology.Fabric) *Map {
 			continue
 		}
 		member, found := slices.BinarySearch(m.guids, f.Nodes[i].GUID)
-		if moved.member[i] = int32(member); !found && m.slBits != 0 {
+		moved.member[i] = int32(member)
+		if !found && m.slBits != 0 {
 			return nil
 		}
 	}

@@ -100,7 +100,8 @@ func (d *Dimensions) NewWalk() *Walk { return &Walk{Dimensions: d} }
 // It returns the other switches, each after its next hop.
 func (w *Walk) Grow(to int32, price []float32, via []int32) []int32 {
 	for s := range int32(len(via)) {
-		if via[s] = graph.None; s == to {
+		via[s] = graph.None
+		if s == to {
 			continue
 		}
 		k, sw := w.Axis(s, to), &w.g.Switches[s]

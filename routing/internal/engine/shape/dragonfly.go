@@ -66,7 +66,8 @@ func FindDragonflyPlus(g *graph.Graph) *Dragonfly {
 		leaf[s] = 3*g.Switches[s].Hosts() > most
 	}
 	d := grouped(g, func(l int32) bool { return leaf[g.Links[l].From] != leaf[g.Links[l].To] })
-	if d.leaf = leaf; d.plausible() {
+	d.leaf = leaf
+	if d.plausible() {
 		return d
 	}
 	return nil
@@ -116,7 +117,8 @@ func grouped(g *graph.Graph, local func(link int32) bool) *Dragonfly {
 func (d *Dragonfly) plausible() bool {
 	size, leaves := make([]int, d.groups), make([]int, d.groups)
 	for s, group := range d.group {
-		if size[group]++; d.leaf != nil && d.leaf[s] {
+		size[group]++
+		if d.leaf != nil && d.leaf[s] {
 			leaves[group]++
 		}
 	}

@@ -37,7 +37,8 @@ func distinctNeighbours(g *graph.Graph, limit int) [][]int32 {
 			found = append(found, link.To)
 		}
 		slices.Sort(found)
-		if found = slices.Compact(found); len(found) > limit {
+		found = slices.Compact(found)
+		if len(found) > limit {
 			return nil
 		}
 		all = append(all, found)
@@ -87,7 +88,8 @@ func (e *embedder) embed(radixes []int16, wraps []bool, known map[int32]Point) b
 		places *= int(radix)
 	}
 	e.radixes, e.wraps, e.occupant, e.patience = radixes, wraps, make([]bool, places), looksPerSwitch*len(e.at)
-	if e.spread = nil; len(known) == 1 {
+	e.spread = nil
+	if len(known) == 1 {
 		e.spread = make([]int, len(radixes))
 	}
 	clear(e.placed)
@@ -128,7 +130,8 @@ func (e *embedder) extend(rest []int32) bool {
 			continue
 		}
 		looked++
-		if others, bound := e.choices(s); bound && len(others) < len(choices) {
+		others, bound := e.choices(s)
+		if bound && len(others) < len(choices) {
 			next, choices = s, others
 		}
 	}
@@ -136,7 +139,8 @@ func (e *embedder) extend(rest []int32) bool {
 		if e.patience < 0 {
 			break
 		}
-		if e.put(next, p, true); e.extend(rest) {
+		e.put(next, p, true)
+		if e.extend(rest) {
 			return true
 		}
 		e.put(next, p, false)
@@ -154,7 +158,8 @@ func (e *embedder) choices(s int32) (found []Point, bound bool) {
 	for k, radix := range e.radixes {
 		for _, step := range [...]int16{+1, -1} {
 			p := e.at[e.neighbours[s][i]]
-			if p[k] = wrap(p[k]+step, radix); !e.mirrors(k, step) && !slices.Contains(found, p) && e.fits(s, p) {
+			p[k] = wrap(p[k]+step, radix)
+			if !e.mirrors(k, step) && !slices.Contains(found, p) && e.fits(s, p) {
 				found = append(found, p)
 			}
 		}

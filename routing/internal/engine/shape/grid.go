@@ -175,7 +175,8 @@ func (g *Grid) anchor() {
 	lowest, axes := make([]int, len(g.Axes)), make([]int, len(g.Axes))
 	for k, axis := range g.Axes {
 		ahead, behind, sign := beside(k, +1), beside(k, -1), int16(1)
-		if lowest[k], axes[k] = min(ahead, behind), k; behind < ahead {
+		lowest[k], axes[k] = min(ahead, behind), k
+		if behind < ahead {
 			sign = -1
 		}
 		if axis.Ring {

@@ -42,7 +42,8 @@ func Layer(g *graph.Graph, rows []*lft.Row, tree Tree, limit int) (Layers, bool)
 		var fitting int
 		for _, share := range patience {
 			weights := l.weigh(share)
-			if fitting = l.countFaults(weights.Rank(tree, Effort{Rounds: weights.Rounds(1, 8)})); fitting == left {
+			fitting = l.countFaults(weights.Rank(tree, Effort{Rounds: weights.Rounds(1, 8)}))
+			if fitting == left {
 				break
 			}
 		}
@@ -92,7 +93,8 @@ func (l *layerer) weigh(share float64) *Weights {
 	traffic, known := make([]float32, n), -1
 	l.eachTree(func(first int) {
 		for s := 0; s < n && first != known; s++ {
-			if traffic[s] = 0; l.Of[first+s] == unassigned {
+			traffic[s] = 0
+			if l.Of[first+s] == unassigned {
 				traffic[s] = byFaults[min(int(l.faults[first+s])+int(l.faults[s*n+first/n]), mostFaults)]
 			}
 		}
@@ -110,11 +112,13 @@ func (l *layerer) countFaults(ranking Ranking) (fitting int) {
 	l.eachTree(func(first int) {
 		for _, s := range t.Senders() {
 			next := t.Next[s]
-			if onward[s] = 0; next == t.To.Switch {
+			onward[s] = 0
+			if next == t.To.Switch {
 				continue
 			}
 			l.faults[first+int(s)] = uint8(min(int(l.faults[first+int(s)])+onward[next], math.MaxUint8))
-			if onward[s] = onward[next]; ranking[t.Out[s]] > ranking[t.Out[next]] {
+			onward[s] = onward[next]
+			if ranking[t.Out[s]] > ranking[t.Out[next]] {
 				onward[s]++
 			}
 		}

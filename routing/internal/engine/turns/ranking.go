@@ -88,7 +88,8 @@ func (s *stake) regret() float32 {
 }
 
 func (s *stake) add(weight float32, binding bool, sign int32) {
-	if s.onto += float64(sign) * float64(weight); weight > 0 {
+	s.onto += float64(sign) * float64(weight)
+	if weight > 0 {
 		s.wanted += sign
 	}
 	if binding {
@@ -184,7 +185,8 @@ func (r *ranker) move(link int32, place []float64, heat float64) {
 	slices.SortFunc(r.marks, func(a, b mark) int { return cmp.Compare(a.place, b.place) })
 	best, won := math.Inf(-1), 0.0
 	for _, m := range r.marks {
-		if inside := low + (m.place-low)*(1+2*r.random.Float64())/4; low < inside && inside < min(m.place, high) && m.place <= high {
+		inside := low + (m.place-low)*(1+2*r.random.Float64())/4
+		if low < inside && inside < min(m.place, high) && m.place <= high {
 			score := won
 			if heat > 0 {
 				score -= heat * math.Log(r.random.ExpFloat64()) // the greatest of these is a Boltzmann sample

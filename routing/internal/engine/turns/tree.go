@@ -67,7 +67,8 @@ func (t Tree) upDown(g *graph.Graph) Ranking {
 	}
 	key := make([]int, len(g.Links))
 	for l, link := range g.Links {
-		if key[l] = position[link.To]; position[link.From] > position[link.To] {
+		key[l] = position[link.To]
+		if position[link.From] > position[link.To] {
 			key[l] = -position[link.From]
 		}
 	}

@@ -29,7 +29,8 @@ func TreeLevels(g *graph.Graph, hosts []int32) ([]int32, error) {
 	hangRest(g, level)
 	var all, stray int32
 	for s, n := range hosts {
-		if all += n; level[s] > 0 {
+		all += n
+		if level[s] > 0 {
 			stray += n
 		}
 	}

@@ -72,7 +72,8 @@ func FromLeaf(g *graph.Graph, level []int32) []int32 {
 	slices.SortStableFunc(lowest, func(a, b int32) int { return cmp.Compare(level[a], level[b]) })
 	for _, root := range lowest {
 		for heap.Push(frontier, root); frontier.Len() > 0; {
-			if s := heap.Pop(frontier).(int32); rank[s] == graph.None {
+			s := heap.Pop(frontier).(int32)
+			if rank[s] == graph.None {
 				place(s)
 			}
 		}

@@ -151,7 +151,8 @@ func (s *search) spread(bundles [][]bundle, p *part) {
 			reached := unseen.without(s.unseen[sw])
 			now.all[sw], now.descending[sw], found = reached, reached.without(up), found || !reached.empty()
 		}
-		if idle++; found {
+		idle++
+		if found {
 			idle = 0
 			p.record(now, distance+1)
 		}

@@ -102,7 +102,8 @@ func (t *Tree) resolve(lid, i int) {
 	t.Out, t.Next = t.outs[i*t.stride():][:len(state)], t.nexts[i*t.stride():][:len(state)]
 	next := t.Next
 	for s, to := range next {
-		if state[s] = unseen; to == graph.None {
+		state[s] = unseen
+		if to == graph.None {
 			state[s] = lost
 		}
 	}
@@ -127,7 +128,8 @@ func (t *Tree) resolve(lid, i int) {
 			t.Looped, fate = true, lost
 		}
 		for i := len(path) - 1; i >= 0; i-- {
-			if state[path[i]] = fate; fate == arrives {
+			state[path[i]] = fate
+			if fate == arrives {
 				arriving = append(arriving, path[i])
 			}
 		}

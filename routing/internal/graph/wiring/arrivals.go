@@ -32,7 +32,8 @@ func NewArrivals(m *Map) *Arrivals {
 	count := len(m.Switches)
 	a := &Arrivals{m, make([]uint16, len(m.Channels)), make([]uint64, count+1), make([]uint64, count)}
 	for c, far := range m.Channels {
-		if a.peers[c] = uint16(far.Peer); far.Peer < 0 {
+		a.peers[c] = uint16(far.Peer)
+		if far.Peer < 0 {
 			a.peers[c] = uint16(count)
 		}
 	}

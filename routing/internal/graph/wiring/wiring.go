@@ -79,14 +79,16 @@ func (m *Map) number(f *topology.Fabric, previous *Map) {
 		m.Stride = previous.Stride
 		m.Switches = make([]Switch, len(previous.Switches))
 		for s, old := range previous.Switches {
-			if m.Switches[s] = (Switch{GUID: old.GUID, Node: old.Node}); int(old.Node) < len(known) {
+			m.Switches[s] = (Switch{GUID: old.GUID, Node: old.Node})
+			if int(old.Node) < len(known) {
 				known[old.Node] = int32(s)
 			}
 		}
 	}
 	for i := range f.Nodes {
 		node := &f.Nodes[i]
-		if m.Index[i] = Nothing; node.Type != mad.Switch {
+		m.Index[i] = Nothing
+		if node.Type != mad.Switch {
 			continue
 		}
 		s := known[i]
