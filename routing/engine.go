@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/hops"
 	"github.com/weft-sm/weft/routing/internal/graph/rows"
 	"github.com/weft-sm/weft/routing/internal/parallel"
-	"github.com/weft-sm/weft/routing/internal/verify"
 )
 
 // An engine routes a fabric that has at least one switch, or says why it cannot.
@@ -43,7 +43,7 @@ type result struct {
 	// hops, if not nil, holds the paths that the rows take. Its rule's ranks, if any, are what makes them safe.
 	hops *hops.Table
 	// lanes is nil if the engine does not care about SLs.
-	lanes verify.Lanes
+	lanes *lanes.Map
 	// tree, if not nil, is a spanning tree whose turns are safe beside the routes: by node index,
 	// the port towards the root, and 0 at the root.
 	tree []uint8

@@ -2,11 +2,10 @@ package routing
 
 import (
 	"fmt"
+	"slices"
 
-	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/engine/shape"
-	"github.com/weft-sm/weft/routing/internal/verify"
 )
 
 // LaneOptions holds the options of the engines for fabrics that are not trees.
@@ -28,17 +27,13 @@ const (
 	maxDataVLs = 15
 )
 
-func shapeEngines() map[string]engine {
-	return map[string]engine{
-		"sssp": routeSSSP, "dfsssp": routeDFSSSP, "lash": routeLASH, "nue": routeNue, "dor": routeDOR, "torus-2QoS": routeTorus2QoS,
-	}
-}
-
-// routeByShape is auto's first step. notTree says why the fabric is no fat tree, and is nil if it looks
-// like one. A nil result leaves the fabric to the fat-tree engine.
-func routeByShape(j *job, notTree error) (*result, error) {
+// routeAuto leaves a fat tree to ftree, and routes anything else in the way that suits what it is.
+func routeAuto(j *job) (*result, error) {
+	compute := j.computeNodes()
+	level, notTree := j.treeLevels(compute)
 	if notTree == nil {
-		return nil, nil
+		j.note("auto: using ftree, because this is a fat tree of %d levels", slices.Max(level)+1)
+		return j.routeTree(level, compute), nil
 	}
 	found := j.recognise()
 	routed := j.routeStructure(found, j.span(0, j.options.Lanes.VLs))
@@ -108,25 +103,4 @@ func (j *job) withFreeStart(routed *result, vls span) *result {
 		routed.lanes = lanes.FreeStart(j.Graph, vls.base, vls.end)
 	}
 	return routed
-}
-
-// SLBits marks the bits of an SL that keep the plan free of credit loops. A path must have them as SL gives
-// them and a multicast group must have them 0. The other bits are free for QoS.
-func (p *Plan) SLBits() uint8 {
-	if m, ok := p.lanes.(*lanes.Map); ok {
-		return m.SLBits()
-	}
-	return 0
-}
-
-// lanesOn applies the plan's SLs and VLs to a later fabric, and reports whether they suit it.
-func (p *Plan) lanesOn(f *topology.Fabric) (verify.Lanes, bool) {
-	m, ok := p.lanes.(*lanes.Map)
-	if !ok {
-		return p.lanes, true
-	}
-	if moved := m.On(f); moved != nil {
-		return moved, true
-	}
-	return nil, false
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/hops"
 	"github.com/weft-sm/weft/routing/internal/graph/rows"
-	"github.com/weft-sm/weft/routing/internal/verify"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -86,7 +85,7 @@ func (j *job) layered(tables []*lft.Row, vls span) *result {
 
 // relayer finds SLs for installed tables that are not safe on those of a fresh plan, so that no route has to move.
 // It returns nil if there are none, or if the plan's engine does not choose SLs to suit its routes.
-func (r *Router) relayer(fresh *Plan, installed Tables) verify.Lanes {
+func (r *Router) relayer(fresh *Plan, installed Tables) *lanes.Map {
 	g, err := fresh.graph()
 	if err != nil || len(g.Switches) == 0 || fresh.engine != "dfsssp" && fresh.engine != "lash" {
 		return nil

@@ -1,14 +1,17 @@
 package routing
 
 import (
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/hops"
 	"github.com/weft-sm/weft/routing/internal/parallel"
-	"github.com/weft-sm/weft/routing/internal/verify"
+	"github.com/weft-sm/weft/routing/internal/repair"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -21,33 +24,38 @@ type Note struct {
 	Warning bool
 }
 
-// A Plan is the routing of one fabric. Its methods may be called from many goroutines at once.
-// Rows are filled on demand, from memory that the Router uses again for its next plan: call Tables
-// before that if the plan is to stay in use. Callers must not change what its methods return.
+// A Plan is the routing of one fabric. Its methods may be called from many goroutines at once, whatever
+// its Router has done since. Callers must not change what they return.
 type Plan struct {
-	fabric  *topology.Fabric
-	engine  string
-	notes   []Note
-	workers int
-	tables  Tables
+	*decision
+	fabric *topology.Fabric
+	notes  []Note
+	tables Tables
 	// filling is nil if the rows are finished.
 	filling *filling
-	// graph returns the graph of fabric.
+	// hops is nil for the result of a repair.
+	hops *hopLoan
+	// graph returns the graph of fabric, and state what a survey of the tables finds.
 	graph func() (*graph.Graph, error)
-
-	// outdated reports whether the Router has taken back the memory of hops and filling.
-	outdated func() bool
+	state func() *repair.State
+	// repaired is set for the result of a repair, which has its state from the start.
+	repaired bool
+	// baseline holds nil until fresh routes have been surveyed.
+	baseline atomic.Pointer[baseline]
 
 	// These are as in result.
-	hops    *hops.Table
-	lanes   verify.Lanes
-	tree    []uint8
-	mayLoop bool
-	prefer  preference
-
+	lanes     *lanes.Map
+	mayLoop   bool
 	hostOrder func() []topology.End
+}
 
-	upkeep upkeep
+// A decision is what a fresh plan passes on to all its repairs.
+type decision struct {
+	engine      string
+	engineNotes []Note
+	workers     int
+	guide       repair.Guide
+	prefer      preference
 }
 
 // filling fills each row when it is first asked for.
@@ -59,19 +67,43 @@ type filling struct {
 	idle chan filler
 }
 
-func (j *job) plan(routed *result) *Plan {
+// A hopLoan is the hop arrays that a Router has lent to a plan, which fills and verifies its rows from them.
+type hopLoan struct {
+	unfilled atomic.Int32
+	// inUse guards table, which is nil once it has been recalled.
+	inUse sync.RWMutex
+	table *hops.Table
+}
+
+// recall returns the arrays for another plan, or new ones if this plan still needs them.
+func (l *hopLoan) recall() *hops.Table {
+	if l == nil || l.unfilled.Load() > 0 || !l.inUse.TryLock() {
+		return new(hops.Table)
+	}
+	defer l.inUse.Unlock()
+	table := l.table
+	l.table = nil
+	return table
+}
+
+func (j *job) plan(routed *result, loan *hopLoan) *Plan {
 	g := j.Graph
 	p := &Plan{
-		fabric: g.Fabric, engine: routed.name, workers: j.options.Workers, tables: make(Tables, len(g.Fabric.Nodes)),
+		decision: &decision{
+			engine: routed.name, engineNotes: slices.Clip(j.notes), workers: j.options.Workers, guide: routed.guide(g), prefer: routed.prefer,
+		},
+		fabric: g.Fabric, notes: j.notes, tables: make(Tables, len(g.Fabric.Nodes)), hops: loan,
 		graph: func() (*graph.Graph, error) { return g, nil },
-		hops:  routed.hops, lanes: routed.lanes, tree: routed.tree, mayLoop: routed.mayLoop, prefer: routed.prefer,
+		lanes: routed.lanes, mayLoop: routed.mayLoop,
 	}
-	if order := routed.hostOrder; order != nil {
-		p.hostOrder = func() []topology.End { return locateAll(g, order) }
+	p.state = sync.OnceValue(p.survey)
+	if ends := routed.hostOrder; ends != nil {
+		p.hostOrder = func() []topology.End { return locateAll(g, ends) }
 	}
 	bySwitch := routed.rows
 	if routed.newFiller != nil {
 		bySwitch = j.blankRows()
+		loan.unfilled.Store(int32(len(bySwitch)))
 		p.filling = &filling{g: g, rows: bySwitch, once: make([]sync.Once, len(g.Switches)), idle: make(chan filler, p.workers)}
 		for range min(p.workers, len(g.Switches)) {
 			p.filling.idle <- routed.newFiller()
@@ -80,9 +112,18 @@ func (j *job) plan(routed *result) *Plan {
 	for s, row := range bySwitch {
 		p.tables[g.Switches[s].Node] = lft.New(row)
 	}
-	p.notes = j.notes
-	p.upkeep.remember(p)
 	return p
+}
+
+func (r *result) guide(g *graph.Graph) repair.Guide {
+	guide := repair.Guide{Tree: r.tree}
+	if r.hops != nil && r.hops.Rule().Rank != nil {
+		guide.Rank = make([]int32, len(g.SwitchOf))
+		for s, rank := range r.hops.Rule().Rank {
+			guide.Rank[g.Switches[s].Node] = rank
+		}
+	}
+	return guide
 }
 
 // Engine names the engine that made the routes. Under "auto" it is the one that was chosen.
@@ -120,12 +161,10 @@ func (p *Plan) Row(node int32) *lft.Row {
 	if f := p.filling; f != nil && row != nil {
 		s := f.g.SwitchOf[node]
 		f.once[s].Do(func() {
-			if p.outdated() {
-				panic("routing: a row was first asked for after the Router had made another plan")
-			}
 			worker := <-f.idle
 			defer func() { f.idle <- worker }()
 			worker.Fill(s, f.rows[s])
+			p.hops.unfilled.Add(-1)
 		})
 	}
 	return row
@@ -174,9 +213,14 @@ func (p *Plan) SLToVL(node int32, in, out uint8) (table [16]uint8, ok bool) {
 }
 
 // VLs is the number of data VLs that the routes need.
-func (p *Plan) VLs() int {
-	if p.lanes == nil {
-		return 1
-	}
-	return p.lanes.VLs()
+func (p *Plan) VLs() int { return p.lanes.VLs() }
+
+// SLBits marks the bits of an SL that keep the plan free of credit loops. A path must have them as SL gives
+// them and a multicast group must have them 0. The other bits are free for QoS.
+func (p *Plan) SLBits() uint8 { return p.lanes.SLBits() }
+
+// ChangesSLs reports whether some pair of switches that both plans have is on another SL than before,
+// which may be nil.
+func (p *Plan) ChangesSLs(before *Plan) bool {
+	return before != nil && p.lanes.ChangesSLs(before.lanes)
 }

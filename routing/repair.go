@@ -20,7 +20,7 @@ import (
 // in proportion to the damage. It is nil for the tables of another subnet manager.
 //
 // Routes that work move only where no other way was found to stay free of credit loops, and a
-// warning among the plan's notes then says so. Repair counts as the Router's next plan.
+// warning among the plan's notes then says so.
 func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*Plan, error) {
 	if !slices.ContainsFunc(installed, func(row *lft.Row) bool { return row != nil }) && previous == nil {
 		return r.Plan(f)
@@ -40,7 +40,11 @@ func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*
 		}
 		return nil
 	}
+	lent := r.lent
 	plan := job.run()
+	if r.lent != lent && (plan == nil || plan.repaired) {
+		r.lent.unfilled.Store(0) // the fresh plan that the repair drew on is gone
+	}
 	if job.freshErr != nil {
 		return nil, job.freshErr
 	}
@@ -92,7 +96,7 @@ func (j *repairJob) run() *Plan {
 // buildOn takes over a plan's settings, unless its lanes do not suit the fabric.
 func (j *repairJob) buildOn(basis *Plan) (ok bool) {
 	j.Settings, j.Prefer = basis.settings(), basis.prefer
-	j.Settings.Lanes, ok = basis.lanesOn(j.Fabric)
+	j.Settings.Lanes, ok = basis.lanes.On(j.Fabric)
 	return ok
 }
 
@@ -129,37 +133,15 @@ func (j *repairJob) giveUp(reason error) *Plan {
 func (j *repairJob) plan(result repair.Result) *Plan {
 	basis, f := j.basis, j.Fabric
 	p := &Plan{
-		fabric: f, engine: basis.engine, workers: basis.workers, tables: result.Tables(),
+		decision: basis.decision, fabric: f, notes: basis.engineNotes, tables: result.Tables(), repaired: true,
 		graph: sync.OnceValues(func() (*graph.Graph, error) { return graph.Build(f) }),
-		lanes: j.Settings.Lanes, notes: basis.upkeep.notes, tree: basis.tree, prefer: basis.prefer, mayLoop: basis.mayLoop || result.Scope() < repair.AllTraffic,
+		state: func() *repair.State { return result.State },
+		lanes: j.Settings.Lanes, mayLoop: basis.mayLoop || result.Scope() < repair.AllTraffic,
 	}
-	p.upkeep.inherit(basis, result)
+	p.baseline.Store(basis.baseline.Load())
 	j.router.repaired = mappedFabric{f, result.Wires()}
 	if result.Moved > 0 {
 		p.notes = append(p.notes, Note{fmt.Sprintf("moved %d table entries that still worked, to stay free of credit loops", result.Moved), true})
 	}
 	return p
-}
-
-// ChangesSLs reports whether some pair of switches that both plans have is on another SL than before,
-// which may be nil.
-func (p *Plan) ChangesSLs(before *Plan) bool {
-	if before == nil || p.SLBits() == 0 || p.upkeep.lineage == before.upkeep.lineage {
-		return false
-	}
-	var common []topology.End
-	for i, row := range p.tables[:min(len(p.tables), len(before.tables))] {
-		if row != nil && before.tables[i] != nil {
-			common = append(common, topology.End{Node: int32(i)})
-		}
-	}
-	for _, from := range common {
-		for _, to := range common {
-			now, _ := p.SL(from, to)
-			if was, _ := before.SL(from, to); (now^was)&p.SLBits() != 0 {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/repair"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -84,8 +85,8 @@ func checkMulticast(t *testing.T, r *referee, plan *Plan, unicast waits) {
 // checkLoads compares the loads that a repair carried forward with those of a new survey.
 func checkLoads(t *testing.T, plan *Plan) {
 	t.Helper()
-	surveyed := &Plan{fabric: plan.fabric, tables: plan.tables, lanes: plan.lanes, workers: 1}
-	if got, want := plan.state().Busiest(), surveyed.state().Busiest(); math.Abs(got-want) > want/1e9 {
+	surveyed := repair.Survey(plan.fabric, plan.tables, plan.settings())
+	if got, want := plan.state().Busiest(), surveyed.Busiest(); math.Abs(got-want) > want/1e9 {
 		t.Fatalf("the busiest link is thought to carry %v, but carries %v", got, want)
 	}
 }
@@ -337,8 +338,7 @@ func BenchmarkPrepare(b *testing.B) {
 			plan := planned(b, generated(b, spec, 0), Options{})
 			plan.Tables()
 			for b.Loop() {
-				plan.upkeep = upkeep{rank: plan.upkeep.rank}
-				plan.Prepare()
+				plan.survey()
 			}
 		})
 	}

@@ -13,11 +13,9 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/graph/hops"
 	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 )
 
@@ -27,22 +25,17 @@ const (
 )
 
 // engines holds every engine by name.
-var engines = func() map[string]engine {
-	all := map[string]engine{
-		autoEngine: routeAuto, "ftree": routeFatTree, "minhop": routeMinHop, "updn": routeUpDown, "dnup": routeDownUp,
-		"file": routeFromFile,
-	}
-	maps.Copy(all, shapeEngines())
-	return all
-}()
+var engines = map[string]engine{
+	autoEngine: routeAuto, "ftree": routeFatTree, "minhop": routeMinHop, "updn": routeUpDown, "dnup": routeDownUp, "file": routeFromFile,
+	"sssp": routeSSSP, "dfsssp": routeDFSSSP, "lash": routeLASH, "nue": routeNue, "dor": routeDOR, "torus-2QoS": routeTorus2QoS,
+}
 
 // A Router makes plans, reusing its memory from one to the next. It is for one goroutine at a time.
 type Router struct {
 	options Options
 	chain   []string
-	hops    hops.Table
-	// plans counts the uses of hops.
-	plans atomic.Uint64
+	// lent is the hop arrays of the last fresh plan, or nil.
+	lent *hopLoan
 	// repaired spares OrderUpdate from mapping the fabric of the last repair again.
 	repaired mappedFabric
 }
@@ -76,17 +69,13 @@ func NewRouter(options Options) (*Router, error) {
 }
 
 // Plan routes a fabric, which must not change while the plan is in use. Ports with LID 0 get no routes.
-// The Router's previous plan can no longer fill the rows that nobody has asked it for.
 func (r *Router) Plan(f *topology.Fabric) (*Plan, error) {
 	r.repaired = mappedFabric{}
-	number := r.plans.Add(1)
 	j, routed, err := r.choose(f)
 	if err != nil {
 		return nil, err
 	}
-	p := j.plan(routed)
-	p.outdated = func() bool { return r.plans.Load() != number }
-	return p, nil
+	return j.plan(routed, r.lent), nil
 }
 
 // choose runs the chain until an engine accepts the fabric. It fills no row.
@@ -95,7 +84,8 @@ func (r *Router) choose(f *topology.Fabric) (*job, *result, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	j := &job{Graph: g, options: &r.options, hops: &r.hops}
+	r.lent = &hopLoan{table: r.lent.recall()}
+	j := &job{Graph: g, options: &r.options, hops: r.lent.table}
 	if len(g.Switches) == 0 {
 		return j, &result{name: r.chain[0]}, nil
 	}

@@ -116,23 +116,36 @@ func TestPortsWithoutLIDsGetNoRoutes(t *testing.T) {
 	}
 }
 
-func TestOldPlanKeepsItsRowsAndFillsNoMore(t *testing.T) {
-	router, f := routerFor(t, using("updn")), generated(t, "fattree3:4", 0)
-	filled, _ := router.Plan(f)
-	tables := filled.Tables()
-	unfilled, _ := router.Plan(f)
-	if _, err := router.Plan(generated(t, "torus:3,3,1,1", 0)); err != nil {
-		t.Fatal(err)
-	}
-	if v := filled.Verify(tables); v.Refusal != nil || v.BrokenHostRoutes > 0 {
-		t.Errorf("%+v", v)
-	}
-	defer func() {
-		if recover() == nil {
-			t.Error("a row was filled from another plan's memory")
+func TestAPlanOutlivesItsRoutersNext(t *testing.T) {
+	for _, engine := range treeEngines {
+		router, f, other := routerFor(t, using(engine)), generated(t, "fattree3:4", 0), generated(t, "fattree2:6/cut=2", 0)
+		want := planned(t, f, using(engine))
+		for _, rowsAskedFor := range []int{0, len(f.Nodes) - 3, len(f.Nodes)} {
+			old, _ := router.Plan(f)
+			for node := range rowsAskedFor {
+				old.Row(int32(node))
+			}
+			var group sync.WaitGroup
+			group.Go(func() { old.Verify(want.Tables()) })
+			repaired(t, router, other, nil, nil).Tables()
+			group.Wait()
+			if !slices.EqualFunc(old.Tables(), want.Tables(), (*lft.Row).Equal) {
+				t.Errorf("%s filled other rows after the next plan", engine)
+			}
+			checkPromise(t, f, old)
 		}
-	}()
-	unfilled.Tables()
+	}
+}
+
+func TestHopArraysAreReusedOnceAPlanHasItsRows(t *testing.T) {
+	router, f := routerFor(t, using("updn")), generated(t, "fattree3:4", 0)
+	first := repaired(t, router, f, nil, nil)
+	arrays := first.hops.table
+	// Adoption draws on a fresh plan, and fills none of its rows.
+	repaired(t, router, f, first.Tables(), nil)
+	if repaired(t, router, f, nil, nil).hops.table != arrays {
+		t.Error("the next plan got new arrays")
+	}
 }
 
 func TestFillingARowAllocatesNothing(t *testing.T) {

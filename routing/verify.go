@@ -2,10 +2,12 @@ package routing
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/repair"
 	"github.com/weft-sm/weft/routing/internal/verify"
 	"github.com/weft-sm/weft/routing/lft"
 )
@@ -45,20 +47,39 @@ type Channel struct {
 }
 
 // Verify follows every LID from every switch through the tables, on the SLs and VLs of the plan.
-// The tables need not be the plan's own. It must not run while the Router makes another plan.
+// The tables need not be the plan's own.
 func (p *Plan) Verify(tables Tables) Verdict {
-	if v, ok := p.upkeep.verdict(tables); ok {
+	if v, ok := p.provedByRepair(tables); ok {
 		return v
 	}
 	g, err := p.graph()
 	if err != nil {
 		return Verdict{Refusal: err}
 	}
-	in := verify.Input{Graph: g, Rows: bySwitch(g, tables), Lanes: p.lanes, Workers: p.workers}
-	if p.hops != nil && !p.outdated() {
-		in.Hops = p.hops
+	in := verify.Input{Graph: g, Rows: bySwitch(g, tables), Workers: p.workers}
+	if p.lanes != nil {
+		in.Lanes = p.lanes
+	}
+	if p.hops != nil && p.guide.Rank != nil {
+		p.hops.inUse.RLock()
+		defer p.hops.inUse.RUnlock()
+		in.Hops = p.hops.table
 	}
 	return p.judge(g, verify.Run(in))
+}
+
+// provedByRepair returns what a repair proved, if the tables are its own and it found nothing to name.
+func (p *Plan) provedByRepair(tables Tables) (Verdict, bool) {
+	if !p.repaired || p.state().Scope() == repair.NoTraffic || !slices.Equal(tables, p.tables) {
+		return Verdict{}, false
+	}
+	gaps, whole := p.state().Whole()
+	v := Verdict{BrokenOtherRoutes: gaps}
+	if p.state().Scope() < repair.AllTraffic {
+		v.CreditLoopWithSwitches = true
+		v.Warnings = []string{"routes from and to switches may form a credit loop; those between hosts do not"}
+	}
+	return v, whole
 }
 
 func bySwitch(g *graph.Graph, tables Tables) []*lft.Row {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
+	"github.com/weft-sm/weft/routing/internal/engine/turns"
 	"github.com/weft-sm/weft/routing/internal/graph/rows"
 )
 
@@ -118,29 +120,25 @@ func TestVerifierFindsEveryEntryThatACutBreaks(t *testing.T) {
 	}
 }
 
-// datelines puts each pair of a ring on the VL that its SL names.
-type datelines func(from, to int32) uint8
-
-func (datelines) VLs() int                             { return 2 }
-func (d datelines) SL(from, to int32) uint8            { return d(from, to) }
-func (datelines) SLToVL(int32, uint8, uint8) [16]uint8 { return [16]uint8{0, 1, 15} }
-
 func TestVerifierFollowsLanesAndReplies(t *testing.T) {
-	f := generated(t, "torus:5,1,1,1", 0)
-	place := func(node int32) int { return int(f.Nodes[node].Description[len("sw-")] - '0') }
+	f := generated(t, "torus:7,1,1,1", 0)
 	for name, c := range map[string]struct {
-		sl                   func(from, to int) uint8
-		loop, replies, badVL bool
+		sl   func(from, to int) int
+		loop bool
 	}{
-		"one lane":       {sl: func(int, int) uint8 { return 0 }, loop: true, replies: true},
-		"a dateline":     {sl: func(from, to int) uint8 { return uint8(max(from-to, to-from) / 3) }},
-		"by destination": {sl: func(_, to int) uint8 { return uint8(to / 4) }, replies: true},
-		"a dropped SL":   {sl: func(int, int) uint8 { return 2 }, badVL: true},
+		"one lane":       {func(int, int) int { return 0 }, true},
+		"a dateline":     {func(from, to int) int { return max(from-to, to-from) / 4 }, false},
+		"by destination": {func(_, to int) int { return to / 6 }, true},
 	} {
-		plan := planned(t, f, using("minhop"))
-		plan.mayLoop, plan.lanes = false, datelines(func(from, to int32) uint8 { return c.sl(place(from), place(to)) })
+		plan, layers := planned(t, f, using("minhop")), turns.Layers{Count: 2}
+		for pair := range 7 * 7 {
+			layers.Of = append(layers.Of, uint8(c.sl(pair/7, pair%7)))
+		}
+		g, _ := plan.graph()
+		plan.mayLoop, plan.lanes = false, lanes.Layered(g, 0, layers)
 		v := plan.Verify(plan.Tables())
-		if v.CreditLoop != c.loop || v.CreditLoopWithReplies != c.replies || (v.Refusal != nil) != (c.replies || c.badVL) {
+		checkVerdict(t, v, newReferee(f).judge(plan, plan.Tables()))
+		if v.CreditLoopWithReplies != c.loop || (v.Refusal != nil) != c.loop {
 			t.Errorf("%s: %+v", name, v)
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"bytes"
 	"math/bits"
 
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/wiring"
-	"github.com/weft-sm/weft/routing/internal/verify"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -25,8 +25,7 @@ const (
 
 // Settings is what a repair takes over from the routing engine.
 type Settings struct {
-	// Lanes is nil where there is one VL. A switch's port 0 must be treated like its hosts.
-	Lanes   verify.Lanes
+	Lanes   *lanes.Map
 	Guide   Guide
 	Workers int
 }
@@ -162,13 +161,6 @@ func (st *State) usage(c int32) float64 {
 		mbps = unknownRate
 	}
 	return float64(st.load[c]) / float64(wholePair*mbps)
-}
-
-func (st *State) vls() int {
-	if st.Lanes == nil {
-		return 1
-	}
-	return st.Lanes.VLs()
 }
 
 // share is the load that one source puts on its route to one LID of home. Switches count for nothing.

@@ -35,7 +35,7 @@ func newSurveyor(st *State, proposed, untried []bool) *surveyor {
 	count := len(st.rows)
 	return &surveyor{
 		column: newColumn(st, untried), proposed: proposed, loads: make([]int64, len(st.wires.Channels)),
-		taken:    [...]*turnSet{HostTraffic: newTurnSet(st.wires, st.vls()), AllTraffic: newTurnSet(st.wires, st.vls())},
+		taken:    [...]*turnSet{HostTraffic: newTurnSet(st.wires, st.Lanes.VLs()), AllTraffic: newTurnSet(st.wires, st.Lanes.VLs())},
 		Arrivals: wiring.NewArrivals(st.wires), blocks: make(wiring.Sheet, count),
 		flow: make([][graph.BlockSize]int32, count), waiting: make([]uint64, count),
 	}

@@ -36,6 +36,7 @@ type scheme struct {
 }
 
 // A Map is a scheme applied to a fabric. It is immutable, and names switches by node index.
+// A nil Map stands for one VL.
 type Map struct {
 	*scheme
 	fabric *topology.Fabric
@@ -123,38 +124,64 @@ func Available(f *topology.Fabric, limit int) int {
 	return limit
 }
 
-// On applies the same SLs and VLs to the fabric after a change. It returns nil if that has a link with
+// On applies the same SLs and VLs to the fabric after a change. It fails if that has a link with
 // too few VLs, or a switch that has no SLs.
-func (m *Map) On(f *topology.Fabric) *Map {
+func (m *Map) On(f *topology.Fabric) (*Map, bool) {
+	if m == nil {
+		return nil, true
+	}
 	moved := &Map{m.scheme, f, graph.Nones(len(f.Nodes))}
 	for i := range f.Nodes {
 		if f.Nodes[i].Type != mad.Switch {
 			continue
 		}
 		member, found := slices.BinarySearch(m.guids, f.Nodes[i].GUID)
-		moved.member[i] = int32(member)
 		if !found && m.slBits != 0 {
-			return nil
+			return nil, false
 		}
+		moved.member[i] = int32(member)
 	}
-	if Available(f, m.vls) < m.vls {
-		return nil
-	}
-	return moved
+	return moved, Available(f, m.vls) == m.vls
 }
 
 // VLs is one more than the highest VL in use.
-func (m *Map) VLs() int { return m.vls }
+func (m *Map) VLs() int {
+	if m == nil {
+		return 1
+	}
+	return m.vls
+}
 
 // SLBits marks the bits of a packet's SL that must be as SL gives them. Multicast needs them to be 0.
-func (m *Map) SLBits() uint8 { return m.slBits }
+func (m *Map) SLBits() uint8 {
+	if m == nil {
+		return 0
+	}
+	return m.slBits
+}
 
 // SL is the service level between two switches or their hosts, in both directions.
 func (m *Map) SL(from, to int32) uint8 {
-	if m.slBits == 0 {
+	if m.SLBits() == 0 {
 		return 0
 	}
 	return m.sl(m.member[from], m.member[to])
+}
+
+// ChangesSLs reports whether some pair of switches that both have is on another SL than before.
+func (m *Map) ChangesSLs(before *Map) bool {
+	if m.SLBits() == 0 || before != nil && m.scheme == before.scheme {
+		return false
+	}
+	var common []int32
+	for node, member := range m.member {
+		if member != graph.None && (before == nil || node < len(before.member) && before.member[node] != graph.None) {
+			common = append(common, int32(node))
+		}
+	}
+	return slices.ContainsFunc(common, func(from int32) bool {
+		return slices.ContainsFunc(common, func(to int32) bool { return (m.SL(from, to)^before.SL(from, to))&m.slBits != 0 })
+	})
 }
 
 // SLToVL is a switch's table for a pair of ports.
