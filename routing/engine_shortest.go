@@ -91,7 +91,7 @@ func (r *Router) relayer(fresh *Plan, installed Tables) *lanes.Map {
 		return nil
 	}
 	j := &job{Graph: g, options: &r.options}
-	if routed := j.layered(bySwitch(g, installed), j.layerSpan(fresh.engine)); routed != nil {
+	if routed := j.layered(g.Rows(installed), j.layerSpan(fresh.engine)); routed != nil {
 		return routed.lanes
 	}
 	return nil

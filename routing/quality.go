@@ -25,7 +25,7 @@ func (p *Plan) Measure(tables Tables) (Quality, error) {
 		return Quality{}, err
 	}
 	var q Quality
-	rows := bySwitch(g, tables)
+	rows := g.Rows(tables)
 	load, routes := quality.Load(g, rows, p.workers)
 	var crossings int64
 	for _, n := range load {
@@ -47,7 +47,7 @@ func PortLoads(f *topology.Fabric, tables Tables) ([][]int64, error) {
 	for _, sw := range g.Switches {
 		loads[sw.Node] = make([]int64, len(f.Nodes[sw.Node].Ports))
 	}
-	load, _ := quality.Load(g, bySwitch(g, tables), 1)
+	load, _ := quality.Load(g, g.Rows(tables), 1)
 	for l, link := range g.Links {
 		loads[g.Switches[link.From].Node][link.Port] = load[l]
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/repair"
+	"github.com/weft-sm/weft/routing/internal/verify/dependency"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -102,12 +103,12 @@ func (j *repairJob) buildOn(basis *Plan) (ok bool) {
 
 func (j *repairJob) rebuild() (repair.Result, error) {
 	// Loops through the switches' own traffic are put up with only where nobody promised otherwise.
-	if j.Previous != nil && j.Previous.Scope() == repair.AllTraffic && !j.basis.mayLoop {
-		return repair.Rebuild(j.Job, repair.AllTraffic, repair.AllTraffic)
+	if j.Previous != nil && j.Previous.Scope == dependency.AllTraffic && !j.basis.mayLoop {
+		return repair.Rebuild(j.Job, dependency.AllTraffic, dependency.AllTraffic)
 	}
-	result, err := repair.Rebuild(j.Job, repair.HostTraffic, repair.AllTraffic)
+	result, err := repair.Rebuild(j.Job, dependency.HostTraffic, dependency.AllTraffic)
 	if errors.Is(err, repair.ErrStuck) || errors.Is(err, repair.ErrNoTree) {
-		return repair.Rebuild(j.Job, repair.HostTraffic, repair.HostTraffic)
+		return repair.Rebuild(j.Job, dependency.HostTraffic, dependency.HostTraffic)
 	}
 	return result, err
 }
@@ -120,7 +121,7 @@ func (j *repairJob) giveUp(reason error) *Plan {
 	}
 	if fresh.mayLoop && !errors.Is(reason, repair.ErrUseless) {
 		if v := fresh.Verify(fresh.Tables()); v.CreditLoop || v.BrokenHostRoutes > 0 {
-			if result, err := repair.Rebuild(j.Job, repair.NoTraffic, repair.NoTraffic); err == nil {
+			if result, err := repair.Rebuild(j.Job, dependency.NoTraffic, dependency.NoTraffic); err == nil {
 				return j.plan(result)
 			}
 		}
@@ -136,10 +137,10 @@ func (j *repairJob) plan(result repair.Result) *Plan {
 		decision: basis.decision, fabric: f, notes: basis.engineNotes, tables: result.Tables(), repaired: true,
 		graph: sync.OnceValues(func() (*graph.Graph, error) { return graph.Build(f) }),
 		state: func() *repair.State { return result.State },
-		lanes: j.Settings.Lanes, mayLoop: basis.mayLoop || result.Scope() < repair.AllTraffic,
+		lanes: j.Settings.Lanes, mayLoop: basis.mayLoop || result.Scope < dependency.AllTraffic,
 	}
 	p.baseline.Store(basis.baseline.Load())
-	j.router.repaired = mappedFabric{f, result.Wires()}
+	j.router.repaired = mappedFabric{f, result.Wires}
 	if result.Moved > 0 {
 		p.notes = append(p.notes, Note{fmt.Sprintf("moved %d table entries that still worked, to stay free of credit loops", result.Moved), true})
 	}

@@ -18,7 +18,7 @@ func (p *Plan) settings() repair.Settings {
 func (p *Plan) survey() *repair.State {
 	state := repair.Survey(p.fabric, p.Tables(), p.settings())
 	busiest := state.Busiest()
-	p.baseline.Store(&baseline{state.Wires(), busiest, busiest})
+	p.baseline.Store(&baseline{state.Wires, busiest, busiest})
 	return state
 }
 
@@ -34,7 +34,7 @@ func (r *Router) Strain(p *Plan) (float64, error) {
 	if !p.repaired {
 		return 1, nil
 	}
-	busiest, wires, known := p.state().Busiest(), p.state().Wires(), p.baseline.Load()
+	busiest, wires, known := p.state().Busiest(), p.state().Wires, p.baseline.Load()
 	if known == nil || busiest > max(1.5*known.fresh, 1.1*known.inUse) || wires.Beyond(known.wires) != nil {
 		fresh, err := (&Router{options: r.options, chain: r.chain}).Plan(p.fabric)
 		if err != nil {

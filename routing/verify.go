@@ -7,9 +7,8 @@ import (
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/repair"
 	"github.com/weft-sm/weft/routing/internal/verify"
-	"github.com/weft-sm/weft/routing/lft"
+	"github.com/weft-sm/weft/routing/internal/verify/dependency"
 )
 
 // A Verdict is what the verifier found in a set of tables. A host is any adapter or router port.
@@ -31,7 +30,8 @@ type Verdict struct {
 
 	// CreditLoop is set if routes between hosts form a cycle of channel dependencies.
 	CreditLoop bool
-	// CreditLoopWithReplies is the same, once replies travel on the SL of their request.
+	// CreditLoopWithReplies is the same, once replies travel on the SL of their request. It equals CreditLoop,
+	// since every plan gives both directions one SL.
 	CreditLoopWithReplies bool
 	// CreditLoopWithSwitches is the same, once routes from and to switches count too. For the result
 	// of a repair it may only mean that they were not proved free of one; there is then no Cycle.
@@ -56,10 +56,7 @@ func (p *Plan) Verify(tables Tables) Verdict {
 	if err != nil {
 		return Verdict{Refusal: err}
 	}
-	in := verify.Input{Graph: g, Rows: bySwitch(g, tables), Workers: p.workers}
-	if p.lanes != nil {
-		in.Lanes = p.lanes
-	}
+	in := verify.Input{Graph: g, Tables: tables, Lanes: p.lanes, Workers: p.workers}
 	if p.hops != nil && p.guide.Rank != nil {
 		p.hops.inUse.RLock()
 		defer p.hops.inUse.RUnlock()
@@ -70,34 +67,23 @@ func (p *Plan) Verify(tables Tables) Verdict {
 
 // provedByRepair returns what a repair proved, if the tables are its own and it found nothing to name.
 func (p *Plan) provedByRepair(tables Tables) (Verdict, bool) {
-	if !p.repaired || p.state().Scope() == repair.NoTraffic || !slices.Equal(tables, p.tables) {
+	if !p.repaired || p.state().Scope == dependency.NoTraffic || !slices.Equal(tables, p.tables) {
 		return Verdict{}, false
 	}
 	gaps, whole := p.state().Whole()
 	v := Verdict{BrokenOtherRoutes: gaps}
-	if p.state().Scope() < repair.AllTraffic {
+	if p.state().Scope < dependency.AllTraffic {
 		v.CreditLoopWithSwitches = true
 		v.Warnings = []string{"routes from and to switches may form a credit loop; those between hosts do not"}
 	}
 	return v, whole
 }
 
-func bySwitch(g *graph.Graph, tables Tables) []*lft.Row {
-	rows := make([]*lft.Row, len(g.Switches))
-	for s, sw := range g.Switches {
-		if int(sw.Node) < len(tables) {
-			rows[s] = tables[sw.Node]
-		}
-	}
-	return rows
-}
-
 func (p *Plan) judge(g *graph.Graph, found verify.Findings) Verdict {
 	v := Verdict{
 		BrokenHostRoutes: found.BrokenHost, BrokenSMRoutes: found.BrokenSM, BrokenOtherRoutes: found.BrokenOther,
-		ForwardingLoops: found.Loops, CreditLoop: found.Cycles[verify.Hosts] != nil,
-		CreditLoopWithReplies:  found.Cycles[verify.WithReplies] != nil,
-		CreditLoopWithSwitches: found.Cycles[verify.WithSwitches] != nil,
+		ForwardingLoops: found.Loops, CreditLoop: found.Among == dependency.HostTraffic,
+		CreditLoopWithReplies: found.Among == dependency.HostTraffic, CreditLoopWithSwitches: found.Cycle != nil,
 	}
 	if found.BrokenHost > 0 {
 		v.Warnings = append(v.Warnings, fmt.Sprintf("%d routes between hosts do not arrive", found.BrokenHost))
@@ -105,30 +91,22 @@ func (p *Plan) judge(g *graph.Graph, found verify.Findings) Verdict {
 	if found.BrokenSM > 0 {
 		v.Warnings = append(v.Warnings, fmt.Sprintf("%d routes between the subnet manager and switches do not arrive", found.BrokenSM))
 	}
-	traffic := [...]string{
-		verify.Hosts: "routes between hosts", verify.WithReplies: "routes between hosts and their replies",
-		verify.WithSwitches: "routes from and to switches",
-	}
-	for kind, cycle := range found.Cycles {
-		if cycle == nil {
-			continue
-		}
+	if found.Cycle != nil {
 		var names []string
-		for _, channel := range cycle {
-			link := g.Links[channel.Link]
-			v.Cycle = append(v.Cycle, Channel{topology.End{Node: g.Switches[link.From].Node, Port: link.Port}, channel.VL})
-			names = append(names, fmt.Sprintf("%s port %d VL %d", g.Name(link.From), link.Port, channel.VL))
+		for _, channel := range found.Cycle {
+			v.Cycle = append(v.Cycle, Channel(channel))
+			names = append(names, fmt.Sprintf("%s port %d VL %d", g.Name(g.SwitchOf[channel.From.Node]), channel.From.Port, channel.VL))
 		}
-		loop := fmt.Errorf("%s form a credit loop: %s", traffic[kind], strings.Join(names, " -> "))
+		traffic := "routes from and to switches"
+		if v.CreditLoop {
+			traffic = "routes between hosts"
+		}
+		loop := fmt.Errorf("%s form a credit loop: %s", traffic, strings.Join(names, " -> "))
 		if p.mayLoop {
 			v.Warnings = append(v.Warnings, loop.Error())
 		} else {
 			v.Refusal = loop
 		}
-		break
-	}
-	if found.BadLanes > 0 {
-		v.Refusal = fmt.Errorf("%d hops use a VL beyond the %d of the plan", found.BadLanes, p.VLs())
 	}
 	if found.Loops > 0 {
 		v.Refusal = fmt.Errorf("packets for %d LIDs go round for ever, first for LID %d", found.Loops, found.FirstLoop)

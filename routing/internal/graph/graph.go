@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 const (
@@ -128,6 +129,17 @@ func (g *Graph) Locate(e End) topology.End {
 		return g.Fabric.Port(at).Peer
 	}
 	return at
+}
+
+// Rows rearranges tables that are indexed by node, so that they are by switch.
+func (g *Graph) Rows(tables []*lft.Row) []*lft.Row {
+	rows := make([]*lft.Row, len(g.Switches))
+	for s, sw := range g.Switches {
+		if int(sw.Node) < len(tables) {
+			rows[s] = tables[sw.Node]
+		}
+	}
+	return rows
 }
 
 // Name identifies a switch in a message.

@@ -1,6 +1,9 @@
 package repair
 
-import "github.com/weft-sm/weft/routing/internal/graph/wiring"
+import (
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
+	"github.com/weft-sm/weft/routing/internal/verify/dependency"
+)
 
 // A column is the entries that all switches have for one LID. It reads only those that are asked for.
 type column struct {
@@ -48,8 +51,8 @@ func newColumn(st *State, untried []bool) *column {
 }
 
 func (c *column) open(lid int) {
-	c.lid, c.home = lid, c.wires.Home[lid]
-	c.last, _ = c.wires.Split(c.home)
+	c.lid, c.home = lid, c.Wires.Home[lid]
+	c.last, _ = c.Wires.Split(c.home)
 	c.stamp++
 }
 
@@ -65,7 +68,7 @@ func (c *column) hop(s int32) *hop {
 	return h
 }
 
-func (c *column) next(s int32) int32 { return c.wires.Next(s, c.hop(s).port, c.home) }
+func (c *column) next(s int32) int32 { return c.Wires.Next(s, c.hop(s).port, c.home) }
 
 // depth follows the entry of s, which may also be a result of next.
 func (c *column) depth(s int32) int16 {
@@ -78,7 +81,7 @@ func (c *column) depth(s int32) int16 {
 	h := c.hop(s)
 	if h.depth == unknown {
 		h.depth = broken // which is what a loop finds
-		if further := c.depth(c.wires.Next(s, h.port, c.home)); further != broken {
+		if further := c.depth(c.Wires.Next(s, h.port, c.home)); further != broken {
 			h.depth = further + 1
 		}
 	}
@@ -88,8 +91,8 @@ func (c *column) depth(s int32) int16 {
 // route appends the switch-to-switch channels from s, which must deliver.
 func (c *column) route(path []int32, s int32) []int32 {
 	for s != c.last {
-		channel := c.wires.Channel(s, c.hop(s).port)
-		path, s = append(path, channel), c.wires.Channels[channel].Peer
+		channel := c.Wires.Channel(s, c.hop(s).port)
+		path, s = append(path, channel), c.Wires.Channels[channel].Peer
 	}
 	return path
 }
@@ -102,22 +105,17 @@ func (c *column) routeOf(s int32) []int32 {
 
 // weight is the load that the hosts of s put on their route.
 func (c *column) weight(s int32) int64 {
-	return int64(c.wires.Switches[s].Hosts) * share(c.wires, c.home)
+	return int64(c.Wires.Switches[s].Hosts) * share(c.Wires, c.home)
 }
 
-// guarded reports whether the route that starts at s is in scope.
-func (c *column) guarded(s int32) bool {
-	return c.scope == AllTraffic || c.scope == HostTraffic && c.weight(s) > 0
+// eachOwnTurn is EachTurn for the traffic that starts at s, if that is in scope.
+func (c *column) eachOwnTurn(s int32, path []int32, accept func(dependency.Turn) bool) bool {
+	return !c.Sends(s, c.home) || c.EachTurn(path, true, c.SLs(s, c.last), accept)
 }
 
-// eachOwnTurn is eachTurn for the traffic that starts at s.
-func (c *column) eachOwnTurn(s int32, path []int32, accept func(turn) bool) bool {
-	return c.eachTurn(c.wires.Switches[s].HostPort, path, c.sls(s, c.last), accept)
-}
-
-// admitOwn puts a path on trial for the traffic that starts at s, if that is in scope.
+// admitOwn puts a path on trial for the traffic that starts at s.
 func (c *column) admitOwn(s int32, path []int32) bool {
-	return !c.guarded(s) || c.eachOwnTurn(s, path, c.turns.add)
+	return c.eachOwnTurn(s, path, c.turns.Add)
 }
 
 func (c *column) required(s int32) bool { return c.requires(s, c.home) }

@@ -17,10 +17,10 @@ func (r *repair) shift(past *column, s int32, load int64) {
 // reweigh makes the loads on the routes of Previous those of today's hosts,
 // and returns the switches that have gained their first.
 func (r *repair) reweigh() (newSources []int32) {
-	old := r.job.Previous.wires
+	old := r.job.Previous.Wires
 	var changed []int32
 	for s, was := range old.Switches {
-		if now := r.wires.Switches[s]; now.Hosts != was.Hosts && was.Present {
+		if now := r.Wires.Switches[s]; now.Hosts != was.Hosts && was.Present {
 			changed = append(changed, int32(s))
 			if was.Hosts == 0 {
 				newSources = append(newSources, int32(s))
@@ -37,7 +37,7 @@ func (r *repair) reweigh() (newSources []int32) {
 		}
 		past.open(lid)
 		for _, s := range changed {
-			r.shift(past, s, (int64(r.wires.Switches[s].Hosts)-int64(old.Switches[s].Hosts))*share(old, home))
+			r.shift(past, s, (int64(r.Wires.Switches[s].Hosts)-int64(old.Switches[s].Hosts))*share(old, home))
 		}
 	}
 	return newSources
@@ -46,17 +46,17 @@ func (r *repair) reweigh() (newSources []int32) {
 // compareLIDs proposes the LIDs that are new or have moved. It returns those whose old entries
 // are of no use, and takes their load away.
 func (r *repair) compareLIDs() (dropped []int) {
-	old := r.job.Previous.wires
+	old := r.job.Previous.Wires
 	var past *column
-	for lid := range max(len(old.Home), len(r.wires.Home)) {
-		was, now := old.HomeOf(lid), r.wires.HomeOf(lid)
-		if was == now && (now < 0 || old.Channels[was].LMC == r.wires.Channels[now].LMC) {
+	for lid := range max(len(old.Home), len(r.Wires.Home)) {
+		was, now := old.HomeOf(lid), r.Wires.HomeOf(lid)
+		if was == now && (now < 0 || old.Channels[was].LMC == r.Wires.Channels[now].LMC) {
 			continue
 		}
 		if now >= 0 {
 			r.proposed[lid] = true
 		}
-		if lid < len(r.wires.Home) && was != now {
+		if lid < len(r.Wires.Home) && was != now {
 			dropped = append(dropped, lid)
 		}
 		if was < 0 {
@@ -67,7 +67,7 @@ func (r *repair) compareLIDs() (dropped []int) {
 		}
 		past.open(lid)
 		for s := range int32(len(old.Switches)) {
-			r.shift(past, s, -int64(r.wires.Switches[s].Hosts)*share(old, was))
+			r.shift(past, s, -int64(r.Wires.Switches[s].Hosts)*share(old, was))
 		}
 	}
 	return dropped
@@ -77,14 +77,14 @@ func (r *repair) compareLIDs() (dropped []int) {
 func (r *repair) findDamage() map[int][]int32 {
 	damage := map[int][]int32{}
 	for _, channel := range r.lost {
-		s, port := r.wires.Split(channel)
+		s, port := r.Wires.Split(channel)
 		for lid, row := 0, r.rows[s].Bytes(); ; lid++ {
 			skip := bytes.IndexByte(row[lid:], port)
 			if skip < 0 {
 				break
 			}
 			lid += skip
-			if r.wires.Home[lid] >= 0 {
+			if r.Wires.Home[lid] >= 0 {
 				damage[lid] = append(damage[lid], s)
 			}
 		}

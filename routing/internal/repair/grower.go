@@ -19,20 +19,20 @@ const (
 // like, which may be nil, or else to the guide's tree.
 func (st *State) buildTree(like *Tree) {
 	preferred, roots := st.suggestions(like)
-	st.tree = newTree(st.wires, preferred, wiring.Nothing, len(roots) == 0)
+	st.tree = newTree(st.Wires, preferred, wiring.Nothing, len(roots) == 0)
 	var urgent []bool
 	for try, effort := 0, 0; try < len(roots)*triesPerRoot && effort < treeEffort; try++ {
 		if try%triesPerRoot == 0 {
 			urgent = make([]bool, len(st.rows))
 		}
 		trial := *st
-		trial.turns = st.turns.rewired(st.wires, nil)
+		trial.turns = st.turns.Rewired(st.Wires, nil)
 		trial.tree = trial.grow(roots[try/triesPerRoot], preferred, urgent)
 		if trial.tree.safe || st.turns == nil {
 			*st = trial
 			return
 		}
-		st.tree, effort = trial.tree, effort+trial.turns.effort+trial.turns.vertices()
+		st.tree, effort = trial.tree, effort+trial.turns.Effort+trial.turns.Vertices()
 	}
 }
 
@@ -40,20 +40,20 @@ func (st *State) buildTree(like *Tree) {
 func (st *State) suggestions(like *Tree) (preferred []uint8, roots []int32) {
 	preferred = make([]uint8, len(st.rows))
 	var leaves, others []int32
-	if like != nil && like.root >= 0 && st.wires.Switches[like.root].Present {
+	if like != nil && like.root >= 0 && st.Wires.Switches[like.root].Present {
 		roots = append(roots, like.root)
 	}
-	for s, sw := range st.wires.Switches {
+	for s, sw := range st.Wires.Switches {
 		switch {
 		case !sw.Present:
 			continue
 		case like != nil && s < len(like.up):
 			preferred[s] = like.up[s]
-		case like == nil && int(sw.Node) < len(st.Guide.Tree):
-			preferred[s] = st.Guide.Tree[sw.Node]
+		case like == nil && int(sw.Node) < len(st.guide.Tree):
+			preferred[s] = st.guide.Tree[sw.Node]
 		}
 		switch {
-		case st.Guide.isRoot(sw.Node):
+		case st.guide.isRoot(sw.Node):
 			roots = append(roots, int32(s))
 		case sw.Hosts > 0:
 			leaves = append(leaves, int32(s))
@@ -101,14 +101,14 @@ func (st *State) grow(root int32, preferred []uint8, urgent []bool) *Tree {
 		tier := slices.IndexFunc(g.offers[:], func(offers []int32) bool { return len(offers) > 0 })
 		if tier < 0 {
 			if !g.startIsland() {
-				return newTree(st.wires, g.up, root, safe)
+				return newTree(st.Wires, g.up, root, safe)
 			}
 			continue
 		}
 		channel := g.offers[tier][0]
 		g.offers[tier] = g.offers[tier][1:]
-		far := st.wires.Channels[channel]
-		switch s, port := st.wires.Split(channel); {
+		far := st.Wires.Channels[channel]
+		switch s, port := st.Wires.Split(channel); {
 		case g.joined[far.Peer]:
 		case tier < tierAny && !st.conclude(g.admitBranch(s, port, tier)):
 			if tier != tierFitting {
@@ -118,7 +118,7 @@ func (st *State) grow(root int32, preferred []uint8, urgent []bool) *Tree {
 		default:
 			unproved[far.Peer] = unproved[s] || tier == tierAny
 			urgent[far.Peer] = urgent[far.Peer] || tier == tierAny
-			safe = safe && (!unproved[far.Peer] || st.wires.Switches[far.Peer].Hosts == 0)
+			safe = safe && (!unproved[far.Peer] || st.Wires.Switches[far.Peer].Hosts == 0)
 			g.up[far.Peer] = far.PeerPort
 			g.branches[s], g.branches[far.Peer] = append(g.branches[s], port), []uint8{far.PeerPort}
 			g.join(far.Peer)
@@ -128,7 +128,7 @@ func (st *State) grow(root int32, preferred []uint8, urgent []bool) *Tree {
 
 // startIsland starts another tree in a part of the fabric that has no cable to the rest.
 func (g *grower) startIsland() bool {
-	for s, sw := range g.wires.Switches {
+	for s, sw := range g.Wires.Switches {
 		if sw.Present && !g.joined[s] {
 			g.join(int32(s))
 			return true
@@ -139,7 +139,7 @@ func (g *grower) startIsland() bool {
 
 func (g *grower) join(s int32) {
 	g.joined[s] = true
-	for port, far := range g.wires.Ports(s) {
+	for port, far := range g.Wires.Ports(s) {
 		if far.Peer < 0 || g.joined[far.Peer] {
 			continue
 		}
@@ -150,7 +150,7 @@ func (g *grower) join(s int32) {
 		if g.urgent[far.Peer] {
 			tier = tierUrgent
 		}
-		g.offers[tier] = append(g.offers[tier], g.wires.Channel(s, uint8(port)))
+		g.offers[tier] = append(g.offers[tier], g.Wires.Channel(s, uint8(port)))
 	}
 }
 
@@ -160,33 +160,25 @@ func (g *grower) admitBranch(s int32, port uint8, tier int) bool {
 		if tier == tierFitting && !g.fits(from, to) {
 			return false
 		}
-		before, _ := g.wires.Split(from)
-		return g.fromAnyEntrance(before, from, func(in uint8) bool { return g.admit(in, []int32{from, to}, 1) })
+		// Where the VL depends on it, multicast comes from the hosts of the switch before, and from its other branches.
+		before, exit := g.Wires.Split(from)
+		relays := g.Lanes != nil && slices.ContainsFunc(g.branches[before], func(in uint8) bool { return in != exit })
+		return g.admit(true, from, to) && (!relays || g.admit(false, from, to))
 	}
-	out := g.wires.Channel(s, port)
+	out := g.Wires.Channel(s, port)
 	for _, other := range g.branches[s] {
-		onward := g.wires.Channel(s, other)
-		if !try(g.wires.Reverse(onward), out) || !try(g.wires.Reverse(out), onward) || !g.admitBeyond(port, onward) {
+		onward := g.Wires.Channel(s, other)
+		if !try(g.Wires.Reverse(onward), out) || !try(g.Wires.Reverse(out), onward) || !g.admitBeyond(onward) {
 			return false
 		}
 	}
 	return true
 }
 
-// fromAnyEntrance tries each port by which multicast can come to a channel, where that decides its VL.
-func (g *grower) fromAnyEntrance(s, channel int32, try func(in uint8) bool) bool {
-	if g.Lanes == nil {
-		return try(0)
-	}
-	return try(g.wires.Switches[s].HostPort) && !slices.ContainsFunc(g.branches[s], func(in uint8) bool {
-		return g.wires.Channel(s, in) != channel && !try(in)
-	})
-}
-
 // admitBeyond covers the VL on which traffic from a new branch goes on, which may be new to that channel.
-func (g *grower) admitBeyond(in uint8, channel int32) bool {
-	far := g.wires.Channels[channel]
+func (g *grower) admitBeyond(channel int32) bool {
+	far := g.Wires.Channels[channel]
 	return g.Lanes == nil || !slices.ContainsFunc(g.branches[far.Peer], func(out uint8) bool {
-		return out != far.PeerPort && !g.admit(in, []int32{channel, g.wires.Channel(far.Peer, out)}, 1)
+		return out != far.PeerPort && !g.admit(false, channel, g.Wires.Channel(far.Peer, out))
 	})
 }

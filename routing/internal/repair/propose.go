@@ -16,18 +16,18 @@ func (r *repair) propose(dropped []int) {
 	for lid, is := range r.proposed {
 		if is {
 			wanted = append(wanted, lid)
-			r.sketched = r.sketched && share(r.wires, r.wires.Home[lid]) > 0
+			r.sketched = r.sketched && share(r.Wires, r.Wires.Home[lid]) > 0
 		}
 	}
-	parallel.Run(r.Workers, len(r.rows), func(_, s int) {
-		sw := r.wires.Switches[s]
+	parallel.Run(r.workers, len(r.rows), func(_, s int) {
+		sw := r.Wires.Switches[s]
 		if !sw.Present {
 			return
 		}
 		if r.untried[s] {
 			r.rows[s] = r.job.FreshRow(sw.Node)
 		}
-		row := r.rows[s].Edit(len(r.wires.Home) / graph.BlockSize)
+		row := r.rows[s].Edit(len(r.Wires.Home) / graph.BlockSize)
 		for _, lid := range dropped {
 			row.Set(lid, graph.NoPort)
 		}
@@ -44,10 +44,10 @@ func (r *repair) preferred(node int32, lid int) uint8 {
 	if !r.sketched {
 		return r.job.FreshRow(node).Port(lid)
 	}
-	home := r.wires.Home[lid]
-	leaf, port := r.wires.Split(home)
-	offset := lid % (1 << r.wires.Channels[home].LMC)
-	if out := r.job.Prefer(node, topology.End{Node: r.wires.Switches[leaf].Node, Port: port}, offset); out != 0 {
+	home := r.Wires.Home[lid]
+	leaf, port := r.Wires.Split(home)
+	offset := lid % (1 << r.Wires.Channels[home].LMC)
+	if out := r.job.Prefer(node, topology.End{Node: r.Wires.Switches[leaf].Node, Port: port}, offset); out != 0 {
 		return out
 	}
 	return graph.NoPort

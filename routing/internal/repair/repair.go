@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph/wiring"
+	"github.com/weft-sm/weft/routing/internal/verify/dependency"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -60,13 +61,12 @@ type repair struct {
 func begin(job Job) *repair {
 	var known *wiring.Map
 	if job.Previous != nil {
-		known = job.Previous.wires
+		known = job.Previous.Wires
 	}
 	wires := wiring.New(job.Fabric, known, job.Settings.Workers)
-	r := &repair{job: job, State: &State{wires: wires, Settings: job.Settings}}
-	r.rows = wires.Rows(job.Installed)
+	r := &repair{job: job, State: newState(wires, job.Installed, job.Settings)}
 	r.proposed, r.untried = make([]bool, len(wires.Home)), make([]bool, len(r.rows))
-	r.edits = newEditor(r.rows, r.Workers)
+	r.edits = newEditor(r.rows, r.workers)
 	for s, sw := range wires.Switches {
 		// A switch that rebooted gets the row that it had.
 		if r.rows[s] == nil && sw.Present && known != nil && s < len(known.Switches) && known.Switches[s].GUID == sw.GUID {
@@ -85,9 +85,9 @@ func Follow(job Job) (Result, error) {
 		return Result{}, ErrUnrelated
 	}
 	old := job.Previous
-	r.lost = old.wires.Beyond(r.wires)
-	r.turns, r.scope = old.turns.rewired(r.wires, r.lost), old.scope
-	r.load = append(slices.Clone(old.load), make([]int64, len(r.wires.Channels)-len(old.load))...)
+	r.lost = old.Wires.Beyond(r.Wires)
+	r.turns, r.Scope = old.turns.Rewired(r.Wires, r.lost), old.Scope
+	r.load = append(slices.Clone(old.load), make([]int64, len(r.Wires.Channels)-len(old.load))...)
 	r.whole = true
 	newSources := r.reweigh()
 	r.propose(r.compareLIDs())
@@ -142,14 +142,14 @@ func (m *rerouter) promote(switches []int32) {
 // Rebuild repairs any tables, at the cost of following every route. The result is free of credit loops
 // for the widest scope between least and most in which the routes that still arrive are. If that is
 // least, routes that arrive move where nothing else will do.
-func Rebuild(job Job, least, most Scope) (Result, error) {
+func Rebuild(job Job, least, most dependency.Scope) (Result, error) {
 	r := begin(job)
 	var unowned []int
-	for lid := 1; lid < len(r.wires.Home); lid++ {
-		if home := r.wires.Home[lid]; home < 0 {
+	for lid := 1; lid < len(r.Wires.Home); lid++ {
+		if home := r.Wires.Home[lid]; home < 0 {
 			unowned = append(unowned, lid)
 		} else {
-			s, port := r.wires.Split(home)
+			s, port := r.Wires.Split(home)
 			r.proposed[lid] = r.rows[s].Port(lid) != port
 		}
 	}
@@ -158,13 +158,13 @@ func Rebuild(job Job, least, most Scope) (Result, error) {
 	switch {
 	case job.Previous == nil && !mostlyWorks && (len(faulty) > 0 || slices.Contains(r.proposed, true)):
 		return Result{}, ErrUseless
-	case r.scope < least:
+	case r.Scope < least:
 		return Result{}, ErrCreditLoop
 	}
 	if err := r.renewTree(false); err != nil {
 		return Result{}, err
 	}
-	r.whole, r.mayMove = true, r.scope == least
+	r.whole, r.mayMove = true, r.Scope == least
 	lids := slices.DeleteFunc(r.allLIDs(), func(lid int) bool {
 		_, found := slices.BinarySearch(faulty, lid)
 		return !found && !r.proposed[lid]
@@ -179,7 +179,7 @@ func Rebuild(job Job, least, most Scope) (Result, error) {
 }
 
 func (r *repair) allLIDs() (lids []int) {
-	for lid, home := range r.wires.Home {
+	for lid, home := range r.Wires.Home {
 		if home >= 0 {
 			lids = append(lids, lid)
 		}
@@ -220,12 +220,12 @@ func (r *repair) renewTree(keep bool) error {
 	if r.job.Previous != nil {
 		old = r.job.Previous.tree
 	}
-	if keep && old.spans(r.wires, r.lost) {
-		r.tree = newTree(r.wires, old.up, old.root, old.safe)
+	if keep && old.spans(r.Wires, r.lost) {
+		r.tree = newTree(r.Wires, old.up, old.root, old.safe)
 		return nil
 	}
 	r.buildTree(old)
-	if (old == nil || old.safe) && !r.tree.safe && r.scope > NoTraffic {
+	if (old == nil || old.safe) && !r.tree.safe && r.Scope > dependency.NoTraffic {
 		return ErrNoTree
 	}
 	return nil
@@ -233,14 +233,14 @@ func (r *repair) renewTree(keep bool) error {
 
 func (r *repair) followsPrevious() bool {
 	old := r.job.Previous
-	if old == nil || !old.whole || old.wires.Stride != r.wires.Stride || old.wires.Origin != r.wires.Origin {
+	if old == nil || !old.whole || old.Wires.Stride != r.Wires.Stride || old.Wires.Origin != r.Wires.Origin {
 		return false
 	}
-	for s, sw := range r.wires.Switches {
+	for s, sw := range r.Wires.Switches {
 		var row *lft.Row
 		if s < len(old.rows) {
 			row = old.rows[s]
-			if sw.GUID != old.wires.Switches[s].GUID {
+			if sw.GUID != old.Wires.Switches[s].GUID {
 				return false
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/verify/dependency"
 )
 
 // A rerouter reroutes the broken entries of one column after another.
@@ -42,7 +43,7 @@ func (m *rerouter) list(s int32) {
 
 // markBroken marks an entry as broken. It must come before anything asks for a depth that depends on it.
 func (m *rerouter) markBroken(s int32) {
-	if h := m.hop(s); !h.listed && m.wires.Switches[s].Present {
+	if h := m.hop(s); !h.listed && m.Wires.Switches[s].Present {
 		m.list(s)
 		h.depth = broken
 		if m.weight(s) > 0 {
@@ -54,7 +55,7 @@ func (m *rerouter) markBroken(s int32) {
 // markUpstream adds every entry that led to a broken one in the tables of an earlier state.
 func (m *rerouter) markUpstream(old *State) {
 	for i := 0; i < len(m.listed); i++ { //nolint:intrange // the list grows
-		for _, in := range m.feeders(old, m.wires.Channel(m.listed[i], m.hop(m.listed[i]).port)) {
+		for _, in := range m.feeders(old, m.Wires.Channel(m.listed[i], m.hop(m.listed[i]).port)) {
 			if m.hop(in.s).port == in.port {
 				m.markBroken(in.s)
 			}
@@ -74,13 +75,13 @@ func (m *rerouter) feeders(old *State, channel int32) []feeder {
 	if known {
 		return list
 	}
-	s, _ := m.wires.Split(channel)
-	for port, far := range m.wires.Ports(s) {
+	s, _ := m.Wires.Split(channel)
+	for port, far := range m.Wires.Ports(s) {
 		if far.Peer < 0 {
 			continue
 		}
-		onRecord := old.scope == AllTraffic && old.Lanes == nil && old.wires.Has(m.wires.Channel(s, uint8(port)), far)
-		if !onRecord || old.turns.has(turn{m.wires.Channel(far.Peer, far.PeerPort), channel}) {
+		onRecord := old.Scope == dependency.AllTraffic && old.Lanes == nil && old.Wires.Has(m.Wires.Channel(s, uint8(port)), far)
+		if !onRecord || old.turns.Has(dependency.Turn{From: m.Wires.Channel(far.Peer, far.PeerPort), To: channel}) {
 			list = append(list, feeder{far.Peer, far.PeerPort})
 		}
 	}
@@ -100,7 +101,7 @@ func (m *rerouter) carry(s int32, load int64) {
 func (m *rerouter) repair(origin origin) bool {
 	if h := m.hop(m.last); m.depth(m.last) == broken {
 		m.list(m.last)
-		_, h.port = m.wires.Split(m.home)
+		_, h.port = m.Wires.Split(m.home)
 		h.depth = 1
 	}
 	return m.routeHosts(origin != inUse) && m.routeOthers(origin == sketched) && m.finish()
@@ -165,7 +166,7 @@ func (m *rerouter) reroute(s int32, r rule) bool {
 	}
 	// Changing an entry further on is better, since that serves other sources too.
 	least, next := m.hop(s).least, m.next(s)
-	if next >= 0 && m.depth(next) != broken && m.depth(next) < least && m.canJoin(m.wires.Channel(s, m.hop(s).port), r) && m.keepRoute(s) {
+	if next >= 0 && m.depth(next) != broken && m.depth(next) < least && m.canJoin(m.Wires.Channel(s, m.hop(s).port), r) && m.keepRoute(s) {
 		return true
 	}
 	mustChange := next < 0 || m.depth(next) == broken && m.hop(next).least >= least
@@ -186,7 +187,7 @@ func (m *rerouter) keepRoute(source int32) bool {
 		if next < 0 || len(path) == len(m.hops) {
 			return false
 		}
-		path, s = append(path, m.wires.Channel(s, m.hop(s).port)), next
+		path, s = append(path, m.Wires.Channel(s, m.hop(s).port)), next
 	}
 	own := len(path)
 	m.trail = m.route(path, s)
@@ -207,7 +208,7 @@ func (m *rerouter) estimate() {
 			continue
 		}
 		h.least = anyLength
-		for _, far := range m.wires.Ports(s) {
+		for _, far := range m.Wires.Ports(s) {
 			if far.Peer < 0 {
 				continue
 			}
@@ -223,7 +224,7 @@ func (m *rerouter) estimate() {
 	}
 	for i := 0; i < len(queue); i++ {
 		least := m.hop(queue[i]).least + 1
-		for _, far := range m.wires.Ports(queue[i]) {
+		for _, far := range m.Wires.Ports(queue[i]) {
 			if far.Peer < 0 {
 				continue
 			}
@@ -260,10 +261,10 @@ func (m *rerouter) routeOthers(fill bool) bool {
 			if next >= 0 {
 				attempt(next)
 			}
-			if h.depth != broken || !r.fitting && m.turns != nil && m.turns.effort > effortPerRepair {
+			if h.depth != broken || !r.fitting && m.turns != nil && m.turns.Effort > effortPerRepair {
 				return
 			}
-			if next >= 0 && m.depth(next) != broken && m.canJoin(m.wires.Channel(s, h.port), r) && m.keepRoute(s) {
+			if next >= 0 && m.depth(next) != broken && m.canJoin(m.Wires.Channel(s, h.port), r) && m.keepRoute(s) {
 				return
 			}
 			if failures == failuresPerColumn {
@@ -318,5 +319,5 @@ func (m *rerouter) finish() bool {
 }
 
 func (m *rerouter) proved(s int32) bool {
-	return !m.guarded(s) || m.eachOwnTurn(s, m.routeOf(s), func(u turn) bool { return m.turns.has(u) && m.turns.fits(u) })
+	return m.eachOwnTurn(s, m.routeOf(s), func(u dependency.Turn) bool { return m.turns.Has(u) && m.turns.Fits(u) })
 }

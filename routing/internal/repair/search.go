@@ -71,7 +71,7 @@ func (m *rerouter) search(source int32, r rule) bool {
 		at := f.open[0]
 		heap.Pop(f)
 		last := f.steps[at]
-		reached := m.wires.Channels[last.channel].Peer
+		reached := m.Wires.Channels[last.channel].Peer
 		if !last.joins && m.visits(reached) >= r.visits {
 			continue
 		}
@@ -106,7 +106,7 @@ func (m *rerouter) search(source int32, r rule) bool {
 // They get their routes with it, and their traffic may be on other SLs.
 func (m *rerouter) admitPassed(path []int32, own int) bool {
 	for i := 1; i < own; i++ {
-		if !m.admitOwn(m.wires.Channels[path[i-1]].Peer, path[i:]) {
+		if !m.admitOwn(m.Wires.Channels[path[i-1]].Peer, path[i:]) {
 			return false
 		}
 	}
@@ -128,8 +128,8 @@ func (m *rerouter) expand(source, s, parent int32, r rule) {
 	if parent >= 0 {
 		from = m.frontier.steps[parent]
 	}
-	for port, far := range m.wires.Ports(s) {
-		channel := m.wires.Channel(s, uint8(port))
+	for port, far := range m.Wires.Ports(s) {
+		channel := m.Wires.Channel(s, uint8(port))
 		if far.Peer < 0 || far.Peer == source || r.fitting && !m.fits(from.channel, channel) {
 			continue
 		}
@@ -205,8 +205,8 @@ func (m *rerouter) canPass(s int32, r rule) bool {
 
 // canJoin reports whether the rule allows the turn from a channel to the route of the switch beyond it.
 func (m *rerouter) canJoin(channel int32, r rule) bool {
-	reached := m.wires.Channels[channel].Peer
-	return !r.fitting || reached == m.last || m.fits(channel, m.wires.Channel(reached, m.hop(reached).port))
+	reached := m.Wires.Channels[channel].Peer
+	return !r.fitting || reached == m.last || m.fits(channel, m.Wires.Channel(reached, m.hop(reached).port))
 }
 
 func (m *rerouter) offer(next step) {
@@ -225,8 +225,8 @@ func (m *rerouter) pathTo(at int32) []int32 {
 
 func (m *rerouter) revisits(source int32, path []int32) bool {
 	for i, channel := range path {
-		reached := m.wires.Channels[channel].Peer
-		again := func(earlier int32) bool { return m.wires.Channels[earlier].Peer == reached }
+		reached := m.Wires.Channels[channel].Peer
+		again := func(earlier int32) bool { return m.Wires.Channels[earlier].Peer == reached }
 		if reached == source || slices.ContainsFunc(path[:i], again) {
 			return true
 		}
@@ -237,10 +237,10 @@ func (m *rerouter) revisits(source int32, path []int32) bool {
 // settle points the switches of a path along it. It must end at one that delivers.
 func (m *rerouter) settle(path []int32) {
 	for _, channel := range slices.Backward(path) {
-		s, port := m.wires.Split(channel)
+		s, port := m.Wires.Split(channel)
 		m.list(s)
 		h := m.hop(s)
-		h.port, h.depth = port, m.depth(m.wires.Next(s, port, m.home))+1
+		h.port, h.depth = port, m.depth(m.Wires.Next(s, port, m.home))+1
 	}
 }
 
@@ -265,7 +265,7 @@ func (m *rerouter) divert(path []int32) bool {
 	saved := slices.Clone(m.hops)
 	var passed []int32
 	for _, channel := range path {
-		s, port := m.wires.Split(channel)
+		s, port := m.Wires.Split(channel)
 		m.hops[s].port, m.hops[s].depth, passed = port, unknown, append(passed, s)
 	}
 	for _, s := range working {
@@ -280,7 +280,7 @@ func (m *rerouter) divert(path []int32) bool {
 	}
 	m.conclude(true)
 	for _, channel := range path {
-		s, port := m.wires.Split(channel)
+		s, port := m.Wires.Split(channel)
 		if before := saved[s]; port != before.port {
 			if !before.listed && before.depth != broken {
 				m.moved++

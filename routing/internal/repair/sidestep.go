@@ -1,6 +1,8 @@
 package repair
 
-import "github.com/weft-sm/weft/routing/internal/graph/wiring"
+import (
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
+)
 
 // This file does what a search would in the commonest cases, at a fraction of its cost.
 
@@ -25,7 +27,7 @@ func (m *rerouter) sidestep(s int32, longest int16, choices int) bool {
 			channel, exits[i] = exits[i].channel, exits[0]
 		}
 		exits = exits[1:]
-		reached := m.wires.Channels[channel].Peer
+		reached := m.Wires.Channels[channel].Peer
 		depth := m.depth(reached)
 		if depth == broken || depth >= longest || depth > bestDepth || !m.canJoin(channel, rule{fitting: true}) {
 			continue
@@ -38,7 +40,7 @@ func (m *rerouter) sidestep(s int32, longest int16, choices int) bool {
 	if best.channel == wiring.Nothing {
 		return false
 	}
-	m.trail = m.route(append(m.trail[:0], best.channel), m.wires.Channels[best.channel].Peer)
+	m.trail = m.route(append(m.trail[:0], best.channel), m.Wires.Channels[best.channel].Peer)
 	if !m.conclude(m.admitOwn(s, m.trail)) {
 		return false
 	}
@@ -49,8 +51,8 @@ func (m *rerouter) sidestep(s int32, longest int16, choices int) bool {
 // exitsOf ranks a switch's channels to others by their load.
 func (m *rerouter) exitsOf(s int32) []exit {
 	m.exits = m.exits[:0]
-	for port, far := range m.wires.Ports(s) {
-		if channel := m.wires.Channel(s, uint8(port)); far.Peer >= 0 && far.Peer != s {
+	for port, far := range m.Wires.Ports(s) {
+		if channel := m.Wires.Channel(s, uint8(port)); far.Peer >= 0 && far.Peer != s {
 			m.exits = append(m.exits, exit{channel, m.usage(channel)})
 		}
 	}
@@ -72,7 +74,7 @@ func leastRanked(exits []exit, turn int) int {
 func (m *rerouter) repeatDetour(s int32) bool {
 	detour := m.detours[s]
 	for i, channel := range detour {
-		last, isBroken := i == len(detour)-1, m.depth(m.wires.Channels[channel].Peer) == broken
+		last, isBroken := i == len(detour)-1, m.depth(m.Wires.Channels[channel].Peer) == broken
 		if last == isBroken || last && !m.canJoin(channel, rule{fitting: true}) {
 			return false
 		}
@@ -80,7 +82,7 @@ func (m *rerouter) repeatDetour(s int32) bool {
 	if detour == nil {
 		return false
 	}
-	m.trail = m.route(append(m.trail[:0], detour...), m.wires.Channels[detour[len(detour)-1]].Peer)
+	m.trail = m.route(append(m.trail[:0], detour...), m.Wires.Channels[detour[len(detour)-1]].Peer)
 	if !m.conclude(m.admitOwn(s, m.trail) && m.admitPassed(m.trail, len(detour))) {
 		return false
 	}

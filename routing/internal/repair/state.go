@@ -5,22 +5,12 @@ package repair
 
 import (
 	"bytes"
-	"math/bits"
 
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/wiring"
+	"github.com/weft-sm/weft/routing/internal/verify/dependency"
 	"github.com/weft-sm/weft/routing/lft"
-)
-
-// A Scope is a kind of traffic. Each includes the one before.
-type Scope int
-
-// The scopes. Multicast between hosts counts as host traffic.
-const (
-	NoTraffic Scope = iota
-	HostTraffic
-	AllTraffic
 )
 
 // Settings is what a repair takes over from the routing engine.
@@ -46,28 +36,16 @@ func (g Guide) isRoot(node int32) bool {
 	return int(node) < len(g.Rank) && g.Rank[node] == 0
 }
 
-// height numbers channels so that every turn which Rank allows leads to a greater one.
-func (g Guide) height(wires *wiring.Map, channel int32) int32 {
-	s, _ := wires.Split(channel)
-	node, far := wires.Switches[s].Node, wires.Channels[channel]
-	if far.Peer < 0 || int(max(node, far.PeerNode)) >= len(g.Rank) {
-		return 0
-	}
-	if g.Rank[far.PeerNode] < g.Rank[node] {
-		return -1 - g.Rank[node]
-	}
-	return 1 + g.Rank[node]
-}
-
 // A State is a set of tables with what is known about them. Once returned, it never changes.
 type State struct {
-	Settings
-	wires *wiring.Map
+	// Traffic is what is proved free of credit loops.
+	dependency.Traffic
+	guide   Guide
+	workers int
 	// rows is indexed by switch.
 	rows []*lft.Row
 	// turns holds at least the turns of the traffic in scope. It is nil if there is none.
-	turns *turnSet
-	scope Scope
+	turns *dependency.Set
 	// load counts the host pairs on each channel, in units of 1/wholePair.
 	load []int64
 	// whole is set if every entry is empty or arrives, and no required one is empty.
@@ -77,13 +55,18 @@ type State struct {
 	tree *Tree
 }
 
+func newState(wires *wiring.Map, tables []*lft.Row, settings Settings) *State {
+	traffic := dependency.Traffic{Wires: wires, Lanes: settings.Lanes}
+	return &State{Traffic: traffic, guide: settings.Guide, workers: settings.Workers, rows: wires.Rows(tables)}
+}
+
 // wholePair lets each of a port's LIDs, of which there can be 128, carry its share of a pair.
 const wholePair = 128
 
 // Tables returns the rows by node.
 func (st *State) Tables() []*lft.Row {
-	tables := make([]*lft.Row, len(st.wires.Index))
-	for s, sw := range st.wires.Switches {
+	tables := make([]*lft.Row, len(st.Wires.Index))
+	for s, sw := range st.Wires.Switches {
 		if sw.Present {
 			tables[sw.Node] = st.rows[s]
 		}
@@ -94,9 +77,6 @@ func (st *State) Tables() []*lft.Row {
 // Whole reports whether every route arrives, except for a number from or to switches that the subnet
 // manager does not need.
 func (st *State) Whole() (gaps int, whole bool) { return st.gaps, st.whole }
-
-// Scope returns the traffic that is proved free of credit loops.
-func (st *State) Scope() Scope { return st.scope }
 
 // countGaps goes by what differs from an earlier state, which may be nil.
 func (st *State) countGaps(old *State) {
@@ -125,21 +105,18 @@ func emptyEntries(row *lft.Row, block int) int {
 // routesWanted counts the entries that would be filled if there were no gap.
 func (st *State) routesWanted() int {
 	lids, switches := 0, 0
-	for _, home := range st.wires.Home {
+	for _, home := range st.Wires.Home {
 		if home >= 0 {
 			lids++
 		}
 	}
-	for _, sw := range st.wires.Switches {
+	for _, sw := range st.Wires.Switches {
 		if sw.Present {
 			switches++
 		}
 	}
 	return lids * switches
 }
-
-// Wires returns the cabling.
-func (st *State) Wires() *wiring.Map { return st.wires }
 
 // Tree returns the spanning tree for multicast.
 func (st *State) Tree() *Tree { return st.tree }
@@ -156,7 +133,7 @@ func (st *State) Busiest() (most float64) {
 
 func (st *State) usage(c int32) float64 {
 	const unknownRate = 10_000
-	mbps := st.wires.Channels[c].Rate.Mbps()
+	mbps := st.Wires.Channels[c].Rate.Mbps()
 	if mbps == 0 {
 		mbps = unknownRate
 	}
@@ -165,7 +142,7 @@ func (st *State) usage(c int32) float64 {
 
 // share is the load that one source puts on its route to one LID of home. Switches count for nothing.
 func share(wires *wiring.Map, home int32) int64 {
-	if home < 0 || home%wires.Stride == 0 {
+	if !wires.IsHost(home) {
 		return 0
 	}
 	return wholePair >> wires.Channels[home].LMC
@@ -173,63 +150,37 @@ func share(wires *wiring.Map, home int32) int64 {
 
 // requires reports whether the fabric is at fault without a route from s to home.
 func (st *State) requires(s, home int32) bool {
-	origin := st.wires.Origin
-	return st.wires.Switches[s].Hosts > 0 && share(st.wires, home) > 0 || origin >= 0 && (home == origin || s == origin/st.wires.Stride)
+	origin := st.Wires.Origin
+	return st.Wires.Switches[s].Hosts > 0 && share(st.Wires, home) > 0 || origin >= 0 && (home == origin || s == origin/st.Wires.Stride)
 }
 
-// sls returns the set of SLs on which the hosts of one switch send to those of another. A reply
-// travels on the SL of the request.
-func (st *State) sls(from, to int32) uint16 {
-	if st.Lanes == nil {
-		return 1
-	}
-	a, b := st.wires.Switches[from].Node, st.wires.Switches[to].Node
-	there, back := st.Lanes.SL(a, b), st.Lanes.SL(b, a)
-	return 1<<there | 1<<back
-}
-
-// eachTurn passes on the turns of a path, entered through port in, for each SL of a set.
-// It reports whether they were all accepted, and none of the SLs is dropped on the way.
-func (st *State) eachTurn(in uint8, path []int32, sls uint16, accept func(turn) bool) bool {
-	if st.Lanes == nil {
-		// From the far end, where the turns are most likely to be known already.
-		for i := len(path) - 1; i > 0; i-- {
-			if !accept(turn{path[i-1], path[i]}) {
-				return false
-			}
-		}
-		return true
-	}
-	vls := int32(st.Lanes.VLs())
-	for ; sls != 0; sls &= sls - 1 {
-		entry, previous := in, wiring.Nothing
-		for _, c := range path {
-			s, out := st.wires.Split(c)
-			table := st.Lanes.SLToVL(st.wires.Switches[s].Node, entry, out)
-			vl := int32(table[bits.TrailingZeros16(sls)])
-			if vl >= vls || previous >= 0 && !accept(turn{previous, c*vls + vl}) {
-				return false
-			}
-			entry, previous = st.wires.Channels[c].PeerPort, c*vls+vl
-		}
-	}
-	return true
-}
-
-// admit puts the turns of a path on trial.
-func (st *State) admit(in uint8, path []int32, sls uint16) bool {
-	return st.turns == nil || st.eachTurn(in, path, sls, st.turns.add)
+// admit puts the turns of a path on SL 0 on trial.
+func (st *State) admit(first bool, path ...int32) bool {
+	return st.turns == nil || st.EachTurn(path, first, 1, st.turns.Add)
 }
 
 // fits reports whether a turn on one VL needs no search for a cycle. from may be Nothing.
 func (st *State) fits(from, to int32) bool {
-	return from < 0 || st.turns == nil || st.Lanes != nil || st.turns.fits(turn{from, to})
+	return from < 0 || st.turns == nil || st.Lanes != nil || st.turns.Fits(dependency.Turn{From: from, To: to})
 }
 
 // conclude ends a trial, and returns keep.
 func (st *State) conclude(keep bool) bool {
 	if st.turns != nil {
-		st.turns.conclude(keep)
+		st.turns.Conclude(keep)
 	}
 	return keep
+}
+
+// height numbers channels so that every turn which the guide's ranks allow leads to a greater one.
+func (st *State) height(channel int32) int32 {
+	s, _ := st.Wires.Split(channel)
+	rank, node, far := st.guide.Rank, st.Wires.Switches[s].Node, st.Wires.Channels[channel]
+	if far.Peer < 0 || int(max(node, far.PeerNode)) >= len(rank) {
+		return 0
+	}
+	if rank[far.PeerNode] < rank[node] {
+		return -1 - rank[node]
+	}
+	return 1 + rank[node]
 }

@@ -15,6 +15,7 @@ import (
 func strays(in Input) []bool {
 	const stretch = 64
 	g, spans, readers := in.Graph, rows.NewSpans(in.Graph), make([]*rowReader, in.Workers)
+	tables := g.Rows(in.Tables)
 	parallel.Run(in.Workers, (len(g.Switches)+stretch-1)/stretch, func(worker, task int) {
 		if readers[worker] == nil {
 			readers[worker] = &rowReader{
@@ -23,7 +24,7 @@ func strays(in Input) []bool {
 			}
 		}
 		for s := task * stretch; s < min((task+1)*stretch, len(g.Switches)); s++ {
-			readers[worker].read(int32(s), in.Rows[s].Bytes())
+			readers[worker].read(int32(s), tables[s].Bytes())
 		}
 	})
 	stray := make([]bool, len(g.Owner))

@@ -3,24 +3,28 @@ package verify
 
 import (
 	"cmp"
-	"slices"
+	"math"
+	"sync/atomic"
 
+	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/hops"
 	"github.com/weft-sm/weft/routing/internal/graph/trace"
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 	"github.com/weft-sm/weft/routing/internal/parallel"
+	"github.com/weft-sm/weft/routing/internal/verify/dependency"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
 // Input is tables and what is known about them.
 type Input struct {
 	Graph *graph.Graph
-	// Rows is by switch. A row may be short or nil.
-	Rows []*lft.Row
+	// Tables is by node. A row may be short or nil.
+	Tables []*lft.Row
 	// Hops, if not nil, holds the paths that the tables are expected to take. It changes only the time taken.
-	Hops *hops.Table
-	// Lanes is nil if all traffic shares one VL.
-	Lanes   Lanes
+	Hops    *hops.Table
+	Lanes   *lanes.Map
 	Workers int
 }
 
@@ -31,19 +35,16 @@ type Findings struct {
 	BrokenHost, BrokenSM, BrokenOther int
 	// Loops counts the LIDs for which some packet goes round for ever. FirstLoop is the lowest of them.
 	Loops, FirstLoop int
-	// BadLanes counts the hops that use a VL beyond those of the plan.
-	BadLanes int
-	// Cycles holds a credit loop, or nil, for each kind of traffic.
-	Cycles [kinds][]Channel
+	// Cycle is a credit loop, or nil. Each channel waits for the next. Among is the least traffic that forms one.
+	Cycle []Channel
+	Among dependency.Scope
 }
 
-// Kinds of traffic, each of which includes the one before.
-const (
-	Hosts = iota
-	WithReplies
-	WithSwitches
-	kinds
-)
+// A Channel is one VL of the cable that leaves a switch port.
+type Channel struct {
+	From topology.End
+	VL   uint8
+}
 
 // Run checks tables.
 func Run(in Input) Findings {
@@ -63,27 +64,24 @@ type inspector struct {
 	sources []int32
 }
 
-// inspect follows the LIDs that chosen accepts and counts the routes that fail.
-// It calls start once for each worker, and what that returns for each tree.
-func inspect(in Input, chosen func(lid int) bool, start func(worker int, i *inspector) func()) (total Findings) {
-	g, sources := in.Graph, trace.Sources(in.Graph)
-	inspectors, visits := make([]inspector, in.Workers), make([]func(), in.Workers)
+// inspect follows some LIDs, counts the routes that fail, and shows each tree to visit.
+func inspect(in Input, lids []bool, visit func(i *inspector)) (total Findings) {
+	g, rows, sources := in.Graph, in.Graph.Rows(in.Tables), trace.Sources(in.Graph)
+	inspectors := make([]inspector, in.Workers)
 	parallel.Run(in.Workers, len(g.Owner)/graph.BlockSize, func(worker, block int) {
 		i := &inspectors[worker]
 		if i.Tree == nil {
-			i.Tree, i.g, i.sources = trace.New(g, in.Rows), g, sources
-			visits[worker] = start(worker, i)
+			i.Tree, i.g, i.sources = trace.New(g, rows), g, sources
 		}
-		i.FollowEach(block*graph.BlockSize, (block+1)*graph.BlockSize, chosen, func(lid int) {
+		i.FollowEach(block*graph.BlockSize, (block+1)*graph.BlockSize, func(lid int) bool { return lids[lid] }, func(lid int) {
 			i.countBroken(lid)
-			visits[worker]()
+			visit(i)
 		})
 	})
 	for _, i := range inspectors {
 		total.BrokenHost += i.BrokenHost
 		total.BrokenSM += i.BrokenSM
 		total.BrokenOther += i.BrokenOther
-		total.BadLanes += i.BadLanes
 		total.Loops += i.Loops
 		if i.Loops > 0 {
 			total.FirstLoop = min(cmp.Or(total.FirstLoop, i.FirstLoop), i.FirstLoop)
@@ -120,73 +118,50 @@ func (i *inspector) countBroken(lid int) {
 // followStrays follows only the LIDs that leave the expected paths. If they too never go up after
 // going down, the ranks of the switches prove that there is no cycle.
 func followStrays(in Input, stray []bool) (found Findings, ranked bool) {
-	rank, turned := in.Hops.Rule().Rank, make([]bool, in.Workers)
-	found = inspect(in, func(lid int) bool { return stray[lid] }, func(worker int, i *inspector) func() {
-		return func() {
-			for _, s := range i.Senders() {
-				if next := i.Next[s]; rank[next] > rank[s] && next != i.To.Switch && rank[i.Next[next]] < rank[next] {
-					turned[worker] = true
-				}
+	rank := in.Hops.Rule().Rank
+	var turned atomic.Bool
+	found = inspect(in, stray, func(i *inspector) {
+		for _, s := range i.Senders() {
+			if next := i.Next[s]; rank[next] > rank[s] && next != i.To.Switch && rank[i.Next[next]] < rank[next] {
+				turned.Store(true)
 			}
 		}
 	})
-	return found, !slices.Contains(turned, true)
+	return found, !turned.Load()
 }
 
-// followAll builds the channel dependency graph of each kind of traffic and looks for a cycle in it.
+// followAll looks for a cycle among the turns of all traffic and, if there is one, among those of the hosts.
 func followAll(in Input) Findings {
-	records := make([][kinds]*dependencies, in.Workers)
-	found := inspect(in, func(int) bool { return true }, func(worker int, i *inspector) func() {
-		if in.Lanes != nil {
-			return newLaneRecorder(i, in.Lanes, &records[worker]).record
-		}
-		return newRecorder(i, &records[worker])
-	})
-	// Workers record only what a kind adds to the one before.
-	var all [kinds]*dependencies
-	for _, record := range records {
-		for kind, d := range record {
-			for wider := kind; d != nil && wider < kinds; wider++ {
-				if all[wider] == nil {
-					all[wider] = newDependencies(d.g, d.vls)
-				}
-				all[wider].merge(d)
-			}
-		}
+	wires := wiring.New(in.Graph.Fabric, nil, in.Workers)
+	failing, arrivals := make([]bool, len(wires.Home)), make([]*wiring.Arrivals, in.Workers)
+	for i := range arrivals {
+		arrivals[i] = wiring.NewArrivals(wires)
 	}
-	for kind := kinds - 1; kind >= 0 && all[kind] != nil; kind-- {
-		found.Cycles[kind] = all[kind].cycle()
-		if found.Cycles[kind] == nil {
+	arriving := func(worker, block int, sheet wiring.Sheet) []uint64 {
+		a, everywhere := arrivals[worker], uint64(math.MaxUint64)
+		a.Find(block, math.MaxUint64, sheet)
+		for s := range wires.Switches {
+			everywhere &= a.Arrives[s]
+		}
+		for i := range graph.BlockSize {
+			failing[block*graph.BlockSize+i] = everywhere>>i&1 == 0
+		}
+		return a.Arrives
+	}
+	var cycle []int32
+	traffic := dependency.Traffic{Wires: wires, Lanes: in.Lanes, Scope: dependency.AllTraffic}
+	for ; traffic.Scope > dependency.NoTraffic; traffic.Scope-- {
+		narrower := traffic.Turns(wires.Rows(in.Tables), in.Workers, arriving).Sort(nil)
+		if narrower == nil {
 			break
 		}
+		cycle = narrower
+	}
+	found, vls := inspect(in, failing, func(*inspector) {}), int32(in.Lanes.VLs())
+	for _, vertex := range cycle {
+		s, port := wires.Split(vertex / vls)
+		found.Cycle = append(found.Cycle, Channel{topology.End{Node: wires.Switches[s].Node, Port: port}, uint8(vertex % vls)})
+		found.Among = traffic.Scope + 1
 	}
 	return found
-}
-
-// newRecorder returns a function that records the turns of a tree on one VL.
-func newRecorder(i *inspector, record *[kinds]*dependencies) func() {
-	hosts, others := newDependencies(i.g, 1), newDependencies(i.g, 1)
-	record[Hosts], record[WithSwitches] = hosts, others
-	flow, firstLink := make([]int32, len(i.sources)), make([]int32, len(i.sources))
-	for s, sw := range i.g.Switches {
-		firstLink[s] = sw.FirstLink
-	}
-	return func() {
-		clear(flow)
-		if i.To.IsHost() {
-			copy(flow, i.sources)
-		}
-		arriving, out, nexts, home := i.Arriving, i.Out, i.Next, i.To.Switch
-		for k := len(arriving) - 1; k > 0; k-- {
-			s := arriving[k]
-			next, d := nexts[s], others
-			if flow[s] > 0 {
-				flow[next], d = 1, hosts
-			}
-			if next != home {
-				turn := uint32(out[next] - firstLink[next])
-				d.bits[int(out[s])*d.words+int(turn>>6)] |= 1 << (turn & 63)
-			}
-		}
-	}
 }

@@ -186,23 +186,29 @@ func (m *Map) ChangesSLs(before *Map) bool {
 
 // SLToVL is a switch's table for a pair of ports.
 func (m *Map) SLToVL(node int32, in, out uint8) [16]uint8 {
-	next, axis := m.beyond(node, out), 0
+	next := m.beyond(node, out)
 	if next == graph.None {
 		return m.toEndPort(node, out)
 	}
-	if m.axis != nil {
-		axis = m.axis(m.member[node], next)
-	}
-	if m.beyond(node, in) == graph.None {
-		return m.first[axis]
-	}
-	return m.later[axis]
+	return *m.Between(node, next, m.beyond(node, in) == graph.None)
 }
 
-// beyond is the member that a port is cabled to, or None.
+// Between is the table for the cables from one switch to another, for packets from an end port or else from a switch.
+func (m *Map) Between(from, to int32, first bool) *[16]uint8 {
+	axis := 0
+	if m.axis != nil {
+		axis = m.axis(m.member[from], m.member[to])
+	}
+	if first {
+		return &m.first[axis]
+	}
+	return &m.later[axis]
+}
+
+// beyond is the switch that a port is cabled to, or None.
 func (m *Map) beyond(node int32, port uint8) int32 {
-	if ports := m.fabric.Nodes[node].Ports; int(port) < len(ports) && ports[port].Linked() {
-		return m.member[ports[port].Peer.Node]
+	if ports := m.fabric.Nodes[node].Ports; int(port) < len(ports) && ports[port].Linked() && m.member[ports[port].Peer.Node] != graph.None {
+		return ports[port].Peer.Node
 	}
 	return graph.None
 }

@@ -2,6 +2,7 @@ package wiring
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/lft"
@@ -17,31 +18,40 @@ func (sheet Sheet) Load(rows []*lft.Row, block int) {
 	}
 }
 
+// Peers holds the switch beyond each possible entry of each switch. One past the last switch stands
+// for anything else, and leads only to itself.
+type Peers [][256]uint16
+
+// Peers returns them for code that reads whole blocks.
+func (m *Map) Peers() Peers {
+	m.listPeers.Do(func() {
+		var none [256]uint16
+		for port := range none {
+			none[port] = uint16(len(m.Switches))
+		}
+		m.peers = slices.Repeat(Peers{none}, len(m.Switches)+1)
+		for c, far := range m.Channels {
+			if s, port := m.Split(int32(c)); far.Peer >= 0 {
+				m.peers[s][port] = uint16(far.Peer)
+			}
+		}
+	})
+	return m.peers
+}
+
 // Arrivals finds which entries of a block deliver. It goes switch by switch, with a bit for each LID,
 // because following one LID at a time misses the cache at every hop.
 type Arrivals struct {
 	wires *Map
-	// peers holds the switch beyond each channel. One past the last switch stands for anything else.
-	peers []uint16
+	peers Peers
 	// Arrives holds the LIDs that each switch delivers, and Owns those for which it is the last.
 	Arrives, Owns []uint64
 }
 
 // NewArrivals returns Arrivals for one goroutine.
 func NewArrivals(m *Map) *Arrivals {
-	count := len(m.Switches)
-	a := &Arrivals{m, make([]uint16, len(m.Channels)), make([]uint64, count+1), make([]uint64, count)}
-	for c, far := range m.Channels {
-		a.peers[c] = uint16(far.Peer)
-		if far.Peer < 0 {
-			a.peers[c] = uint16(count)
-		}
-	}
-	return a
+	return &Arrivals{m, m.Peers(), make([]uint64, len(m.Switches)+1), make([]uint64, len(m.Switches))}
 }
-
-// Peers returns the switch beyond each port of s.
-func (a *Arrivals) Peers(s int) []uint16 { return a.peers[s*int(a.wires.Stride):][:a.wires.Stride] }
 
 // Find works out some LIDs of a block. With several sheets, a LID arrives only if it does
 // whichever of them each switch follows.
@@ -75,7 +85,7 @@ func (a *Arrivals) Find(block int, lids uint64, sheets ...Sheet) {
 			}
 			found := lids &^ a.Arrives[s]
 			for i := 0; i < len(sheets) && found != 0; i++ {
-				found = a.arriving(&sheets[i][s], a.Peers(s), found, pass < hastyPasses)
+				found = a.arriving(&sheets[i][s], &a.peers[s], found, pass < hastyPasses)
 			}
 			grew, a.Arrives[s] = grew || found != 0, a.Arrives[s]|found
 		}
@@ -83,11 +93,11 @@ func (a *Arrivals) Find(block int, lids uint64, sheets ...Sheet) {
 }
 
 // arriving returns those of some LIDs that a switch sends to another that is known to deliver them.
-func (a *Arrivals) arriving(entries *[graph.BlockSize]uint8, peers []uint16, open uint64, hasty bool) (found uint64) {
+func (a *Arrivals) arriving(entries *[graph.BlockSize]uint8, peers *[256]uint16, open uint64, hasty bool) (found uint64) {
 	arrives := a.Arrives
 	for ; open != 0; open &= open - 1 {
 		bit := open & -open
-		if port := int(entries[bits.TrailingZeros64(open)%graph.BlockSize]); port < len(peers) && arrives[peers[port]]&bit != 0 {
+		if arrives[peers[entries[bits.TrailingZeros64(open)%graph.BlockSize]]]&bit != 0 {
 			found |= bit
 		} else if hasty {
 			break

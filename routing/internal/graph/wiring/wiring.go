@@ -3,6 +3,8 @@
 package wiring
 
 import (
+	"sync"
+
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
@@ -32,6 +34,9 @@ type Map struct {
 	Home []int32
 	// Origin is the channel that delivers to the subnet manager, or Nothing.
 	Origin int32
+
+	listPeers sync.Once
+	peers     Peers
 }
 
 // A Switch describes one switch of a Map.
@@ -39,8 +44,8 @@ type Switch struct {
 	GUID    uint64
 	Node    int32
 	Present bool
-	// Hosts counts the addressed adapter and router ports on the switch; HostPort leads to one.
-	Hosts, HostPort uint8
+	// Hosts counts the addressed adapter and router ports on the switch.
+	Hosts uint8
 }
 
 // A Channel describes the far end of a port's cable.
@@ -128,7 +133,7 @@ func (m *Map) connect(f *topology.Fabric, s int32, lids []uint16) {
 			m.Origin = c
 		}
 		if number > 0 && end.LID != 0 {
-			sw.Hosts, sw.HostPort = sw.Hosts+1, uint8(number)
+			sw.Hosts++
 		}
 	}
 }
@@ -189,6 +194,19 @@ func (m *Map) HomeOf(lid int) int32 {
 		return Nothing
 	}
 	return m.Home[lid]
+}
+
+// IsHost tells the home of a host's LID from that of a switch's, and from Nothing.
+func (m *Map) IsHost(home int32) bool { return home >= 0 && home%m.Stride != 0 }
+
+// HostLIDs has a bit for each LID of a block that a host owns.
+func (m *Map) HostLIDs(block int) (lids uint64) {
+	for i := range graph.BlockSize {
+		if m.IsHost(m.HomeOf(block*graph.BlockSize + i)) {
+			lids |= 1 << i
+		}
+	}
+	return lids
 }
 
 // Next says where an entry of switch s sends a packet that home delivers:

@@ -1,4 +1,6 @@
-package repair
+// Package dependency holds channel dependency graphs, and finds those of forwarding tables.
+// A cycle in one is a credit loop.
+package dependency
 
 import (
 	"cmp"
@@ -9,70 +11,74 @@ import (
 	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 )
 
-// A turnSet is a channel dependency graph that is kept acyclic. A vertex is one VL of one channel.
+// A Set is a channel dependency graph that is kept acyclic. A vertex is one VL of one channel.
 // Its position array sorts it topologically, and so is the proof that there is no credit loop.
-type turnSet struct {
+type Set struct {
 	wires      *wiring.Map
 	vls, words int32
 	// next holds a bit for each vertex of the switch that a vertex leads to.
 	next     []uint64
 	position []int32
-	// trial holds the turns that rollback would take out again.
-	trial []turn
+	// trial holds the turns that Conclude may take out again.
+	trial []Turn
 	// refused remembers turns that close a cycle. Adding others cannot change that.
-	refused map[turn]bool
-	// effort counts the vertices that searches for cycles have visited.
-	effort int
+	refused map[Turn]bool
+	// Effort counts the vertices that searches for cycles have visited.
+	Effort int
 	seen   []bool
 }
 
-type turn struct{ from, to int32 }
+// A Turn leads from a vertex to one of the next switch.
+type Turn struct{ From, To int32 }
 
-func newTurnSet(wires *wiring.Map, vls int) *turnSet {
-	t := &turnSet{wires: wires, vls: int32(vls), words: (wires.Stride*int32(vls) + 63) / 64}
-	t.next = make([]uint64, t.vertices()*int(t.words))
+func newSet(wires *wiring.Map, vls int) *Set {
+	t := &Set{wires: wires, vls: int32(vls), words: (wires.Stride*int32(vls) + 63) / 64}
+	t.next = make([]uint64, t.Vertices()*int(t.words))
 	return t
 }
 
-func (t *turnSet) vertices() int { return len(t.wires.Channels) * int(t.vls) }
+// Vertices is the number of channels times that of VLs.
+func (t *Set) Vertices() int { return len(t.wires.Channels) * int(t.vls) }
 
-// rewired returns a copy for later wires, without the turns over the channels that were lost.
-func (t *turnSet) rewired(wires *wiring.Map, lost []int32) *turnSet {
+// Rewired returns a copy for later wires, without the turns over the channels that were lost.
+func (t *Set) Rewired(wires *wiring.Map, lost []int32) *Set {
 	if t == nil {
 		return nil
 	}
-	c := &turnSet{wires: wires, vls: t.vls, words: t.words, position: slices.Clone(t.position)}
-	c.next = append(slices.Clone(t.next), make([]uint64, c.vertices()*int(t.words)-len(t.next))...)
-	for v := len(c.position); v < c.vertices(); v++ {
+	c := &Set{wires: wires, vls: t.vls, words: t.words, position: slices.Clone(t.position)}
+	c.next = append(slices.Clone(t.next), make([]uint64, c.Vertices()*int(t.words)-len(t.next))...)
+	for v := len(c.position); v < c.Vertices(); v++ {
 		c.position = append(c.position, int32(v))
 	}
 	for _, channel := range lost {
 		for v := channel * t.vls; v < (channel+1)*t.vls; v++ {
 			clear(c.next[v*t.words : (v+1)*t.words])
 			for from := range t.predecessors(v) {
-				c.unset(turn{from, v})
+				c.unset(Turn{from, v})
 			}
 		}
 	}
 	return c
 }
 
-func (t *turnSet) locate(u turn) (*uint64, uint64) {
-	bit := u.to % (t.wires.Stride * t.vls)
-	return &t.next[u.from*t.words+bit/64], 1 << (bit % 64)
+func (t *Set) locate(u Turn) (*uint64, uint64) {
+	bit := u.To % (t.wires.Stride * t.vls)
+	return &t.next[u.From*t.words+bit/64], 1 << (bit % 64)
 }
 
-func (t *turnSet) has(u turn) bool { word, bit := t.locate(u); return *word&bit != 0 }
-func (t *turnSet) set(u turn)      { word, bit := t.locate(u); *word |= bit }
-func (t *turnSet) unset(u turn)    { word, bit := t.locate(u); *word &^= bit }
+// Has reports whether the set holds a turn.
+func (t *Set) Has(u Turn) bool { word, bit := t.locate(u); return *word&bit != 0 }
 
-func (t *turnSet) merge(other *turnSet) {
+func (t *Set) set(u Turn)   { word, bit := t.locate(u); *word |= bit }
+func (t *Set) unset(u Turn) { word, bit := t.locate(u); *word &^= bit }
+
+func (t *Set) merge(other *Set) {
 	for i, word := range other.next {
 		t.next[i] |= word
 	}
 }
 
-func (t *turnSet) successors(v int32) iter.Seq[int32] {
+func (t *Set) successors(v int32) iter.Seq[int32] {
 	return func(yield func(int32) bool) {
 		first := t.wires.Channels[v/t.vls].Peer * t.wires.Stride * t.vls
 		for i, word := range t.next[v*t.words : (v+1)*t.words] {
@@ -85,7 +91,7 @@ func (t *turnSet) successors(v int32) iter.Seq[int32] {
 	}
 }
 
-func (t *turnSet) predecessors(v int32) iter.Seq[int32] {
+func (t *Set) predecessors(v int32) iter.Seq[int32] {
 	return func(yield func(int32) bool) {
 		s, _ := t.wires.Split(v / t.vls)
 		bit := v - s*t.wires.Stride*t.vls
@@ -103,51 +109,57 @@ func (t *turnSet) predecessors(v int32) iter.Seq[int32] {
 	}
 }
 
-// sort gives the vertices their positions, by height where they allow it. It fails if they form a cycle.
-func (t *turnSet) sort(height func(channel int32) int32) bool {
+// Sort gives the vertices their positions, by height where the turns allow it; height may be nil.
+// If the turns form a cycle it returns its vertices, and the set is of no further use.
+func (t *Set) Sort(height func(channel int32) int32) (cycle []int32) {
 	const unplaced, placing = -1, -2
-	t.position = slices.Repeat([]int32{unplaced}, t.vertices())
+	t.position = slices.Repeat([]int32{unplaced}, t.Vertices())
 	free := int32(len(t.position))
+	var path []int32
 	var place func(v int32) bool
 	place = func(v int32) bool {
-		if t.position[v] != unplaced {
-			return t.position[v] != placing
+		if t.position[v] == placing {
+			path = path[slices.Index(path, v):]
+			return false
 		}
-		t.position[v] = placing
+		t.position[v], path = placing, append(path, v)
 		for to := range t.successors(v) {
 			if t.position[to] < 0 && !place(to) {
 				return false
 			}
 		}
 		free--
-		t.position[v] = free
+		t.position[v], path = free, path[:len(path)-1]
 		return true
 	}
 	keys := make([]int64, len(t.position))
 	for v := range int32(len(keys)) {
-		keys[v] = int64(height(v/t.vls))<<32 | int64(v)
+		keys[v] = int64(v)
+		if height != nil {
+			keys[v] |= int64(height(v/t.vls)) << 32
+		}
 	}
 	slices.Sort(keys)
 	for _, key := range slices.Backward(keys) {
-		if !place(int32(key)) {
-			return false
+		if t.position[int32(key)] == unplaced && !place(int32(key)) {
+			return path
 		}
 	}
-	return true
+	return nil
 }
 
-// fits reports whether a turn agrees with the positions as they stand, as all those in the set do.
-func (t *turnSet) fits(u turn) bool { return t.position[u.from] < t.position[u.to] }
+// Fits reports whether a turn agrees with the positions as they stand, as all those in the set do.
+func (t *Set) Fits(u Turn) bool { return t.position[u.From] < t.position[u.To] }
 
-// add puts a turn on trial, unless it would close a cycle.
-func (t *turnSet) add(u turn) bool {
-	if t.has(u) {
+// Add puts a turn on trial, unless it would close a cycle.
+func (t *Set) Add(u Turn) bool {
+	if t.Has(u) {
 		return true
 	}
-	if !t.fits(u) && (t.refused[u] || !t.makeFit(u)) {
+	if !t.Fits(u) && (t.refused[u] || !t.makeFit(u)) {
 		if len(t.trial) == 0 {
 			if t.refused == nil {
-				t.refused = map[turn]bool{}
+				t.refused = map[Turn]bool{}
 			}
 			t.refused[u] = true
 		}
@@ -158,8 +170,8 @@ func (t *turnSet) add(u turn) bool {
 	return true
 }
 
-// conclude keeps the turns on trial, or takes them out.
-func (t *turnSet) conclude(keep bool) {
+// Conclude keeps the turns on trial, or takes them out.
+func (t *Set) Conclude(keep bool) {
 	if !keep {
 		for _, u := range t.trial {
 			t.unset(u)
@@ -170,13 +182,13 @@ func (t *turnSet) conclude(keep bool) {
 
 // makeFit follows the method of Pearce and Kelly: among the vertices between its ends,
 // those that lead to it move ahead of those that it leads to.
-func (t *turnSet) makeFit(u turn) bool {
-	low, high := t.position[u.to], t.position[u.from]
-	later := t.reach(u.to, u.from, low, high, false)
+func (t *Set) makeFit(u Turn) bool {
+	low, high := t.position[u.To], t.position[u.From]
+	later := t.reach(u.To, u.From, low, high, false)
 	if later == nil {
 		return false
 	}
-	earlier := t.reach(u.from, u.to, low, high, true)
+	earlier := t.reach(u.From, u.To, low, high, true)
 	byPosition := func(a, b int32) int { return cmp.Compare(t.position[a], t.position[b]) }
 	slices.SortFunc(earlier, byPosition)
 	slices.SortFunc(later, byPosition)
@@ -193,9 +205,9 @@ func (t *turnSet) makeFit(u turn) bool {
 }
 
 // reach returns the vertices between two positions that start is connected to, or nil if goal is one.
-func (t *turnSet) reach(start, goal, low, high int32, backwards bool) []int32 {
+func (t *Set) reach(start, goal, low, high int32, backwards bool) []int32 {
 	if t.seen == nil {
-		t.seen = make([]bool, t.vertices())
+		t.seen = make([]bool, t.Vertices())
 	}
 	found := []int32{start}
 	t.seen[start] = true
@@ -216,7 +228,7 @@ func (t *turnSet) reach(start, goal, low, high int32, backwards bool) []int32 {
 	for _, v := range found {
 		t.seen[v] = false
 	}
-	t.effort += len(found)
+	t.Effort += len(found)
 	if cycle {
 		return nil
 	}
