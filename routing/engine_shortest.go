@@ -102,7 +102,7 @@ func (r *Router) relayer(fresh *Plan, installed Tables) *lanes.Map {
 func routeDOR(j *job) (*result, error) {
 	paths, portOrder := j.search(hops.Rule{}), j.portOrder()
 	return &result{hops: paths, mayLoop: true, newFiller: func() filler {
-		return &firstPort{g: j.Graph, choices: paths.NewChoices(), portOrder: portOrder, count: make([]int, j.MaxDegree)}
+		return &firstPort{j.Graph, paths.NewChoices(), portOrder, make([]uint8, j.MaxDegree), make([]int, j.MaxDegree)}
 	}}, nil
 }
 
@@ -110,17 +110,19 @@ type firstPort struct {
 	g         *graph.Graph
 	choices   *hops.Choices
 	portOrder map[int32][]uint8
-	// count holds the LIDs given to each link of the switch.
+	// links holds those of the switch in port order, and count the LIDs given to each.
+	links []uint8
 	count []int
 }
 
 func (f *firstPort) Fill(s int32, row []byte) {
 	f.choices.Load(s)
+	f.links = f.g.LinksByPorts(f.links[:0], s, f.portOrder[s])
 	clear(f.count)
 	rows.Set(row, graph.NoPort)
 	links := f.g.LinksOf(s)
 	for to := range int32(len(f.g.Switches)) {
-		first := f.first(s, to)
+		first := f.first(to)
 		if first == graph.None {
 			continue
 		}
@@ -143,16 +145,10 @@ func (f *firstPort) Fill(s int32, row []byte) {
 }
 
 // first returns which of a switch's links is the first to begin a shortest path, or None.
-func (f *firstPort) first(s, to int32) int {
-	sw := &f.g.Switches[s]
-	for _, port := range f.portOrder[s] {
-		if link := f.g.LinkAt(s, port); link != graph.None && f.choices.Has(int(link-sw.FirstLink), to) {
-			return int(link - sw.FirstLink)
-		}
-	}
-	for i := range int(sw.Degree()) {
-		if f.choices.Has(i, to) {
-			return i
+func (f *firstPort) first(to int32) int {
+	for _, i := range f.links {
+		if f.choices.Has(int(i), to) {
+			return int(i)
 		}
 	}
 	return graph.None

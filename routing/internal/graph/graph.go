@@ -113,6 +113,23 @@ func (g *Graph) LinkAt(s int32, port uint8) int32 {
 	return None
 }
 
+// LinksByPorts fills list, which is empty, with the indexes into LinksOf(s): those of some ports, and then the rest.
+func (g *Graph) LinksByPorts(list []uint8, s int32, ports []uint8) []uint8 {
+	sw := &g.Switches[s]
+	for _, port := range ports {
+		if l := g.LinkAt(s, port); l != None && !slices.Contains(list, uint8(l-sw.FirstLink)) {
+			list = append(list, uint8(l-sw.FirstLink))
+		}
+	}
+	listed := list
+	for i := range uint8(sw.Degree()) {
+		if !slices.Contains(listed, i) {
+			list = append(list, i)
+		}
+	}
+	return list
+}
+
 // Find returns the switch that has a node GUID, or None.
 func (g *Graph) Find(guid uint64) int32 {
 	s, found := slices.BinarySearchFunc(g.Switches, guid, func(s Switch, guid uint64) int { return cmp.Compare(s.GUID, guid) })

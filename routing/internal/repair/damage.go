@@ -1,8 +1,6 @@
 package repair
 
-import (
-	"bytes"
-)
+import "bytes"
 
 // shift adds load to the route that s had in Previous, if it had one.
 func (r *repair) shift(past *column, s int32, load int64) {

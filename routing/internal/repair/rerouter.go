@@ -189,8 +189,16 @@ func (m *rerouter) keepRoute(source int32) bool {
 		}
 		path, s = append(path, m.Wires.Channel(s, m.hop(s).port)), next
 	}
-	own := len(path)
-	m.trail = m.route(path, s)
+	return m.adopt(source, path)
+}
+
+// adopt sends source along a path, which ends at a switch that delivers, if that is safe.
+func (m *rerouter) adopt(source int32, path []int32) bool {
+	own, joined := len(path), source
+	if own > 0 {
+		joined = m.Wires.Channels[path[own-1]].Peer
+	}
+	m.trail = m.route(path, joined)
 	if !m.conclude(m.admitOwn(source, m.trail) && m.admitPassed(m.trail, own)) {
 		return false
 	}

@@ -37,15 +37,7 @@ func (m *rerouter) sidestep(s int32, longest int16, choices int) bool {
 			best, bestDepth = exit{channel, cost}, depth
 		}
 	}
-	if best.channel == wiring.Nothing {
-		return false
-	}
-	m.trail = m.route(append(m.trail[:0], best.channel), m.Wires.Channels[best.channel].Peer)
-	if !m.conclude(m.admitOwn(s, m.trail)) {
-		return false
-	}
-	m.settle(m.trail[:1])
-	return true
+	return best.channel != wiring.Nothing && m.adopt(s, append(m.trail[:0], best.channel))
 }
 
 // exitsOf ranks a switch's channels to others by their load.
@@ -79,13 +71,5 @@ func (m *rerouter) repeatDetour(s int32) bool {
 			return false
 		}
 	}
-	if detour == nil {
-		return false
-	}
-	m.trail = m.route(append(m.trail[:0], detour...), m.Wires.Channels[detour[len(detour)-1]].Peer)
-	if !m.conclude(m.admitOwn(s, m.trail) && m.admitPassed(m.trail, len(detour))) {
-		return false
-	}
-	m.settle(detour)
-	return true
+	return detour != nil && m.adopt(s, append(m.trail[:0], detour...))
 }

@@ -3,6 +3,8 @@
 package balance
 
 import (
+	"slices"
+
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/rows"
 	"github.com/weft-sm/weft/routing/internal/graph/trace"
@@ -101,20 +103,17 @@ func (b *Balancer) Run() {
 			switches = append(switches, i)
 		}
 	}
-	reroute := func(batch []int32) {
+	for range b.Passes {
+		b.reroute(hosts)
+	}
+	b.reroute(switches)
+}
+
+func (b *Balancer) reroute(ends []int32) {
+	for batch := range slices.Chunk(ends, b.Batch) {
 		b.each(batch, -1, b.measure)
 		b.reprice()
 		b.each(batch, +1, b.grow)
-	}
-	for range b.Passes {
-		b.inBatches(hosts, reroute)
-	}
-	b.inBatches(switches, reroute)
-}
-
-func (b *Balancer) inBatches(ends []int32, do func(batch []int32)) {
-	for first := 0; first < len(ends); first += b.Batch {
-		do(ends[first:min(first+b.Batch, len(ends))])
 	}
 }
 

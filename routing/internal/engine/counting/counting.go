@@ -141,18 +141,7 @@ func (f *Filler) Fill(s int32, row []byte) {
 
 func (f *Filler) load(s int32) {
 	sw, links := &f.Graph.Switches[s], f.Graph.LinksOf(s)
-	f.link = f.link[:0]
-	for _, port := range f.PortOrder[s] {
-		if l := f.Graph.LinkAt(s, port); l != graph.None && !slices.Contains(f.link, uint8(l-sw.FirstLink)) {
-			f.link = append(f.link, uint8(l-sw.FirstLink))
-		}
-	}
-	listed := f.link
-	for i := range links {
-		if !slices.Contains(listed, uint8(i)) {
-			f.link = append(f.link, uint8(i))
-		}
-	}
+	f.link = f.Graph.LinksByPorts(f.link[:0], s, f.PortOrder[s])
 	for place, i := range f.link {
 		f.port[place], f.cost[place] = links[i].Port, f.Cost[sw.FirstLink+int32(i)]
 	}

@@ -101,10 +101,10 @@ func (s *stake) add(weight float32, binding bool, sign int32) {
 func (r *ranker) peel() (ranking Ranking, lost bool) {
 	ranking = graph.Nones(len(r.g.Links))
 	stakes := make([]stake, len(ranking))
-	var ready heap
+	var ready graph.Heap
 	offer := func(link int32) {
 		if stakes[link].binding == 0 && ranking[link] == graph.None {
-			ready.push(stakes[link].regret(), link)
+			ready.Push(stakes[link].regret(), link)
 		}
 	}
 	for link := range int32(len(ranking)) {
@@ -117,7 +117,7 @@ func (r *ranker) peel() (ranking Ranking, lost bool) {
 		offer(link)
 	}
 	for rank := int32(0); int(rank) < len(ranking); {
-		regret, link := ready.pop()
+		regret, link := ready.Pop()
 		if ranking[link] != graph.None || regret < stakes[link].regret() {
 			offer(link) // its regret has grown since
 			continue

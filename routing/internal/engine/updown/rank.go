@@ -4,7 +4,6 @@ package updown
 
 import (
 	"cmp"
-	"container/heap"
 	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
@@ -48,7 +47,8 @@ func Below(depth []int32) []int32 {
 // spines turn round at the root. Where cables are missing, the next switch brings a cone of its own.
 func FromLeaf(g *graph.Graph, level []int32) []int32 {
 	rank, next := graph.Nones(len(level)), int32(0)
-	frontier, waiting := &highest{level: level}, make([]bool, len(level))
+	top, waiting := slices.Max(level), make([]bool, len(level))
+	var frontier graph.Heap // the highest level first
 	var cone []int32
 	place := func(seed int32) {
 		rank[seed], next = next, next+1
@@ -62,7 +62,7 @@ func FromLeaf(g *graph.Graph, level []int32) []int32 {
 					cone = append(cone, link.To)
 				case !waiting[link.To]:
 					waiting[link.To] = true
-					heap.Push(frontier, link.To)
+					frontier.Push(float32(top-level[link.To]), link.To)
 				}
 			}
 		}
@@ -71,33 +71,13 @@ func FromLeaf(g *graph.Graph, level []int32) []int32 {
 	lowest := g.Where(func(int32) bool { return true })
 	slices.SortStableFunc(lowest, func(a, b int32) int { return cmp.Compare(level[a], level[b]) })
 	for _, root := range lowest {
-		for heap.Push(frontier, root); frontier.Len() > 0; {
-			s := heap.Pop(frontier).(int32)
+		frontier.Push(0, root)
+		for len(frontier) > 0 {
+			_, s := frontier.Pop()
 			if rank[s] == graph.None {
 				place(s)
 			}
 		}
 	}
 	return rank
-}
-
-// highest is a heap of switches that gives the highest level first.
-type highest struct {
-	level    []int32
-	switches []int32
-}
-
-func (h *highest) Len() int      { return len(h.switches) }
-func (h *highest) Swap(i, j int) { h.switches[i], h.switches[j] = h.switches[j], h.switches[i] }
-func (h *highest) Push(s any)    { h.switches = append(h.switches, s.(int32)) }
-
-func (h *highest) Less(i, j int) bool {
-	a, b := h.switches[i], h.switches[j]
-	return h.level[a] > h.level[b] || h.level[a] == h.level[b] && a < b
-}
-
-func (h *highest) Pop() any {
-	last := h.switches[len(h.switches)-1]
-	h.switches = h.switches[:len(h.switches)-1]
-	return last
 }

@@ -1,12 +1,13 @@
-package turns
+package graph
 
 import "math"
 
-// A heap holds indexes by a key that is not negative, the least first, and then by index.
+// A Heap holds indexes by a key that is not negative, the least first, and then by index.
 // Such floats sort as their bits do, so an entry is one word.
-type heap []uint64
+type Heap []uint64
 
-func (h *heap) push(key float32, index int32) {
+// Push adds an index.
+func (h *Heap) Push(key float32, index int32) {
 	entry := uint64(math.Float32bits(key))<<32 | uint64(index)
 	all := append(*h, entry)
 	at := len(all) - 1
@@ -16,7 +17,8 @@ func (h *heap) push(key float32, index int32) {
 	all[at], *h = entry, all
 }
 
-func (h *heap) pop() (key float32, index int32) {
+// Pop removes the first.
+func (h *Heap) Pop() (key float32, index int32) {
 	all, n := *h, len(*h)-1
 	least, last, at := all[0], all[n], 0
 	for child := 1; child < n; child = 2*at + 1 {
