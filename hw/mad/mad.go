@@ -72,6 +72,7 @@ type Status uint16
 // The statuses that every class shares.
 const (
 	StatusBusy              Status = 0x0001
+	StatusRedirect          Status = 0x0002
 	StatusBadVersion        Status = 0x0004
 	StatusUnsupportedMethod Status = 0x0008
 	StatusUnsupportedAttr   Status = 0x000c

@@ -144,10 +144,6 @@ func (m *Monitor) follow(net *subnet.Subnet) {
 	m.nodes = nodes
 }
 
-func agent(net *subnet.Subnet, e subnet.End) smp.Target {
-	return smp.Target{LID: net.Port(net.EndPort(e)).LID, Performance: true}
-}
-
 func (m *Monitor) nodeAt(net *subnet.Subnet, e subnet.End) *node {
 	return m.nodes[net.Nodes[e.Node].Info.GUID()]
 }
@@ -172,6 +168,9 @@ func (m *Monitor) askCapabilities(x smp.Exchange, net *subnet.Subnet, ends []sub
 
 // pollPorts reads one owner's ports, and returns the number that did not answer.
 func (m *Monitor) pollPorts(x smp.Exchange, net *subnet.Subnet, ends []subnet.End, cfg *config.Config) (unanswered int) {
+	if cfg.PerfmgrRedir {
+		x = followingRedirects(x, net)
+	}
 	if cfg.PerfmgrQueryCPI {
 		m.askCapabilities(x, net, ends)
 	}

@@ -34,7 +34,7 @@ type Op struct {
 	Method   mad.Method
 	Attr     mad.Attr
 	Modifier uint32
-	// Data is what a Set writes. A successful response replaces it.
+	// Data is what a Set writes. A successful response replaces it, and so does a performance agent's redirection.
 	Data [mad.DataSize]byte
 	// Tag is the caller's own.
 	Tag int32

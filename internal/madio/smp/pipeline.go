@@ -216,7 +216,8 @@ func (p *Pipeline) Receive(packet *hw.Packet, now time.Time) {
 		}
 	default:
 		p.measure(t, isLatest, now)
-		if t.op.Lost, t.op.Status = false, m.Status(); t.op.Status == 0 {
+		t.op.Lost, t.op.Status = false, m.Status()
+		if t.op.Status == 0 || t.op.Performance && t.op.Status == mad.StatusRedirect {
 			t.op.Data = *m.Data()
 		}
 		p.close(t)

@@ -80,7 +80,7 @@ func (t *transaction) matches(m mad.MAD) bool {
 	id := uint32(m.TID())
 	try := int(id % (1 << tryBits))
 	return t.stage != idle && id>>tryBits == t.id()>>tryBits && try >= 1 && try <= t.tries &&
-		m.Class() == t.op.class() && m.Attr() == t.op.Attr
+		m.Class() == t.op.class() && (m.Attr() == t.op.Attr || t.op.Performance && m.Status() == mad.StatusRedirect)
 }
 
 // exhausted reports whether the op has had all the tries and time that the settings promise.

@@ -78,7 +78,7 @@ type Config struct {
 	IPoIBMCGroupCreationValidation, MCGroupJoinValidation bool
 
 	Perfmgr, PerfmgrIgnoreCAs, PerfmgrLogErrors, PerfmgrXmitWaitLog bool
-	PerfmgrQueryCPI                                                 bool
+	PerfmgrQueryCPI, PerfmgrRedir                                   bool
 	PerfmgrSweepTimeS                                               time.Duration
 	PerfmgrMaxOutstandingQueries                                    int
 	PerfmgrXmitWaitThreshold                                        uint32

@@ -199,7 +199,7 @@ func (c *Config) counterOptions() table {
 		honour("perfmgr_xmit_wait_threshold", number(&c.PerfmgrXmitWaitThreshold, 0, math.MaxUint32), "65535", "rise of PortXmitWait in one poll that counts as congestion"),
 		lacking("perfmgr_rm_nodes", "TRUE", "the counters of a node that leaves are not kept"),
 		honour("perfmgr_query_cpi", boolean(&c.PerfmgrQueryCPI), "TRUE", "ask devices which counters they have"),
-		noMeaning("perfmgr_redir", "TRUE", "weft asks each port at its own LID"),
+		honour("perfmgr_redir", boolean(&c.PerfmgrRedir), "TRUE", "follow a performance agent that redirects queries within its node"),
 		lacking("event_db_dump_file", null, "counters are not written to a file; weft ctl perfmgr prints them"),
 	}
 }
