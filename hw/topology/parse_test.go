@@ -84,6 +84,15 @@ func TestParseShortFormat(t *testing.T) {
 	}
 }
 
+func TestRatesInTheShortFormat(t *testing.T) {
+	for options, want := range map[string]string{"4xDDR": "4xDDR", "lid 3 12xQDR": "12xQDR", "s=7 e=2": "4xEDR", "e=0 s=0": "4xQDR", "1xSDR s=7": "1xSDR"} {
+		f := mustParse(t, "Switch 2 \"s\"\n[2] \"n\"[1] "+options+"\n\nHca 1 \"n\"\n[1] \"s\"[2]\n")
+		if got := f.Port(End{1, 1}).Rate.String(); got != want {
+			t.Errorf("%s: got %s, want %s", options, got, want)
+		}
+	}
+}
+
 func TestSavedFilesLoadLikeCleanOnes(t *testing.T) {
 	clean := sample(t)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)

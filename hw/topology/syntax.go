@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -133,27 +134,34 @@ func parseAddress(text string) (address, error) {
 type link struct {
 	rate mad.Rate
 	vls  uint8
+	// spelled means that a word gave the rate, which no mask overrides.
+	spelled bool
 }
 
 // defaultRate is ibsim's.
 var defaultRate = mad.Rate{Lanes: 4, Speed: mad.SDR}
 
-// readRate finds a word such as 4xEDR.
-func (l *link) readRate(text string) {
+// readRate finds a word such as 4xEDR, and reports whether there is one.
+func (l *link) readRate(text string) (found bool) {
 	for word := range strings.FieldsSeq(text) {
 		width, name, _ := strings.Cut(word, "x")
 		for speed := mad.SDR; speed <= mad.XDR && name != ""; speed++ {
 			if lanes, err := strconv.ParseUint(width, 10, 4); err == nil && name == speed.String() {
-				l.rate = mad.Rate{Lanes: uint8(lanes), Speed: speed}
+				l.rate, l.spelled, found = mad.Rate{Lanes: uint8(lanes), Speed: speed}, true, true
 			}
 		}
 	}
+	return found
 }
 
-// readOptions takes w=, s= and v=, which ibsim's format has before the comment and
-// ibnetdiscover --full has in it.
+// readOptions takes w=, s=, e= and v=, which ibsim's format has before the comment and
+// ibnetdiscover --full has in it. ibsim's may have LIDs and a rate there too.
 func (l *link) readOptions(options, comment string) error {
 	for word := range strings.FieldsSeq(options) {
+		isRate := l.readRate(word)
+		if isRate || word == "lid" || word == "lmc" || strings.Trim(word, "0123456789") == "" {
+			continue
+		}
 		if err := l.set(strings.Cut(word, "=")); err != nil {
 			return err
 		}
@@ -167,26 +175,24 @@ func (l *link) readOptions(options, comment string) error {
 }
 
 // set applies one of PortInfo's masks: the link trains to the best that the mask enables.
-// A rate that is already known stays.
 func (l *link) set(key, value string, assigned bool) error {
 	mask, err := strconv.ParseUint(value, 0, 5)
 	switch {
 	case !assigned:
 		return errors.New(portLineForm)
-	case err != nil || mask == 0:
+	case err != nil || mask == 0 && key != "s" && key != "e":
 		return fmt.Errorf("%.20q needs a number from 1 to 31", key)
+	case l.spelled && (key == "w" || key == "s" || key == "e"):
 	case key == "w" || key == "width":
-		if l.rate.Lanes == 0 {
-			l.rate.Lanes = best[uint8](mask, 1, 4, 8, 12, 2)
-		}
-	case key == "s" || key == "speed":
-		if l.rate.Speed == 0 {
-			l.rate.Speed = best(mask, mad.SDR, mad.DDR, mad.QDR)
-		}
+		l.rate.Lanes = cmp.Or(l.rate.Lanes, best[uint8](mask, 1, 4, 8, 12, 2))
+	case key == "s" || key == "speed": // ibsim takes 0 for QDR
+		l.rate.Speed = max(l.rate.Speed, best(cmp.Or(mask, 4), mad.SDR, mad.DDR, mad.QDR))
+	case key == "e":
+		l.rate.Speed = max(l.rate.Speed, best(mask, mad.FDR, mad.EDR, mad.HDR, mad.NDR))
 	case key == "v":
 		l.vls = uint8(mad.Lanes(uint8(mask)))
 	default:
-		return fmt.Errorf("unknown port option %.20q; there are w=, s= and v=", key)
+		return fmt.Errorf("unknown port option %.20q; there are w=, s=, e= and v=", key)
 	}
 	return nil
 }
