@@ -15,7 +15,6 @@ require (
 	go.uber.org/goleak v1.3.0
 	go.uber.org/zap v1.28.0
 	go.uber.org/zap/exp v0.3.0
-	golang.org/x/net v0.59.0
 	golang.org/x/sys v0.51.0
 	golang.org/x/text v0.42.0
 	golang.org/x/time v0.3.0

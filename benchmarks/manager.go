@@ -177,6 +177,10 @@ func runJSON(cmd *exec.Cmd, into any) error {
 	cmd.Stderr = &complaints
 	// Some commands print their result and then fail, to report on the fabric.
 	out, err := cmd.Output()
+	var failure api.Failure
+	if err != nil && json.Unmarshal(out, &failure) == nil && failure.Error != "" {
+		return fmt.Errorf("%s: %s", cmd, failure.Error)
+	}
 	if undecoded := json.Unmarshal(out, into); undecoded != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd, errors.Join(err, undecoded), &complaints)
 	}

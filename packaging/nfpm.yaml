@@ -23,6 +23,7 @@ contents:
   - {src: dist/stage/zsh, dst: /usr/share/zsh/vendor-completions/_weft, packager: deb}
   - {src: dist/stage/zsh, dst: /usr/share/zsh/site-functions/_weft, packager: rpm}
   - {src: docs/*, dst: /usr/share/doc/weft/}
+  - {src: CHANGELOG.md, dst: /usr/share/doc/weft/CHANGELOG.md}
   - {src: LICENSE, dst: /usr/share/doc/weft/copyright}
 scripts:
   postinstall: packaging/scripts/reload-units

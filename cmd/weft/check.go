@@ -3,11 +3,11 @@ package main
 import (
 	"bufio"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/hw/umad"
 	"github.com/weft-sm/weft/internal/operator/check"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/config"
@@ -34,17 +34,14 @@ func newCheckCommand() *cobra.Command {
 		if min(capacities.Adapter, capacities.SwitchPort, capacities.Port0) < 0 {
 			return exit.BadInput(errors.New("the size of a P_Key table cannot be negative"))
 		}
-		p, err := policy.Load(flags, nil)
-		if err == nil {
-			err = p.Check(statedir.Inspect(statedir.Path(p.Config.StateDir)))
-		}
+		p, err := loadAsAtStart(flags)
 		if err != nil {
 			return exit.BadInput(err)
 		}
 		warnings := p.Warnings
+		var f *topology.Fabric
 		if *fabric != "" {
-			f, err := topology.Load(*fabric)
-			if err != nil {
+			if f, err = topology.Load(*fabric); err != nil {
 				return exit.BadInput(err)
 			}
 			warnings = append(warnings, check.Fit(p, f, capacities)...)
@@ -53,12 +50,21 @@ func newCheckCommand() *cobra.Command {
 			return p.Config.WriteFile(flags.Create)
 		}
 		out := bufio.NewWriter(cmd.OutOrStdout())
-		check.Explain(out, p)
-		for _, warning := range warnings {
-			fmt.Fprintln(out, "warning:", warning)
-		}
-		fmt.Fprintf(out, "ok, warnings: %d\n", len(warnings))
+		check.Report(out, p, f, warnings)
 		return out.Flush()
 	}
 	return cmd
+}
+
+func loadAsAtStart(flags *config.Flags) (*policy.Policy, error) {
+	p, err := policy.Load(flags, nil)
+	if err != nil {
+		return nil, err
+	}
+	local, _ := umad.GUIDs() // files may be checked on any host
+	state := statedir.InspectFor(statedir.Path(p.Config.StateDir), p.Config.GUID, local)
+	if p, err = p.Resume(state); err != nil {
+		return nil, err
+	}
+	return p, p.Check(state)
 }

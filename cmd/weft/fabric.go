@@ -71,5 +71,6 @@ func (f *fabricChoice) stateDir(c *config.Config) (*statedir.Dir, error) {
 	if f.sim != "" && c.StateDir == "" {
 		return statedir.Memory(), nil
 	}
-	return statedir.Open(statedir.Path(c.StateDir))
+	local, _ := umad.GUIDs() // a simulator needs none
+	return statedir.OpenFor(statedir.Path(c.StateDir), c.GUID, local)
 }

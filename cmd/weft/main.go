@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft-sm/weft/internal/operator/ctl"
+	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/telemetry/version"
 	"github.com/weft-sm/weft/internal/text/exit"
 )
 
@@ -16,6 +18,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "weft",
 		Short:         "An InfiniBand subnet manager",
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -26,16 +29,30 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
+// expand spells flags out for the commands that take OpenSM's.
+func expand(root *cobra.Command, args []string) ([]string, error) {
+	cmd, _, err := root.Find(args)
+	if err == nil && (cmd.Version != "" || cmd.Flags().Lookup("config") != nil) {
+		cmd.InitDefaultHelpFlag()
+		cmd.InitDefaultVersionFlag()
+		return config.Expand(cmd.Flags(), args)
+	}
+	return args, nil
+}
+
 func main() {
 	root, args := newRootCommand(), os.Args[1:]
 	if filepath.Base(os.Args[0]) == "opensm" {
 		args = append([]string{"run"}, args...)
 	}
-	root.SetArgs(args)
 	// Whatever fails before a command starts is bad usage.
 	started := false
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { started = cmd.ValidateFlagGroups() == nil }
-	err := root.Execute()
+	args, err := expand(root, args)
+	if err == nil {
+		root.SetArgs(args)
+		err = root.Execute()
+	}
 	if !started {
 		err = exit.BadInput(err)
 	}

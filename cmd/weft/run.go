@@ -19,6 +19,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/cores"
 	"github.com/weft-sm/weft/internal/process"
+	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/telemetry/logging"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -86,11 +87,17 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 		return err
 	}
 	defer state.Close()
+	if p, err = p.Resume(state); err != nil {
+		return exit.BadInput(err)
+	}
 	logs, err := logging.Open(p.Config, os.Stderr)
 	if err != nil {
 		return err
 	}
 	defer logs.Close()
+	if top := statedir.Path(p.Config.StateDir); state.Path() != "" && state.Path() != top {
+		logs.Logger.Info("the files in " + top + " are another port's, so this manager keeps its own in " + state.Path())
+	}
 	m := metrics.New()
 	services := process.Services{
 		Log: logs.Logger, Metrics: m, Status: status.New(logs.Logger, m), State: state,
@@ -115,7 +122,7 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	defer manager.Stop()
 	server := control.Serve(control.Daemon{
 		Status: services.Status, Metrics: m, Commands: manager, Logs: logs, Counters: services.Counters,
-		SA: manager.Administrator(), Listener: listener, StateDir: state.Path(), Stdin: os.Stdin, Stdout: os.Stdout,
+		SA: manager.Administrator(), Listener: listener, State: state, Stdin: os.Stdin, Stdout: os.Stdout,
 	})
 	defer server.Close()
 	process.Ready()

@@ -54,6 +54,15 @@ type transport struct {
 // counters. Where there is no such port, the error matches hw.ErrGone.
 func Open(options Options) (hw.Transport, error) { return linux.open(options) }
 
+// GUIDs returns those of this host's RDMA ports.
+func GUIDs() (guids []uint64, err error) {
+	ports, err := listPorts(linux.sysfs)
+	for _, p := range ports {
+		guids = append(guids, p.guid)
+	}
+	return guids, err
+}
+
 func (k kernel) open(options Options) (hw.Transport, error) {
 	ports, err := listPorts(k.sysfs)
 	if err != nil {

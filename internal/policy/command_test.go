@@ -23,7 +23,7 @@ func wantExit(t *testing.T, cmd *exec.Cmd, status int, text string) {
 
 func TestRunAndCheckJudgeFilesAlike(t *testing.T) {
 	weft, typo := binary(t), textfiletest.Write(t, "o.conf", "lmc 1\nsweep_interval ten\n")
-	stale := textfiletest.Write(t, "o.conf", "partition_config_file /no/p.conf\nrouting_engine ar_updn\n")
+	stale := textfiletest.Write(t, "o.conf", "root_guid_file /no/roots\nrouting_engine ar_updn\n")
 	for _, command := range [][]string{{"check"}, {"run", "--once", "--sim", smallTree}} {
 		try := func(status int, text string, args ...string) {
 			t.Helper()
@@ -79,6 +79,8 @@ func TestSIGHUPAndRestartNeverOpenTheFabric(t *testing.T) {
 	expect(errors.Join(os.Remove(file), cmd.Process.Signal(syscall.SIGHUP)), "was in use and is gone", "7fff - 0002")
 	daemon.Stop()
 
+	wantExit(t, l.Command(t.Context(), "H0", weft, "run", "--ibsim", "-o", "-F", options), 2, "does not exist")
+	options = textfiletest.Write(t, "o.conf", "partition_config_file (null)\n")
 	wantExit(t, l.Command(t.Context(), "H0", weft, "check", "-F", options), 2, "was in force")
 	wantExit(t, l.Command(t.Context(), "H0", weft, "run", "--ibsim", "-o", "-F", options), 2, "weft-partitions.json")
 	os.Remove(filepath.Join(l.Dir, "weft-partitions.json"))

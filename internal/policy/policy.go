@@ -2,9 +2,7 @@
 package policy
 
 import (
-	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 
 	"github.com/weft-sm/weft/internal/policy/config"
@@ -12,7 +10,6 @@ import (
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/policy/qos"
 	"github.com/weft-sm/weft/internal/policy/routefiles"
-	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/text/plain"
 	"github.com/weft-sm/weft/routing"
 )
@@ -24,14 +21,18 @@ type Policy struct {
 	QoS        *qos.Policy
 	Routing    routing.Options
 	NodeNames  nodename.Map
-	// Warnings say what will not happen as written. Each is safe to print.
+	// Warnings say what will not happen as written. Each is safe to print, and the first are Config.Losses.
 	Warnings []string
+
+	// aboutOptions are the first of Warnings, and reloaded means that another policy came before in this process.
+	aboutOptions []string
+	reloaded     bool
 }
 
 // Default returns the policy of a daemon that has no files and no flags.
 func Default() *Policy {
 	p := &Policy{Config: config.Default()}
-	if err := p.readFiles(nil); err != nil {
+	if err := p.readFiles(partition.History{}); err != nil {
 		panic(err)
 	}
 	return p
@@ -39,26 +40,35 @@ func Default() *Policy {
 
 // Load reads every file. On a reload, previous is the policy in force; at start it is nil.
 func Load(flags *config.Flags, previous *Policy) (*Policy, error) {
-	if previous == nil {
-		previous = new(Policy)
+	var old *config.Config
+	var history partition.History
+	if previous != nil {
+		old, history = previous.Config, previous.Partitions.History
 	}
-	c, warnings, err := config.Load(flags, previous.Config)
+	c, warnings, err := config.Load(flags, old)
 	if err != nil {
 		return nil, err
 	}
-	if old := previous.Config; old != nil && old.PartitionConfigFile != "" && c.PartitionConfigFile == "" {
+	if old != nil && old.PartitionConfigFile != "" && c.PartitionConfigFile == "" {
 		return nil, wouldOpen(old.PartitionConfigFile, "restore it")
 	}
-	p := &Policy{Config: c, Warnings: warnings}
-	if err := p.readFiles(previous.Partitions); err != nil {
+	if path := c.Missing("partition_config_file"); path != "" {
+		return nil, fmt.Errorf("%s: %s does not exist, and without it every port could talk to every other; if that is meant, write %q in it",
+			c.Where("partition_config_file"), plain.Text(path), partition.OpenRule)
+	}
+	p := &Policy{Config: c, aboutOptions: warnings, reloaded: previous != nil}
+	if err := p.readFiles(history); err != nil {
+		return nil, err
+	}
+	if err := p.Partitions.Follows(history); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Policy) readFiles(previous *partition.Policy) (err error) {
-	var aboutPartitions, aboutQoS, aboutRoutes []string
-	if p.Partitions, aboutPartitions, err = partition.Load(p.Config, previous); err != nil {
+func (p *Policy) readFiles(history partition.History) (err error) {
+	var aboutPartitions, aboutQoS, aboutRoutes, aboutNames []string
+	if p.Partitions, aboutPartitions, err = partition.Load(p.Config, history); err != nil {
 		return err
 	}
 	if p.QoS, aboutQoS, err = qos.Load(p.Config, p.Partitions); err != nil {
@@ -67,8 +77,8 @@ func (p *Policy) readFiles(previous *partition.Policy) (err error) {
 	if p.Routing, aboutRoutes, err = routefiles.Load(p.Config); err != nil {
 		return err
 	}
-	p.Warnings = slices.Concat(p.Warnings, aboutPartitions, aboutQoS, aboutRoutes)
-	p.NodeNames, err = nodename.Load(p.Config.NodeNameMapName)
+	p.NodeNames, aboutNames, err = nodename.Load(p.Config.NodeNameMapName)
+	p.Warnings = slices.Concat(p.aboutOptions, aboutPartitions, aboutQoS, aboutRoutes, aboutNames)
 	return err
 }
 
@@ -83,46 +93,7 @@ func (p *Policy) With(name, value string) (*Policy, error) {
 	return &next, nil
 }
 
-const recordName = "partitions"
-
-// A record says that a partition file was in force.
-type record struct {
-	File string `json:"file"`
-}
-
-// Check refuses a policy that would open a fabric which a partition file has kept divided.
-func (p *Policy) Check(state *statedir.Dir) error {
-	if p.Config.PartitionConfigFile != "" {
-		return nil
-	}
-	var r record
-	err := state.Load(recordName, &r)
-	if errors.Is(err, statedir.ErrDamaged) {
-		// The damaged record was set aside, and the next start must refuse too.
-		err = errors.Join(err, state.Save(recordName, record{File: "a partition file"}))
-	}
-	if err != nil {
-		return fmt.Errorf("there is no partition file, and one may have been in force: %w", err)
-	}
-	if r.File == "" {
-		return nil
-	}
-	return wouldOpen(r.File, "restore it and name it with -P, or remove "+state.File(recordName))
-}
-
 func wouldOpen(file, remedy string) error {
 	return fmt.Errorf("%s was in force, and without a partition file every port could talk to every other; %s; "+
 		"or confirm the change with a partition file that holds %q", plain.Text(file), remedy, partition.OpenRule)
-}
-
-// Record notes that the policy is about to be put in force, for Check to find later.
-func (p *Policy) Record(state *statedir.Dir) error {
-	if p.Config.PartitionConfigFile == "" {
-		return nil
-	}
-	path, err := filepath.Abs(p.Config.PartitionConfigFile)
-	if err != nil {
-		return err
-	}
-	return state.Save(recordName, record{path})
 }

@@ -4,33 +4,12 @@ package api
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/weft-sm/weft/internal/state/statedir"
 )
 
-const (
-	// Prefix begins the path of every route.
-	Prefix = "/api/v1/"
-	// SocketName is the control socket's name in the state directory.
-	SocketName = "weft.sock"
-)
-
-// AtSocket calls use with an address for a state directory's socket, however long its path.
-func AtSocket(stateDir string, use func(address string) error) error {
-	if path := filepath.Join(stateDir, SocketName); len(path) < len(unix.RawSockaddrUnix{}.Path) {
-		return use(path)
-	}
-	dir, err := os.Open(stateDir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), SocketName))
-}
+// Prefix begins the path of every route.
+const Prefix = "/api/v1/"
 
 // A GUID is a string in JSON, whose numbers cannot hold 64 bits.
 type GUID = statedir.Hex

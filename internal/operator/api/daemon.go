@@ -17,12 +17,19 @@ type Status struct {
 	Phase     string    `json:"phase,omitempty"`
 	Engine    string    `json:"engine,omitempty"`
 	Fabric    Census    `json:"fabric"`
+	Isolation Isolation `json:"isolation"`
 	LastSweep *Sweep    `json:"last_sweep,omitempty"`
 	// FaultCounts counts by kind. Faults holds fewer where the request set a limit.
 	FaultCounts map[string]int `json:"fault_counts"`
 	Faults      []Fault        `json:"faults"`
 	Held        []Hold         `json:"held"`
 	Drained     []Port         `json:"drained"`
+}
+
+// Isolation says whom the partitions hold against: "nobody", a host's "users", or its "root" too.
+type Isolation struct {
+	Against string `json:"against"`
+	Message string `json:"message"`
 }
 
 // A Census counts what a fabric has. Ports counts the physical ports by their state.

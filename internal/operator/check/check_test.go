@@ -26,7 +26,7 @@ func load(t *testing.T, options, partitions, levels string) *policy.Policy {
 
 func TestExplainSpellsOutCodes(t *testing.T) {
 	var out strings.Builder
-	Explain(&out, load(t, "", "A\x1b=0x10, ipoib, mtu=5, rate=17 : ALL_CAS, 1=full, 2=full, SELF ;",
+	explain(&out, load(t, "", "A\x1b=0x10, ipoib, mtu=5, rate=17 : ALL_CAS, 1=full, 2=full, SELF ;",
 		"qos-levels\nqos-level\nname: DEFAULT\nsl: 1\nmtu-limit: 3\nrate-limit: 2\npacket-life: 8\nend-qos-level\nend-qos-levels"))
 	for _, want := range []string{
 		`partition "A\x1b", P_Key 0x0010, SL 0: adapters limited, SELF limited, 2 full by GUID`,

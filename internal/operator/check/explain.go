@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/policy/qos"
@@ -14,8 +15,22 @@ import (
 	"github.com/weft-sm/weft/internal/text/plain"
 )
 
-// Explain says which files were read and what they mean, with codes spelled out.
-func Explain(w io.Writer, p *policy.Policy) {
+// Report prints what the site would lose, what the files mean, and then the other warnings. The fabric may be nil.
+func Report(w io.Writer, p *policy.Policy, f *topology.Fabric, warnings []string) {
+	losses := len(p.Config.Losses)
+	for _, warning := range warnings[:losses] {
+		fmt.Fprintln(w, "warning:", warning)
+	}
+	explain(w, p)
+	fmt.Fprintln(w, "isolation:", p.Isolation(p.HostKeys(f)))
+	for _, warning := range warnings[losses:] {
+		fmt.Fprintln(w, "warning:", warning)
+	}
+	fmt.Fprintf(w, "ok, warnings: %d\n", len(warnings))
+}
+
+// explain says which files were read and what they mean, with codes spelled out.
+func explain(w io.Writer, p *policy.Policy) {
 	if p.Config.File == "" {
 		fmt.Fprintln(w, "options: no file")
 	} else {

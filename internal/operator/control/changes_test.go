@@ -276,7 +276,7 @@ func TestSocketIsPrivateWhereverItIs(t *testing.T) {
 		t.Fatal(err)
 	}
 	f, d := daemontest.Up(t, tree(t, 1))
-	r := serve(t, f, d, control.Daemon{StateDir: dir})
+	r := serve(t, f, d, control.Daemon{State: openState(t, dir)})
 	if info, err := os.Stat(socket); err != nil || info.Mode() != os.ModeSocket|0o600 || !r.status().Up || r.server.Listener != nil {
 		t.Errorf("the socket is %v, %v, and the listener %v", info, err, r.server.Listener)
 	}

@@ -1,6 +1,11 @@
 package control
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
 	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -33,6 +38,30 @@ func (s *Server) follow() {
 			if _, err := s.fabric().WriteDumps(loaded.Config.DumpDirectory()); err != nil {
 				s.log.Warn("no dump files: " + err.Error())
 			}
+		}
+	}
+}
+
+// watchState keeps a standing fault for as long as the state directory cannot record the policy in force.
+// A standby saves nothing else, and a master nothing that is unchanged, so neither would notice.
+func (s *Server) watchState() {
+	const retry = 10 * time.Second
+	for {
+		p := s.Status.Policy()
+		err := p.Record(s.State)
+		for errors.Unwrap(err) != nil { // the names of temporary files differ at each try
+			err = errors.Unwrap(err)
+		}
+		var faults []subnet.Fault
+		if err != nil {
+			faults = []subnet.Fault{{Kind: "stored_state", Message: fmt.Sprintf("the policy in force cannot be recorded in %s: %v", s.State.Path(), err)}}
+		}
+		s.Status.SetFaults("recording the policy", faults)
+		ctx, cancel := context.WithTimeout(s.ctx, retry)
+		_ = s.Status.Wait(ctx, func() bool { return s.Status.Policy() != p }) // or it is time to try again
+		cancel()
+		if s.ctx.Err() != nil {
+			return
 		}
 	}
 }

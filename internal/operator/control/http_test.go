@@ -1,6 +1,7 @@
 package control_test
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -216,5 +217,30 @@ func TestWatchdogIsFedOnlyWhileTheSweeperAnswers(t *testing.T) {
 	r.server.Close()
 	if got := until("STOPPING=1"); got != "" {
 		t.Errorf("a stuck daemon told systemd %q", got)
+	}
+}
+
+func TestIdleConnectionsKeepNobodyOut(t *testing.T) {
+	r := start(t)
+	ask := func() net.Conn {
+		conn, err := net.Dial("tcp", r.server.Listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { conn.Close() })
+		// A connection that has been answered stays open for a minute, so this cannot outwait the others.
+		_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
+		fmt.Fprint(conn, "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
+		if response, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil || response.StatusCode != http.StatusOK {
+			t.Fatal(response, err)
+		}
+		return conn
+	}
+	first := ask()
+	for range 300 {
+		ask()
+	}
+	if _, err := io.ReadAll(first); err != nil {
+		t.Errorf("the oldest connection was not closed: %v", err)
 	}
 }

@@ -84,6 +84,7 @@ func TestPageLeadsToAPulledCableAndADegradedLink(t *testing.T) {
 	b.shows("verdict", "Subnet up")
 	b.until(`document.getElementById("map").dataset.switches == 6`)
 	b.shows("sweeps", "full")
+	b.shows("isolation", "hold against nobody")
 	b.shows("mailboxes", "madio", "Bottleneck")
 
 	r.fabric.SetDescription(r.fabric.Node("L1"), hostile)

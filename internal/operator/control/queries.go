@@ -108,7 +108,9 @@ func (s *Server) status(_ context.Context, q url.Values) (any, error) {
 	if sweeps := s.Status.Sweeps(); len(sweeps) > 0 {
 		status.LastSweep = new(f.Sweep(sweeps[len(sweeps)-1]))
 	}
-	for _, fault := range f.Faults(s.Status) {
+	faults := f.Faults(s.Status)
+	status.Isolation = f.Isolation(state.SM == mad.SMMaster, faults)
+	for _, fault := range faults {
 		status.FaultCounts[fault.Kind]++
 		if status.FaultCounts[fault.Kind] <= int(limit) {
 			status.Faults = append(status.Faults, fault)

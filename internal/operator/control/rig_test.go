@@ -16,6 +16,7 @@ import (
 	"github.com/weft-sm/weft/internal/operator/control"
 	"github.com/weft-sm/weft/internal/operator/ctl"
 	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/telemetry/logging"
 	"github.com/weft-sm/weft/internal/testkit/daemontest"
 	"github.com/weft-sm/weft/internal/text/exit"
@@ -79,7 +80,10 @@ func serve(t *testing.T, f *daemontest.Fabric, d *daemontest.Daemon, side contro
 	}
 	side.Status, side.Metrics, side.Counters, side.Logs = d.Status, d.Metrics, d.Counters, logs
 	side.SA = d.Administrator()
-	side.Commands, side.StateDir = cmp.Or[control.Commands](side.Commands, d.Manager), cmp.Or(side.StateDir, t.TempDir())
+	side.Commands = cmp.Or[control.Commands](side.Commands, d.Manager)
+	if side.State == nil {
+		side.State = openState(t, t.TempDir())
+	}
 	if side.Listener, err = control.Listen(d.Status.Policy().Config); err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +92,17 @@ func serve(t *testing.T, f *daemontest.Fabric, d *daemontest.Daemon, side contro
 		server.Close()
 		logs.Close()
 	})
-	return &rig{d, t, f, server, side.StateDir}
+	return &rig{d, t, f, server, side.State.Path()}
+}
+
+func openState(t *testing.T, path string) *statedir.Dir {
+	t.Helper()
+	state, err := statedir.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { state.Close() })
+	return state
 }
 
 func (r *rig) run(ctx context.Context, out io.Writer, args ...string) error {

@@ -1,21 +1,17 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/net/netutil"
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-sm/weft/internal/operator/api"
@@ -24,6 +20,7 @@ import (
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/sa"
+	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/telemetry/logging"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -48,8 +45,8 @@ type Daemon struct {
 	SA       *sa.Server
 	// Listener, if not nil, gets the page and the routes that change nothing.
 	Listener net.Listener
-	// StateDir gets the control socket, and must be locked. If it is empty there is no socket.
-	StateDir string
+	// State gets the control socket, and must be open. If it is nil or in memory there is no socket.
+	State *statedir.Dir
 	// Stdin and Stdout carry the console, if the configuration asks for one.
 	Stdin  io.Reader
 	Stdout io.Writer
@@ -74,19 +71,12 @@ func Listen(cfg *config.Config) (net.Listener, error) {
 		return nil, nil
 	}
 	// The daemon starts before the network, so the address may not exist yet.
-	early := net.ListenConfig{Control: onSocket(func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1) })}
+	early := net.ListenConfig{Control: api.OnSocket(func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1) })}
 	listener, err := early.Listen(context.Background(), "tcp", cfg.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", cfg.Where("listen"), err)
 	}
 	return listener, nil
-}
-
-func onSocket(prepare func(fd int) error) func(string, string, syscall.RawConn) error {
-	return func(_, _ string, c syscall.RawConn) (err error) {
-		unusable := c.Control(func(fd uintptr) { err = prepare(int(fd)) })
-		return cmp.Or(unusable, err)
-	}
 }
 
 // Serve starts the control socket, the listener and the console as they are configured,
@@ -96,17 +86,19 @@ func Serve(d Daemon) *Server {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	cfg := s.config()
 	if d.Listener != nil {
-		s.serve(netutil.LimitListener(d.Listener, maxConnections), s.publicHandler())
+		s.serve(d.Listener, s.publicHandler(), new(connections).track)
 		s.log.Info("the fabric page is at http://" + d.Listener.Addr().String() + "/")
 	}
-	if d.StateDir != "" {
-		if listener, err := listenPrivately(d.StateDir); err != nil {
+	if d.State != nil && d.State.Path() != "" {
+		s.workers.Go(s.watchState)
+		listener, remove, err := api.Listen(d.State.Path())
+		if err != nil {
 			s.log.Warn("weft ctl will not work: " + err.Error())
 		} else {
-			s.serve(listener, s.privateHandler())
+			s.serve(listener, s.privateHandler(), nil)
 			s.workers.Go(func() {
 				<-s.ctx.Done()
-				os.Remove(filepath.Join(d.StateDir, api.SocketName))
+				remove()
 			})
 		}
 	}
@@ -132,9 +124,9 @@ func (s *Server) fabric() *inspect.Fabric {
 	return inspect.New(s.Status, s.Counters)
 }
 
-func (s *Server) serve(listener net.Listener, handler http.Handler) {
+func (s *Server) serve(listener net.Listener, handler http.Handler, track func(net.Conn, http.ConnState)) {
 	server := &http.Server{
-		Handler: withoutBodies(handler), MaxHeaderBytes: maxHeaderBytes,
+		Handler: withoutBodies(handler), MaxHeaderBytes: maxHeaderBytes, ConnState: track,
 		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 		BaseContext: func(net.Listener) context.Context { return s.ctx },
 		ErrorLog:    zap.NewStdLog(s.log),
@@ -158,18 +150,25 @@ func withoutBodies(next http.Handler) http.Handler {
 	})
 }
 
-// listenPrivately opens a socket that only its owner can use.
-func listenPrivately(stateDir string) (listener net.Listener, err error) {
-	// Linux gives the file the socket's own mode, so there is no moment at which others may connect.
-	private := net.ListenConfig{Control: onSocket(func(fd int) error { return unix.Fchmod(fd, 0o600) })}
-	// The directory is locked, so a socket in it was left by a daemon that is dead.
-	os.Remove(filepath.Join(stateDir, api.SocketName))
-	err = api.AtSocket(stateDir, func(address string) error {
-		listener, err = private.Listen(context.Background(), "unix", address)
-		return err
-	})
-	if err == nil {
-		listener.(*net.UnixListener).SetUnlinkOnClose(false)
+// connections keeps the listener within its limit by closing the one that has been quiet longest,
+// so that idle clients never keep out a new one.
+type connections struct {
+	mu    sync.Mutex
+	byAge []net.Conn
+}
+
+func (c *connections) track(conn net.Conn, state http.ConnState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	i := slices.Index(c.byAge, conn)
+	if i >= 0 {
+		c.byAge = slices.Delete(c.byAge, i, i+1)
 	}
-	return listener, err
+	if state == http.StateNew || i >= 0 && state != http.StateClosed {
+		c.byAge = append(c.byAge, conn)
+	}
+	if len(c.byAge) > maxConnections {
+		c.byAge[0].Close()
+		c.byAge = c.byAge[1:]
+	}
 }

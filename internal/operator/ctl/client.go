@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/text/exit"
 	"github.com/weft-sm/weft/internal/text/plain"
+	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 // A client holds the flags that every command has.
@@ -28,23 +30,43 @@ type client struct {
 	// daemon is the API itself for the console, and nil for the control socket.
 	daemon   http.Handler
 	stateDir string
+	guid     string
+	// answered means that the command has printed its JSON, whatever its exit status.
+	answered bool
 	json     bool
 	timeout  time.Duration
 }
 
-func (c *client) connect(ctx context.Context, _, _ string) (conn net.Conn, err error) {
-	dir := statedir.Path(c.stateDir)
-	err = api.AtSocket(dir, func(address string) error {
-		conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
-		return err
-	})
-	switch socket := filepath.Join(dir, api.SocketName); {
-	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED):
-		err = fmt.Errorf("no weft is listening at %s; give weft run and weft ctl the same --state-dir", socket)
-	case errors.Is(err, fs.ErrPermission):
-		err = fmt.Errorf("only the user who runs weft may use %s", socket)
+// directory finds the state directory of the manager that is meant.
+func (c *client) directory() (string, error) {
+	top := statedir.Path(c.stateDir)
+	if c.guid != "" {
+		port, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(c.guid), "0x"), 16, 64)
+		if err != nil {
+			return "", exit.BadInput(fmt.Errorf("-g: %s is not a GUID", textfile.Quote(c.guid)))
+		}
+		return statedir.PathOf(top, port), nil
 	}
-	return conn, err
+	return top, nil
+}
+
+func (c *client) connect(ctx context.Context, _, _ string) (net.Conn, error) {
+	dir, err := c.directory()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := api.Dial(ctx, dir)
+	socket, advice := filepath.Join(dir, api.SocketName), "give weft run and weft ctl the same --state-dir and -g"
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("only the user who runs weft may use %s", socket)
+	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ECONNREFUSED):
+		return conn, err
+	}
+	if ports := statedir.Ports(dir); len(ports) > 0 {
+		advice = fmt.Sprintf("-g picks another of the managers there: %v", ports)
+	}
+	return nil, fmt.Errorf("no weft is listening at %s; %s", socket, advice)
 }
 
 func (c *client) send(request *http.Request) (response *http.Response, err error) {

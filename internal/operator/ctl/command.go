@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -22,6 +24,7 @@ func NewCommand() *cobra.Command {
 	c := &client{}
 	root := c.root()
 	root.PersistentFlags().StringVar(&c.stateDir, "state-dir", "", "the daemon's state `DIR`; else $OSM_CACHE_DIR, else /var/cache/opensm")
+	root.PersistentFlags().StringVarP(&c.guid, "guid", "g", "", "where managers share the state directory, the port `GUID` of the one to ask")
 	return root
 }
 
@@ -55,7 +58,30 @@ func (c *client) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
+	c.reportFailures(root)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		// Parsing stopped at the bad flag, perhaps before this one.
+		c.json = c.json || slices.Contains(os.Args, "--json")
+		return c.report(cmd, err)
+	})
 	return root
+}
+
+func (c *client) reportFailures(cmd *cobra.Command) {
+	check, do := cmd.Args, cmd.RunE
+	cmd.Args = func(cmd *cobra.Command, args []string) error { return c.report(cmd, check(cmd, args)) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return c.report(cmd, do(cmd, args)) }
+	for _, below := range cmd.Commands() {
+		c.reportFailures(below)
+	}
+}
+
+// report gives a script that asked for JSON an object in place of the answer that it did not get.
+func (c *client) report(cmd *cobra.Command, err error) error {
+	if err != nil && c.json && !c.answered {
+		_ = json.NewEncoder(cmd.OutOrStdout()).Encode(api.Failure{Error: err.Error()}) // err is what matters
+	}
+	return err
 }
 
 func unknown(parent *cobra.Command, word string) error {

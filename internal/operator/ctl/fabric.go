@@ -37,6 +37,7 @@ func (c *client) trace(cmd *cobra.Command, args []string) error {
 	if err := show(c, cmd.OutOrStdout(), t, printTrace); err != nil || t.Problem == "" {
 		return err
 	}
+	c.answered = true
 	return errors.New("no path: " + t.Problem)
 }
 
@@ -126,7 +127,7 @@ func (c *client) compare(cmd *cobra.Command, file string) error {
 		}
 	})
 	if err == nil && len(differences) > 0 {
-		err = fmt.Errorf("differences from %s: %d", file, len(differences))
+		c.answered, err = true, fmt.Errorf("differences from %s: %d", file, len(differences))
 	}
 	return err
 }

@@ -72,6 +72,7 @@ func printStatus(w io.Writer, s api.Status) {
 		fmt.Fprintf(w, "Fabric:\t%d switches, %d adapters, %d routers, %d cables, %d LIDs\n", f.Switches, f.Adapters, f.Routers, f.Cables, f.LIDs)
 		fmt.Fprintf(w, "Ports:\t%d Active, %d Armed, %d Init, %d Down\n", f.Ports["Active"], f.Ports["Armed"], f.Ports["Init"], f.Ports["Down"])
 		fmt.Fprintf(w, "Routing:\t%s\n", cmp.Or(s.Engine, "none yet"))
+		fmt.Fprintf(w, "Isolation:\t%s\n", cmp.Or(s.Isolation.Message, "unknown"))
 		if last := s.LastSweep; last != nil {
 			fmt.Fprintf(w, "Last sweep:\t%s, %v ago, took %v (%s)\n", last.Kind, since(last.Start), span(last.Seconds), last.Cause)
 		}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"strings"
 	"time"
@@ -24,13 +25,13 @@ var adaptiveEngines = map[string]string{
 // advise says what will not happen as written, and settles options that depend on each other.
 func (l *loader) advise() {
 	c := l.config
-	for _, o := range l.table {
-		if o.support == unsupported && l.asksFor(o) {
-			l.warn(o.name, "not supported: %s", o.help)
-		}
+	c.deriveDefaults()
+	l.findLosses()
+	if c.MKey != 0 && c.MKeyProtectionLevel == 0 {
+		l.warn("m_key_protection_level", "at 0 any host can read the M_Key; write 1, which is the default")
 	}
-	if c.Console != "off" && c.Console != "local" {
-		l.warn("console", "not supported: there is no telnet console; use weft ctl")
+	if c.MKey != 0 && c.PartEnforceOverflow == "open" {
+		l.warn("part_enforce_overflow", "a host with more P_Keys than its switch port holds can send into any partition; write enforce, which is the default")
 	}
 	if c.MaxWireSMPs == stockWireSMPs && !c.given["max_wire_smps"].byFlag {
 		l.warn("max_wire_smps", "OpenSM's default of %d is honoured; without this line the window adapts up to %s, and large fabrics come up sooner",
@@ -40,8 +41,27 @@ func (l *loader) advise() {
 		l.warn("sminfo_polling_timeout", "OpenSM's default of %v is honoured; without this line a standby polls every second, and replaces a dead master sooner",
 			stockPollingTimeout)
 	}
-	l.replaceAdaptiveEngines()
 	l.fitLease()
+}
+
+func (l *loader) lose(name, format string, args ...any) {
+	l.config.Losses = append(l.config.Losses, l.config.Where(name)+": "+fmt.Sprintf(format, args...))
+}
+
+func (l *loader) findLosses() {
+	loseAll := func(vendors bool) {
+		for _, o := range l.table {
+			if o.support == unsupported && (o.section == vendorSection) == vendors && l.asksFor(o) {
+				l.lose(o.name, "not supported: %s", o.help)
+			}
+		}
+	}
+	loseAll(true)
+	l.replaceAdaptiveEngines()
+	loseAll(false)
+	if console := l.config.Console; console != "off" && console != "local" {
+		l.lose("console", "not supported: there is no telnet console; use weft ctl")
+	}
 }
 
 // asksFor reports whether an unsupported option is set to something that weft does not do anyway.
@@ -60,7 +80,7 @@ func (l *loader) replaceAdaptiveEngines() {
 	engines := l.config.Engines()
 	for i, name := range engines {
 		if fixed, ok := adaptiveEngines[name]; ok {
-			l.warn("routing_engine", "%s runs as %s; adaptive routing is not configured", textfile.Quote(name), fixed)
+			l.lose("routing_engine", "%s runs as %s; adaptive routing is not configured", textfile.Quote(name), fixed)
 			engines[i] = fixed
 		}
 	}

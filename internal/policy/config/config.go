@@ -21,6 +21,8 @@ type Config struct {
 	// File is the opensm.conf that was read, if any.
 	File string
 	Once bool
+	// Losses are the warnings about what the operator asks for and weft does not do, the gravest first.
+	Losses []string
 
 	GUID, SubnetPrefix, MKey, SMKey, SAKey uint64
 	MKeyLeasePeriod                        uint16
@@ -93,6 +95,10 @@ type Config struct {
 	// given holds what the operator wrote, and absent the input files that do not exist, by option.
 	given  map[string]setting
 	absent map[string]string
+	// filled lists the input files that were not empty.
+	filled []string
+	// tail is the last line of File, if it has no line end.
+	tail string
 }
 
 // A PortQoS is the qos_* options for one kind of port. MaxVLs 0, HighLimit -1 and nil mean not set.
@@ -109,6 +115,9 @@ type Weight struct{ VL, Weight uint8 }
 type setting struct {
 	text, where string
 	byFlag      bool
+	// lines counts those of the file that set the option, and unended means that the file stops within the last.
+	lines   int
+	unended bool
 }
 
 func (s setting) with(text string) setting {
@@ -197,7 +206,22 @@ func (c *Config) With(name, text string) (*Config, error) {
 	if err := next.set(o, setting{text: text}); err != nil {
 		return nil, err
 	}
+	next.deriveDefaults()
 	return &next, nil
+}
+
+// deriveDefaults makes an M_Key worth having: hosts cannot read it, and switch ports never stop checking.
+func (c *Config) deriveDefaults() {
+	level, overflow := uint8(0), "open"
+	if c.MKey != 0 {
+		level, overflow = 1, "enforce"
+	}
+	if !c.Given("m_key_protection_level") {
+		c.MKeyProtectionLevel = level
+	}
+	if !c.Given("part_enforce_overflow") {
+		c.PartEnforceOverflow = overflow
+	}
 }
 
 // Tunable refuses the options that change what the fabric holds: set without a file, the next reload would undo that.

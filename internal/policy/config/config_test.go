@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -73,7 +74,7 @@ func TestBadValuesAreRefusedWithTheirPlace(t *testing.T) {
 		"lmc 8":                  `o.conf:2: lmc: "8" is outside 0 to 7`,
 		"qos TURE":               `did you mean "TRUE"?`,
 		"part_enforce boht":      `did you mean "both"?`,
-		"force_link_speed 9":     "9 is reserved",
+		"qos yes":                "write one of TRUE, FALSE",
 		"qos_sl2vl 0,1,16":       `"16" is outside 0 to 15`,
 		"qos_ca_vlarb_low 0:4,1": `"1" is not VL:WEIGHT`,
 		"lmc=2":                  "o.conf:2: write an option as its name, a space and its value",
@@ -86,6 +87,43 @@ func TestBadValuesAreRefusedWithTheirPlace(t *testing.T) {
 	}
 	if _, _, err := load(t, "", "-p", "16"); err == nil || err.Error() != `-p: "16" is outside 0 to 15` {
 		t.Error(err)
+	}
+}
+
+func TestValuesThatOpenSMTakesGetTheirOnlyMeaning(t *testing.T) {
+	for line, want := range map[string]string{
+		"max_op_vls 8": "5", "force_link_speed 9": "15", "force_link_width 100": "255", "m_key_protection_level 4": "2",
+		"head_of_queue_lifetime 0xff": "31", "vl_stall_count 8": "7", "max_rate_enum 0": "63", "max_wire_smps 0xffffffff": "4096",
+		"perfmgr_sweep_time_s 0": "180", "qos_max_vls 16": "0", "qos_ca_high_limit 256": "-1", "sweep_on_trap no": "FALSE",
+		"qos_sl2vl 0,1,2,3,4,5,6,7,0,1,2,3,4,5,6,7,8": "0,1,2,3,4,5,6,7,0,1,2,3,4,5,6,7",
+	} {
+		name, _ := textfile.FirstWord(line)
+		c, warnings := mustLoad(t, line+"\n")
+		if wantWarnings(t, warnings, "is used instead"); c.Settings()[name] != want {
+			t.Errorf("%s: got %s, want %s", line, c.Settings()[name], want)
+		}
+	}
+	_, warnings := mustLoad(t, "", "-d5")
+	wantWarnings(t, warnings, "no debugging aid 5")
+}
+
+func TestAnMKeyBringsItsOwnDefaults(t *testing.T) {
+	stock, _ := mustLoad(t, "")
+	keyed, _ := mustLoad(t, "m_key 0x77\n")
+	for content, want := range map[string]string{
+		"":             "0 open, 0 warnings",
+		"m_key 0x77\n": "1 enforce, 0 warnings",
+		"m_key 0x77\nm_key_protection_level 0\npart_enforce_overflow open\n": "0 open, 2 warnings",
+		"m_key 0x77\nm_key_protection_level 2\n":                             "2 enforce, 0 warnings",
+		// A file that -c wrote must undo neither, whenever the key was added.
+		keyed.render(true): "1 enforce, 0 warnings",
+		strings.Replace(stock.render(true), "\nm_key 0x0", "\nm_key 0x7", 1): "1 enforce, 0 warnings",
+	} {
+		c, warnings := mustLoad(t, content)
+		warnings = slices.DeleteFunc(warnings, func(w string) bool { return strings.Contains(w, "does not exist") }) // each load has its own default paths
+		if got := fmt.Sprintf("%d %s, %d warnings", c.MKeyProtectionLevel, c.PartEnforceOverflow, len(warnings)); got != want {
+			t.Errorf("%.80q: got %s, want %s: %q", content, got, want, warnings)
+		}
 	}
 }
 
@@ -106,8 +144,8 @@ func TestAllowedManagers(t *testing.T) {
 
 func TestNothingIsIgnoredSilently(t *testing.T) {
 	c, warnings := mustLoad(t, `sweep_intervall 0
-sharp_enabled 2
-sharp_enabled 2
+vendor_mode 2
+vendor_mode 2
 vendor_seed 0x5ec4e7
 vendor_off FALSE
 vendor_zero 0x0000
@@ -123,11 +161,10 @@ m_key_protection_level 2
 m_key_lease_period 5
 `)
 	wantWarnings(t, warnings,
-		`o.conf:1: unknown option "sweep_intervall" has no effect; did you mean "sweep_interval"?`,
-		`o.conf:2: unknown option "sharp_enabled"`, `o.conf:4: unknown option "vendor_seed"`,
-		"o.conf:12: lmc overrides", "o.conf:9: keep_pkey_indexes: not supported",
-		"o.conf:7: congestion_control: not supported: congestion control is not configured",
-		"o.conf:13: console: not supported", `"ar_updn" runs as updn; adaptive routing is not configured`,
+		`"ar_updn" runs as updn; adaptive routing is not configured`, "o.conf:9: keep_pkey_indexes: not supported",
+		"o.conf:7: congestion_control: not supported: congestion control is not configured", "o.conf:13: console: not supported",
+		`o.conf:1: unknown option "sweep_intervall" has no effect; did you mean "sweep_interval"?`, "o.conf:12: lmc overrides",
+		`o.conf:2: unknown option "vendor_mode"`, `o.conf:4: unknown option "vendor_seed"`,
 		"m_key_lease_period: raised to 11")
 	if c.RoutingEngine != "updn,minhop" || c.MKeyLeasePeriod != 11 || strings.Contains(strings.Join(warnings, ""), "5ec4e7") {
 		t.Error(c.RoutingEngine, c.MKeyLeasePeriod, warnings)
@@ -196,7 +233,7 @@ func TestMissingFiles(t *testing.T) {
 		"partition_config_file " + stock:   nil,
 		"partition_config_file /no/p.conf": {`o.conf:1: partition_config_file: "/no/p.conf" does not exist`},
 	} {
-		c, warnings, err := Load(&Flags{File: textfiletest.Write(t, "o.conf", content)}, nil)
+		c, warnings, err := Load(&Flags{File: textfiletest.Write(t, "o.conf", content+"\n")}, nil)
 		if err != nil || c.PartitionConfigFile != "" {
 			t.Fatal(content, err)
 		}

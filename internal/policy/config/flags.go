@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -33,6 +34,7 @@ func BindFlags(set *pflag.FlagSet) *Flags {
 	f.add(set, "debug", "d", "", "turn on debugging aid `N`: 0 ignore_other_sm, 1 single_thread, 2 force_log_flush, 3 disable_multicast", debug)
 	set.BoolFuncP("?", "?", "", func(string) error { return pflag.ErrHelp })
 	set.Lookup("?").Hidden = true
+	markOpenSMs(set, "create-config", "once", "verbose", "debug")
 	return f
 }
 
@@ -49,6 +51,7 @@ func (f *Flags) Set(name, text string) {
 func bindOptions(set *pflag.FlagSet, wanted func(*option) bool) *Flags {
 	f := new(Flags)
 	set.StringVarP(&f.File, "config", "F", "", "read options from `FILE` (default "+stockDirectory+"opensm.conf)")
+	markOpenSMs(set, "config")
 	for _, o := range Default().options() {
 		if o.long == "" || !wanted(o) {
 			continue
@@ -62,12 +65,22 @@ func bindOptions(set *pflag.FlagSet, wanted func(*option) bool) *Flags {
 		}
 		f.add(set, o.long, o.short, o.implied, o.usage(), assign)
 		set.Lookup(o.long).Value.(*flagValue).form = o.form()
+		if !o.own || o.short != "" {
+			markOpenSMs(set, o.long)
+		}
 		if o.name == "port_search_ordering_file" {
 			f.add(set, "dimn_ports_file", "", "", "", assign)
 			set.Lookup("dimn_ports_file").Hidden = true
+			markOpenSMs(set, "dimn_ports_file")
 		}
 	}
 	return f
+}
+
+func markOpenSMs(set *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		set.Lookup(name).Annotations = map[string][]string{ofOpenSM: {}}
+	}
 }
 
 func (o *option) form() string {
@@ -134,9 +147,13 @@ func (v *flagValue) Set(text string) error {
 
 func debug(l *loader, s setting) error {
 	aids := []string{"ignore_other_sm", "single_thread", "force_log_flush", "disable_multicast"}
-	n, err := textfile.Number(s.text, 0, uint64(len(aids)-1))
-	if err != nil {
+	n, err := textfile.Number(s.text, 0, math.MaxUint8)
+	switch {
+	case err != nil:
 		return fmt.Errorf("%s: %w", s.where, err)
+	case int(n) >= len(aids):
+		l.warnings = append(l.warnings, fmt.Sprintf("%s: there is no debugging aid %d", s.where, n))
+		return nil
 	}
 	return l.set(aids[n], s.with("TRUE"))
 }

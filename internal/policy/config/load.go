@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/weft-sm/weft/internal/text/textfile"
@@ -15,14 +16,18 @@ const (
 	stockDirectory = "/etc/opensm/"
 	// maxLines is far above the 342 options of the largest vendor's file.
 	maxLines = 10_000
+	// maxLineSize is 64 times OpenSM's.
+	maxLineSize = 64 << 10
+	// maxStrangers is how many unknown options get a line each.
+	maxStrangers = 8
 )
 
 // searchDirectories are where the builds of OpenSM look for their files.
 var searchDirectories = []string{stockDirectory, "/etc/rdma/"}
 
 // Load reads opensm.conf, applies the flags over it and looks for the input files that they name.
-// On a reload, previous is the configuration in force: a file that it read must not be gone, and
-// options that are read only at start keep its values.
+// On a reload, previous is the configuration in force: a file that it read must not be gone or cut
+// short, and options that are read only at start keep its values.
 func Load(flags *Flags, previous *Config) (c *Config, warnings []string, err error) {
 	l := &loader{config: Default(), previous: previous}
 	l.table = l.config.options()
@@ -39,13 +44,18 @@ func Load(flags *Flags, previous *Config) (c *Config, warnings []string, err err
 		return nil, nil, err
 	}
 	l.advise()
-	return l.config, l.warnings, nil
+	if err := l.checkWhole(); err != nil {
+		return nil, nil, err
+	}
+	return l.config, slices.Concat(l.config.Losses, l.warnings), nil
 }
 
 type loader struct {
 	config, previous *Config
 	table            table
 	warnings         []string
+	// empty means that the file holds no setting.
+	empty bool
 }
 
 func (l *loader) warn(name, format string, args ...any) {
@@ -57,7 +67,16 @@ func (l *loader) set(name string, s setting) error {
 	if o == nil {
 		return fmt.Errorf("unknown option %s", textfile.Quote(name))
 	}
-	return l.config.set(o, s)
+	err := l.config.set(o, s)
+	if err == nil || o.value.instead == nil {
+		return err
+	}
+	text := o.value.instead(s.text)
+	if text == "" || l.config.set(o, s.with(text)) != nil {
+		return err
+	}
+	l.warnings = append(l.warnings, fmt.Sprintf("%v; %s is used instead", err, textfile.Quote(text)))
+	return nil
 }
 
 // locate returns the first existing file with the name of a default path, or else that path.
@@ -85,19 +104,33 @@ func (l *loader) readFile(path string) error {
 			return nil
 		}
 	}
-	lines, err := textfile.Read(path)
+	var lines []textfile.Line
+	keep := textfile.Uncommented(func(line textfile.Line) error {
+		if len(lines) == maxLines {
+			return fmt.Errorf("more than %d settings", maxLines)
+		}
+		if len(line.Text) > maxLineSize {
+			return fmt.Errorf("the line is longer than the limit of %d KiB", maxLineSize>>10)
+		}
+		lines = append(lines, line)
+		return nil
+	})
+	_, err := textfile.EachIn(path, textfile.MaxSize, func(line textfile.Line) error {
+		if line.Unended {
+			l.config.tail = line.Text
+		}
+		return keep(line)
+	})
 	if err != nil {
 		return err
 	}
-	l.config.File = path
+	l.config.File, l.empty = path, len(lines) == 0
 	return l.parse(lines)
 }
 
 func (l *loader) parse(lines []textfile.Line) error {
-	if len(lines) > maxLines {
-		return lines[maxLines].Errorf("more than %d settings", maxLines)
-	}
-	strangers := map[string]bool{}
+	var strangers []textfile.Line
+	seen := map[string]bool{}
 	for _, line := range lines {
 		name, text := textfile.FirstWord(line.Text)
 		if strings.ContainsAny(name, "=:") || strings.HasPrefix(text, "=") || strings.HasPrefix(text, ":") && name != "listen" {
@@ -106,11 +139,16 @@ func (l *loader) parse(lines []textfile.Line) error {
 		text = unquote(text)
 		o := l.table.find(name)
 		if o == nil {
-			hint := textfile.Suggest(name, l.table.names()...)
-			if (hint != "" || !isOff(text)) && !strangers[name] {
-				strangers[name] = true
+			switch hint := textfile.Suggest(name, l.table.names()...); {
+			case seen[name]:
+			case hint != "":
 				l.warnings = append(l.warnings, line.Sprintf("unknown option %s has no effect%s", textfile.Quote(name), hint))
+			case !isOff(text):
+				strangers = append(strangers, textfile.Line{Position: line.Position, Text: textfile.Quote(name)})
+			default:
+				continue
 			}
+			seen[name] = true
 			continue
 		}
 		if o.flagOnly {
@@ -119,14 +157,30 @@ func (l *loader) parse(lines []textfile.Line) error {
 		if o.name != name && text == null {
 			continue
 		}
-		if earlier, ok := l.config.given[o.name]; ok && o.value != nil && earlier.text != text {
+		earlier, ok := l.config.given[o.name]
+		if ok && o.value != nil && earlier.text != text {
 			l.warnings = append(l.warnings, line.Sprintf("%s overrides the value at %s", name, earlier.where))
 		}
-		if err := l.set(o.name, setting{text: text, where: line.String()}); err != nil {
+		if err := l.set(o.name, setting{text: text, where: line.String(), lines: earlier.lines + 1, unended: line.Unended}); err != nil {
 			return err
 		}
 	}
+	l.warnOfStrangers(strangers)
 	return nil
+}
+
+// warnOfStrangers takes the names of unknown options. A vendor's file has so many that they would bury all else.
+func (l *loader) warnOfStrangers(strangers []textfile.Line) {
+	var names []string
+	for _, s := range strangers {
+		names = append(names, s.Text)
+		if len(strangers) <= maxStrangers {
+			l.warnings = append(l.warnings, s.Sprintf("unknown option %s has no effect", s.Text))
+		}
+	}
+	if len(names) > maxStrangers {
+		l.warnings = append(l.warnings, fmt.Sprintf("%s: %d unknown options have no effect: %s", strangers[0].File, len(names), strings.Join(names, ", ")))
+	}
 }
 
 func unquote(s string) string {
@@ -178,18 +232,30 @@ func (l *loader) findInputs() error {
 		switch {
 		case !missing(path) || settled && l.previous.absent[o.name] == "":
 			_ = o.value.parse(path)
+			if err := l.checkFilled(o, path); err != nil {
+				return err
+			}
 			continue
 		case c.given[o.name].byFlag:
 			return fmt.Errorf("%s: %s does not exist", c.Where(o.name), path)
 		case l.wasRead(o, path):
 			return fmt.Errorf("%s: %s was in use and is gone; restore it", c.Where(o.name), l.previous.options().find(o.name).value.format())
-		case c.Given(o.name) && !isStock(o, path):
+		case !isStock(o, path):
 			l.warn(o.name, "%s does not exist; going on without it", textfile.Quote(path))
 		}
 		c.absent[o.name] = path
 		_ = o.value.parse(null)
 	}
 	return nil
+}
+
+// Missing returns the file that an option names if it does not exist, unless that is the default path,
+// which OpenSM's stock opensm.conf spells out.
+func (c *Config) Missing(name string) string {
+	if path := c.absent[name]; !isStock(c.options().find(name), path) {
+		return path
+	}
+	return ""
 }
 
 // wasRead reports whether the configuration in force read the file that an option still names.

@@ -16,6 +16,11 @@ type option struct {
 	input, own, secret, startOnly bool
 	// flagOnly marks what weft ctl must know too, which reads no file.
 	flagOnly bool
+	// derived marks a default that depends on other options, or differs from the same value spelled out.
+	derived bool
+	// guarded marks what a file cannot lose by accident, unless it has the value weakest.
+	guarded bool
+	weakest string
 }
 
 type support uint8
@@ -37,7 +42,7 @@ func inputFile(name string, field *string, initial, help string) *option {
 }
 
 func secretKey(name string, field *uint64, initial, help string) *option {
-	return &option{name: name, value: hex64(field), initial: initial, help: help, secret: true}
+	return &option{name: name, value: hex64(field), initial: initial, help: help, secret: true, guarded: true}
 }
 
 func noMeaning(name, initial, why string) *option {
@@ -63,6 +68,13 @@ func (o *option) turnedOffBy(long, short string) *option {
 	return o.flag(long, short)
 }
 
+func (o *option) guardUnless(weakest string) *option {
+	o.weakest = weakest
+	return o.guard()
+}
+
+func (o *option) guard() *option     { o.guarded = true; return o }
+func (o *option) derive() *option    { o.derived = true; return o }
 func (o *option) weftOnly() *option  { o.own = true; return o }
 func (o *option) atStart() *option   { o.startOnly = true; return o }
 func (o *option) notInFile() *option { o.flagOnly = true; return o }

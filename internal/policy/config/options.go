@@ -8,6 +8,7 @@ const (
 	partitionSection = "Partitions"
 	qosSection       = "QoS"
 	routingSection   = "Routing"
+	vendorSection    = "NVIDIA's manager"
 )
 
 // options is the table: every option of OpenSM 3.3.23, and weft's own, bound to the fields of c.
@@ -24,22 +25,23 @@ func (c *Config) options() table {
 	t.add(counterSection, c.counterOptions()...)
 	t.add("Process and log", c.processOptions()...)
 	t.add("Congestion control", congestionOptions()...)
+	t.add(vendorSection, vendorOptions()...)
 	return t
 }
 
 func (c *Config) addressOptions() table {
 	return table{
 		honour("guid", hex64(&c.GUID), "0", "GUID of the local port to manage from; 0 picks the first InfiniBand port with a link").flag("guid", "g").atStart(),
-		honour("subnet_prefix", hex64(&c.SubnetPrefix), "0xfe80000000000000", "upper half of every port's GID").flag("subnet_prefix", ""),
-		honour("lmc", number(&c.LMC, 0, 7), "0", "give each adapter port 2^N LIDs").flag("lmc", "l"),
-		honour("lmc_esp0", boolean(&c.LMCESP0), "FALSE", "apply lmc to the enhanced port 0 of switches too"),
+		honour("subnet_prefix", hex64(&c.SubnetPrefix), "0xfe80000000000000", "upper half of every port's GID").flag("subnet_prefix", "").guard(),
+		honour("lmc", number(&c.LMC, 0, 7), "0", "give each adapter port 2^N LIDs").flag("lmc", "l").guard(),
+		honour("lmc_esp0", boolean(&c.LMCESP0), "FALSE", "apply lmc to the enhanced port 0 of switches too").guard(),
 		honour("reassign_lids", boolean(&c.ReassignLIDs), "FALSE", "number all ports afresh, which disturbs their traffic").turnedOnBy("reassign_lids", "r"),
 		honour("honor_guid2lid_file", boolean(&c.HonorGUID2LIDFile), "FALSE", "prefer the LIDs in guid2lid to those that ports hold").turnedOnBy("honor_guid2lid", "x"),
 		honour("sm_sl", number(&c.SMSL, 0, 15), "0", "SL on which ports reach the manager").flag("sm_sl", ""),
 		honour("no_clients_rereg", boolean(&c.NoClientsRereg), "FALSE", "never ask hosts to register with the SA again"),
 		secretKey("m_key", &c.MKey, "0", "M_Key that protects every port's settings; 0 for none"),
 		honour("m_key_lease_period", number(&c.MKeyLeasePeriod, 0, math.MaxUint16), "0", "seconds until a port that hears no manager drops its protection; 0 for never"),
-		honour("m_key_protection_level", number(&c.MKeyProtectionLevel, 0, 3), "0", "0 protects writes, 1 also hides the key, 2 and 3 also protect reads"),
+		honour("m_key_protection_level", number(&c.MKeyProtectionLevel, 0, 3).orElse("2"), "0", "0 protects writes, 1 also hides the key, 2 and 3 also protect reads; with an m_key the default is 1").derive().guardUnless("0"),
 		honour("m_key_lookup", boolean(&c.MKeyLookup), "TRUE", "try the keys in guid2mkey on ports that do not answer"),
 		secretKey("sm_key", &c.SMKey, "1", "key that managers of this subnet share").flag("smkey", "k"),
 		secretKey("sa_key", &c.SAKey, "1", "key that makes an SA request trusted"),
@@ -48,18 +50,18 @@ func (c *Config) addressOptions() table {
 
 func (c *Config) linkOptions() table {
 	return table{
-		honour("packet_life_time", number(&c.PacketLifeTime, 0, 31), "18", "a packet may stay in a switch for 4.096 us times 2^N; 20 and above for ever"),
-		honour("subnet_timeout", number(&c.SubnetTimeout, 0, 31), "18", "a packet crosses the subnet within 4.096 us times 2^N"),
-		honour("head_of_queue_lifetime", number(&c.HeadOfQueueLifetime, 0, 31), "18", "a packet may head a queue between switches for 4.096 us times 2^N; 20 and above for ever"),
-		honour("leaf_head_of_queue_lifetime", number(&c.LeafHeadOfQueueLifetime, 0, 31), "16", "head_of_queue_lifetime for switch ports that face an adapter or router"),
-		honour("vl_stall_count", number(&c.VLStallCount, 0, 7), "7", "packets dropped in a row that stall a VL between switches"),
-		honour("leaf_vl_stall_count", number(&c.LeafVLStallCount, 0, 7), "7", "vl_stall_count for switch ports that face an adapter or router"),
-		honour("local_phy_errors_threshold", number(&c.LocalPhyErrorsThreshold, 0, 15), "8", "physical errors at which a port sends trap 129"),
-		honour("overrun_errors_threshold", number(&c.OverrunErrorsThreshold, 0, 15), "8", "buffer overruns at which a port sends trap 130"),
-		honour("max_op_vls", number(&c.MaxOpVLs, 1, 5), "5", "most data VLs on a link: 1 to 5 for 1, 2, 4, 8 and 15"),
-		honour("force_link_speed", code(&c.ForceLinkSpeed, 7, 15), "15", "speeds to enable, as a sum of 1 (SDR), 2 (DDR) and 4 (QDR); 15 for all, 0 to leave them"),
-		honour("force_link_speed_ext", code(&c.ForceLinkSpeedExt, 15, 30, 31), "31", "extended speeds to enable, as a sum of 1 (FDR), 2 (EDR), 4 (HDR) and 8 (NDR); 30 for none, 31 for all, 0 to leave them"),
-		honour("force_link_width", code(&c.ForceLinkWidth, 31, 255), "255", "widths to enable, as a sum of 1 (1x), 2 (4x), 4 (8x), 8 (12x) and 16 (2x); 255 for all, 0 to leave them"),
+		honour("packet_life_time", number(&c.PacketLifeTime, 0, 31).orElse("31"), "18", "a packet may stay in a switch for 4.096 us times 2^N; 20 and above for ever"),
+		honour("subnet_timeout", number(&c.SubnetTimeout, 0, 31).orElse("31"), "18", "a packet crosses the subnet within 4.096 us times 2^N"),
+		honour("head_of_queue_lifetime", number(&c.HeadOfQueueLifetime, 0, 31).orElse("31"), "18", "a packet may head a queue between switches for 4.096 us times 2^N; 20 and above for ever"),
+		honour("leaf_head_of_queue_lifetime", number(&c.LeafHeadOfQueueLifetime, 0, 31).orElse("31"), "16", "head_of_queue_lifetime for switch ports that face an adapter or router"),
+		honour("vl_stall_count", number(&c.VLStallCount, 0, 7).orElse("7"), "7", "packets dropped in a row that stall a VL between switches"),
+		honour("leaf_vl_stall_count", number(&c.LeafVLStallCount, 0, 7).orElse("7"), "7", "vl_stall_count for switch ports that face an adapter or router"),
+		honour("local_phy_errors_threshold", number(&c.LocalPhyErrorsThreshold, 0, 15).orElse("15"), "8", "physical errors at which a port sends trap 129"),
+		honour("overrun_errors_threshold", number(&c.OverrunErrorsThreshold, 0, 15).orElse("15"), "8", "buffer overruns at which a port sends trap 130"),
+		honour("max_op_vls", number(&c.MaxOpVLs, 1, 5).orElse("5"), "5", "most data VLs on a link: 1 to 5 for 1, 2, 4, 8 and 15"),
+		honour("force_link_speed", code(&c.ForceLinkSpeed, 7, 15).orElse("15"), "15", "speeds to enable, as a sum of 1 (SDR), 2 (DDR) and 4 (QDR); 15 for all, 0 to leave them"),
+		honour("force_link_speed_ext", code(&c.ForceLinkSpeedExt, 15, 30, 31).orElse("31"), "31", "extended speeds to enable, as a sum of 1 (FDR), 2 (EDR), 4 (HDR) and 8 (NDR); 30 for none, 31 for all, 0 to leave them"),
+		honour("force_link_width", code(&c.ForceLinkWidth, 31, 255).orElse("255"), "255", "widths to enable, as a sum of 1 (1x), 2 (4x), 4 (8x), 8 (12x) and 16 (2x); 255 for all, 0 to leave them"),
 		lacking("fdr10", "1", "FDR10 stays as each device has it, and its links are reported as QDR"),
 		lacking("babbling_port_policy", "FALSE", "a port that floods the manager with traps is not disabled"),
 		lacking("enable_quirks", "FALSE", "paths to Tavor adapters are not limited to an MTU of 1024"),
@@ -74,8 +76,8 @@ func (c *Config) sweepOptions() table {
 		honour("rebalance", boolean(&c.Rebalance), "TRUE", "move routes onto cables and switches that are new or restored").weftOnly(),
 		honour("rebalance_delay", seconds(&c.RebalanceDelay, 0), "5", "seconds that the cabling must be steady before rebalancing").weftOnly(),
 		honour("transaction_timeout", milliseconds(&c.TransactionTimeout, 1), "200", "milliseconds to wait for the answer to an SMP").flag("timeout", "t"),
-		honour("transaction_retries", number(&c.TransactionRetries, 0, 1000), "3", "times to repeat an SMP that got no answer").flag("retries", ""),
-		honour("max_wire_smps", window(&c.MaxWireSMPs), "128", "ceiling of the adaptive number of unanswered SMPs; 0 for the most, 4096").flag("maxsmps", "n"),
+		honour("transaction_retries", number(&c.TransactionRetries, 0, 1000).orElse("1000"), "3", "times to repeat an SMP that got no answer").flag("retries", ""),
+		honour("max_wire_smps", window(&c.MaxWireSMPs).orElse("0"), "128", "ceiling of the adaptive number of unanswered SMPs; 0 for the most, 4096").flag("maxsmps", "n"),
 		honour("max_switch_smps", number(&c.MaxSwitchSMPs, 1, maxWindow), "2", "most unanswered SMPs for one switch").weftOnly(),
 		honour("smp_batch", number(&c.SMPBatch, 1, maxWindow), "32", "SMPs that an actor hands over at a time").weftOnly(),
 		noMeaning("max_wire_smps2", "4", "the window adapts to loss and latency by itself"),
@@ -87,10 +89,10 @@ func (c *Config) sweepOptions() table {
 
 func (c *Config) partitionOptions() table {
 	return table{
-		inputFile("partition_config_file", &c.PartitionConfigFile, stockDirectory+"partitions.conf", "partitions and their members").flag("Pconfig", "P"),
-		honour("part_enforce", choice(&c.PartEnforce, "both", "in", "out", "off"), "both", "directions in which switch ports that face end ports check P_Keys").flag("part_enforce", "Z"),
-		honour("no_partition_enforcement", boolean(&c.NoPartitionEnforcement), "FALSE", "the same as part_enforce off").turnedOnBy("no_part_enforce", "N"),
-		honour("part_enforce_overflow", choice(&c.PartEnforceOverflow, "open", "enforce"), "open", "where a switch port cannot hold its end port's keys: open stops checking there, enforce checks with the keys that fit").weftOnly(),
+		inputFile("partition_config_file", &c.PartitionConfigFile, stockDirectory+"partitions.conf", "partitions and their members").flag("Pconfig", "P").guard(),
+		honour("part_enforce", choice(&c.PartEnforce, "both", "in", "out", "off"), "both", "directions in which switch ports that face end ports check P_Keys").flag("part_enforce", "Z").guardUnless("off"),
+		honour("no_partition_enforcement", boolean(&c.NoPartitionEnforcement), "FALSE", "the same as part_enforce off").turnedOnBy("no_part_enforce", "N").guardUnless("TRUE"),
+		honour("part_enforce_overflow", choice(&c.PartEnforceOverflow, "open", "enforce"), "open", "where a switch port cannot hold its end port's keys: open stops checking there, enforce checks with the keys that fit; with an m_key the default is enforce").weftOnly().derive().guardUnless("open"),
 		honour("allow_both_pkeys", boolean(&c.AllowBothPKeys), "FALSE", "let a port hold the full and the limited key of one partition").turnedOnBy("allow_both_pkeys", "W"),
 		lacking("keep_pkey_indexes", "TRUE", "P_Key tables are not compacted, since a key that stays always keeps its index"),
 	}
@@ -114,8 +116,8 @@ func (c *Config) qosOptions() table {
 		{"qos_rtr_", "routers", &c.QoSRtr},
 	} {
 		t = append(t,
-			honour(kind.prefix+"max_vls", number(&kind.set.MaxVLs, 0, 15), "0", "most data VLs for "+kind.ports+"; 0 for not set"),
-			honour(kind.prefix+"high_limit", highLimit(&kind.set.HighLimit), "-1", "VLHighLimit for "+kind.ports+"; -1 for not set"),
+			honour(kind.prefix+"max_vls", number(&kind.set.MaxVLs, 0, 15).orElse("0"), "0", "most data VLs for "+kind.ports+"; 0 for not set"),
+			honour(kind.prefix+"high_limit", highLimit(&kind.set.HighLimit).orElse("-1"), "-1", "VLHighLimit for "+kind.ports+"; -1 for not set"),
 			honour(kind.prefix+"vlarb_high", weightList(&kind.set.VLArbHigh), null, "high-priority VL:WEIGHT list for "+kind.ports),
 			honour(kind.prefix+"vlarb_low", weightList(&kind.set.VLArbLow), null, "low-priority VL:WEIGHT list for "+kind.ports),
 			honour(kind.prefix+"sl2vl", laneList(&kind.set.SL2VL), null, "VLs of SLs 0 to 15 for "+kind.ports),
@@ -147,7 +149,7 @@ func (c *Config) routingOptions() table {
 		honour("guid_routing_order_no_scatter", boolean(&c.GUIDRoutingOrderNoScatter), "FALSE", "do not scatter the ports in guid_routing_order_file").turnedOnBy("guid_routing_order_no_scatter", ""),
 		honour("port_profile_switch_nodes", boolean(&c.PortProfileSwitchNodes), "FALSE", "count routes to switches as load"),
 		honour("avoid_throttled_links", boolean(&c.AvoidThrottledLinks), "FALSE", "count a cable that is slower than its neighbours as twice as long"),
-		honour("nue_max_num_vls", number(&c.NueMaxNumVLs, 0, 15), "1", "most VLs that nue may use; 0 for all that the ports have").flag("nue_max_num_vls", ""),
+		honour("nue_max_num_vls", number(&c.NueMaxNumVLs, 0, 15).orElse("0"), "1", "most VLs that nue may use; 0 for all that the ports have").flag("nue_max_num_vls", ""),
 		honour("lash_start_vl", number(&c.LashStartVL, 0, 14), "0", "first VL that lash uses").flag("lash_start_vl", ""),
 		lacking("nue_include_switches", "FALSE", "nue treats routes to switches as it does without this option"),
 		lacking("quasi_ftree_indexing", "FALSE", "ftree orders switches in its own way"),
@@ -161,10 +163,10 @@ func (c *Config) failoverOptions() table {
 		honour("sm_priority", number(&c.SMPriority, 0, 15), "0", "rank among managers; the highest becomes master").flag("priority", "p"),
 		honour("stay_master", boolean(&c.StayMaster), "FALSE", "do not hand over when a manager of higher priority returns").weftOnly(),
 		honour("ignore_other_sm", boolean(&c.IgnoreOtherSM), "FALSE", "act as master whatever other managers there are"),
-		honour("allowed_sm_guids", guidList(&c.AllowedSMGUIDs), null, "port GUIDs of the other managers to heed, separated by commas; 0 for none, any if not set").weftOnly(),
+		honour("allowed_sm_guids", guidList(&c.AllowedSMGUIDs), null, "port GUIDs of the other managers to heed, separated by commas; 0 for none, any if not set").weftOnly().guard(),
 		honour("sm_inactive", boolean(&c.SMInactive), "FALSE", "start in the not-active state").turnedOnBy("inactive", "I").atStart(),
-		honour("sminfo_polling_timeout", milliseconds(&c.SMInfoPollingTimeout, 1), "1000", "milliseconds between a standby's polls of the master"),
-		honour("polling_retry_number", number(&c.PollingRetryNumber, 0, 10_000), "4", "polling periods after which a silent master counts as dead; each is 10 s unless sminfo_polling_timeout is given"),
+		honour("sminfo_polling_timeout", milliseconds(&c.SMInfoPollingTimeout, 1), "1000", "milliseconds between a standby's polls of the master").derive(),
+		honour("polling_retry_number", number(&c.PollingRetryNumber, 0, 10_000).orElse("10000"), "4", "polling periods after which a silent master counts as dead; each is 10 s unless sminfo_polling_timeout is given"),
 	}
 }
 
@@ -172,13 +174,13 @@ func (c *Config) administrationOptions() table {
 	return table{
 		honour("sa_workers", number(&c.SAWorkers, 0, 1024), "0", "cores that answer SA queries; 0 for all").weftOnly(),
 		noMeaning("single_thread", "FALSE", "sa_workers sets how many cores answer queries"),
-		honour("max_msg_fifo_timeout", milliseconds(&c.MaxMsgFIFOTimeout, 0), "10000", "milliseconds after which a waiting SA request is dropped; 0 for never"),
+		honour("max_msg_fifo_timeout", milliseconds(&c.MaxMsgFIFOTimeout, 0).orElse("0"), "10000", "milliseconds after which a waiting SA request is dropped; 0 for never"),
 		inputFile("sa_db_file", &c.SADBFile, null, "groups, services and subscriptions to start with").flag("sadb_file", "S").atStart(),
 		honour("sa_db_dump", boolean(&c.SADBDump), "FALSE", "keep opensm-sa.dump current in dump_files_dir"),
 		honour("sm_assigned_guid", hex8(&c.SMAssignedGUID), "0", "byte that sets this subnet's generated alias GUIDs apart"),
 		honour("drop_event_subscriptions", boolean(&c.DropEventSubscriptions), "FALSE", "forget the subscriptions and services of a port that leaves"),
 		honour("use_original_extended_sa_rates_only", boolean(&c.UseOriginalExtendedSARatesOnly), "FALSE", "answer only with rate codes up to 18, for old drivers"),
-		honour("max_rate_enum", number(&c.MaxRateEnum, 2, 63), "63", "highest rate code to answer with; 63 for no limit"),
+		honour("max_rate_enum", number(&c.MaxRateEnum, 2, 63).orElse("63"), "63", "highest rate code to answer with; 63 for no limit"),
 		honour("disable_multicast", boolean(&c.DisableMulticast), "FALSE", "route no multicast"),
 		honour("use_mfttop", boolean(&c.UseMFTTop), "TRUE", "set MulticastFDBTop on switches that have it"),
 		honour("consolidate_ipv6_snm_req", boolean(&c.ConsolidateIPv6SNMReq), "TRUE", "give a partition's IPv6 solicited-node groups one MLID").turnedOnBy("consolidate_ipv6_snm_req", ""),
@@ -191,8 +193,8 @@ func (c *Config) administrationOptions() table {
 func (c *Config) counterOptions() table {
 	return table{
 		honour("perfmgr", boolean(&c.Perfmgr), "FALSE", "poll the ports' error and traffic counters").turnedOnBy("perfmgr", ""),
-		honour("perfmgr_sweep_time_s", seconds(&c.PerfmgrSweepTimeS, 1), "180", "seconds between polls of the counters").flag("perfmgr_sweep_time_s", ""),
-		honour("perfmgr_max_outstanding_queries", number(&c.PerfmgrMaxOutstandingQueries, 1, math.MaxInt32), "500", "most unanswered counter queries"),
+		honour("perfmgr_sweep_time_s", seconds(&c.PerfmgrSweepTimeS, 1).orElse("180"), "180", "seconds between polls of the counters").flag("perfmgr_sweep_time_s", ""),
+		honour("perfmgr_max_outstanding_queries", number(&c.PerfmgrMaxOutstandingQueries, 1, math.MaxInt32).orElse("500"), "500", "most unanswered counter queries"),
 		honour("perfmgr_ignore_cas", boolean(&c.PerfmgrIgnoreCAs), "FALSE", "poll only switches"),
 		honour("perfmgr_log_errors", boolean(&c.PerfmgrLogErrors), "TRUE", "log error counters that rise"),
 		honour("perfmgr_xmit_wait_log", boolean(&c.PerfmgrXmitWaitLog), "FALSE", "log congested ports"),
@@ -214,7 +216,7 @@ func (c *Config) processOptions() table {
 		noMeaning("console_port", "10000", "weft ctl uses a private socket in place of telnet").flag("console-port", "C"),
 		honour("log_file", text(&c.LogFile, "FILE"), null, "file to log to, or stdout; if not set, standard error, or with daemon opensm.log in dump_files_dir").flag("log_file", "f").atStart(),
 		honour("log_flags", hex8(&c.LogFlags), "0x03", "what to log, as a sum of 1 (errors), 2 (events), 4 (detail), 8 (debugging) and 0x40 (dump all tables after each change)").flag("D", "D"),
-		honour("log_max_size", number(&c.LogMaxSize, 0, math.MaxInt32), "0", "megabytes at which the log file starts again; 0 for no limit").flag("log_limit", "L").atStart(),
+		honour("log_max_size", number(&c.LogMaxSize, 0, math.MaxInt32).orElse("0"), "0", "megabytes at which the log file starts again; 0 for no limit").flag("log_limit", "L").atStart(),
 		honour("accum_log_file", boolean(&c.AccumLogFile), "TRUE", "keep what the log file holds at start").turnedOffBy("erase_log_file", "e").atStart(),
 		honour("log_prefix", text(&c.LogPrefix, "TEXT"), null, "text to put in every log line").flag("log_prefix", "").atStart(),
 		noMeaning("force_log_flush", "FALSE", "every line is written at once"),
@@ -245,4 +247,19 @@ func congestionOptions() table {
 		t = append(t, noMeaning("cc_ca_cong_setting_"+name, "0", why))
 	}
 	return t
+}
+
+// vendorOptions are those among hundreds whose loss a site must know of before it moves.
+func vendorOptions() table {
+	return table{
+		lacking("m_key_per_port", "FALSE", "all ports get m_key itself, so whoever learns one port's key has them all"),
+		lacking("tenants_policy_enabled", "FALSE", "the tenants' policy is not applied; only partitions keep hosts apart"),
+		lacking("sa_enhanced_trust_model", "FALSE", "the SA answers requests without a key, within the requester's partitions"),
+		lacking("service_name2key_map_file", null, "a host needs no key to register a service's name"),
+		lacking("vs_key_enable", "0", "no key is set for vendor-specific MADs"),
+		lacking("cc_key_enable", "0", "no key is set for congestion control MADs"),
+		lacking("n2n_key_enable", "0", "no key is set for node-to-node MADs"),
+		lacking("virt_enabled", "0", "virtual ports are not configured, so SR-IOV functions that need them get no address"),
+		lacking("sharp_enabled", "0", "SHARP is not configured on the switches"),
+	}
 }

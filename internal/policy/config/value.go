@@ -22,6 +22,19 @@ type value struct {
 	form   string
 	parse  func(string) error
 	format func() string
+	// instead, if not nil, gives the only sensible meaning of a spelling that parse refuses and OpenSM takes, or "".
+	instead func(string) string
+}
+
+// orElse names what stands in for a number that is out of range.
+func (v *value) orElse(text string) *value {
+	v.instead = func(s string) string {
+		if _, err := textfile.Number(s, 0, math.MaxUint64); err != nil {
+			return ""
+		}
+		return text
+	}
+	return v
 }
 
 func bind[T any](field *T, form string, parse func(string) (T, error), format func(T) string) *value {
@@ -120,7 +133,7 @@ func highLimit(field *int) *value {
 }
 
 func boolean(field *bool) *value {
-	return bind(field, "", func(s string) (bool, error) {
+	v := bind(field, "", func(s string) (bool, error) {
 		switch strings.ToUpper(s) {
 		case "TRUE":
 			return true, nil
@@ -129,6 +142,14 @@ func boolean(field *bool) *value {
 		}
 		return false, textfile.Unknown("value", s, "TRUE", "FALSE")
 	}, func(on bool) string { return strings.ToUpper(strconv.FormatBool(on)) })
+	// To OpenSM all but TRUE is false, which is not what "yes" or "1" means.
+	v.instead = func(s string) string {
+		if s == "" || !isOff(s) {
+			return ""
+		}
+		return "FALSE"
+	}
+	return v
 }
 
 func text(field *string, form string) *value {
@@ -157,7 +178,7 @@ func choice(field *string, words ...string) *value {
 }
 
 func list[T any](field *[]T, limit int, parse func(string) (T, error), format func(T) string) *value {
-	return bind(field, "LIST", func(s string) ([]T, error) {
+	v := bind(field, "LIST", func(s string) ([]T, error) {
 		if s == null {
 			return nil, nil
 		}
@@ -180,6 +201,11 @@ func list[T any](field *[]T, limit int, parse func(string) (T, error), format fu
 		}
 		return orNull(strings.Join(words, ","))
 	})
+	v.instead = func(s string) string {
+		words := strings.SplitN(s, ",", limit+1)
+		return strings.Join(words[:min(len(words), limit)], ",")
+	}
+	return v
 }
 
 // guidList tells a list that is not set, which is nil, from the empty one, which is spelled 0.

@@ -74,9 +74,8 @@ func (c *Config) render(showKeys bool) string {
 			section = o.section
 			fmt.Fprintf(&b, "#\n# %s\n#\n\n", strings.ToUpper(section))
 		}
-		// Spelling this default out would shorten SilenceBudget.
 		disabled := ""
-		if o.name == "sminfo_polling_timeout" && !c.Given(o.name) {
+		if o.derived && !c.Given(o.name) {
 			disabled = "# "
 		}
 		text := c.spell(o, showKeys)

@@ -13,39 +13,40 @@ import (
 type Map map[uint64]string
 
 // Load reads lines of a GUID and a name, which may be in double quotes. The empty path gives nil.
-func Load(path string) (Map, error) {
+// Sites leave placeholders in these files, so a line that names nothing only gets a warning.
+func Load(path string) (names Map, warnings textfile.Warnings, err error) {
 	if path == "" {
-		return nil, nil
+		return nil, nil, nil
 	}
 	lines, err := textfile.Read(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	names, where := Map{}, map[uint64]int{}
+	names = Map{}
 	for _, line := range lines {
-		word, name := textfile.FirstWord(line.Text)
+		word, rest := textfile.FirstWord(line.Text)
 		guid, err := textfile.GUID(word)
-		if err != nil {
-			return nil, line.Errorf("%w", err)
-		}
-		if quoted := quotedName.FindStringSubmatch(name); quoted != nil {
-			name = strings.TrimSpace(quoted[1])
-		}
+		name, _, _ := strings.Cut(strings.TrimPrefix(plainQuotes.Replace(rest), `"`), `"`)
+		name = strings.TrimSpace(name)
 		switch old, named := names[guid]; {
+		case err != nil:
+			warnings.Add(line.Position, "%v; the line is skipped", err)
 		case name == "":
-			return nil, line.Errorf("%s has no name after it", word)
-		case strings.ContainsAny(name, `"“”`):
-			return nil, line.Errorf("write the name within one pair of plain double quotes, not as %s", textfile.Quote(name))
+			warnings.Add(line.Position, "%s has no name after it; the line is skipped", word)
 		case named && old != name:
-			return nil, line.Errorf("%s is named %s on line %d", word, textfile.Quote(old), where[guid])
+			warnings.Add(line.Position, "%s keeps its first name, %s", word, textfile.Quote(old))
+		default:
+			names[guid] = name
+			if strings.TrimSpace(strings.Trim(rest, `"“”`)) != name {
+				warnings.Add(line.Position, "the name is taken to be %s", textfile.Quote(name))
+			}
 		}
-		names[guid], where[guid] = name, line.Line
 	}
-	return names, nil
+	return names, warnings, nil
 }
 
 var (
-	quotedName = regexp.MustCompile(`^"([^"]*)"$`)
+	plainQuotes = strings.NewReplacer("“", `"`, "”", `"`)
 	// mention matches a node as subnet.Node.Name writes it.
 	mention = regexp.MustCompile(`"(?:[^"\\]|\\.)*" \(0x[0-9a-f]{16}\)`)
 )

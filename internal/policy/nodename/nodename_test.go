@@ -1,6 +1,7 @@
 package nodename
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func load(t *testing.T, text string) (Map, error) {
+func load(t *testing.T, text string) (Map, []string, error) {
 	path := filepath.Join(t.TempDir(), "names")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -18,19 +19,25 @@ func load(t *testing.T, text string) (Map, error) {
 }
 
 func TestLoad(t *testing.T) {
-	got, err := load(t, "\ufeff# rack 1\r\n0x10\t\"leaf #1 (top)\" # new\r\n\r\n  0x11 bare name\r\n0x11 \"bare name\"")
-	if diff := cmp.Diff(Map{0x10: "leaf #1 (top)", 0x11: "bare name"}, got); err != nil || diff != "" {
-		t.Errorf("%v\n%s", err, diff)
+	got, warnings, err := load(t, "\ufeff# rack 1\r\n0x10\t\"leaf #1 (top)\" # new\r\n\r\n  0x11 bare name\r\n0x11 \"bare name\"\n0x12 “curly”")
+	if diff := cmp.Diff(Map{0x10: "leaf #1 (top)", 0x11: "bare name", 0x12: "curly"}, got); err != nil || diff != "" || warnings != nil {
+		t.Errorf("%v %q\n%s", err, warnings, diff)
 	}
-	for text, want := range map[string]string{
-		"leaf 0x10":              "names:1: ",
-		"\n0x10":                 "names:2: 0x10 has no name",
-		`0x10 "leaf`:             "names:1: write the name within",
-		"0x10 “leaf”":            "names:1: write the name within",
-		"0x10 \"a\"\n0x10 \"b\"": `names:2: 0x10 is named "a" on line 1`,
+}
+
+func TestPlaceholdersGetAWarning(t *testing.T) {
+	for line, want := range map[string]string{
+		`0x0000000000000000 "spare"`: "cannot be zero",
+		`0x???? "spare"`:             "not a number",
+		"leaf 0x10":                  "not a number",
+		"0x11":                       "0x11 has no name",
+		`0x11 ""`:                    "0x11 has no name",
+		`0x10 "b"`:                   `0x10 keeps its first name, "a"`,
+		`0x10 "a" rack 3`:            `the name is taken to be "a"`,
 	} {
-		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q gave %v, want %q", text, err, want)
+		got, warnings, err := load(t, "0x10 a\n"+line+"\n0x20 z\n")
+		if err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "names:2: ") || !strings.Contains(warnings[0], want) || !maps.Equal(got, Map{0x10: "a", 0x20: "z"}) {
+			t.Errorf("%q gave %v, %q, %v", line, got, warnings, err)
 		}
 	}
 }

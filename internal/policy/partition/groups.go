@@ -2,6 +2,7 @@ package partition
 
 import (
 	"encoding/binary"
+	"fmt"
 	"net/netip"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -25,7 +26,8 @@ func (b *builder) addGroups(d *definition) error {
 	}
 	for _, g := range groups {
 		if err := g.completeIP(d); err != nil {
-			return err
+			b.warnings.Add(g.at, "%v; the group is left out, as in OpenSM", err)
+			continue
 		}
 		if g.flags.scopes == 0 {
 			g.flags.scopes = 1 << linkLocalScope
@@ -49,9 +51,9 @@ func (g *groupLine) completeIP(d *definition) error {
 	}
 	switch key := binary.BigEndian.Uint16(g.mgid[4:]); {
 	case key != 0 && key != d.key|Full:
-		return g.at.Errorf("the IP group holds the P_Key %#04x; write its partition's, %04x, or 0", key, d.key|Full)
+		return fmt.Errorf("the IP group holds the P_Key %#04x; write its partition's, %04x, or 0", key, d.key|Full)
 	case g.flags.mtu != d.flags.mtu || g.flags.rate != d.flags.rate:
-		return g.at.Errorf("an IP group needs the mtu=%d and rate=%d of its partition", d.flags.mtu, d.flags.rate)
+		return fmt.Errorf("an IP group needs the mtu=%d and rate=%d of its partition", d.flags.mtu, d.flags.rate)
 	}
 	binary.BigEndian.PutUint16(g.mgid[4:], d.key|Full)
 	if g.flags.qkey == 0 {
@@ -75,6 +77,6 @@ func (b *builder) addGroup(g groupLine, pkey uint16, scope uint8) {
 	}
 	group.At = b.Groups[i].At
 	if group != b.Groups[i] {
-		b.warn(g.at, "the group %s keeps the settings that line %d gave it", netip.AddrFrom16(g.mgid), group.At.Line)
+		b.warnings.Add(g.at, "the group %s keeps the settings that line %d gave it", netip.AddrFrom16(g.mgid), group.At.Line)
 	}
 }

@@ -12,24 +12,23 @@ import (
 )
 
 const (
-	// maxDefinitions allows a definition of its own for every port of the largest fabric, 20 times.
-	maxDefinitions = 1 << 20
-	maxWarnings    = 100
+	// These allow each port of the largest fabric five definitions of its own, and 21 mentions.
+	maxDefinitions = 1 << 18
+	maxEntries     = 1 << 20
 	defaultName    = "Default"
 	// OpenRule is the policy where there is no file.
 	OpenRule = "Default=0x7fff, ipoib : ALL=full ;"
 )
 
-// Load reads the partition file that c names. On a reload, previous is the policy in force,
-// whose generated keys are kept.
-func Load(c *config.Config, previous *Policy) (p *Policy, warnings []string, err error) {
+// Load reads the partition file that c names. It keeps the generated keys of the policy that came before.
+func Load(c *config.Config, earlier History) (p *Policy, warnings []string, err error) {
 	lines := []textfile.Line{{Text: OpenRule}}
 	if c.PartitionConfigFile != "" {
 		if lines, err = textfile.Read(c.PartitionConfigFile); err != nil {
 			return nil, nil, err
 		}
 	}
-	return build(lines, c, previous)
+	return build(lines, c, earlier)
 }
 
 // A builder turns definitions into a Policy.
@@ -39,11 +38,11 @@ type builder struct {
 	partitions map[uint16]*Partition
 	groupIndex map[[16]byte]int
 	rules      int32
-	warnings   []string
+	warnings   textfile.Warnings
 }
 
-func build(lines []textfile.Line, c *config.Config, previous *Policy) (*Policy, []string, error) {
-	definitions, closed, err := parse(lines)
+func build(lines []textfile.Line, c *config.Config, earlier History) (*Policy, []string, error) {
+	definitions, err := parse(lines)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -64,16 +63,17 @@ func build(lines []textfile.Line, c *config.Config, previous *Policy) (*Policy, 
 		},
 		config: c, partitions: map[uint16]*Partition{}, groupIndex: map[[16]byte]int{},
 	}
-	if !closed {
-		b.warn(lines[len(lines)-1].Position, `the last definition has no ";"; check that the file is whole`)
-	}
-	implied := &definition{name: defaultName, key: DefaultKey, members: []member{
-		{types: keywordTypes["ALL"], membership: limited}, {self: true, membership: full},
-	}}
-	definitions = slices.Insert(definitions, 0, implied)
-	if err := b.generateKeys(definitions, previous); err != nil {
+	if err := b.checkEnd(definitions, lines[len(lines)-1]); err != nil {
 		return nil, nil, err
 	}
+	implied := &definition{name: defaultName, key: DefaultKey, members: []member{
+		{keyword: allPorts, membership: limited}, {keyword: managerPort, membership: full},
+	}}
+	definitions = slices.Insert(definitions, 0, implied)
+	if err := b.generateKeys(definitions, earlier.Generated); err != nil {
+		return nil, nil, err
+	}
+	b.recordShape(definitions[1:])
 	for _, d := range definitions {
 		if err := b.add(d); err != nil {
 			return nil, nil, err
@@ -83,18 +83,9 @@ func build(lines []textfile.Line, c *config.Config, previous *Policy) (*Policy, 
 	return b.Policy, b.warnings, nil
 }
 
-func (b *builder) warn(at textfile.Position, format string, args ...any) {
-	switch {
-	case len(b.warnings) < maxWarnings:
-		b.warnings = append(b.warnings, at.Sprintf(format, args...))
-	case len(b.warnings) == maxWarnings:
-		b.warnings = append(b.warnings, at.Sprintf("further warnings about this file are left out"))
-	}
-}
-
 func (b *builder) add(d *definition) error {
 	if d.flags.sl != 0 && !b.config.QoS {
-		b.warn(d.at, "sl=%d has no effect without QoS (-Q)", d.flags.sl)
+		b.warnings.Add(d.at, "sl=%d has no effect without QoS (-Q)", d.flags.sl)
 		for i := range d.groups {
 			if inherited := &d.groups[i].flags; inherited.sl == d.flags.sl {
 				inherited.sl = 0
@@ -108,11 +99,11 @@ func (b *builder) add(d *definition) error {
 		p = &Partition{Name: cmp.Or(d.name, fmt.Sprintf("%04x", d.key)), PKey: d.key, At: d.at}
 		b.partitions[d.key] = p
 	case d.name != "" && d.name != p.Name && d.key != DefaultKey:
-		b.warn(d.at, "%s has the P_Key %#04x of %s on line %d, so the two are one partition",
+		b.warnings.Add(d.at, "%s has the P_Key %#04x of %s on line %d, so the two are one partition",
 			textfile.Quote(d.name), d.key, textfile.Quote(p.Name), p.At.Line)
 	}
 	if p.SL != 0 && d.flags.sl != p.SL {
-		b.warn(d.at, "this definition changes the partition's SL from %d to %d", p.SL, d.flags.sl)
+		b.warnings.Add(d.at, "this definition changes the partition's SL from %d to %d", p.SL, d.flags.sl)
 	}
 	p.SL = d.flags.sl
 	if p.SL != 0 || p.At.Line == 0 {
@@ -133,11 +124,13 @@ func (b *builder) addMember(d *definition, m member) {
 	switch {
 	case m.guid != 0:
 		b.byGUID[m.guid] = append(b.byGUID[m.guid], r)
-	case m.self:
+	case m.keyword == managerPort:
 		b.self = append(b.self, r)
 	}
-	for _, nodeType := range m.types {
-		b.byType[nodeType] = append(b.byType[nodeType], r)
+	for nodeType := mad.Adapter; nodeType <= mad.Router; nodeType++ {
+		if m.keyword&(1<<nodeType) != 0 {
+			b.byType[nodeType] = append(b.byType[nodeType], r)
+		}
 	}
 }
 
@@ -155,47 +148,53 @@ func (b *builder) finish() {
 	}
 }
 
-// generateKeys gives a key to each definition without one. A reload keeps those in force, so that
+// generateKeys gives a key to each definition without one. It keeps those that were in force, so that
 // inserting a partition does not hand one tenant's key to another.
-func (b *builder) generateKeys(definitions []*definition, previous *Policy) error {
+func (b *builder) generateKeys(definitions []*definition, kept map[string]uint16) error {
 	fresh, generated, err := chooseKeys(definitions, nil)
 	keys := fresh
-	if err == nil && previous != nil && len(previous.generated) > 0 {
-		keys, generated, err = chooseKeys(definitions, previous.generated)
+	if err == nil && len(kept) > 0 {
+		keys, generated, err = chooseKeys(definitions, kept)
 	}
 	if err != nil {
 		return err
 	}
-	b.generated = generated
+	b.History.Generated = generated
 	for i, d := range definitions {
 		d.key = keys[i]
 		if d.key != fresh[i] {
-			b.warn(d.at, "%s has the generated P_Key %#04x, but would get %#04x after a restart; write its key in the file",
+			b.warnings.Add(d.at, "%s keeps the generated P_Key %#04x, but a manager that first reads this file would choose %#04x; write its key in the file",
 				textfile.Quote(d.name), d.key, fresh[i])
 		}
 	}
 	return nil
 }
 
-// chooseKeys follows OpenSM: a name that was seen before means the same partition, and otherwise
-// the lowest key that no earlier definition has is taken.
+// chooseKeys follows OpenSM: a name that was seen before means the same partition, and otherwise the
+// lowest free key is taken. Unlike OpenSM it passes over keys that later definitions give to other names.
 func chooseKeys(definitions []*definition, kept map[string]uint16) (keys []uint16, generated map[string]uint16, err error) {
 	used, byName, generated := map[uint16]bool{}, map[string]uint16{}, map[string]uint16{}
-	reserved := map[uint16]bool{}
-	for _, key := range kept {
-		reserved[key] = true
+	owners := map[uint16]string{}
+	for name, key := range kept {
+		owners[key] = name
+	}
+	for _, d := range slices.Backward(definitions) {
+		owners[d.key] = d.name
 	}
 	next := uint16(1)
 	for _, d := range definitions {
+		isFree := func(key uint16) bool {
+			owner, owned := owners[key]
+			return key != 0 && key < DefaultKey && !used[key] && (!owned || owner == d.name && owner != "")
+		}
 		key := cmp.Or(d.key, byName[d.name])
 		if key == 0 {
-			if key = kept[d.name]; key == 0 || used[key] {
-				for used[next] && next < DefaultKey || reserved[next] {
-					next++
-				}
-				if key = next; key == DefaultKey {
+			key = kept[d.name]
+			for ; !isFree(key); next++ {
+				if next == DefaultKey {
 					return nil, nil, d.at.Errorf("no P_Key is left to generate")
 				}
+				key = next
 			}
 			if d.name != "" {
 				generated[d.name] = key

@@ -21,7 +21,15 @@ func read(content string, c *config.Config, previous *Policy) (*Policy, []string
 	if err != nil {
 		return nil, nil, err
 	}
-	return build(lines, c, previous)
+	var history History
+	if previous != nil {
+		history = previous.History
+	}
+	p, warnings, err := build(lines, c, history)
+	if err == nil {
+		err = p.Follows(history)
+	}
+	return p, warnings, err
 }
 
 func mustRead(t testing.TB, content string, c *config.Config) *Policy {
@@ -62,28 +70,26 @@ func TestMemberships(t *testing.T) {
 
 func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"A=0x10 0x5=full;":                 `p.conf:2: missing ":"`,
-		"A=0x10 : 0x5g;":                   `p.conf:2: port GUID: "0x5g" is not a number`,
-		"A=0x10 : 0002c90300a1;":           "did you mean 0x0002c90300a1?",
-		"A=0x10 : 0x0;":                    "cannot be zero",
-		"A=0x10 : 0x5=limted;":             `p.conf:2: unknown membership "limted"; did you mean "limited"?`,
-		"A=0x10 : 0x5=;":                   "could be any of full, limited, both",
-		"A=0x10 : 0x5 0x6;":                `missing "," between members after "0x5"`,
-		"A=0x10 : 0x5=full 0x6=full;":      `missing ","`,
-		"A=0x10 : ALL_;":                   "could be any of",
-		"A=0x10 : all;":                    `did you mean "ALL"?`,
-		"A=0x10 : 0x5\nB=0x20 : 0x6;":      `p.conf:3: missing ";" after the definition that begins on line 2`,
-		"A 0x10 : 0x5;":                    `missing "="`,
-		"A=0x10010 : 0x5;":                 "outside 0x0 to 0xffff",
-		"A=0x10, ipiob : 0x5;":             `did you mean "ipoib"?`,
-		"A=0x10, ipoib=0 : 0x5;":           "takes no value",
-		"A=0x10, mtu=2048 : 0x5;":          "the codes 1 to 5 mean",
-		"A=0x10, defmember : 0x5;":         "membership",
-		"A=0x10 : mgid=fe80::1\n;":         "not a multicast GID",
-		"A=0x10 : mgid=ff12::1, ALL;":      `unknown group flag "ALL"`,
-		"A=0x10 : mgid=ff12:401b:8020::1;": "holds the P_Key 0x8020",
-		"A=1 : mgid=ff12:601b::1, mtu=5;":  "needs the mtu=4 and rate=3",
-		"":                                 "p.conf:1: no partition is defined",
+		"A=0x10 0x5=full;":            `p.conf:2: missing ":"`,
+		"A=0x10 : 0x5g;":              `p.conf:2: port GUID: "0x5g" is not a number`,
+		"A=0x10 : 0002c90300a1;":      "did you mean 0x0002c90300a1?",
+		"A=0x10 : 0x0;":               "cannot be zero",
+		"A=0x10 : 0x5=limted;":        `p.conf:2: unknown membership "limted"; did you mean "limited"?`,
+		"A=0x10 : 0x5=;":              "could be any of full, limited, both",
+		"A=0x10 : 0x5 0x6;":           `missing "," between members after "0x5"`,
+		"A=0x10 : 0x5=full 0x6=full;": `missing ","`,
+		"A=0x10 : ALL_;":              "could be any of",
+		"A=0x10 : all;":               `did you mean "ALL"?`,
+		"A=0x10 : 0x5\nB=0x20 : 0x6;": `p.conf:3: missing ";" after the definition that begins on line 2`,
+		"A 0x10 : 0x5;":               `missing "="`,
+		"A=0x10010 : 0x5;":            "outside 0x0 to 0xffff",
+		"A=0x10, ipiob : 0x5;":        `did you mean "ipoib"?`,
+		"A=0x10, ipoib=0 : 0x5;":      "takes no value",
+		"A=0x10, mtu=2048 : 0x5;":     "the codes 1 to 5 mean",
+		"A=0x10, defmember : 0x5;":    "membership",
+		"A=0x10 : mgid=fe80::1\n;":    "not a multicast GID",
+		"A=0x10 : mgid=ff12::1, ALL;": `unknown group flag "ALL"`,
+		"":                            "p.conf:1: no partition is defined",
 	} {
 		if _, _, err := read("# title\n"+text, config.Default(), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
@@ -93,8 +99,10 @@ func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 
 func TestLikelyMistakesAreWarnedOf(t *testing.T) {
 	for text, want := range map[string]string{
-		"A : 5;\nB=1 : 6;":                    `p.conf:2: "B" has the P_Key 0x0001 of "A" on line 1`,
-		"A=1 : 5":                             `has no ";"`,
+		"A=1 : 5;\nB=1 : 6;":                  `p.conf:2: "B" has the P_Key 0x0001 of "A" on line 1`,
+		"A=1 : 5\n":                           `has no ";"`,
+		"A=0x10 : mgid=ff12:401b:8020::1;":    "holds the P_Key 0x8020",
+		"A=1 : mgid=ff12:601b::1, mtu=5;":     "needs the mtu=4 and rate=3 of its partition; the group is left out",
 		"A=1, sl=2 : 5;":                      "no effect without QoS",
 		"A=1, ipoib :;\nA=1, ipoib, mtu=5 :;": "keeps the settings that line 1 gave it",
 	} {
@@ -164,8 +172,17 @@ func TestReloadHandsNoGeneratedKeyToAnotherTenant(t *testing.T) {
 			t.Errorf("port %d has the key %d, want %d", guid, got, want)
 		}
 	}
-	if len(warnings) != 2 || !strings.Contains(warnings[1], `"A" has the generated P_Key 0x0001, but would get 0x0003 after a restart`) {
+	if len(warnings) != 2 || !strings.Contains(warnings[1], `"A" keeps the generated P_Key 0x0001, but a manager that first reads this file would choose 0x0003`) {
 		t.Errorf("%q", warnings)
+	}
+}
+
+func TestAGeneratedKeyIsNoOtherTenants(t *testing.T) {
+	p := mustRead(t, "A : 5=full; B=1 : 6=full; C : 7; C=3 : 8;", config.Default())
+	for guid, want := range map[uint64]uint16{5: 0x8002, 6: 0x8001, 7: 3, 8: 3} {
+		if got := p.Keys(Port{GUID: guid}).List[0]; got != want {
+			t.Errorf("port %d has the key %#x, want %#x", guid, got, want)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package partition
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -22,13 +23,25 @@ type definition struct {
 	membership   membership
 	members      []member
 	groups       []groupLine
+	// unfinished means that the file ends before the ";".
+	unfinished bool
 }
 
-// A member is a port GUID, or a keyword that stands for some node types or for the manager's port.
+// A keyword is a set of ports: one bit for each type of node, and one for the manager's port.
+type keyword uint8
+
+const (
+	managerPort keyword = 1
+	adapters    keyword = 1 << mad.Adapter
+	switches    keyword = 1 << mad.Switch
+	routers     keyword = 1 << mad.Router
+	allPorts            = adapters | switches | routers
+)
+
+// A member is a port GUID or a keyword.
 type member struct {
 	guid       uint64
-	types      []mad.NodeType
-	self       bool
+	keyword    keyword
 	membership membership
 	line       int32
 }
@@ -54,23 +67,30 @@ const (
 var (
 	groupFlagNames  = []string{"mtu", "rate", "sl", "scope", "Q_Key", "TClass", "FlowLabel"}
 	headerFlagNames = append([]string{"ipoib", "indx0", "defmember"}, groupFlagNames...)
-	keywords        = []string{"ALL", "ALL_CAS", "ALL_SWITCHES", "ALL_ROUTERS", "SELF", "NONE"}
-	keywordTypes    = map[string][]mad.NodeType{
-		"ALL": {mad.Adapter, mad.Switch, mad.Router}, "ALL_CAS": {mad.Adapter},
-		"ALL_SWITCHES": {mad.Switch}, "ALL_ROUTERS": {mad.Router},
+	// ALL_VCAS is NVIDIA's word for virtual ports, of which weft knows none.
+	keywords = map[string]keyword{
+		"ALL": allPorts, "ALL_CAS": adapters, "ALL_SWITCHES": switches, "ALL_ROUTERS": routers, "SELF": managerPort, "NONE": 0, "ALL_VCAS": 0,
 	}
+	keywordNames = slices.Sorted(maps.Keys(keywords))
 )
 
-// parse returns a file's definitions, and whether the last one has its semicolon.
-func parse(lines []textfile.Line) (definitions []*definition, closed bool, err error) {
+// parse returns a file's definitions.
+func parse(lines []textfile.Line) (definitions []*definition, err error) {
 	var open *definition
+	entries := 0
 	for _, line := range lines {
 		for rest, ends := line.Text, true; ends; {
 			var piece string
 			piece, rest, ends = strings.Cut(rest, ";")
+			if strings.TrimSpace(piece) != "" {
+				entries += 1 + strings.Count(strings.TrimRight(piece, ", \t"), ",")
+			}
+			if entries > maxEntries {
+				return nil, line.Errorf("more than the limit of %d members and flags", maxEntries)
+			}
 			if open == nil && strings.TrimSpace(piece) != "" {
 				if len(definitions) == maxDefinitions {
-					return nil, false, line.Errorf("more than %d definitions", maxDefinitions)
+					return nil, line.Errorf("more than the limit of %d definitions", maxDefinitions)
 				}
 				open = &definition{at: line.Position, membership: limited, flags: groupFlags{mtu: defaultMTU, rate: defaultRate}}
 				definitions = append(definitions, open)
@@ -80,14 +100,17 @@ func parse(lines []textfile.Line) (definitions []*definition, closed bool, err e
 				err = open.parseMembers(piece, line.Position)
 			}
 			if err != nil {
-				return nil, false, line.Errorf("%w", err)
+				return nil, line.Errorf("%w", err)
 			}
 			if ends {
 				open = nil
 			}
 		}
 	}
-	return definitions, open == nil, nil
+	if open != nil {
+		open.unfinished = true
+	}
+	return definitions, nil
 }
 
 func cutPair(item string) (name, value string, hasValue bool) {
@@ -121,6 +144,10 @@ func (d *definition) parseHeader(text string) (rest string, err error) {
 	header, rest, ok := strings.Cut(text, ":")
 	if !ok {
 		return "", errors.New(`missing ":"; a definition reads NAME=PKEY, FLAGS : MEMBERS ;`)
+	}
+	// OpenSM's manual has an example with this flag between two colons.
+	if flag, members, ok := strings.Cut(rest, ":"); ok && strings.HasPrefix(strings.TrimSpace(flag), "defmember") {
+		header, rest = header+","+flag, members
 	}
 	title, flags, _ := strings.Cut(header, ",")
 	if err := d.parseTitle(title); err != nil {
@@ -251,11 +278,11 @@ func (d *definition) parseMember(name, value string, hasValue bool, at textfile.
 			return fmt.Errorf("port GUID: %w", err)
 		}
 	} else {
-		keyword, err := expand("member", name, keywords...)
+		word, err := expand("member", name, keywordNames...)
 		if err != nil {
 			return err
 		}
-		m.types, m.self = keywordTypes[keyword], keyword == "SELF"
+		m.keyword = keywords[word]
 	}
 	if hasValue {
 		m.membership, err = parseMembership(value)

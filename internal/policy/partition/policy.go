@@ -3,6 +3,7 @@ package partition
 
 import (
 	"cmp"
+	"iter"
 	"math/bits"
 	"slices"
 
@@ -23,6 +24,8 @@ type Policy struct {
 	Partitions []Partition
 	// Groups are the multicast groups to create in advance, in the file's order.
 	Groups []Group
+	// History is for the policy that follows.
+	History History
 
 	fromFile          bool
 	inbound, outbound bool
@@ -35,8 +38,10 @@ type Policy struct {
 	self   []rule
 	// plain is the outcome for ports that the file does not name.
 	plain [mad.Router + 1]Keys
-	// generated holds the keys that were chosen for partitions without one, by name.
-	generated map[string]uint16
+	// finished counts the definitions of each partition that end in ";".
+	finished map[uint16]int
+	// unfinished is where a last definition begins that has full members and no ";".
+	unfinished textfile.Position
 }
 
 // A Partition is all definitions that share a key.
@@ -171,4 +176,32 @@ func ForSwitch(keys []uint16) []uint16 {
 		held[key] = true
 	}
 	return slices.DeleteFunc(slices.Clone(keys), func(key uint16) bool { return key == 0 || key&Full == 0 && held[key|Full] })
+}
+
+// Divides reports whether some of the hosts with these P_Key tables are kept apart, which is so unless
+// one partition has them all, and at most one as a limited member.
+func Divides(tables iter.Seq[[]uint16]) bool {
+	var shared map[uint16]int // counts the limited members
+	var last [2][]uint16
+	for table := range tables {
+		if last[1] != nil && slices.Equal(table, last[0]) && slices.Equal(table, last[1]) {
+			continue // a third alike changes nothing
+		}
+		last = [2][]uint16{table, last[0]}
+		next := map[uint16]int{}
+		for _, key := range ForSwitch(table) {
+			count, common := shared[key&^Full]
+			if key&Full == 0 {
+				count++
+			}
+			if (common || shared == nil) && count < 2 {
+				next[key&^Full] = count
+			}
+		}
+		if len(next) == 0 {
+			return true
+		}
+		shared = next
+	}
+	return false
 }

@@ -22,7 +22,7 @@ type parser struct {
 	levelsByName    map[string]*Level
 	keysByPartition map[string]uint16
 	criteria        int
-	warnings        []string
+	warnings        textfile.Warnings
 }
 
 func (p *Policy) parse(lines []textfile.Line, partitions *partition.Policy) (warnings []string, err error) {
@@ -57,7 +57,7 @@ func (p *Policy) parse(lines []textfile.Line, partitions *partition.Policy) (war
 	}
 	if named := ps.levelsByName["default"]; named != nil {
 		if p.fallback != nil && p.fallback.SL != named.SL {
-			ps.warn(p.fallback.At, "this default has no effect, since line %d defines the level DEFAULT", named.At.Line)
+			ps.warnings.Add(p.fallback.At, "this default has no effect, since line %d defines the level DEFAULT", named.At.Line)
 		}
 		p.fallback = named
 	}
@@ -65,10 +65,6 @@ func (p *Policy) parse(lines []textfile.Line, partitions *partition.Policy) (war
 		return nil, lines[0].Errorf(`there is no default; define a qos-level named DEFAULT, or put "default : 0" in qos-ulps`)
 	}
 	return ps.warnings, nil
-}
-
-func (ps *parser) warn(at textfile.Position, format string, args ...any) {
-	ps.warnings = append(ps.warnings, at.Sprintf(format, args...))
 }
 
 // each reads a block's fields, and puts a field's position before its error.
@@ -103,7 +99,7 @@ func lookUp[T any](what, name string, byName map[string]*T) (*T, error) {
 }
 
 func (ps *parser) readSetup(b *block) error {
-	ps.warn(b.at, "%s has no effect, as in OpenSM; the qos_* options set these tables", b.keyword)
+	ps.warnings.Add(b.at, "%s has no effect, as in OpenSM; the qos_* options set these tables", b.keyword)
 	return nil
 }
 
@@ -147,7 +143,7 @@ func (ps *parser) addToGroup(g *group, f field, item string) error {
 		if key, ok := ps.keysByPartition[item]; ok {
 			g.pkeys = append(g.pkeys, span{uint64(key), uint64(key)})
 		} else {
-			ps.warn(f.at, "no partition is named %s, so it adds no ports", textfile.Quote(item))
+			ps.warnings.Add(f.at, "no partition is named %s, so it adds no ports", textfile.Quote(item))
 		}
 	case "port-name":
 		slash := strings.LastIndexByte(item, '/')
@@ -213,7 +209,7 @@ func (ps *parser) readLevel(b *block) (err error) {
 		case "pkey":
 			return l.pkeys.addPKeys(f.value)
 		case "path-bits":
-			ps.warn(f.at, "path-bits has no effect, as in OpenSM")
+			ps.warnings.Add(f.at, "path-bits has no effect, as in OpenSM")
 			return new(ranges).add(f.value, 127)
 		}
 		return nil

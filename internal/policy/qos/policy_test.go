@@ -30,7 +30,7 @@ func newReader(t testing.TB, options, partitions string) reader {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, _, err := partition.Load(c, nil)
+	p, _, err := partition.Load(c, partition.History{})
 	if err != nil {
 		t.Fatal(err)
 	}

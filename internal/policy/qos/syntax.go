@@ -9,6 +9,9 @@ import (
 	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
+// maxEntries lets a file name each port of the largest fabric ten times.
+const maxEntries = 1 << 19
+
 // A block is what stands between "KEYWORD" and "end-KEYWORD".
 type block struct {
 	at      textfile.Position
@@ -46,8 +49,12 @@ var (
 
 // readBlocks checks the nesting of a file, which the keywords limit to three levels.
 func readBlocks(lines []textfile.Line) (*block, error) {
-	stack := []*block{{}}
+	stack, entries := []*block{{}}, 0
 	for _, line := range lines {
+		entries += 1 + strings.Count(line.Text, ",")
+		if entries > maxEntries {
+			return nil, line.Errorf("more than the limit of %d lines and items of lists", maxEntries)
+		}
 		top := stack[len(stack)-1]
 		name, value, isField := strings.Cut(line.Text, ":")
 		name = strings.TrimSpace(name)

@@ -59,7 +59,7 @@ func parseTorus(path string, lines []textfile.Line) (*routing.Torus, error) {
 	}
 	t := torusFile{seed: seed{start: lines[0].Position}}
 	for i, line := range lines {
-		words := strings.Fields(line.Text)
+		words := firstWords(line.Text, 4*maxPort)
 		keyword := strings.ToLower(words[0])
 		var err error
 		switch isShape := keyword == "torus" || keyword == "mesh"; {

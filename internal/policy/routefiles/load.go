@@ -3,6 +3,7 @@
 package routefiles
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -58,7 +59,8 @@ type loader struct {
 	warnings []string
 }
 
-// readLines reads a file, if one is named, in which every line begins with a GUID.
+// readLines reads a file, if one is named, in which every line begins with a GUID. These files
+// only steer routes, which are verified, and OpenSM runs whatever they hold, so a bad line gets a warning.
 func (l *loader) readLines(path string, read func(guid uint64, rest []string) error) error {
 	if path == "" {
 		return nil
@@ -70,17 +72,42 @@ func (l *loader) readLines(path string, read func(guid uint64, rest []string) er
 	if len(lines) == 0 {
 		l.warnings = append(l.warnings, path+": names no GUID, so it has no effect")
 	}
+	var warnings textfile.Warnings
 	for _, line := range lines {
-		words := strings.Fields(line.Text)
+		words := firstWords(line.Text, maxPort+2)
 		guid, err := textfile.GUID(words[0])
 		if err == nil {
 			err = read(guid, words[1:])
 		}
-		if err != nil {
-			return line.Errorf("%w", err)
+		if _, ok := errors.AsType[remark](err); ok {
+			warnings.Add(line.Position, "%v", err)
+		} else if err != nil {
+			warnings.Add(line.Position, "%v; the line is skipped", err)
 		}
 	}
+	l.warnings = append(l.warnings, warnings...)
 	return nil
+}
+
+// A remark is about a line that was used all the same, as OpenSM uses it.
+type remark struct{ error }
+
+func firstWords(text string, most int) (words []string) {
+	for word := range strings.FieldsSeq(text) {
+		if len(words) == most {
+			break
+		}
+		words = append(words, word)
+	}
+	return words
+}
+
+// surplus remarks on words after the last that a line needs.
+func surplus(words []string, last string) error {
+	if len(words) == 0 {
+		return nil
+	}
+	return remark{fmt.Errorf("%s follows the %s, and has no effect", textfile.Quote(words[0]), last)}
 }
 
 func (l *loader) readSaved(c *config.Config) (err error) {
@@ -101,12 +128,12 @@ func (l *loader) readSaved(c *config.Config) (err error) {
 // listInto reads a list of GUIDs. As in OpenSM a name may follow each, but a number there would be lost.
 func listInto(list *[]uint64) func(uint64, []string) error {
 	return func(guid uint64, rest []string) error {
+		*list = append(*list, guid)
 		if len(rest) > 0 {
 			if _, err := textfile.Number(rest[0], 0, math.MaxUint64); err == nil {
-				return fmt.Errorf("%s follows the GUID; give one GUID on each line", textfile.Quote(rest[0]))
+				return surplus(rest, "GUID")
 			}
 		}
-		*list = append(*list, guid)
 		return nil
 	}
 }
@@ -131,9 +158,6 @@ func readFields(words []string, fields ...field) ([]uint64, error) {
 	if len(words) < len(fields) {
 		return nil, fmt.Errorf("the %s is missing", fields[len(words)].name)
 	}
-	if len(words) > len(fields) {
-		return nil, fmt.Errorf("%s follows the %s; a comment begins with #", textfile.Quote(words[len(fields)]), fields[len(fields)-1].name)
-	}
 	numbers := make([]uint64, len(fields))
 	for i, f := range fields {
 		var err error
@@ -144,15 +168,16 @@ func readFields(words []string, fields ...field) ([]uint64, error) {
 	return numbers, nil
 }
 
-// put adds an entry to a map, which it makes if need be. A line may be repeated, but not contradicted.
+// put adds an entry to a map, which it makes if need be.
 func put[K, V comparable](m *map[K]V, key K, value V, what string) error {
-	if old, found := (*m)[key]; found && old != value {
-		return fmt.Errorf("an earlier line gives another %s, %v", what, old)
-	}
 	if *m == nil {
 		*m = map[K]V{}
 	}
+	old, found := (*m)[key]
 	(*m)[key] = value
+	if found && old != value {
+		return remark{fmt.Errorf("this overrides the %s %v of an earlier line", what, old)}
+	}
 	return nil
 }
 
@@ -161,15 +186,16 @@ func (l *loader) readID(guid uint64, rest []string) error {
 	if err != nil {
 		return err
 	}
-	return put(&l.options.SwitchIDs, guid, n[0], "ID")
+	return cmp.Or(put(&l.options.SwitchIDs, guid, n[0], "ID"), surplus(rest[1:], "ID"))
 }
 
 func (l *loader) readIgnored(guid uint64, rest []string) error {
 	n, err := readFields(rest, portField)
-	if err == nil {
-		l.options.IgnoredPorts = append(l.options.IgnoredPorts, routing.SwitchPort{GUID: guid, Port: uint8(n[0])})
+	if err != nil {
+		return err
 	}
-	return err
+	l.options.IgnoredPorts = append(l.options.IgnoredPorts, routing.SwitchPort{GUID: guid, Port: uint8(n[0])})
+	return surplus(rest[1:], "port")
 }
 
 func (l *loader) readWeight(guid uint64, rest []string) error {
@@ -177,7 +203,7 @@ func (l *loader) readWeight(guid uint64, rest []string) error {
 	if err != nil {
 		return err
 	}
-	return put(&l.options.HopWeights, routing.SwitchPort{GUID: guid, Port: uint8(n[0])}, uint8(n[1]), "weight")
+	return cmp.Or(put(&l.options.HopWeights, routing.SwitchPort{GUID: guid, Port: uint8(n[0])}, uint8(n[1]), "weight"), surplus(rest[2:], "weight"))
 }
 
 func (l *loader) readPortOrder(guid uint64, rest []string) error {

@@ -71,16 +71,6 @@ func TestEachFileIsReadHoweverItWasSaved(t *testing.T) {
 func TestABadLineGetsItsFileLineAndCause(t *testing.T) {
 	const heading = "Unicast lids [0-9] of switch Lid 2 guid 0x10 ('a'):\n"
 	for _, c := range []struct{ option, text, want string }{
-		{"root_guid_file", "0x10\nspine-1\n", `file:2: "spine-1"`},
-		{"cn_guid_file", "0x10 0x20\n", "file:1: \"0x20\" follows the GUID"},
-		{"ids_guid_file", "\n0x10\n", "file:2: the ID is missing"},
-		{"ids_guid_file", "0x10 1\n0x10 2\n", "file:2: an earlier line gives another ID"},
-		{"port_prof_ignore_file", "0x10 255\n", "file:1: port: "},
-		{"port_prof_ignore_file", "0x10 1 2\n", `file:1: "2" follows the port`},
-		{"hop_weights_file", "0x10 1 0\n", "file:1: weight: "},
-		{"port_search_ordering_file", "0x10\n", "file:1: no ports"},
-		{"port_search_ordering_file", "0x10 1 2 1\n", "file:1: port 1 is listed twice"},
-		{"port_search_ordering_file", "0x10 1\n0x10 2\n", "file:2: an earlier line"},
 		{"lfts_file", "0x0001 001\n", "file:1: this entry follows no switch's heading"},
 		{"lfts_file", "Unicast lids of nobody\n", "file:1: the heading lacks the switch's GUID"},
 		{"lfts_file", heading + "0x0001 256\n", `file:2: "256" is not a port`},
@@ -99,6 +89,31 @@ func TestABadLineGetsItsFileLineAndCause(t *testing.T) {
 	} {
 		if _, _, err := loadOption(t, c.option, c.text); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s %.60q: %v, not %s", c.option, c.text, err, c.want)
+		}
+	}
+}
+
+func TestABadLineInAListOfGUIDsGetsAWarning(t *testing.T) {
+	port := routing.SwitchPort{GUID: 0x10, Port: 1}
+	for _, c := range []struct {
+		option, text, warning string
+		want                  routing.Options
+	}{
+		{"root_guid_file", "0x10\nspine-1\n0x20\n", `file:2: "spine-1" is not a number; the line is skipped`, routing.Options{RootGUIDs: []uint64{0x10, 0x20}}},
+		{"cn_guid_file", "0x10 0x20\n", `file:1: "0x20" follows the GUID`, routing.Options{ComputeGUIDs: []uint64{0x10}}},
+		{"ids_guid_file", "\n0x10\n", "file:2: the ID is missing", routing.Options{}},
+		{"ids_guid_file", "0x10 1\n0x10 2\n", "file:2: this overrides the ID 1", routing.Options{SwitchIDs: map[uint64]uint64{0x10: 2}}},
+		{"port_prof_ignore_file", "0x10 255\n", "file:1: port: ", routing.Options{}},
+		{"port_prof_ignore_file", "0x10 1 2\n", `file:1: "2" follows the port`, routing.Options{IgnoredPorts: []routing.SwitchPort{port}}},
+		{"hop_weights_file", "0x10 1 0\n", "file:1: weight: ", routing.Options{}},
+		{"hop_weights_file", "0x10 1 3 slow\n", `"slow" follows the weight`, routing.Options{HopWeights: map[routing.SwitchPort]uint8{port: 3}}},
+		{"port_search_ordering_file", "0x10\n", "file:1: no ports", routing.Options{}},
+		{"port_search_ordering_file", "0x10 1 2 1\n", "file:1: port 1 is listed twice", routing.Options{}},
+		{"port_search_ordering_file", "0x10 1\n0x10 2\n", "file:2: an earlier line", routing.Options{PortOrder: map[uint64][]uint8{0x10: {1}}}},
+	} {
+		got, warnings, err := loadOption(t, c.option, c.text)
+		if diff := cmp.Diff(c.want, got); err != nil || diff != "" || len(warnings) != 1 || !strings.Contains(warnings[0], c.warning) {
+			t.Errorf("%s %q: %q, %v\n%s", c.option, c.text, warnings, err, diff)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 
@@ -34,12 +33,7 @@ type dumpReader struct {
 
 // scan streams a file, since a dump can take gigabytes.
 func scan(path string, visit func(text string) error) (last textfile.Position, err error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return last, err
-	}
-	defer file.Close()
-	return textfile.Each(path, file, maxDumpSize, func(line textfile.Line) error {
+	return textfile.EachIn(path, maxDumpSize, func(line textfile.Line) error {
 		if line.Text[0] == '#' {
 			return nil
 		}

@@ -125,15 +125,10 @@ func (d *Database) Encode() []byte {
 
 // Read loads a file that either manager wrote.
 func Read(path string) (*Database, error) {
-	lines, err := textfile.Read(path)
-	if err != nil {
-		return nil, err
-	}
+	const maxSize = 64 << 20
 	d := new(Database)
-	for _, line := range lines {
-		if err := d.add(line.Text); err != nil {
-			return nil, line.Errorf("%w", err)
-		}
+	if _, err := textfile.EachIn(path, maxSize, textfile.Uncommented(func(line textfile.Line) error { return d.add(line.Text) })); err != nil {
+		return nil, err
 	}
 	return d, nil
 }

@@ -8,10 +8,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/google/renameio/v2"
@@ -20,7 +19,6 @@ import (
 
 const (
 	stockPath = "/var/cache/opensm"
-	lockName  = "weft.lock"
 	// scratchName holds files that are being written, so that a killed daemon's can be swept away.
 	scratchName = ".weft-tmp"
 	// maxFileSize is several times what the largest fabric needs.
@@ -37,51 +35,27 @@ func Path(option string) string { return cmp.Or(option, os.Getenv("OSM_CACHE_DIR
 // A Dir is a state directory. It is safe for concurrent use.
 type Dir struct {
 	path string
-	// lock is nil for a directory that is in memory or only looked at.
-	lock *os.File
+	// opened is false for a directory that is in memory or only looked at.
+	opened bool
 
 	mu     sync.Mutex
+	lock   lock
 	memory map[string][]byte
 	stored map[string][sha256.Size]byte
+	// inherited stands in for files that could not be copied here.
+	inherited map[string][]byte
 	// unread holds the files that could not be read, and so are kept when they are replaced.
 	unread map[string]bool
 }
 
-// Open creates a directory if need be and locks it against a second daemon until Close.
+// Open creates a directory if need be and locks it against a second daemon until Close. It fails
+// only if another has it: in a directory that is read-only or full, each save fails until that changes.
 func Open(path string) (*Dir, error) {
-	lock, err := acquire(path)
-	if errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("state directory: %w; run as root or name another with --state-dir", err)
-	}
-	if err != nil {
+	d := &Dir{path: path, opened: true, unread: map[string]bool{}, stored: map[string][sha256.Size]byte{}}
+	if err := d.lock.acquire(path); errors.Is(err, errInUse) {
 		return nil, fmt.Errorf("state directory: %w", err)
 	}
-	// Neither is needed to manage the fabric, and a full disk must not stop that.
-	_ = os.RemoveAll(filepath.Join(path, scratchName))
-	if lock.Truncate(0) == nil {
-		_, _ = lock.WriteString(strconv.Itoa(os.Getpid()) + "\n")
-	}
-	return &Dir{path: path, lock: lock, unread: map[string]bool{}, stored: map[string][sha256.Size]byte{}}, nil
-}
-
-func acquire(path string) (*os.File, error) {
-	if err := os.MkdirAll(path, 0o755); err != nil {
-		return nil, err
-	}
-	lock, err := os.OpenFile(filepath.Join(path, lockName), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-		return lock, nil
-	}
-	defer lock.Close()
-	if !errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, &fs.PathError{Op: "lock", Path: lock.Name(), Err: err}
-	}
-	holder, _ := io.ReadAll(io.LimitReader(lock, 20))
-	pid, _ := strconv.Atoi(strings.TrimSpace(string(holder)))
-	return nil, fmt.Errorf("%s is in use by another weft (process %d); give each its own --state-dir", path, pid)
+	return d, nil
 }
 
 // Memory returns a directory that touches no disk.
@@ -92,15 +66,23 @@ func Memory() *Dir {
 // Inspect returns a directory that can be read while a daemon holds it, and is never changed.
 func Inspect(path string) *Dir { return &Dir{path: path, stored: map[string][sha256.Size]byte{}} }
 
+// ReadOnly returns a view through which nothing is changed or set aside.
+func (d *Dir) ReadOnly() *Dir {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	view := Inspect(d.path)
+	view.memory, view.inherited = maps.Clone(d.memory), d.inherited
+	return view
+}
+
 // Path is where the directory is, or "" for one in memory.
 func (d *Dir) Path() string { return d.path }
 
 // Close releases the lock.
 func (d *Dir) Close() error {
-	if d.lock == nil {
-		return nil
-	}
-	return d.lock.Close()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.lock.release()
 }
 
 // read hands a file's content to decode, unless there is no such file.
@@ -109,12 +91,12 @@ func (d *Dir) read(name string, decode func([]byte) error) error {
 	defer d.mu.Unlock()
 	delete(d.stored, name)
 	content, err := d.content(name)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
 		return nil
 	}
 	delete(d.unread, name)
 	if err != nil {
-		if d.lock != nil {
+		if d.opened {
 			d.unread[name] = true
 		}
 		return err
@@ -142,6 +124,9 @@ func (d *Dir) content(name string) ([]byte, error) {
 		return nil, fs.ErrNotExist
 	}
 	file, err := os.Open(filepath.Join(d.path, name))
+	if content, ok := d.inherited[name]; ok && err != nil {
+		return content, nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +137,7 @@ func (d *Dir) content(name string) ([]byte, error) {
 func (d *Dir) setAside(name string, cause error) error {
 	path := filepath.Join(d.path, name)
 	damage := fmt.Errorf("%s is %w (%w)", path, ErrDamaged, cause)
-	if d.lock == nil {
+	if !d.opened {
 		return damage
 	}
 	if err := os.Rename(path, path+".damaged"); err != nil {
@@ -204,8 +189,11 @@ func (d *Dir) exists(name string) bool {
 }
 
 func (d *Dir) replace(name string, content []byte, mode os.FileMode) error {
-	if d.lock == nil {
+	if !d.opened {
 		return fs.ErrPermission
+	}
+	if err := d.lock.acquire(d.path); err != nil {
+		return err
 	}
 	scratch := filepath.Join(d.path, scratchName)
 	if err := os.MkdirAll(scratch, 0o700); err != nil {

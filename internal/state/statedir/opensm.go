@@ -37,7 +37,7 @@ func (d *Dir) SaveLIDs(lids map[uint64]LIDRange) error {
 
 // LoadMKeys reads guid2mkey, by port GUID. The map is never nil, and is empty after an error.
 func (d *Dir) LoadMKeys() (map[uint64]uint64, error) {
-	if d.lock != nil {
+	if d.opened {
 		// OpenSM leaves the file readable by all. If it is another user's, the next save replaces it.
 		_ = os.Chmod(filepath.Join(d.path, keyFile), 0o600)
 	}
@@ -52,19 +52,16 @@ func (d *Dir) SaveMKeys(keys map[uint64]uint64) error {
 func loadTable[T any](d *Dir, name string, columns int, high uint64, build func([]uint64) T) (map[uint64]T, error) {
 	table := map[uint64]T{}
 	err := d.read(name, func(content []byte) error {
-		lines, err := textfile.Scan(name, bytes.NewReader(content))
-		if err != nil {
-			return err
-		}
-		for _, line := range lines {
+		_, err := textfile.Each(name, bytes.NewReader(content), maxFileSize, textfile.Uncommented(func(line textfile.Line) error {
 			guid, numbers, ok := parseRow(line.Text, high)
 			if !ok || len(numbers) != columns {
 				// The line is not quoted, since it may hold a key.
-				return line.Errorf("expected a GUID and %d more numbers", columns)
+				return fmt.Errorf("expected a GUID and %d more numbers", columns)
 			}
 			table[guid] = build(numbers)
-		}
-		return nil
+			return nil
+		}))
+		return err
 	})
 	if err != nil {
 		clear(table)

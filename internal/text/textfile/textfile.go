@@ -16,8 +16,12 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxSize is the limit for a policy file: 64 MiB names every port of the largest fabric 50 times.
-const MaxSize = 64 << 20
+// Limits on a policy file. 16 MiB names every port of the largest fabric 17 times.
+const (
+	MaxSize     = 16 << 20
+	maxLines    = 1 << 19
+	maxWarnings = 100
+)
 
 // A Position is a line of a file.
 type Position struct {
@@ -37,10 +41,25 @@ func (p Position) Sprintf(format string, args ...any) string {
 	return p.String() + ": " + fmt.Sprintf(format, args...)
 }
 
+// Warnings are those about one file. Only the first hundred are kept.
+type Warnings []string
+
+// Add appends a warning about a line.
+func (w *Warnings) Add(at Position, format string, args ...any) {
+	switch {
+	case len(*w) < maxWarnings:
+		*w = append(*w, at.Sprintf(format, args...))
+	case len(*w) == maxWarnings:
+		*w = append(*w, at.Sprintf("further warnings about this file are left out"))
+	}
+}
+
 // A Line is a line without its outer white space. It is never empty.
 type Line struct {
 	Position
 	Text string
+	// Unended means that the file stops right after Text, so that its last word may be cut short.
+	Unended bool
 }
 
 var terminalControl = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
@@ -56,13 +75,14 @@ func Each(name string, r io.Reader, limit int64, visit func(Line) error) (last P
 	for lines.Scan() && limited.N > 0 {
 		last.Line++
 		text := lines.Text()
+		unended := !strings.HasSuffix(text, "\n") && !strings.HasSuffix(text, "\r")
 		if strings.Contains(text, "\x1b") {
 			text = terminalControl.ReplaceAllString(text, "")
 		}
 		if text = strings.TrimSpace(text); text == "" {
 			continue
 		}
-		if err := visit(Line{last, text}); err != nil {
+		if err := visit(Line{last, text, unended}); err != nil {
 			return last, last.Errorf("%w", err)
 		}
 	}
@@ -96,29 +116,50 @@ func splitLines() bufio.SplitFunc {
 	}
 }
 
-// Read returns the lines of a file of at most MaxSize bytes, without their comments.
-func Read(path string) ([]Line, error) {
+// EachIn is Each for the file at a path.
+func EachIn(path string, limit int64, visit func(Line) error) (last Position, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return last, err
 	}
 	defer file.Close()
-	return Scan(path, file)
+	return Each(path, file, limit, visit)
+}
+
+// Uncommented makes visit see lines without their comments, and none that is only a comment.
+func Uncommented(visit func(Line) error) func(Line) error {
+	return func(line Line) error {
+		if strings.ContainsRune(line.Text, 0) {
+			return errors.New("not a text file; save it as UTF-8")
+		}
+		text := strings.TrimSpace(withoutComment(line.Text))
+		if text == "" {
+			return nil
+		}
+		return visit(Line{line.Position, text, line.Unended && text == line.Text})
+	}
+}
+
+// Read returns the lines of a policy file, without their comments.
+func Read(path string) (lines []Line, err error) {
+	_, err = EachIn(path, MaxSize, appendTo(&lines))
+	return lines, err
 }
 
 // Scan is Read for a file that is already open.
 func Scan(name string, r io.Reader) (lines []Line, err error) {
-	_, err = Each(name, r, MaxSize, func(line Line) error {
-		if strings.ContainsRune(line.Text, 0) {
-			return errors.New("not a text file; save it as UTF-8")
+	_, err = Each(name, r, MaxSize, appendTo(&lines))
+	return lines, err
+}
+
+func appendTo(lines *[]Line) func(Line) error {
+	return Uncommented(func(line Line) error {
+		if len(*lines) == maxLines {
+			return fmt.Errorf("more than the limit of %d lines", maxLines)
 		}
-		line.Text = strings.TrimSpace(withoutComment(line.Text))
-		if line.Text != "" {
-			lines = append(lines, line)
-		}
+		*lines = append(*lines, line)
 		return nil
 	})
-	return lines, err
 }
 
 // withoutComment cuts a line at the first # outside double quotes.

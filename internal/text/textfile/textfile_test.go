@@ -10,7 +10,7 @@ import (
 
 func TestScanKeepsLineNumbersAndQuotedSigns(t *testing.T) {
 	got, err := Scan("f", strings.NewReader("\ufeff# title\r\n\r\n a \"b # c\" # d\r\n\te"))
-	want := []Line{{Position{"f", 3}, `a "b # c"`}, {Position{"f", 4}, "e"}}
+	want := []Line{{Position{"f", 3}, `a "b # c"`, false}, {Position{"f", 4}, "e", true}}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
@@ -23,7 +23,7 @@ func (endless) Read(p []byte) (int, error) { return len(p), nil }
 func TestScanRefusesWhatIsNoPolicyFile(t *testing.T) {
 	for want, r := range map[string]io.Reader{
 		"f:2: not a text file": strings.NewReader("a\nb\x00c"),
-		"limit of 64 MiB":      endless{},
+		"limit of 16 MiB":      endless{},
 	} {
 		if _, err := Scan("f", r); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -36,6 +36,8 @@ function showStatus(status) {
     'ports Active': fabric.ports.Active, 'not yet Active': fabric.ports.Init + fabric.ports.Armed,
   }).map(([name, n]) => el('div', null, el('dt', null, name), el('dd', null, count(n)))));
 
+  fill('isolation', `Isolation: ${status.isolation.message}.`);
+
   const line = (tone, kind, when, ...text) => el('li', null, el('strong', { className: tone }, kind.replaceAll('_', ' ')), span('quiet', when), span('whole', ...text));
   const place = port => [nodeLink(port, port.name), port.port ? ` port ${port.port}` : ''];
   const lines = [
