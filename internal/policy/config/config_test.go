@@ -329,7 +329,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(sample)
 	f.Add("max_wire_smps 0\nconsole socket\nm_key_protection_level 1\nm_key_lease_period 1\nsweep_interval 0\n")
 	f.Fuzz(func(t *testing.T, content string) {
-		lines, err := textfile.Scan("f", strings.NewReader(content))
+		lines, err := textfiletest.Lines("f", content)
 		l := &loader{config: Default()}
 		l.table = l.config.options()
 		if err == nil {

@@ -12,12 +12,11 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/testkit/textfiletest"
-	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 func read(content string, c *config.Config, previous *Policy) (*Policy, []string, error) {
 	c.PartitionConfigFile = "p.conf"
-	lines, err := textfile.Scan(c.PartitionConfigFile, strings.NewReader(content))
+	lines, err := textfiletest.Lines(c.PartitionConfigFile, content)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/testkit/textfiletest"
-	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 type reader struct {
@@ -40,7 +39,7 @@ func newReader(t testing.TB, options, partitions string) reader {
 func stockReader(t testing.TB) reader { return newReader(t, "qos TRUE", "Blue=0x10 : ALL;") }
 
 func (r reader) read(content string) (*Policy, []string, error) {
-	lines, err := textfile.Scan("q.conf", strings.NewReader(content))
+	lines, err := textfiletest.Lines("q.conf", content)
 	if err != nil {
 		return nil, nil, err
 	}

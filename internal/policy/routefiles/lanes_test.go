@@ -5,7 +5,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/weft-sm/weft/internal/text/textfile"
+
+	"github.com/weft-sm/weft/internal/testkit/textfiletest"
 	"github.com/weft-sm/weft/routing"
 )
 
@@ -27,7 +28,7 @@ max_changes 5
 `
 
 func torusFrom(text string) (*routing.Torus, error) {
-	lines, err := textfile.Scan("t", strings.NewReader(text))
+	lines, err := textfiletest.Lines("t", text)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 // Write puts content in a new file with a given name, and returns its path.
@@ -38,4 +40,13 @@ func Variants(t testing.TB, clean string) map[string]string {
 		"trailing comments": strings.ReplaceAll(clean, "\n", " # a \"note; with: signs = \xe9\n"),
 		"no final newline":  strings.TrimSuffix(clean, "\n"),
 	}
+}
+
+// Lines is textfile.Read for content that is in no file.
+func Lines(name, content string) (lines []textfile.Line, err error) {
+	_, err = textfile.Each(name, strings.NewReader(content), textfile.MaxSize, textfile.Uncommented(func(line textfile.Line) error {
+		lines = append(lines, line)
+		return nil
+	}))
+	return lines, err
 }

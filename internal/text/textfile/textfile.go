@@ -142,24 +142,14 @@ func Uncommented(visit func(Line) error) func(Line) error {
 
 // Read returns the lines of a policy file, without their comments.
 func Read(path string) (lines []Line, err error) {
-	_, err = EachIn(path, MaxSize, appendTo(&lines))
-	return lines, err
-}
-
-// Scan is Read for a file that is already open.
-func Scan(name string, r io.Reader) (lines []Line, err error) {
-	_, err = Each(name, r, MaxSize, appendTo(&lines))
-	return lines, err
-}
-
-func appendTo(lines *[]Line) func(Line) error {
-	return Uncommented(func(line Line) error {
-		if len(*lines) == maxLines {
+	_, err = EachIn(path, MaxSize, Uncommented(func(line Line) error {
+		if len(lines) == maxLines {
 			return fmt.Errorf("more than the limit of %d lines", maxLines)
 		}
-		*lines = append(*lines, line)
+		lines = append(lines, line)
 		return nil
-	})
+	}))
+	return lines, err
 }
 
 // withoutComment cuts a line at the first # outside double quotes.

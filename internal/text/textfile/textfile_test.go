@@ -8,8 +8,16 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
+func scan(name string, r io.Reader) (lines []Line, err error) {
+	_, err = Each(name, r, MaxSize, Uncommented(func(line Line) error {
+		lines = append(lines, line)
+		return nil
+	}))
+	return lines, err
+}
+
 func TestScanKeepsLineNumbersAndQuotedSigns(t *testing.T) {
-	got, err := Scan("f", strings.NewReader("\ufeff# title\r\n\r\n a \"b # c\" # d\r\n\te"))
+	got, err := scan("f", strings.NewReader("\ufeff# title\r\n\r\n a \"b # c\" # d\r\n\te"))
 	want := []Line{{Position{"f", 3}, `a "b # c"`, false}, {Position{"f", 4}, "e", true}}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)
@@ -25,7 +33,7 @@ func TestScanRefusesWhatIsNoPolicyFile(t *testing.T) {
 		"f:2: not a text file": strings.NewReader("a\nb\x00c"),
 		"limit of 16 MiB":      endless{},
 	} {
-		if _, err := Scan("f", r); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := scan("f", r); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
