@@ -22,9 +22,13 @@ demo: build
 bench: build
 	go run ./benchmarks --weft bin/weft $(BENCH)
 
+# ONLY=1,2 causes only those faults. LOGS=1 prints the managers' logs, and LOGS=2 also every Set.
+FIRST ?= 1
 SEEDS ?= 1000
+LOGS ?= 0
 soak:
-	go test ./test/chaos -timeout 0 -seeds $(SEEDS)
+	@go test -c -o bin/soak ./internal/testkit/simulation
+	@bin/soak -test.run Soak -test.timeout 0 -first $(FIRST) -seeds $(SEEDS) -only "$(ONLY)" -logs $(LOGS)
 
 kernel-test: build
 	test/kernel/run

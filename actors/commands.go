@@ -117,6 +117,7 @@ func (m *manager) changePolicy(ctx context.Context, cause string, change func(*p
 	next, err := change(m.policy.Load())
 	if err == nil {
 		m.policy.Store(next)
+		m.Status.SetPolicy(next)
 	}
 	m.editing.Unlock()
 	if err != nil {

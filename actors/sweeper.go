@@ -140,7 +140,6 @@ func (w *sweeper) events(message any) []sweep.Event {
 		m.Done <- err
 	case messages.Apply:
 		p := w.policy.Load()
-		w.status.SetPolicy(p)
 		w.ctx.Send(w.election, messages.Poll{})
 		request := sweep.Request{Elect: p.Config.SMPriority != w.state.Policy.Config.SMPriority}.Because(m.Cause)
 		return []sweep.Event{sweep.Loaded{Policy: p}, ask(request, m.Done)}

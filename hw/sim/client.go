@@ -24,6 +24,7 @@ type client struct {
 	inbox  []*packet
 	// receive, if not nil, takes the place of inbox.
 	receive func(hw.Packet)
+	windows map[mad.Class]*window
 	ready   sync.Cond
 	err     error
 }
@@ -32,7 +33,7 @@ type client struct {
 //
 // As on Linux, a response goes to the transport that asked, unless the request had no Timeout.
 // Traps and requests for SMInfo or the SA go to the one that has set IsSM, and Reports to the others.
-// Losses are never announced, and late or duplicate responses are delivered.
+// Losses are never announced, and but for Options.KernelWindow late or duplicate responses are delivered.
 func (f *Fabric) Attach(at topology.End) (hw.Transport, error) { return f.attach(at, false, nil) }
 
 // AttachRaw opens a transport for a caller that plays the kernel's part itself. It leaves transaction
@@ -61,7 +62,7 @@ func (f *Fabric) attach(at end, raw bool, receive func(hw.Packet)) (hw.Transport
 	}
 	f.lastClient++
 	c := &client{
-		fabric: f, id: f.lastClient, at: at, raw: raw, receive: receive, ready: sync.Cond{L: &f.mu},
+		fabric: f, id: f.lastClient, at: at, raw: raw, receive: receive, windows: map[mad.Class]*window{}, ready: sync.Cond{L: &f.mu},
 		local: hw.LocalPort{Name: name, GUID: f.port(at).guid, Number: at.Port},
 	}
 	h := f.port(at).ensureHost()
@@ -94,7 +95,12 @@ func (c *client) Send(packets []hw.Packet) (first error) {
 			f.counts[Kind{m.Class().IsSMP(), m.Method(), m.Attr()}]++
 		}
 		f.address(p, out.Peer)
-		f.then(p, (*Fabric).depart)
+		if w := c.window(p.mad, out.Timeout); w != nil {
+			w.held = append(w.held, heldRequest{p, out.Timeout})
+			f.release(w, now)
+		} else {
+			f.then(p, (*Fabric).depart)
+		}
 	}
 	f.dispatch()
 	return first
@@ -202,6 +208,9 @@ func (c *client) detach(cause error) {
 	h := c.fabric.port(c.at).host
 	h.clients = slices.DeleteFunc(h.clients, func(other *client) bool { return other == c })
 	delete(c.fabric.clients, c.id)
+	for _, w := range c.windows {
+		w.held = nil
+	}
 	c.err, c.inbox = cause, nil
 	c.ready.Broadcast()
 }
@@ -228,7 +237,7 @@ func (h *host) rawClient() *client {
 func (f *Fabric) deliverResponse(e end, p *packet) {
 	if raw := f.port(e).ensureHost().rawClient(); raw != nil {
 		raw.push(p)
-	} else if c := f.clients[uint32(p.mad.TID()>>32)]; c != nil && c.at == e {
+	} else if c := f.clients[uint32(p.mad.TID()>>32)]; c != nil && c.at == e && c.expects(p) {
 		c.push(p)
 	} else {
 		p.free()

@@ -30,6 +30,13 @@ type Options struct {
 	Conditions Conditions
 	// Device, if not nil, may change what each node is capable of.
 	Device func(node int32, d *Device)
+	// KernelWindow has transports behave as on Linux 6.17. One holds back its requests while 128 SMPs of
+	// a class, or 16 of the SA's, are neither answered nor past their Timeout, and drops late responses.
+	KernelWindow bool
+	// AfterFunc, if not nil, takes the place of time.AfterFunc.
+	AfterFunc func(d time.Duration, f func()) (stop func() bool)
+	// Observe, if not nil, sees every MAD as its sender sends it. It must not call the fabric, nor keep m.
+	Observe func(from topology.End, m mad.MAD)
 }
 
 // Conditions are the timing and reliability of the whole fabric. Whatever they are,
@@ -48,13 +55,15 @@ type Conditions struct {
 
 // A Fabric is a running simulation.
 type Fabric struct {
-	mu         sync.Mutex
-	nodes      []node
-	origin     end
-	conditions Conditions
-	random     *rand.Rand
-	schedule   schedule
-	closed     bool
+	mu           sync.Mutex
+	nodes        []node
+	origin       end
+	conditions   Conditions
+	random       *rand.Rand
+	schedule     schedule
+	closed       bool
+	kernelWindow bool
+	observe      func(topology.End, mad.MAD)
 
 	clients    map[uint32]*client
 	lastClient uint32
@@ -76,8 +85,12 @@ func New(t *topology.Fabric, options Options) (*Fabric, error) {
 		nodes: make([]node, len(t.Nodes)), origin: t.Origin, conditions: options.Conditions,
 		random:  rand.New(rand.NewPCG(options.Seed, 0)),
 		clients: map[uint32]*client{}, counts: map[Kind]int{},
+		kernelWindow: options.KernelWindow, observe: options.Observe,
 	}
-	f.schedule.start = time.Now()
+	f.schedule = schedule{start: time.Now(), afterFunc: options.AfterFunc}
+	if options.AfterFunc == nil {
+		f.schedule.afterFunc = func(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }
+	}
 	for i := range t.Nodes {
 		if spec := &t.Nodes[i]; spec.Type != 0 {
 			device := defaultDevice(spec)

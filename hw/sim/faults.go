@@ -109,3 +109,10 @@ func (f *Fabric) SetDescription(node int32, description string) {
 		}
 	})
 }
+
+// Write does what a Set with the right M_Key would, had it arrived at a port, and reports whether
+// that was accepted. It is for changing a device behind its manager's back.
+func (f *Fabric) Write(at topology.End, attr mad.Attr, modifier uint32, data [mad.DataSize]byte) (ok bool) {
+	f.change(func() { ok = f.access(&request{at: at, attr: attr, modifier: modifier, data: &data, set: true}) == 0 })
+	return ok
+}

@@ -58,6 +58,9 @@ func isRMPP(m mad.MAD) bool {
 // depart begins a one-way trip.
 func (f *Fabric) depart(p *packet) {
 	p.sender, p.crossed = p.at.Node, false
+	if f.observe != nil {
+		f.observe(p.at, p.mad)
+	}
 	isResponse, isDirected := p.mad.Method().IsResponse(), p.mad.Class() == mad.ClassDirected
 	switch {
 	case isResponse && f.filtered(p), !f.canSend(f.endPort(p.at), &p.header):

@@ -10,18 +10,22 @@ type step func(*Fabric, *packet)
 
 // A schedule holds every packet in flight, earliest first, and one timer for the first of them.
 type schedule struct {
-	start       time.Time
-	packets     packetHeap
-	lastTicket  uint64
-	timer       *time.Timer
+	start      time.Time
+	packets    packetHeap
+	lastTicket uint64
+	afterFunc  func(time.Duration, func()) func() bool
+	// stopTimer is nil unless the timer is set, for wake.
+	stopTimer   func() bool
+	wake        time.Duration
 	dispatching bool
 }
 
 func (s *schedule) now() time.Duration { return time.Since(s.start) }
 
 func (s *schedule) stop() {
-	if s.packets = nil; s.timer != nil {
-		s.timer.Stop()
+	s.packets = nil
+	if s.stopTimer != nil {
+		s.stopTimer()
 	}
 }
 
@@ -46,7 +50,7 @@ func (f *Fabric) dispatch() {
 	for len(s.packets) > 0 && !f.closed {
 		if due := s.packets[0].time; due > now {
 			if now = s.now(); due > now {
-				f.wakeAfter(due - now)
+				f.wakeAt(due, now)
 				return
 			}
 		}
@@ -55,12 +59,22 @@ func (f *Fabric) dispatch() {
 	}
 }
 
-func (f *Fabric) wakeAfter(d time.Duration) {
-	if s := &f.schedule; s.timer != nil {
-		s.timer.Reset(d)
-	} else {
-		s.timer = time.AfterFunc(d, func() { f.change(func() {}) })
+// wakeAt leaves a timer that is set for an earlier time alone.
+func (f *Fabric) wakeAt(due, now time.Duration) {
+	s := &f.schedule
+	if s.stopTimer != nil && s.wake <= due {
+		return
 	}
+	if s.stopTimer != nil {
+		s.stopTimer()
+	}
+	s.wake, s.stopTimer = due, s.afterFunc(due-now, func() {
+		f.change(func() {
+			if s.wake == due {
+				s.stopTimer = nil
+			}
+		})
+	})
 }
 
 type packetHeap []*packet

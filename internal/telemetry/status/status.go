@@ -28,6 +28,8 @@ type State struct {
 	Master uint64
 	// Up means that this manager is master and its last sweep left every linked port Active.
 	Up bool
+	// Swept is the number of the last sweep that ended.
+	Swept uint64
 	// Paused means that the operator has turned sweeps off.
 	Paused bool
 	// Phase is that of the running sweep, or empty.

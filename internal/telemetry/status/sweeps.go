@@ -65,7 +65,7 @@ func (s *Status) EndSweep(kind string, blocks int) (ended Sweep) {
 	s.change(func() {
 		s.nextPhase("")
 		l := &s.sweeps
-		ended = l.running
+		ended, s.state.Swept = l.running, l.running.Number
 		ended.Kind, ended.Blocks, ended.Up, ended.Usage = kind, blocks, s.state.Up, s.metrics.Usage().Since(ended.Usage)
 		if l.byKind == nil {
 			l.byKind = map[string][]Sweep{}

@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/madio/task"
+	"github.com/weft-sm/weft/internal/process"
 	"github.com/weft-sm/weft/internal/sa/record"
 )
 
@@ -23,6 +24,8 @@ type Options struct {
 	Children []uint16
 	// Peers is how many paths each interface asks for after it has joined.
 	Peers int
+	// Executor, if not nil, runs the hosts, one at a time.
+	Executor process.Executor
 }
 
 // Stats count the requests of all hosts.
@@ -53,6 +56,7 @@ func Start(fabric *sim.Fabric, options Options) *Fleet {
 	f := &Fleet{fabric: fabric, options: options, byPort: map[topology.End]*host{}}
 	stopped, stop := context.WithCancel(context.Background())
 	f.stop, f.loop.bell = stop, make(chan struct{}, 1)
+	f.loop.executor = options.Executor
 	design, ports := fabric.Topology(), options.Ports
 	if ports == nil {
 		ports = Adapters(design)
@@ -72,12 +76,9 @@ func Start(fabric *sim.Fabric, options Options) *Fleet {
 	}
 	fabric.OnActive(poke)
 	fabric.OnReregister(poke)
-	f.running.Go(func() {
-		f.loop.run(stopped.Done())
-		for _, h := range f.hosts {
-			h.task.Cancel()
-		}
-	})
+	if options.Executor == nil {
+		f.running.Go(func() { f.loop.run(stopped.Done()) })
+	}
 	return f
 }
 
@@ -97,6 +98,9 @@ func Adapters(f *topology.Fabric) (ports []topology.End) {
 func (f *Fleet) Stop() {
 	f.stop()
 	f.running.Wait()
+	for _, h := range f.hosts {
+		h.task.Cancel()
+	}
 }
 
 // Stats returns the counts so far.
@@ -123,6 +127,12 @@ func (f *Fleet) Audit(among []topology.End) error {
 		}
 	}
 	return nil
+}
+
+// Members lists the hosts that have joined each MLID. It fails while any has yet to join its groups.
+func (f *Fleet) Members() (map[uint16][]topology.End, error) {
+	members, _, err := f.membership(nil)
+	return members, err
 }
 
 // membership lists, by MLID, the hosts that have joined and one of their groups.

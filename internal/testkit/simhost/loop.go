@@ -6,13 +6,16 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/internal/madio/task"
+	"github.com/weft-sm/weft/internal/process"
 )
 
 // A loop runs all of a fleet's hosts on one goroutine. With one each they would crowd the manager
 // off the processors, which real hosts do not share with it.
 type loop struct {
-	bell   chan struct{}
-	alarms alarms
+	// executor, if not nil, takes the place of that goroutine.
+	executor process.Executor
+	bell     chan struct{}
+	alarms   alarms
 
 	mu    sync.Mutex
 	woken []*task.Task
@@ -20,6 +23,10 @@ type loop struct {
 
 // wake has a task look at what it waits for. Any goroutine may call it.
 func (l *loop) wake(t *task.Task) {
+	if l.executor != nil {
+		l.executor.Go(t.Resume)
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.woken = append(l.woken, t)
@@ -32,7 +39,11 @@ func (l *loop) wake(t *task.Task) {
 // wait suspends the running task until ready is true, or for some time at most.
 func (l *loop) wait(t *task.Task, most time.Duration, ready func() bool) {
 	deadline := time.Now().Add(most)
-	heap.Push(&l.alarms, alarm{deadline, t})
+	if l.executor != nil {
+		defer l.executor.After(most, t.Resume)()
+	} else {
+		heap.Push(&l.alarms, alarm{deadline, t})
+	}
 	t.Wait(func() bool { return ready() || !time.Now().Before(deadline) })
 }
 

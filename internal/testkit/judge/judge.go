@@ -1,0 +1,171 @@
+// Package judge says whether an embedded fabric works, by what its devices hold and not by what a
+// manager believes. It shares no code with the manager or with package routing.
+package judge
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/sim"
+	"github.com/weft-sm/weft/hw/topology"
+)
+
+type end = topology.End
+
+// A State is a fabric at one moment.
+type State struct {
+	devices *sim.Fabric
+	cables  *topology.Fabric
+	infos   [][]*mad.PortInfo
+	lfts    [][]byte
+}
+
+// Read looks at a fabric, which must not change while the result is in use.
+func Read(f *sim.Fabric) *State {
+	s := &State{devices: f, cables: f.Topology()}
+	s.infos, s.lfts = make([][]*mad.PortInfo, len(s.cables.Nodes)), make([][]byte, len(s.cables.Nodes))
+	for node, n := range s.cables.Nodes {
+		s.infos[node] = make([]*mad.PortInfo, len(n.Ports))
+	}
+	return s
+}
+
+func (s *State) info(e end) *mad.PortInfo {
+	if s.infos[e.Node][e.Port] == nil {
+		s.infos[e.Node][e.Port] = s.devices.PortInfo(e)
+	}
+	return s.infos[e.Node][e.Port]
+}
+
+func (s *State) name(e end) string {
+	return fmt.Sprintf("%s[%d]", s.cables.Nodes[e.Node].Description, e.Port)
+}
+
+func (s *State) isSwitch(node int32) bool { return s.cables.Nodes[node].Type == mad.Switch }
+
+// cross returns where a data packet that leaves by a port arrives.
+func (s *State) cross(out end) (end, bool) {
+	if out.Port == 0 || int(out.Port) >= len(s.cables.Nodes[out.Node].Ports) || !s.cables.Port(out).Linked() {
+		return end{}, false
+	}
+	peer := s.cables.Port(out).Peer
+	return peer, s.info(out).State() == mad.Active && s.info(peer).State() >= mad.Armed
+}
+
+// exit returns the port by which a switch sends to a LID.
+func (s *State) exit(node int32, lid uint16) end {
+	if s.lfts[node] == nil {
+		s.lfts[node] = s.devices.LFT(node)
+	}
+	if int(lid) >= len(s.lfts[node]) {
+		return end{Node: node, Port: mad.NoRoute}
+	}
+	return end{Node: node, Port: s.lfts[node][lid]}
+}
+
+// follow takes a packet from an end port as far as it gets, and returns the end port that it
+// reaches. It calls hop, if not nil, with the ports by which it enters and leaves each switch.
+func (s *State) follow(from end, lid uint16, hop func(in, out end)) (to end, arrives, loops bool) {
+	at, moving := from, true
+	if !s.isSwitch(from.Node) {
+		at, moving = s.cross(from)
+	}
+	for range len(s.cables.Nodes) + 1 {
+		if !moving || !s.isSwitch(at.Node) {
+			return at, moving, false
+		}
+		out := s.exit(at.Node, lid)
+		if out.Port == 0 {
+			return out, true, false
+		}
+		in := at
+		at, moving = s.cross(out)
+		if moving && hop != nil {
+			hop(in, out)
+		}
+	}
+	return at, false, true
+}
+
+// endPorts lists those of the whole fabric that have a link or belong to a switch.
+func (s *State) endPorts() (ports []end) {
+	for node := range int32(len(s.cables.Nodes)) {
+		if s.isSwitch(node) {
+			ports = append(ports, end{Node: node})
+		} else {
+			ports = append(ports, s.links(end{Node: node})...)
+		}
+	}
+	return ports
+}
+
+// links lists the linked ports of a node or, unless e has port 0, that port if it is linked.
+func (s *State) links(e end) (links []end) {
+	for number := range s.cables.Nodes[e.Node].Ports {
+		if link := (end{Node: e.Node, Port: uint8(number)}); (e.Port == 0 || link == e) && s.cables.Port(link).Linked() {
+			links = append(links, link)
+		}
+	}
+	return links
+}
+
+// Subnet lists the end ports that cables connect to a manager's port.
+func (s *State) Subnet(manager end) []end {
+	ports, seen := []end{manager}, map[end]bool{manager: true}
+	for i := 0; i < len(ports); i++ {
+		for _, link := range s.links(ports[i]) {
+			peer := s.cables.Port(link).Peer
+			if s.isSwitch(peer.Node) {
+				peer.Port = 0
+			}
+			if !seen[peer] {
+				seen[peer], ports = true, append(ports, peer)
+			}
+		}
+	}
+	return ports
+}
+
+// lids yields those that an end port holds.
+func (s *State) lids(e end) iter.Seq[uint16] {
+	return func(yield func(uint16) bool) {
+		for offset := uint16(0); s.info(e).LID() != 0 && offset < 1<<s.info(e).LMC() && yield(s.info(e).LID()+offset); offset++ {
+		}
+	}
+}
+
+// Up returns why a manager's subnet is not up: every link Active, every LID unique, and every route
+// between hosts, and to and from the manager, arriving.
+func (s *State) Up(manager end) error {
+	ports, owners := s.Subnet(manager), map[uint16]end{}
+	for _, e := range ports {
+		if info := s.info(e); info.LID() == 0 || info.SMLID() != s.info(manager).LID() {
+			return fmt.Errorf("%s has LID %d and SM LID %d", s.name(e), info.LID(), info.SMLID())
+		}
+		for lid := range s.lids(e) {
+			if other, taken := owners[lid]; taken {
+				return fmt.Errorf("%s and %s share a LID", s.name(e), s.name(other))
+			}
+			owners[lid] = e
+		}
+		for _, link := range s.links(e) {
+			if state := s.info(link).State(); state != mad.Active {
+				return fmt.Errorf("%s is in state %s", s.name(link), state)
+			}
+		}
+	}
+	for _, to := range ports {
+		for _, from := range ports {
+			if from == to || (from.Port == 0 || to.Port == 0) && from != manager && to != manager {
+				continue
+			}
+			for lid := range s.lids(to) {
+				if got, arrives, _ := s.follow(from, lid, nil); !arrives || got != to {
+					return fmt.Errorf("%s does not reach LID %d of %s", s.name(from), lid, s.name(to))
+				}
+			}
+		}
+	}
+	return nil
+}

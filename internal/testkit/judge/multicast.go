@@ -1,0 +1,89 @@
+package judge
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/weft-sm/weft/hw/mad"
+)
+
+// outputs lists the ports to which a switch copies an MLID's packets.
+func (s *State) outputs(node int32, mlid uint16) (ports []end) {
+	self, index := end{Node: node}, uint32(mlid-mad.FirstMulticastLID)
+	if top := (*mad.SwitchInfo)(s.devices.Read(self, mad.AttrSwitchInfo, 0)).MulticastTop(); top != 0 && mlid > top {
+		return nil
+	}
+	var block *[mad.DataSize]byte
+	for number := range uint32(len(s.cables.Nodes[node].Ports)) {
+		if number%16 == 0 {
+			block = s.devices.Read(self, mad.AttrMFT, number/16<<28|index/32)
+		}
+		if block != nil && binary.BigEndian.Uint16(block[index%32*2:])>>(number%16)&1 != 0 {
+			ports = append(ports, end{Node: node, Port: uint8(number)})
+		}
+	}
+	return ports
+}
+
+// flood returns the hosts that get a copy of a host's packet. It calls turn, if not nil, with the
+// port that a copy left, and those by which it enters and leaves the next switch.
+func (s *State) flood(from end, mlid uint16, turn func(before, in, out end)) (receivers []end, loops bool) {
+	var path []end
+	var send func(out end)
+	send = func(out end) {
+		in, arrives := s.cross(out)
+		switch {
+		case !arrives || loops:
+		case slices.Contains(path, out):
+			loops = true
+		case !s.isSwitch(in.Node):
+			receivers = append(receivers, in)
+		default:
+			path = append(path, out)
+			for _, next := range s.outputs(in.Node, mlid) {
+				if _, leaves := s.cross(next); leaves && next != in {
+					if turn != nil {
+						turn(out, in, next)
+					}
+					send(next)
+				}
+			}
+			path = path[:len(path)-1]
+		}
+	}
+	send(from)
+	return receivers, loops
+}
+
+// MulticastLoop names one of some MLIDs whose packets would circle for ever.
+func (s *State) MulticastLoop(mlids []uint16) error {
+	entered := map[int32]bool{}
+	for _, host := range s.endPorts() {
+		leaf, sends := s.cross(host)
+		if !sends || entered[leaf.Node] {
+			continue
+		}
+		entered[leaf.Node] = true
+		for _, mlid := range mlids {
+			if _, loops := s.flood(host, mlid, nil); loops {
+				return fmt.Errorf("packets from %s for MLID %#x go round for ever", s.name(host), mlid)
+			}
+		}
+	}
+	return nil
+}
+
+// Multicast returns why an MLID does not take each member's packets to every other exactly once, and to nobody else.
+func (s *State) Multicast(mlid uint16, members []end) error {
+	byPlace := func(a, b end) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Port, b.Port)) }
+	members = slices.Compact(slices.SortedFunc(slices.Values(members), byPlace))
+	for _, sender := range members {
+		got, loops := s.flood(sender, mlid, nil)
+		if got = slices.SortedFunc(slices.Values(append(got, sender)), byPlace); loops || !slices.Equal(got, members) {
+			return fmt.Errorf("MLID %#x has the members %v, but takes the packets of %s to %v", mlid, members, s.name(sender), got)
+		}
+	}
+	return nil
+}

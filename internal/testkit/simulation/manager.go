@@ -1,0 +1,184 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing/synctest"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/weft-sm/weft/actors"
+	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/perfmgr"
+	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/process"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/telemetry/metrics"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+)
+
+// A manager is the place, settings and files of one, and its daemon while that runs.
+type manager struct {
+	at      end
+	options []string
+	state   *statedir.Dir
+	file    string
+	// saved is the policy in its file, or nil if it has none.
+	saved *partitions
+	*daemon
+}
+
+type daemon struct {
+	process.Manager
+	status *status.Status
+	port   *port
+	// alive ends when the daemon is stopped.
+	alive context.Context
+	end   context.CancelFunc
+	// loaded is the policy that it has read, or nil.
+	loaded *partitions
+	// role and judged are its state and its last sweep, as the judge last saw them.
+	role   mad.SMState
+	judged uint64
+	// stoodBy means that it has been a standby since it was started.
+	stoodBy bool
+}
+
+// partitions is a partition file. The members of one that was cut short are among those of the whole.
+type partitions struct {
+	text string
+	keys map[end][]uint16
+	torn bool
+}
+
+// newPolicy puts hosts in and out of two tenants' partitions at random.
+func (w *world) newPolicy() *partitions {
+	p, defaultKey := &partitions{text: "Default=0x7fff, ipoib : ALL=full;\n", keys: map[end][]uint16{}}, uint16(0xffff)
+	if w.closed {
+		p.text, defaultKey = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n", 0x7fff
+	}
+	for _, host := range w.hosts {
+		p.keys[host] = []uint16{defaultKey}
+	}
+	for _, key := range []uint16{0x10, 0x20} {
+		var members []string
+		for _, host := range w.hosts {
+			switch guid := w.design.Port(host).GUID; w.random.IntN(3) {
+			case 0:
+				members, p.keys[host] = append(members, fmt.Sprintf("%#x=limited", guid)), append(p.keys[host], key)
+			case 1:
+				members, p.keys[host] = append(members, fmt.Sprintf("%#x", guid)), append(p.keys[host], key|partition.Full)
+			}
+		}
+		p.text += fmt.Sprintf("Tenant%d=%#x, defmember=full : %s;\n", key, key, strings.Join(members, ", "))
+	}
+	w.policies = append(w.policies, p)
+	return p
+}
+
+func (m *manager) save(p *partitions) {
+	if m.saved = p; p != nil {
+		must(0, os.WriteFile(m.file, []byte(p.text), 0o600))
+	}
+}
+
+// start runs a manager, unless it is running or refuses its files.
+func (w *world) start(m *manager) {
+	if m.daemon != nil {
+		return
+	}
+	flags := new(config.Flags)
+	for _, option := range append([]string{"routing_workers 1", "sa_workers 2", "dump_files_dir " + filepath.Join(w.Directory, "none")}, m.options...) {
+		name, value, _ := strings.Cut(option, " ")
+		flags.Set(name, value)
+	}
+	if m.saved != nil {
+		flags.Set("partition_config_file", m.file)
+	}
+	d, e, log, figures := &daemon{loaded: m.saved}, &executor{scheduler: w.scheduler}, w.logger(m), metrics.New()
+	d.status = status.New(log, figures)
+	services := process.Services{
+		Log: log, Metrics: figures, Status: d.status, State: m.state, Flags: flags, Counters: new(perfmgr.Monitor), Executor: e,
+		Open: func() (_ hw.Transport, err error) {
+			d.port, err = openPort(w.Fabric, m.at, e)
+			return d.port, err
+		},
+	}
+	p, err := policy.Load(flags, nil)
+	if err == nil {
+		err = services.Admit(p)
+	}
+	if err != nil {
+		w.note("the manager at %s refuses to start: %v", w.name(m.at), strings.ReplaceAll(err.Error(), w.Directory, ""))
+		return
+	}
+	w.note("start the manager at %s with %s", w.name(m.at), m.options[0])
+	d.Manager = must(actors.Start(services, p))
+	d.alive, d.end = context.WithCancel(context.Background())
+	m.daemon = d
+}
+
+// logger fails the run if an actor panics by itself.
+func (w *world) logger(m *manager) *zap.Logger {
+	level := zap.ErrorLevel
+	if w.Log != nil {
+		level = zap.InfoLevel
+	}
+	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"})
+	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(lineWriter(func(line string) {
+		w.log(w.name(m.at), line)
+		if strings.Contains(line, "panic") && !strings.Contains(line, "told to crash") {
+			w.fail(fmt.Errorf("the manager at %s: %s", w.name(m.at), line))
+		}
+	})), level))
+}
+
+type lineWriter func(string)
+
+func (write lineWriter) Write(line []byte) (int, error) {
+	write(strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+func (w *world) kill(m *manager) {
+	if m.daemon != nil {
+		m.end()
+		m.Stop()
+		m.daemon = nil
+	}
+}
+
+// command gives a manager an operator's command, and lets it get as far as its wait for the outcome.
+// Any command may fail in a storm.
+func (w *world) command(m *manager, do func(process.Manager, context.Context) error) {
+	if d := m.daemon; d != nil {
+		go func() { _ = do(d.Manager, d.alive) }()
+		synctest.Wait()
+	}
+}
+
+// reload has a manager read its file. One that was started without is restarted with it.
+func (w *world) reload(m *manager) {
+	if m.daemon == nil {
+		return
+	}
+	w.disturb()
+	if m.loaded == nil {
+		w.kill(m)
+		w.start(m)
+		return
+	}
+	before := m.status.Policy()
+	w.command(m, process.Manager.Reload)
+	if m.status.Policy() != before {
+		m.loaded = m.saved
+		w.allow(m.loaded)
+	}
+}

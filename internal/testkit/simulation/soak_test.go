@@ -1,0 +1,126 @@
+package simulation
+
+import (
+	"encoding/binary"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+var (
+	first = flag.Uint64("first", 1, "the first seed")
+	seeds = flag.Uint64("seeds", 100, "how many seeds to run")
+	only  = flag.String("only", "", "the numbers of the faults to cause, separated by commas; all if empty")
+	logs  = flag.Int("logs", 0, "1 prints the managers' logs, and 2 also every Set")
+)
+
+// mostShrunk bounds the failures of one soak whose faults are cut down.
+const mostShrunk = 5
+
+// summary is the last thing that a soak prints.
+var summary string
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800) // the live heap is small
+	code := m.Run()
+	fmt.Print(summary)
+	os.Exit(code)
+}
+
+func simulate(t *testing.T, run Run) (result Result) {
+	synctest.Test(t, func(t *testing.T) {
+		run.Directory = t.TempDir()
+		result = run.Simulate()
+	})
+	return result
+}
+
+// shrink leaves out one fault after another for as long as the run still fails.
+func shrink(t *testing.T, seed uint64, failed Result) Result {
+	for shorter := true; shorter; {
+		shorter = false
+		for _, number := range slices.Backward(failed.Faults) {
+			rest := slices.DeleteFunc(append([]int{}, failed.Faults...), func(n int) bool { return n == number })
+			if len(rest) == len(failed.Faults) {
+				continue
+			}
+			if result := simulate(t, Run{Seed: seed, Only: rest}); result.Err != nil {
+				failed, shorter = result, true
+			}
+		}
+	}
+	return failed
+}
+
+func report(t *testing.T, seed uint64, failed Result, cutDown bool) string {
+	text := fmt.Sprintf("seed %d: %v\nreplay it with: make soak FIRST=%d SEEDS=1 LOGS=1\n", seed, failed.Err, seed)
+	if !cutDown {
+		return text
+	}
+	failed = shrink(t, seed, failed)
+	numbers := strings.Join(strings.Fields(strings.Trim(fmt.Sprint(append([]int{0}, failed.Faults...)), "[]")), ",")
+	return fmt.Sprintf("%sand its shortest failing list of faults with ONLY=%s added:\n%s\n", text, numbers, strings.Join(failed.History, "\n"))
+}
+
+func TestSoak(t *testing.T) {
+	template := Run{TraceSets: *logs > 1}
+	if *logs > 0 {
+		template.Log = os.Stdout
+	}
+	for word := range strings.FieldsFuncSeq(*only, func(r rune) bool { return r == ',' }) {
+		template.Only = append(template.Only, must(strconv.Atoi(word)))
+	}
+	count := *seeds
+	if testing.Short() {
+		count = min(count, 10)
+	}
+	digests, began := make([]uint64, count), time.Now()
+	var next, failures atomic.Uint64
+	t.Run("workers", func(t *testing.T) {
+		for range runtime.GOMAXPROCS(0) {
+			t.Run("", func(t *testing.T) {
+				t.Parallel()
+				for i := next.Add(1) - 1; i < count; i = next.Add(1) - 1 {
+					run := template
+					run.Seed = *first + i
+					result := simulate(t, run)
+					if digests[i] = result.Digest; result.Err != nil {
+						fmt.Print(report(t, run.Seed, result, failures.Add(1) <= mostShrunk && *logs == 0))
+					}
+				}
+			})
+		}
+	})
+	digest := xxhash.New()
+	must(0, binary.Write(digest, binary.BigEndian, digests))
+	summary = fmt.Sprintf("%.0f seeds a minute\nseeds=%d failed=%d digest=%016x\n", float64(count)/time.Since(began).Minutes(), count, failures.Load(), digest.Sum64())
+	if failures.Load() > 0 {
+		t.Fail()
+	}
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	seen := map[uint64]bool{}
+	for seed := range uint64(6) {
+		runtime.GOMAXPROCS(1)
+		once := simulate(t, Run{Seed: seed})
+		runtime.GOMAXPROCS(4)
+		if again := simulate(t, Run{Seed: seed, Log: io.Discard}); again.Digest != once.Digest || seen[once.Digest] {
+			t.Errorf("seed %d gave the digests %x and %x", seed, once.Digest, again.Digest)
+		}
+		seen[once.Digest] = true
+	}
+}

@@ -1,0 +1,291 @@
+package simulation
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/testkit/judge"
+)
+
+const (
+	// patience is how long a fabric may take to converge: two budgets for a silent manager, the
+	// background check of all tables, and some sweeps.
+	patience = 4 * time.Minute
+	// mlids is how many a switch holds.
+	mlids = 64
+)
+
+// someMLIDs are those that the hosts' groups use, and one that none does.
+var someMLIDs = []uint16{mad.FirstMulticastLID, mad.FirstMulticastLID + 1, mad.FirstMulticastLID + 3, mad.FirstMulticastLID + mlids - 1}
+
+// verdicts is what the judge has to remember.
+type verdicts struct {
+	// sets holds the transaction IDs of those that are unanswered.
+	sets map[uint64]bool
+	// written holds the switches that may forward otherwise since the last check.
+	written map[int32]bool
+	// The others say which kinds of table were written since then.
+	unicastWritten, multicastWritten, keysWritten bool
+	// disturbed is the last change that a manager has to find by polling, and foreignWrite the last
+	// that only reading the tables shows.
+	disturbed, foreignWrite time.Time
+	// A fault has itself broken what is spoiled, until the next calm.
+	routesSpoiled, keysSpoiled bool
+	// allowed holds the policies that an operator has put in force since the last calm.
+	allowed []*partitions
+	// everUp means that the fabric has had a policy.
+	everUp bool
+}
+
+func (w *world) disturb() { w.disturbed = time.Now() }
+
+func (w *world) allow(p *partitions) {
+	if p != nil && !slices.Contains(w.allowed, p) {
+		w.allowed = append(w.allowed, p)
+	}
+}
+
+func (w *world) fail(err error) {
+	if w.Err == nil && err != nil {
+		w.note("WRONG: %v", err)
+		w.Err = err
+	}
+}
+
+// intercept drops the Sets that a node ignores.
+func (w *world) intercept(at end, m mad.MAD) (drop bool) {
+	return m.Class().IsSMP() && m.Method() == mad.Set && w.deaf[at.Node] == m.Attr()
+}
+
+// observe notes what a Set has changed, when the device answers it.
+func (w *world) observe(from end, m mad.MAD) {
+	if !m.Class().IsSMP() {
+		return
+	}
+	if m.Method() == mad.Set {
+		w.sets[m.TID()] = true
+	}
+	if m.Method() != mad.GetResp || !w.sets[m.TID()] {
+		return
+	}
+	delete(w.sets, m.TID())
+	if w.TraceSets {
+		w.log("   ", fmt.Sprintf("Set %s(%#x) at %s from %d: %x", m.Attr(), m.Modifier(), w.name(from), m.TID()>>32, m.Data()[:44]))
+	}
+	active := m.Attr() == mad.AttrPortInfo && (*mad.PortInfo)(m.Data()).State() == mad.Active
+	if w.design.Nodes[from.Node].Type == mad.Switch && (active || m.Attr() == mad.AttrLFT || m.Attr() == mad.AttrSwitchInfo) {
+		w.written[from.Node], w.unicastWritten = true, true
+	}
+	w.multicastWritten = w.multicastWritten || active || m.Attr() == mad.AttrMFT || m.Attr() == mad.AttrSwitchInfo
+	w.keysWritten = w.keysWritten || active || m.Attr() == mad.AttrPKeyTable || m.Attr() == mad.AttrLFT
+}
+
+// watch is called after every piece of work, and reports whether all is still well.
+func (w *world) watch() bool {
+	if w.unicastWritten || w.multicastWritten || w.keysWritten {
+		w.watchWrites()
+	}
+	for _, m := range w.managers {
+		if m.daemon != nil {
+			w.watchManager(m)
+		}
+	}
+	return w.Err == nil
+}
+
+// watchWrites checks what must hold after every write.
+func (w *world) watchWrites() {
+	s := judge.Read(w.Fabric)
+	if w.unicastWritten && !w.routesSpoiled {
+		for _, node := range slices.Sorted(maps.Keys(w.written)) {
+			w.fail(s.ForwardingLoop(node))
+		}
+		if !w.multiVL {
+			w.fail(s.CreditLoop(nil, nil, nil))
+		}
+	}
+	if w.multicastWritten && !w.routesSpoiled {
+		w.fail(s.MulticastLoop(someMLIDs))
+	}
+	if w.keysWritten && !w.keysSpoiled {
+		w.fail(s.Isolation(w.mayTalk))
+	}
+	clear(w.written)
+	w.unicastWritten, w.multicastWritten, w.keysWritten = false, false, false
+}
+
+// keysOf returns a host's keys under a policy. The port of a manager that is master is a full default member.
+func (w *world) keysOf(p *partitions, host end, master bool) []uint16 {
+	if master {
+		return append([]uint16{0xffff}, p.keys[host][1:]...)
+	}
+	return p.keys[host]
+}
+
+func (w *world) mayTalk(a, b end, key uint16) bool {
+	isManager := func(host end) bool {
+		return slices.ContainsFunc(w.managers, func(m *manager) bool { return m.at == host })
+	}
+	if key == partition.DefaultKey {
+		return !w.closed || isManager(a) || isManager(b)
+	}
+	return slices.ContainsFunc(w.allowed, func(p *partitions) bool {
+		has := func(host end, key uint16) bool { return slices.Contains(p.keys[host], key) }
+		full := key | partition.Full
+		return has(a, full) && (has(b, key) || has(b, full)) || has(b, full) && has(a, key)
+	})
+}
+
+func (w *world) watchManager(m *manager) {
+	select {
+	case cause := <-m.Ended():
+		w.fail(fmt.Errorf("the manager at %s gave up: %w", w.name(m.at), cause))
+	default:
+	}
+	state := m.status.State()
+	if state.SM != m.role {
+		w.disturb()
+		m.role, m.stoodBy = state.SM, m.stoodBy || state.SM == mad.SMStandby
+		// One that takes over a whole fabric sees how its policy differs. Any other may not.
+		if state.SM == mad.SMMaster && (!m.stoodBy || len(w.repairs) > 0 || !w.allActive()) {
+			w.allow(m.loaded)
+		}
+	}
+	if !state.Up || state.Phase != "" || state.Swept == m.judged {
+		return
+	}
+	m.judged, w.everUp = state.Swept, true
+	sweeps := m.status.Sweeps()
+	last := sweeps[len(sweeps)-1]
+	polled := last.Kind == "full" || strings.Contains(last.Cause, "sweep interval")
+	readBack := strings.Contains(last.Cause, "asked for a sweep") || last.Cause == "start"
+	others := slices.ContainsFunc(w.managers, func(o *manager) bool { return o != m && o.daemon != nil && o.role == mad.SMMaster })
+	if polled && !others && last.Start.After(w.disturbed) && (readBack || w.foreignWrite.IsZero()) {
+		if err := w.judgeUp(m); err != nil {
+			w.fail(fmt.Errorf("the manager at %s reports the subnet up, but %w", w.name(m.at), err))
+		}
+	}
+}
+
+func (w *world) allActive() bool {
+	return !slices.ContainsFunc(w.hosts, func(host end) bool { return w.PortInfo(host).State() != mad.Active })
+}
+
+// judgeUp returns why a master's subnet is not up.
+func (w *world) judgeUp(m *manager) error {
+	s := judge.Read(w.Fabric)
+	ports := s.Subnet(m.at)
+	if err := s.Up(m.at); err != nil {
+		return err
+	}
+	var sl func(from, to end) uint8
+	if net := m.status.Subnet(); w.multiVL { // the SLs that hosts are told
+		sl = func(from, to end) uint8 {
+			a, _ := net.ByGUID(w.design.Port(from).GUID)
+			b, _ := net.ByGUID(w.design.Port(to).GUID)
+			level, _ := net.Plan.SL(a, b)
+			return level
+		}
+	}
+	if err := s.CreditLoop(ports, sl, nil); err != nil || !m.appliesItsPolicy() {
+		return err
+	}
+	for _, host := range ports {
+		if host.Port != 0 {
+			if err := s.Keys(host, w.keysOf(m.loaded, host, host == m.at)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// appliesItsPolicy is false for a manager that has no whole policy, or says that it keeps other keys.
+func (m *manager) appliesItsPolicy() bool {
+	return m.loaded != nil && !m.loaded.torn && !slices.ContainsFunc(m.status.Faults(), func(f status.Fault) bool { return f.Kind == "pkey_kept" })
+}
+
+// calm undoes every fault, and fails the run unless the fabric converges and stays so.
+func (w *world) calm() {
+	if w.Err != nil {
+		return
+	}
+	w.note("calm")
+	for len(w.repairs) > 0 {
+		repair := w.repairs[0]
+		repair()
+		w.repairs = w.repairs[1:]
+	}
+	latest, began := w.policies[len(w.policies)-1], time.Now()
+	for good := 0; good < 2 && w.Err == nil; good++ {
+		w.pass(3 * time.Second)
+		if slices.ContainsFunc(w.managers, func(m *manager) bool { return m.daemon == nil || m.loaded != latest || !m.appliesItsPolicy() }) {
+			w.note("reload the latest partitions")
+			w.distribute(latest)
+			for _, m := range w.managers {
+				w.start(m)
+			}
+			good = -1
+		} else if err := w.judgeCalm(); err != nil {
+			if good = -1; time.Since(began) > patience {
+				w.fail(fmt.Errorf("the fabric did not converge: %w", err))
+			}
+		}
+		if time.Since(began) > 2*patience {
+			w.fail(errors.New("no reload puts the policy in force"))
+		}
+	}
+	w.allowed, w.foreignWrite, w.routesSpoiled, w.keysSpoiled = []*partitions{latest}, time.Time{}, false, false
+}
+
+func (w *world) judgeCalm() error {
+	var master *manager
+	for _, m := range w.managers {
+		if m.role == mad.SMMaster && master == nil {
+			master = m
+		} else if m.role != mad.SMStandby {
+			return fmt.Errorf("the manager at %s should be standby, but is %v", w.name(m.at), m.role)
+		}
+	}
+	switch {
+	case master == nil:
+		return errors.New("there is no master")
+	case !master.status.State().Up:
+		return fmt.Errorf("the master does not report the subnet up: %v", master.status.Faults())
+	}
+	s := judge.Read(w.Fabric)
+	members, err := w.fleet.Members()
+	err = cmp.Or(w.judgeUp(master), err, s.MulticastLoop(someMLIDs), w.judgeTables(master))
+	for _, mlid := range slices.Sorted(maps.Keys(members)) {
+		err = cmp.Or(err, s.Multicast(mlid, members[mlid]))
+	}
+	for _, node := range w.switches {
+		err = cmp.Or(err, s.ForwardingLoop(node))
+	}
+	if err == nil && !w.multiVL {
+		return s.CreditLoop(nil, nil, slices.Sorted(maps.Keys(members)))
+	}
+	return err
+}
+
+// judgeTables returns how a switch's LFT differs from what its master believes.
+func (w *world) judgeTables(m *manager) error {
+	net := m.status.Subnet()
+	for _, node := range w.switches {
+		e, _ := net.ByGUID(w.design.Nodes[node].Ports[0].GUID)
+		for lid, port := range w.LFT(node) {
+			if believed := net.Tables[e.Node].Port(lid); port != believed {
+				return fmt.Errorf("%s sends LID %d to port %d, and not to %d", w.name(end{Node: node}), lid, port, believed)
+			}
+		}
+	}
+	return nil
+}
