@@ -38,7 +38,7 @@ func (c *client) window(m mad.MAD, timeout time.Duration) *window {
 func (f *Fabric) release(w *window, now time.Duration) {
 	for ; len(w.held) > 0 && len(w.unanswered) < w.size; w.held = w.held[1:] {
 		r := w.held[0]
-		tid, timer := r.mad.TID(), newPacket(nil)
+		tid, timer := r.mad.TID(), newPacket(r.mad)
 		w.unanswered[tid], r.time, timer.time = true, now, now+r.timeout
 		f.then(r.packet, (*Fabric).depart)
 		f.then(timer, func(f *Fabric, timer *packet) {

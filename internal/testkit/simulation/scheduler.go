@@ -103,8 +103,10 @@ func (e *executor) Bulk(run func()) { e.Go(run) }
 
 func (e *executor) Listen(read func()) {
 	e.reader = task.New(func(*task.Task) { read() })
-	e.Go(e.reader.Resume)
+	e.wakeReader()
 }
+
+func (e *executor) wakeReader() { e.Go(func() { e.reader.Resume() }) }
 
 func (e *executor) Drain() {
 	for len(e.pending) > 0 {
@@ -127,7 +129,7 @@ func openPort(f *sim.Fabric, at topology.End, e *executor) (p *port, err error) 
 	p.Transport, err = f.AttachFunc(at, func(packet hw.Packet) {
 		packet.MAD = slices.Clone(packet.MAD)
 		if p.inbox = append(p.inbox, packet); len(p.inbox) == 1 {
-			e.Go(e.reader.Resume)
+			e.wakeReader()
 		}
 	})
 	return p, err
@@ -143,7 +145,7 @@ func (p *port) Receive(packets []hw.Packet) (int, error) {
 // fail makes Receive return an error from now on.
 func (p *port) fail(err error) {
 	p.err = err
-	p.executor.Go(p.executor.reader.Resume)
+	p.executor.wakeReader()
 }
 
 func (p *port) Close() error {
