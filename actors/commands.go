@@ -86,7 +86,7 @@ func (m *manager) Resign(ctx context.Context) error {
 }
 
 func (m *manager) Reload(ctx context.Context) error {
-	return m.changePolicy(ctx, "the files were reloaded", func(old *policy.Policy) (*policy.Policy, error) {
+	return m.changePolicy(ctx, messages.Apply{Cause: "the files were reloaded", Reload: true}, func(old *policy.Policy) (*policy.Policy, error) {
 		next, err := policy.Load(m.Flags, old)
 		if err == nil {
 			err = m.Admit(next)
@@ -102,7 +102,7 @@ func (m *manager) Reload(ctx context.Context) error {
 }
 
 func (m *manager) Set(ctx context.Context, name, value string) error {
-	err := m.changePolicy(ctx, "the operator set an option", func(old *policy.Policy) (*policy.Policy, error) {
+	err := m.changePolicy(ctx, messages.Apply{Cause: "the operator set an option"}, func(old *policy.Policy) (*policy.Policy, error) {
 		return old.With(name, value)
 	})
 	if _, ok := errors.AsType[*sweep.NotUpError](err); ok {
@@ -112,7 +112,7 @@ func (m *manager) Set(ctx context.Context, name, value string) error {
 }
 
 // changePolicy puts another policy in force, and returns once the fabric has it.
-func (m *manager) changePolicy(ctx context.Context, cause string, change func(*policy.Policy) (*policy.Policy, error)) error {
+func (m *manager) changePolicy(ctx context.Context, apply messages.Apply, change func(*policy.Policy) (*policy.Policy, error)) error {
 	m.editing.Lock()
 	next, err := change(m.policy.Load())
 	if err == nil {
@@ -123,7 +123,13 @@ func (m *manager) changePolicy(ctx context.Context, cause string, change func(*p
 	if err != nil {
 		return exit.BadInput(err)
 	}
-	err = m.command(ctx, func(done chan<- error) any { return messages.Apply{Cause: cause, Done: done} })
+	err = m.command(ctx, func(done chan<- error) any {
+		apply.Done = done
+		return apply
+	})
+	if notUp, ok := errors.AsType[*sweep.NotUpError](err); ok {
+		return notUp.Fresh // what was wrong before, and does not concern the change, is not its failure
+	}
 	if errors.Is(err, sweep.ErrNotMaster) {
 		return nil // it applies once this manager is master
 	}

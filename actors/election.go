@@ -2,6 +2,7 @@ package actors
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"go.uber.org/zap"
@@ -20,17 +21,21 @@ import (
 // electionQueue is no switch's, so that a poll never waits behind a switch's tables.
 const electionQueue = -2
 
+// askBackPause keeps a host that never stops calling from causing looks without end.
+const askBackPause = 100 * time.Millisecond
+
 // The electionActor answers SMInfo at once, and makes one look at the other managers at a time.
 type electionActor struct {
 	link
-	port     *process.Port
-	sweeper  *actor.PID
-	status   *status.Status
-	log      *zap.Logger
-	managers *atomic.Pointer[[]mad.SMInfo]
-	requests *quota
-	poll     alarm
-	sweeping bool
+	port      *process.Port
+	sweeper   *actor.PID
+	status    *status.Status
+	log       *zap.Logger
+	managers  *atomic.Pointer[[]mad.SMInfo]
+	requests  *quota
+	poll      alarm
+	sweeping  bool
+	askedBack time.Time
 
 	// ctx is that of the message being handled.
 	ctx     actor.Context
@@ -47,7 +52,7 @@ func (a *electionActor) Receive(ctx actor.Context) {
 		a.begin()
 	}
 	a.machine.Settings = election.Settings{
-		Priority: c.SMPriority, Key: c.SMKey, MKey: c.MKey, SilenceBudget: c.SilenceBudget(),
+		Priority: c.SMPriority, Key: c.SMKey, MKey: c.MKey, Allowed: c.AllowedSMGUIDs, SilenceBudget: c.SilenceBudget(),
 		StayMaster: c.StayMaster, IgnoreOthers: c.IgnoreOtherSM, Once: c.Once,
 	}
 	switch m := ctx.Message().(type) {
@@ -80,6 +85,10 @@ func (a *electionActor) Receive(ctx actor.Context) {
 	}
 	if net := a.swept; net != nil && !a.task.Running() {
 		a.start(func(x smp.Exchange) { a.tell(a.machine.Look(x, net, election.Idle)) })
+	}
+	if a.machine.Called() && time.Since(a.askedBack) > askBackPause && !a.task.Running() {
+		a.askedBack = time.Now()
+		a.lookAround()
 	}
 	if !a.poll.isSet() && !c.Once && a.machine.HasPeers() {
 		a.poll.set(ctx, c.SMInfoPollingTimeout)
@@ -143,7 +152,7 @@ func (a *electionActor) elect(m messages.Elect) {
 	a.start(func(x smp.Exchange) {
 		decision := a.machine.Look(x, m.Subnet, election.Discovered)
 		a.publish() // so that the sweep, and the SA, start from the new state
-		a.ctx.Send(a.sweeper, messages.Elected{Generation: m.Generation, NotMaster: a.machine.Verdict()})
+		a.ctx.Send(a.sweeper, messages.Elected{Generation: m.Generation, NotMaster: a.machine.Verdict(), Standby: a.machine.State() != mad.SMMaster})
 		a.tell(decision)
 	})
 }
@@ -168,7 +177,7 @@ func (a *electionActor) tell(d election.Decision) {
 		a.ctx.Send(a.sweeper, messages.Resweep{Cause: d.Cause})
 	case d.StandBy:
 		a.log.Info("no longer configuring the fabric, because " + d.Cause)
-		a.ctx.Send(a.sweeper, messages.StandBy{Cause: d.Cause})
+		a.ctx.Send(a.sweeper, messages.StandBy{Cause: d.Cause, Standby: a.machine.State() != mad.SMMaster})
 	}
 }
 

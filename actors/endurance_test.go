@@ -67,7 +67,7 @@ func TestATrapStormFoldsIntoFewSweepsAndDelaysNoOtherRepair(t *testing.T) {
 	})
 }
 
-func TestAStateDirectoryThatCannotBeWrittenStopsOnlyTheMKey(t *testing.T) {
+func TestAStateDirectoryThatCannotBeWrittenOnlyKeepsAnMKeyFromBeingReplaced(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "state")
 	state, err := statedir.Open(path)
 	if err != nil {
@@ -78,7 +78,7 @@ func TestAStateDirectoryThatCannotBeWrittenStopsOnlyTheMKey(t *testing.T) {
 		f := cold(t, "fattree2:4", sim.Options{})
 		late := f.Node("node00007 HCA-1")
 		f.PowerOff(late)
-		d := f.Start(f.Design.Origin, state)
+		d := f.Start(f.Design.Origin, state, "m_key 0x66")
 		d.WaitUp()
 		// Every write now fails, as on a full disk.
 		if err := errors.Join(os.RemoveAll(path), os.WriteFile(path, nil, 0o600), d.Set(t.Context(), "m_key", "0x77")); err != nil {
@@ -89,7 +89,10 @@ func TestAStateDirectoryThatCannotBeWrittenStopsOnlyTheMKey(t *testing.T) {
 		pass(time.Minute)
 		f.Verify()
 		wantText(t, faultOf(d, "stored_state"), "cannot be saved")
-		if key := f.PortInfo(f.Design.Origin).MKey(); key != 0 || sweepCount(d) > 12 || d.Logged("cannot be saved") > 3 {
+		if f.PortInfo(topology.End{Node: late, Port: 1}).MKey() != 0x77 {
+			t.Error("a new port was left without a key")
+		}
+		if key := f.PortInfo(f.Design.Origin).MKey(); key != 0x66 || sweepCount(d) > 12 || d.Logged("cannot be saved") > 3 {
 			t.Errorf("the key is %#x after %d sweeps and %d complaints", key, sweepCount(d), d.Logged("cannot be saved"))
 		}
 

@@ -157,7 +157,7 @@ func (a *multicastActor) dispatch(ctx actor.Context, send bool) {
 			a.faults[sw] = []subnet.Fault{net.FaultAt(subnet.End{Node: sw}, subnet.Warning, "multicast", "its actor does not reply")}
 			a.finish(sw, false)
 		case send:
-			job := switchstate.Job{Step: switchstate.WriteMFT, Priority: smp.Repair, Net: net, MFT: a.outstanding[sw]}
+			job := switchstate.Job{Step: switchstate.WriteMFT, Priority: smp.Repair, Net: net, Policy: a.policy.Load(), MFT: a.outstanding[sw]}
 			ctx.Send(a.latest.Switches[sw], &messages.DoStep{From: ctx.Self(), Generation: a.round, Job: job})
 		}
 	}

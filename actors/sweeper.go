@@ -15,6 +15,7 @@ import (
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
+	"github.com/weft-sm/weft/internal/sm/pkeys"
 	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
@@ -41,6 +42,10 @@ type sweeper struct {
 	wake, holds                      alarm
 
 	state sweep.State
+	kept  pkeys.Kept
+	// serving means that the SA has taken over, and published is the last snapshot that it was given.
+	serving   bool
+	published *subnet.Subnet
 	// generation stamps each request of the running sweep, so that late replies are known.
 	generation uint64
 	// ctx is that of the message being handled.
@@ -50,11 +55,9 @@ type sweeper struct {
 
 // sweeperTerm is forgotten with the fabric.
 type sweeperTerm struct {
-	term *sweep.Term
-	// published is the last snapshot that the SA has.
-	published *subnet.Subnet
-	task      *task.Task
-	result    sweep.Event
+	term    *sweep.Term
+	task    *task.Task
+	results []sweep.Event
 	// switches holds the switch actors by node index. It is never changed once it is shared.
 	switches []*actor.PID
 	guids    []uint64
@@ -64,8 +67,8 @@ type sweeperTerm struct {
 	computing  bool
 	// survey is the generation of the survey that is running.
 	survey uint64
-	// serving means that the SA has taken over, and restored that it knew the hosts' groups then.
-	serving, restored bool
+	// latest is the last snapshot, even if it is one of an isolated manager.
+	latest *subnet.Subnet
 }
 
 func (w *sweeper) Receive(ctx actor.Context) {
@@ -77,7 +80,7 @@ func (w *sweeper) Receive(ctx actor.Context) {
 			break
 		}
 		w.task = nil
-		w.decide(w.result)
+		w.decide(w.results...)
 	}
 	w.flush(ctx)
 }
@@ -116,6 +119,7 @@ func (w *sweeper) events(message any) []sweep.Event {
 	case messages.Resweep:
 		return one(sweep.Noticed{Request: sweep.Request{Scope: discovery.Scope{All: discovery.Ports}}.Because(m.Cause)})
 	case messages.StandBy:
+		w.yield(m.Standby)
 		return one(sweep.Suspend{Why: fmt.Errorf("%w: %s", sweep.ErrNotMaster, m.Cause)})
 	case messages.SwitchRestarted:
 		return w.switchRestarted(m.Switch)
@@ -141,7 +145,7 @@ func (w *sweeper) events(message any) []sweep.Event {
 	case messages.Apply:
 		p := w.policy.Load()
 		w.ctx.Send(w.election, messages.Poll{})
-		request := sweep.Request{Elect: p.Config.SMPriority != w.state.Policy.Config.SMPriority}.Because(m.Cause)
+		request := sweep.Request{Release: m.Reload, Elect: p.Config.SMPriority != w.state.Policy.Config.SMPriority}.Because(m.Cause)
 		return []sweep.Event{sweep.Loaded{Policy: p}, ask(request, m.Done)}
 	case messages.Resign:
 		w.ctx.Send(w.election, m)
@@ -181,7 +185,7 @@ func (w *sweeper) decide(events ...sweep.Event) {
 	if work.Start {
 		term, state := w.term, w.state
 		w.beginPhase(&state.Running)
-		w.task = task.New(func(*task.Task) { w.result = term.Run(state) })
+		w.task = task.New(func(*task.Task) { w.results = term.Run(state) })
 	}
 	if work.Survey {
 		w.generation++
@@ -196,9 +200,9 @@ func (w *sweeper) decide(events ...sweep.Event) {
 
 func (w *sweeper) begin() {
 	if w.term == nil {
-		w.term = sweep.NewTerm(w, w.status, w.store, w.links)
+		w.term = sweep.NewTerm(w, w.status, w.store, w.links, &w.kept)
 	}
-	w.term.Blocks, w.term.Ports = 0, 0
+	w.term.Written, w.term.Ports = 0, 0
 	w.status.BeginSweep(w.state.Running.Cause())
 	w.announce(messages.SweepBegan{})
 }
@@ -214,18 +218,26 @@ func (w *sweeper) forget(last *sweep.Outcome) {
 	w.cancel(w.ctx, w.task)
 	w.replaceSwitches(nil, nil)
 	w.sweeperTerm = sweeperTerm{}
-	if w.state.Role != sweep.Stopped { // a manager that is stopping answers to the last, and then dumps its database
-		w.sa.Resign()
-	}
 	w.ctx.Send(w.multicast, messages.Published{})
 	w.announce(messages.SweepEnded{})
 	w.reportForgotten(last)
 }
 
+// yield makes way for another master. Only that ends what hosts have registered.
+func (w *sweeper) yield(standby bool) {
+	w.sa.Resign()
+	w.sa.StandBy()
+	w.serving, w.published = false, nil
+	if standby {
+		w.kept.StandBy()
+		w.status.SetFaults("kept keys", nil)
+	}
+}
+
 func (w *sweeper) trapped(m messages.Trap) []sweep.Event {
 	p, key := m.Packet, w.config().MKey
 	notice, from := mad.Notice(*p.MAD.Data()), p.Peer.LID
-	if net := w.published; net != nil {
+	if net := w.latest; net != nil {
 		p.Peer.LID = cmp.Or(from, net.Port(net.Local).LID)
 		if e, known := net.ByLID(p.Peer.LID); known {
 			key = net.Port(e).MKey
@@ -241,7 +253,7 @@ func (w *sweeper) trapped(m messages.Trap) []sweep.Event {
 		return nil
 	}
 	w.sa.Forward(&notice)
-	noticed, matters := w.filter.Notice(w.published, &notice, from, m.At)
+	noticed, matters := w.filter.Notice(w.latest, &notice, from, m.At)
 	if !matters || !w.config().SweepOnTrap {
 		return nil
 	}

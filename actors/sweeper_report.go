@@ -34,7 +34,7 @@ func (w *sweeper) beginPhase(s *sweep.Sweep) {
 }
 
 func (w *sweeper) ended(o *sweep.Outcome) {
-	up, blocks := o.Err == nil, w.term.Blocks
+	up, blocks := o.Err == nil, w.term.Written
 	changed := o.Found.Cabling || len(o.Found.Lost) > 0 || blocks+w.term.Ports > 0
 	newsworthy := o.Master && (changed || isVerbose(&o.Sweep) || w.status.State().Up != up)
 	if newsworthy && up {
@@ -42,7 +42,7 @@ func (w *sweeper) ended(o *sweep.Outcome) {
 	} else if newsworthy {
 		w.log.Warn(o.Err.Error())
 	}
-	w.status.Update(func(s *status.State) { s.Up = up })
+	w.status.Update(func(s *status.State) { s.Up, s.Routed = up, o.Master && w.latest.Plan != nil && !w.latest.Isolated() })
 	record := w.status.EndSweep(o.Kind(), blocks)
 	if !o.Trapped.IsZero() && blocks > 0 {
 		w.metrics.Repaired(time.Since(o.Trapped))
@@ -57,7 +57,7 @@ func (w *sweeper) ended(o *sweep.Outcome) {
 		w.writeHostOrder(o.Policy.Config.DumpDirectory())
 	}
 	if o.Master && !o.Policy.Config.Once {
-		w.announce(messages.SweepEnded{Subnet: w.published})
+		w.announce(messages.SweepEnded{Subnet: w.latest})
 	}
 	w.holds.setAt(w.ctx, w.links.NextRelease())
 }
@@ -74,7 +74,7 @@ func (w *sweeper) reportForgotten(last *sweep.Outcome) {
 	case errors.Is(last.Err, discovery.ErrLocalPort):
 		faults = []subnet.Fault{{Kind: "local_port", Severity: subnet.Incomplete, Message: last.Err.Error()}}
 	}
-	w.status.Update(func(s *status.State) { s.Up, s.Phase = false, "" })
+	w.status.Update(func(s *status.State) { s.Up, s.Routed, s.Phase = false, false, "" })
 	w.status.SetFaults("sweep", faults)
 	w.status.SetFaults("balance", nil)
 }
@@ -101,7 +101,7 @@ func (w *sweeper) logSweep(record *status.Sweep) {
 
 // writeHostOrder saves the order of the hosts in a fresh fat-tree plan, for job placement.
 func (w *sweeper) writeHostOrder(directory string) {
-	net := w.published
+	net := w.latest
 	w.supervisor.executor.Go(func() {
 		err := routefiles.WriteHostOrder(directory, net.Topology(), net.Plan)
 		if err != nil {

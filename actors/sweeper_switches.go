@@ -7,6 +7,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/discovery"
@@ -76,9 +77,7 @@ func (w *sweeper) Elect(net *subnet.Subnet) error {
 	w.ctx.Send(w.election, messages.Elect{Generation: w.generation, Subnet: net})
 	w.task.Wait(func() bool { return w.verdict != nil })
 	if w.verdict.NotMaster != nil {
-		w.sa.StandBy()
-	} else if !w.serving {
-		w.serving, w.restored = true, w.sa.TakeOver(w.policy.Load())
+		w.yield(w.verdict.Standby)
 	}
 	return w.verdict.NotMaster
 }
@@ -146,12 +145,40 @@ func (w *sweeper) offload(calculate func() any) {
 }
 
 func (w *sweeper) Publish(net *subnet.Subnet, p *policy.Policy) {
-	w.published = net
+	w.latest = net
 	w.status.Publish(net)
+	if net.Isolated() {
+		return // hosts that are out of sight have not left their groups
+	}
+	w.published = net
 	w.sa.Publish(net, p)
 	w.ctx.Send(w.multicast, messages.Published{Subnet: net, Switches: w.switches})
 }
 
-func (w *sweeper) MembersRestored() bool { return w.restored }
+func (w *sweeper) Serve(net *subnet.Subnet) (registered func(guid uint64) bool) {
+	last := w.published
+	if w.serving && (last == nil || !followsAnother(net, last.Port(last.Local).LID)) {
+		return func(guid uint64) bool {
+			if last == nil {
+				return false
+			}
+			e, known := last.ByGUID(guid)
+			return known && last.Port(e).Registered
+		}
+	}
+	restored := w.sa.TakeOver(w.policy.Load())
+	w.serving, w.published = true, nil
+	return func(uint64) bool { return restored }
+}
+
+// followsAnother reports whether a host in use has been told of another SA than the one at a LID.
+func followsAnother(net *subnet.Subnet, lid uint16) bool {
+	for e, p := range net.EndPorts() {
+		if e.Port != 0 && p.Info.State() == mad.Active && p.Info.SMLID() != lid {
+			return true
+		}
+	}
+	return false
+}
 
 func (w *sweeper) Urgent() bool { return !w.state.Pending.Trapped.IsZero() }

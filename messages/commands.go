@@ -21,10 +21,11 @@ type (
 		Undo  bool
 		Done  chan<- error
 	}
-	// Apply says that the policy has been replaced.
+	// Apply says that the policy has been replaced, and Reload that its files were read for that.
 	Apply struct {
-		Cause string
-		Done  chan<- error
+		Cause  string
+		Reload bool
+		Done   chan<- error
 	}
 	// Resign stops the sweeper, which passes it on for the election actor to hand over.
 	Resign struct{ Done chan<- error }

@@ -18,6 +18,8 @@ type Elect struct {
 type Elected struct {
 	Generation uint64
 	NotMaster  error
+	// Standby is false for a master that only waits for another to hand over.
+	Standby bool
 }
 
 // Poll tells the election actor to ask the other managers now.
@@ -30,4 +32,8 @@ type Discover struct{ Cause string }
 type Resweep struct{ Cause string }
 
 // StandBy tells the sweeper to stop at once and forget the fabric, because another manager is master.
-type StandBy struct{ Cause string }
+type StandBy struct {
+	Cause string
+	// Standby is as in Elected.
+	Standby bool
+}

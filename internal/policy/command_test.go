@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/testkit/lab"
 	"github.com/weft-sm/weft/internal/testkit/textfiletest"
 )
@@ -82,8 +83,11 @@ func TestSIGHUPAndRestartNeverOpenTheFabric(t *testing.T) {
 	wantExit(t, l.Command(t.Context(), "H0", weft, "run", "--ibsim", "-o", "-F", options), 2, "does not exist")
 	options = textfiletest.Write(t, "o.conf", "partition_config_file (null)\n")
 	wantExit(t, l.Command(t.Context(), "H0", weft, "check", "-F", options), 2, "was in force")
-	wantExit(t, l.Command(t.Context(), "H0", weft, "run", "--ibsim", "-o", "-F", options), 2, "weft-partitions.json")
+	wantExit(t, l.Command(t.Context(), "H0", weft, "run", "--ibsim", "-o", "-F", options), 2, "confirm the change")
 	os.Remove(filepath.Join(l.Dir, "weft-partitions.json"))
 	wantExit(t, l.Command(t.Context(), "H0", weft, "run", "--ibsim", "-o", "-F", options), 0, "SUBNET UP")
+	expect(nil, "", "7fff - 0002") // only a file can open it
+	open := textfiletest.Write(t, "open.conf", partition.OpenRule)
+	wantExit(t, l.Command(t.Context(), "H0", weft, "run", "--ibsim", "-o", "-F", options, "-P", open), 0, "SUBNET UP")
 	expect(nil, "", "ffff")
 }

@@ -174,7 +174,8 @@ func TestAddingAHostSendsOnlyItsBlocks(t *testing.T) {
 		s.start(twoTenants, "sweep_interval 0")
 		plan := s.manager.Status.Subnet().Plan
 		sent := s.smps(func() { s.reload(twoTenants + "A=1 : H9 ;") })
-		if want := map[string]int{"Set PKeyTable": 2}; !maps.Equal(sent, want) || s.manager.Status.Subnet().Plan != plan {
+		// The switch is identified before, between and after the two writes, and the host around its own.
+		if want := map[string]int{"Set PKeyTable": 2, "Get NodeInfo": 5, "Get SwitchInfo": 3}; !maps.Equal(sent, want) || s.manager.Status.Subnet().Plan != plan {
 			t.Errorf("sent %v, want %v and the same routes", sent, want)
 		}
 		s.wantKeys(s.hosts[9], "7fff 1")

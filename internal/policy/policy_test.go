@@ -50,7 +50,7 @@ func TestAMissingPartitionFileNeverOpensTheFabric(t *testing.T) {
 		_, err := load(t, options, divided)
 		wantError(t, err, path+" was in force")
 	}
-	wantError(t, Default().Check(state), "remove "+state.File(recordName))
+	wantError(t, Default().Check(state), "confirm the change")
 	wantError(t, Default().Check(statedir.Inspect(state.Path())), path+" was in force")
 
 	if err := os.WriteFile(state.File(recordName), []byte("{"), 0o600); err != nil {

@@ -66,7 +66,7 @@ func (p *Policy) checkPartitions(state *statedir.Dir) error {
 	case named || r.File == "":
 		return nil
 	}
-	return wouldOpen(r.File, "restore it and name it with -P, or remove "+state.File(recordName))
+	return wouldOpen(r.File, "restore it and name it with -P")
 }
 
 func (p *Policy) checkOptions(state *statedir.Dir) error {

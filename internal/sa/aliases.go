@@ -2,6 +2,7 @@ package sa
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -279,7 +280,18 @@ func (s *Server) writeAlias(x smp.Exchange, v *view, id blockID) (answered bool)
 	a.mu.RLock()
 	data := a.blocks[id].attribute(id)
 	a.mu.RUnlock()
-	op := x.One(smp.To(v.Net, v.byGUID(id.port).at).Set(mad.AttrGUIDInfo, uint32(id.number), data))
+	at := v.byGUID(id.port).at
+	ops := []smp.Op{smp.To(v.Net, at).Set(mad.AttrGUIDInfo, uint32(id.number), data)}
+	op, probe := &ops[0], new(smp.Op)
+	identify := func() error {
+		probe = x.One(op.Get(mad.AttrNodeInfo, 0))
+		return smp.Identify(v.Net, at, probe)
+	}
+	x.Proven(ops, identify)
+	if op.Cause == nil && errors.Is(identify(), smp.ErrElsewhere) {
+		a.putBack(map[int32][]blockID{0: {{(*mad.NodeInfo)(&probe.Data).PortGUID(), id.number}}}) // that port may have the block now
+		return false
+	}
 	if !op.Lost && !op.OK() {
 		s.Log.Warn(fmt.Sprintf("port %#016x did not take its alias GUIDs: %v", id.port, op.Err()))
 	}

@@ -108,9 +108,6 @@ func (d *Draft) Reset(e End) {
 	*p = Port{Info: p.Info, GUID: p.GUID, MKey: p.MKey, LID: p.LID, LMC: p.LMC, Peer: p.Peer, Epoch: d.lastEpoch}
 }
 
-// LastEpoch is the latest that a port has been given.
-func (d *Draft) LastEpoch() uint32 { return d.lastEpoch }
-
 // Restart records that a node may have lost all its settings.
 func (d *Draft) Restart(i int32) {
 	for number := range d.Nodes[i].Ports {
@@ -161,13 +158,15 @@ func (d *Draft) Apply(owner int32, r *Report) {
 	for i := range r.Ports {
 		u := &r.Ports[i]
 		p := d.EditPort(u.End)
-		p.Info, p.MKey, p.Configured = u.Info, u.MKey, true
+		p.Info, p.MKey, p.Registered = u.Info, u.MKey, p.Registered || u.Reregistered
 	}
 	for _, u := range r.PKeys {
 		p := d.EditPort(u.End)
-		if p.PKeysKnown = u.Keys != nil; p.PKeysKnown {
-			p.PKeys = u.Keys
-		}
+		p.PKeys, p.UnconfirmedPKeys, p.PKeysKnown = u.Keys, nil, true
+	}
+	for _, u := range r.Unconfirmed {
+		p := d.EditPort(u.End)
+		p.UnconfirmedPKeys, p.PKeysKnown = slices.Compact(slices.Sorted(slices.Values(slices.Concat(p.UnconfirmedPKeys, u.Keys)))), false
 	}
 	for _, u := range r.QoS {
 		d.EditPort(u.End).QoS = u.QoS

@@ -56,6 +56,9 @@ func (b *MFTBlock) With(position int, data *[mad.DataSize]byte) *MFTBlock {
 
 // Within returns the part of the block that another has too.
 func (b *MFTBlock) Within(other *MFTBlock) *MFTBlock {
+	if b == EmptyMFTBlock {
+		return b
+	}
 	both := *b
 	for i := range both {
 		for position := range both[i] {

@@ -9,9 +9,9 @@ import (
 // A Report is what a switch's actor learned and could not do in one step.
 type Report struct {
 	Ports []PortUpdate
-	// PKeys has nil keys for a table that is no longer known.
-	PKeys []PKeyTable
-	QoS   []QoSUpdate
+	// PKeys holds confirmed tables, and Unconfirmed those that ports may or may not have.
+	PKeys, Unconfirmed []PKeyTable
+	QoS                []QoSUpdate
 	// SwitchInfo is a newer one, or nil.
 	SwitchInfo *mad.SwitchInfo
 	Faults     []Fault
@@ -22,6 +22,8 @@ type PortUpdate struct {
 	End  End
 	Info mad.PortInfo
 	MKey uint64
+	// Reregistered means that the host has been told to register with the SA again.
+	Reregistered bool
 }
 
 // A Fault is something wrong that stands until its cause goes away.

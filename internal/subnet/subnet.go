@@ -59,6 +59,8 @@ type Port struct {
 	Info mad.PortInfo
 	// PKeys is the P_Key table last confirmed, without its trailing empty slots, or nil if not read.
 	PKeys []uint16
+	// UnconfirmedPKeys may be in the table too, since a Set of them went unanswered.
+	UnconfirmedPKeys []uint16
 	// QoS are the confirmed QoS tables, or nil if weft has not set them.
 	QoS *QoSTables
 	// GUID, MKey, LID and LMC belong to end ports. MKey is the key that the port is believed to
@@ -71,8 +73,10 @@ type Port struct {
 	// Epoch changes whenever the port may have lost its settings: it is new, its link was reset
 	// or its switch restarted. No two ports share one, so it also keys what is remembered of a port.
 	Epoch uint32
-	// Configured is set once the port has accepted a Set from this manager, in this epoch.
-	Configured bool
+	// Registered means that the SA has what the port's host has registered, or that it has been told to again.
+	Registered bool
+	// Silent means that an end port, and so on a switch the whole of it, has stopped answering.
+	Silent bool
 	// PKeysKnown means that the port still holds PKeys, as far as can be told. Keyed means that an
 	// end port and the switch port that faces it have the tables that the policy gives them.
 	PKeysKnown, Keyed bool
@@ -83,6 +87,15 @@ type Port struct {
 
 // Linked reports whether the port's link is up and the node at Peer is known.
 func (p *Port) Linked() bool { return p.Peer.Port != 0 }
+
+// ReadSwitchInfo takes a LinearFDBTop that is no unicast LID for 0, as OpenSM does. Some switches start with one.
+func ReadSwitchInfo(data *[mad.DataSize]byte) *mad.SwitchInfo {
+	info := mad.SwitchInfo(*data)
+	if info.LinearTop() > mad.MaxUnicastLID {
+		info.SetLinearTop(0)
+	}
+	return &info
+}
 
 // IsSwitch reports whether the node forwards packets.
 func (n *Node) IsSwitch() bool { return n.Info.Type() == mad.Switch }
@@ -107,6 +120,27 @@ func (s *Subnet) PortName(e End) string {
 
 // Port returns the port at e.
 func (s *Subnet) Port(e End) *Port { return &s.Nodes[e.Node].Ports[e.Port] }
+
+// IsTrunk reports whether the port at e is cabled from one switch to another.
+func (s *Subnet) IsTrunk(e End) bool {
+	p := s.Port(e)
+	return p.Linked() && s.Nodes[e.Node].IsSwitch() && s.Nodes[p.Peer.Node].IsSwitch()
+}
+
+// Unread lists the switch ports whose links carry traffic, but lead to something that could not be read.
+func (s *Subnet) Unread() (ports []End) {
+	for sw, n := range s.Switches() {
+		for number := 1; number < len(n.Ports); number++ {
+			if p := &n.Ports[number]; !p.Linked() && p.Info.State() == mad.Active {
+				ports = append(ports, End{Node: sw, Port: uint8(number)})
+			}
+		}
+	}
+	return ports
+}
+
+// Isolated reports whether the manager's own port has no link, so that nothing can be known of the fabric.
+func (s *Subnet) Isolated() bool { return s.Local.Port != 0 && !s.Port(s.Local).Linked() }
 
 // EndPort returns the port that holds e's address and capabilities: port 0 on a switch, else e.
 func (s *Subnet) EndPort(e End) End {

@@ -1,4 +1,5 @@
-// Package chaos_test runs managers and hosts on the embedded fabric through random faults.
+// Package chaos_test runs managers and hosts on the embedded fabric through random faults, on real
+// goroutines. So it shows the data races and leaks that the simulation, with its one thread, cannot.
 //
 // A seed decides the fabric, the options and the faults. It does not decide how goroutines
 // interleave, so repeat a failing one:

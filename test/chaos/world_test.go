@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,8 +44,6 @@ type world struct {
 	repairs []func()
 	// commands counts the operator's commands that are under way.
 	commands sync.WaitGroup
-	// converged is set once the fabric has been found right.
-	converged atomic.Bool
 
 	mu      sync.Mutex
 	history []string

@@ -48,7 +48,7 @@ func (c *Courier) Exchange(t *task.Task, template Batch, batchSize int) Exchange
 			c.outgoing = append(c.outgoing, b)
 			t.Wait(returned)
 			// A device that has stopped answering is not waited for again in every batch.
-			if last := &b.Ops[size-1]; last.Lost && !slices.ContainsFunc(ops, func(op Op) bool { return op.Target != last.Target }) {
+			if last := &b.Ops[size-1]; last.Lost && last.Cause == nil && !slices.ContainsFunc(ops, func(op Op) bool { return op.Target != last.Target }) {
 				for i := range ops {
 					ops[i].Lost = true
 				}

@@ -4,6 +4,7 @@ package smp
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -38,6 +39,13 @@ type Op struct {
 	Data [mad.DataSize]byte
 	// Tag is the caller's own.
 	Tag int32
+	// Until, if not zero, is the time after which it must not be sent.
+	Until time.Time
+	// Patient waits the whole timeout before another try, for a Set that must not be repeated lightly.
+	Patient bool
+
+	// Cause, if not nil, is why the op was not sent or its outcome does not count. It is then Lost.
+	Cause error
 	// Lost means that no try was answered. A lost Set may have been applied all the same.
 	Lost   bool
 	Status mad.Status
@@ -68,7 +76,9 @@ func (o *Op) Err() error {
 	if o.LID != 0 {
 		where = fmt.Sprintf("LID %d", o.LID)
 	}
-	if !o.Lost {
+	if o.Cause != nil {
+		outcome = o.Cause.Error()
+	} else if !o.Lost {
 		outcome = fmt.Sprintf("refused with status %#04x", uint16(o.Status))
 	}
 	return fmt.Errorf("%s %s(%#x) at %s: %s", verb, o.Attr, o.Modifier, where, outcome)

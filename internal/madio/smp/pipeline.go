@@ -9,6 +9,9 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 )
 
+// unovertaken stretches the patience with a try that no later one has overtaken: the delay may be our own.
+const unovertaken = 8
+
 // Tick is how often Expire should be called while the pipeline is Busy.
 const Tick = 2 * time.Millisecond
 
@@ -50,6 +53,7 @@ type Pipeline struct {
 	slots, open []*transaction
 	free        fifo[*transaction]
 	flying      int
+	abandoned   abandoned
 	// unsettled counts the ops of all jobs that have no outcome yet.
 	unsettled int
 	// newestAnswered is when the most recently sent of all answered SMPs was sent.
@@ -63,7 +67,7 @@ type Pipeline struct {
 func NewPipeline(settings Settings, observer Observer) *Pipeline {
 	return &Pipeline{
 		Settings: settings, observer: observer, window: window{size: firstWindow},
-		queues: map[int32]*queue{}, jobs: map[uint64]*job{},
+		queues: map[int32]*queue{}, jobs: map[uint64]*job{}, abandoned: abandoned{},
 	}
 }
 
@@ -73,7 +77,7 @@ func (p *Pipeline) Load() (window, ceiling, flying, queued int) {
 }
 
 // Busy reports whether any op waits for its outcome.
-func (p *Pipeline) Busy() bool { return len(p.open) > 0 }
+func (p *Pipeline) Busy() bool { return p.unsettled > 0 }
 
 // Submit queues a batch. Owners must be comparable.
 func (p *Pipeline) Submit(owner any, b *Batch) {
@@ -111,7 +115,7 @@ func (p *Pipeline) Withdraw(owner any) {
 	}
 	for _, t := range slices.Clone(p.open) {
 		if t.job.withdrawn {
-			p.close(t)
+			p.close(t, false)
 		}
 	}
 }
@@ -135,9 +139,9 @@ func (p *Pipeline) Finished() []Finished {
 // Packets returns what the windows allow to be sent now, valid until the next call.
 func (p *Pipeline) Packets(now time.Time) []hw.Packet {
 	count := 0
-	for len(p.open) < maxOpen || p.flying == 0 {
+	for (len(p.open) < maxOpen || p.flying == 0) && p.kernelRoom() > 0 {
 		lowest := Background
-		if p.flying >= p.window.limit(&p.Settings) {
+		if p.flying >= p.window.limit(&p.Settings) || p.kernelRoom() <= electionRoom {
 			lowest = Election
 		}
 		q, priority := p.turns.take(lowest, &p.Settings)
@@ -153,10 +157,11 @@ func (p *Pipeline) Packets(now time.Time) []hw.Packet {
 			t.stage, t.latest = flying, now
 			p.flying++
 			q.flying++
-			// The kernel discards later answers, so a slow device gets longer with each try.
-			p.packets[count].Timeout = p.Timeout * time.Duration(min(t.tries, p.Retries+1))
+			t.timeout = p.kernelTimeout(t)
+			p.packets[count].Timeout = t.timeout
 			t.encode(&p.packets[count])
-			if p.observer.Sent(p.packets[count].MAD); t.tries > 1 {
+			p.observer.Sent(p.packets[count].MAD)
+			if t.tries > 1 {
 				p.observer.Retried()
 			}
 			count++
@@ -170,6 +175,10 @@ func (p *Pipeline) Packets(now time.Time) []hw.Packet {
 func (p *Pipeline) nextTry(q *queue, priority Priority, now time.Time) *transaction {
 	if waiting := q.due[priority]; len(waiting) > 0 {
 		t := waiting[0]
+		if t.op.expired(now) {
+			p.close(t, false)
+			return nil
+		}
 		q.due[priority] = without(waiting, t)
 		return t
 	}
@@ -178,7 +187,7 @@ func (p *Pipeline) nextTry(q *queue, priority Priority, now time.Time) *transact
 	if j.next++; j.next == len(j.Ops) {
 		q.jobs[priority] = without(q.jobs[priority], j)
 	}
-	if slices.Contains(j.dead, op.Target) || len(op.Route) > mad.MaxHops || len(p.open) == maxOpen {
+	if op.expired(now) || slices.Contains(j.dead, op.Target) || len(op.Route) > mad.MaxHops || len(p.open) == maxOpen {
 		p.settle(j, 1)
 		return nil
 	}
@@ -203,6 +212,7 @@ func (p *Pipeline) Receive(packet *hw.Packet, now time.Time) {
 		t = p.slots[slot]
 	}
 	isLatest := t != nil && uint32(m.TID()) == t.id()
+	defer delete(p.abandoned, uint32(m.TID())) // the kernel is done with that try
 	switch {
 	case packet.Lost:
 		if isLatest && t.stage == flying {
@@ -220,7 +230,7 @@ func (p *Pipeline) Receive(packet *hw.Packet, now time.Time) {
 		if t.op.Status == 0 || t.op.Performance && t.op.Status == mad.StatusRedirect {
 			t.op.Data = *m.Data()
 		}
-		p.close(t)
+		p.close(t, isLatest)
 	}
 }
 
@@ -245,12 +255,16 @@ func (p *Pipeline) measure(t *transaction, isLatest bool, now time.Time) {
 
 // Expire takes overdue tries for lost, and queues the retries whose pause is over.
 func (p *Pipeline) Expire(now time.Time) {
+	p.abandoned.expire(now)
 	for i := len(p.open) - 1; i >= 0; i-- {
 		switch t := p.open[i]; t.stage {
 		case flying:
 			patience := p.window.patience(t.queue.roundTrip)
 			if !p.newestAnswered.After(t.latest) {
-				patience *= 8 // nothing has overtaken it, so the delay may be our own
+				patience *= unovertaken
+			}
+			if t.op.Patient {
+				patience = p.Timeout
 			}
 			if now.Sub(t.latest) >= min(patience, p.Timeout) {
 				p.missed(t, t.pause(&p.Settings), now)
@@ -267,7 +281,7 @@ func (p *Pipeline) Expire(now time.Time) {
 func (p *Pipeline) missed(t *transaction, pause time.Duration, now time.Time) {
 	p.flying--
 	t.queue.flying--
-	t.stage, t.wake = resting, now.Add(pause)
+	t.stage, t.wake, p.abandoned[t.id()] = resting, now.Add(pause), t.latest.Add(t.timeout)
 	if pause == 0 {
 		p.retry(t, now)
 	}
@@ -278,7 +292,10 @@ func (p *Pipeline) retry(t *transaction, now time.Time) {
 	if t.exhausted(&p.Settings, now) {
 		t.job.dead = append(t.job.dead, t.op.Target)
 		p.observer.Failed()
-		p.close(t)
+		p.close(t, false)
+		return
+	}
+	if len(p.abandoned) >= mostAbandoned && t.job.Priority != Election {
 		return
 	}
 	t.stage = due
@@ -286,12 +303,16 @@ func (p *Pipeline) retry(t *transaction, now time.Time) {
 	p.turns.offer(t.queue, &p.Settings)
 }
 
-func (p *Pipeline) close(t *transaction) {
+// close ends a transaction. answered says that its latest try was.
+func (p *Pipeline) close(t *transaction, answered bool) {
 	q, j := t.queue, t.job
 	switch t.stage {
 	case flying:
 		p.flying--
 		q.flying--
+		if !answered {
+			p.abandoned[t.id()] = t.latest.Add(t.timeout)
+		}
 	case due:
 		q.due[j.Priority] = without(q.due[j.Priority], t)
 	}

@@ -40,6 +40,8 @@ type transaction struct {
 	// position is its index among the pipeline's open transactions.
 	position            int
 	first, latest, wake time.Time
+	// timeout is the kernel's, for the latest try.
+	timeout time.Duration
 }
 
 func (t *transaction) id() uint32 {

@@ -59,7 +59,7 @@ func (s *Server) summary() (text string, ready bool) {
 	case state.Up:
 		return "master; the subnet is up", true
 	case state.SM == mad.SMMaster:
-		return "master; the subnet is not fully up", false
+		return "master; the subnet is not fully up", state.Routed
 	default:
 		return state.SM.String(), state.SM == mad.SMStandby
 	}

@@ -2,6 +2,8 @@ package partition
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -80,6 +82,11 @@ func build(lines []textfile.Line, c *config.Config, earlier History) (*Policy, [
 		}
 	}
 	b.finish()
+	sum := sha256.New()
+	for _, line := range lines {
+		fmt.Fprintln(sum, line.Text)
+	}
+	b.Digest = hex.EncodeToString(sum.Sum(nil))
 	return b.Policy, b.warnings, nil
 }
 

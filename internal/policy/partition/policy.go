@@ -24,6 +24,8 @@ type Policy struct {
 	Partitions []Partition
 	// Groups are the multicast groups to create in advance, in the file's order.
 	Groups []Group
+	// Digest is the same for files whose definitions are.
+	Digest string
 	// History is for the policy that follows.
 	History History
 
@@ -205,3 +207,6 @@ func Divides(tables iter.Seq[[]uint16]) bool {
 	}
 	return false
 }
+
+// FromFile is false for the policy that stands in where there is no partition file.
+func (p *Policy) FromFile() bool { return p.fromFile }

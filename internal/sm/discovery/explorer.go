@@ -44,10 +44,12 @@ type Scope struct {
 	All Depth
 	// Nodes holds single switches by node GUID.
 	Nodes map[uint64]Depth
+	// With Parts above 0, every so manyth switch has its Tables read, starting from Part.
+	Part, Parts int
 }
 
 // Empty reports whether the scope asks for nothing.
-func (s Scope) Empty() bool { return s.All == 0 && len(s.Nodes) == 0 }
+func (s Scope) Empty() bool { return s.All == 0 && len(s.Nodes) == 0 && s.Parts == 0 }
 
 // Add widens the scope by one switch.
 func (s *Scope) Add(guid uint64, depth Depth) {
@@ -60,6 +62,9 @@ func (s *Scope) Add(guid uint64, depth Depth) {
 // With returns a scope that holds two, and changes neither.
 func (s Scope) With(other Scope) Scope {
 	s.All, s.Nodes = max(s.All, other.All), maps.Clone(s.Nodes)
+	if other.Parts > 0 {
+		s.Part, s.Parts = other.Part, other.Parts
+	}
 	for guid, depth := range other.Nodes {
 		s.Add(guid, depth)
 	}
@@ -104,8 +109,8 @@ type Loss struct {
 type Changes struct {
 	// Examined holds the switches whose ports were read.
 	Examined []int32
-	// Unknown holds those whose tables have been forgotten.
-	Unknown []int32
+	// Unknown is set when some of their tables have been forgotten.
+	Unknown bool
 	Lost    []Loss
 	// Cabling is set when any link came or went, or a switch restarted.
 	Cabling bool
@@ -115,6 +120,9 @@ type Changes struct {
 	Added []Cable
 	// Restarted is set when a switch has lost its table.
 	Restarted bool
+	// Moved is set when a cable between switches leads elsewhere than it did, and Strayed when that
+	// happened under a visit, so that one switch may have been taken for another.
+	Moved, Strayed bool
 	// Managers is set when a port gained or lost IsSM.
 	Managers bool
 }
@@ -126,6 +134,8 @@ type Explorer struct {
 	unlinked map[subnet.End]subnet.Fault
 	// silent holds known nodes that have stopped answering, by the port that was asked.
 	silent map[subnet.End]subnet.Fault
+	// marked lists those that the subnet shows as Silent.
+	marked []subnet.End
 	// parents holds the port through which each switch's directed route reaches it.
 	parents map[int32]subnet.End
 	// portGUIDs finds the last port that was seen with a GUID.
@@ -167,6 +177,8 @@ type walk struct {
 	strangers map[int32]bool
 	// rival is set once a switch is seen to have been configured by another manager.
 	rival bool
+	// relinked is set if the manager's own cable leads to another switch than it did.
+	relinked bool
 	// staleRoutes means that a directed route may lead over a cable that is gone.
 	staleRoutes bool
 	// orphans are adapters and routers that lost a cable.
@@ -181,16 +193,21 @@ func (e *Explorer) Explore(each smp.Fanout, scope Scope, keys Keys, master bool)
 		wanted: map[int32]Depth{}, visited: map[int32]Depth{}, visits: map[int32]int{},
 		strangers: map[int32]bool{}, orphans: map[int32]bool{}, lost: map[Cable]bool{},
 	}
-	if scope.All > 0 {
-		for i := range e.net.Switches() {
-			w.want(i, scope.All)
+	count := 0
+	for i, n := range e.net.Switches() {
+		depth := max(scope.All, scope.Nodes[n.Info.GUID()])
+		if count++; scope.Parts > 0 && count%scope.Parts == scope.Part%scope.Parts {
+			depth = Tables
 		}
+		if depth == Tables {
+			e.net.Forget(i)
+			w.examined[i], w.Unknown = true, true
+		}
+		w.want(i, depth)
 	}
 	localDepth := scope.All
 	for guid, depth := range scope.Nodes {
-		if i, known := e.net.Find(guid); known && e.net.Nodes[i].IsSwitch() {
-			w.want(i, depth)
-		} else if known {
+		if i, known := e.net.Find(guid); known && !e.net.Nodes[i].IsSwitch() {
 			localDepth = max(localDepth, depth)
 		}
 	}
@@ -202,15 +219,29 @@ func (e *Explorer) Explore(each smp.Fanout, scope Scope, keys Keys, master bool)
 	for level := w.nextLevel(); len(level) > 0; level = w.nextLevel() {
 		each(level, w.visitSwitch)
 	}
+	if w.relinked {
+		return w.Changes, ErrRelinked
+	}
 	w.removeOrphans()
+	w.markSilent()
+	maps.DeleteFunc(e.unlinked, func(end subnet.End, _ subnet.Fault) bool { return e.net.Port(end).Linked() })
 	w.Examined = slices.Sorted(maps.Keys(w.examined))
-	for _, sw := range w.Examined {
-		if max(scope.All, scope.Nodes[e.net.Nodes[sw].Info.GUID()]) == Tables {
-			e.net.Forget(sw)
-			w.Unknown = append(w.Unknown, sw)
+	return w.Changes, nil
+}
+
+// markSilent shows in the subnet which ports have stopped answering.
+func (w *walk) markSilent() {
+	for _, e := range w.marked {
+		if n := w.net.Nodes[e.Node]; n != nil && int(e.Port) < len(n.Ports) && n.Ports[e.Port].Silent && w.silent[e].Kind == "" {
+			w.net.EditPort(e).Silent = false
 		}
 	}
-	return w.Changes, nil
+	w.marked = slices.Collect(maps.Keys(w.silent))
+	for _, e := range w.marked {
+		if !w.net.Port(e).Silent {
+			w.net.EditPort(e).Silent = true
+		}
+	}
 }
 
 // want asks for a visit to a switch, unless it has had a close enough one.

@@ -25,11 +25,22 @@ func (w *walk) checkLink(e subnet.End, before mad.PortState, depth Depth) bool {
 		w.net.Reset(peer)
 		w.wantPeer(peer)
 	}
+	// A host may have restarted since it was last seen in Init, and nothing would show it.
+	if p = w.net.Port(e); p.Linked() && state == mad.Init && before == mad.Init && !w.net.IsTrunk(e) {
+		w.net.Reset(w.hostEnd(e))
+	}
 	if p = w.net.Port(e); !p.Linked() {
 		return true
 	}
 	_, silent := w.silent[p.Peer]
 	return depth >= Everything || state != mad.Active || silent
+}
+
+func (w *walk) hostEnd(e subnet.End) subnet.End {
+	if w.net.Nodes[e.Node].IsSwitch() {
+		return w.net.Port(e).Peer
+	}
+	return e
 }
 
 func (w *walk) wantPeer(peer subnet.End) {
@@ -92,8 +103,10 @@ func (w *walk) resolve(x smp.Exchange, e subnet.End, probe *smp.Op) (far subnet.
 	if known && near.Linked() && near.Peer == far {
 		return far, true
 	}
+	w.Moved = w.Moved || w.net.IsTrunk(e)
 	w.disconnect(e)
-	if other, isDuplicate := w.duplicate(x, e, info); isDuplicate {
+	other, isDuplicate := w.duplicate(x, e, info)
+	if isDuplicate {
 		w.reject(e, "duplicate_guid", "the node at route %s has the same GUID as %s at route %s, and is left unconfigured",
 			probe.Route, w.net.Nodes[other.Node].Name(), smp.To(&w.net.Subnet, other).Route)
 		return far, false
@@ -235,7 +248,8 @@ func (w *walk) readEndPorts(x smp.Exchange, ports []subnet.End, describe bool) (
 		case p.Epoch != uint32(infos[i].Tag): // it was found somewhere else meanwhile
 		case err == nil:
 			delete(w.silent, e)
-			if w.recordEndPort(e, &infos[i]); describe {
+			w.recordEndPort(e, &infos[i])
+			if describe {
 				names = append(names, smp.To(&w.net.Subnet, e).Get(mad.AttrNodeDescription, 0))
 				names[len(names)-1].Tag = e.Node
 			}

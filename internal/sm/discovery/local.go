@@ -41,6 +41,10 @@ func (w *walk) visitLocal(x smp.Exchange, depth Depth) error {
 	if was, now := before.State(), w.net.Port(local).Info.State(); was == mad.Active && now == mad.Init || was == mad.Down && now > mad.Down {
 		return ErrRelinked
 	}
+	if now := w.net.Port(local).Info.SMLID(); w.master && now != before.SMLID() && now != 0 {
+		w.suspectRival()
+		depth = Everything
+	}
 	w.followLocalCable(x, before, depth)
 	return nil
 }

@@ -17,7 +17,7 @@ func (w *walk) visitSwitch(sw int32, x smp.Exchange) {
 	w.visits[sw]++
 	if depth == Poll {
 		poll := x.One(smp.To(&w.net.Subnet, self).Get(mad.AttrSwitchInfo, 0))
-		info := (*mad.SwitchInfo)(&poll.Data)
+		info := subnet.ReadSwitchInfo(&poll.Data)
 		_, wasSilent := w.silent[self]
 		if poll.OK() && !wasSilent && !info.PortStateChange() && info.LinearTop() == w.net.Nodes[sw].Switch.LinearTop() {
 			w.visited[sw] = max(w.visited[sw], Poll)
@@ -40,12 +40,15 @@ func (w *walk) visitSwitch(sw int32, x smp.Exchange) {
 
 func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 	self := subnet.End{Node: sw}
-	restarted, err := w.readSwitch(x, sw, depth >= Everything)
+	restarted, err := w.readSwitch(x, sw)
 	if err != nil {
 		return err
 	}
 	if restarted {
 		depth = max(depth, Everything)
+	}
+	if depth >= Everything { // a switch is managed even if it gives no name
+		w.describe(sw, x.One(smp.To(&w.net.Subnet, self).Get(mad.AttrNodeDescription, 0)))
 	}
 	count := int(w.net.Nodes[sw].Info.Ports())
 	target, ports := smp.To(&w.net.Subnet, self), smp.Borrow(count)[:count]
@@ -58,8 +61,8 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 			return ports[i].Err()
 		}
 	}
-	if !restarted && w.restartedMeanwhile(x, sw, ports) {
-		return errors.New("it restarted while it was being read")
+	if err := w.confirm(x, sw); err != nil {
+		return err
 	}
 	if _, wasSilent := w.silent[self]; wasSilent {
 		delete(w.silent, self)
@@ -83,45 +86,54 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 	}
 	smp.Recycle(ports)
 	delete(w.strangers, sw)
+	if len(unsure) == 0 {
+		return nil
+	}
 	w.probe(x, unsure)
-	return nil
+	return w.confirm(x, sw)
 }
 
-// restartedMeanwhile checks a switch on which an Active link is back in Init. If it restarted after
-// its LID was read, its links would otherwise be activated again over stale tables.
-func (w *walk) restartedMeanwhile(x smp.Exchange, sw int32, ports []smp.Op) bool {
-	n, self := w.net.Nodes[sw], subnet.End{Node: sw}
-	for i := range ports {
-		if n.Ports[i+1].Info.State() == mad.Active && (*mad.PortInfo)(&ports[i].Data).State() == mad.Init {
-			op := x.One(smp.To(&w.net.Subnet, self).Get(mad.AttrPortInfo, w.net.PortInfoModifier(self)))
-			return op.OK() && (*mad.PortInfo)(&op.Data).LID() != n.Ports[0].Info.LID()
-		}
+// confirm checks that what has just been read of a switch came from it, and that it has not restarted meanwhile.
+func (w *walk) confirm(x smp.Exchange, sw int32) error {
+	self := subnet.End{Node: sw}
+	target := smp.To(&w.net.Subnet, self)
+	ops := []smp.Op{target.Get(mad.AttrNodeInfo, 0), target.Get(mad.AttrPortInfo, w.net.PortInfoModifier(self))}
+	x(ops)
+	err := cmp.Or(smp.Identify(&w.net.Subnet, self, &ops[0]), ops[1].Err())
+	w.Strayed = w.Strayed || errors.Is(err, smp.ErrElsewhere)
+	switch now, before := (*mad.PortInfo)(&ops[1].Data), &w.net.Port(self).Info; {
+	case err != nil:
+	case now.LID() == 0 && before.LID() != 0:
+		return errRestarting
+	case now.LID() == before.LID() && now.SMLID() == before.SMLID():
+		w.recordEndPort(self, &ops[1]) // the first read could not know to ask for extended speeds
 	}
-	return false
+	return err
 }
+
+var errRestarting = errors.New("it restarted while it was being read")
 
 // readSwitch reads port 0 and SwitchInfo, and clears PortStateChange before any port is read,
 // so that no change can fall between the two.
-func (w *walk) readSwitch(x smp.Exchange, sw int32, describe bool) (restarted bool, err error) {
+func (w *walk) readSwitch(x smp.Exchange, sw int32) (restarted bool, err error) {
 	self := subnet.End{Node: sw}
 	port0 := []smp.Op{smp.To(&w.net.Subnet, self).Get(mad.AttrPortInfo, w.net.PortInfoModifier(self))}
-	if w.keys.get(x, port0); !port0[0].OK() {
+	w.keys.get(x, port0)
+	if !port0[0].OK() {
 		return false, port0[0].Err()
 	}
 	target := smp.Target{Route: port0[0].Route, MKey: provenKey(&port0[0])}
-	reads := []smp.Op{target.Get(mad.AttrSwitchInfo, 0)}
-	if describe {
-		reads = append(reads, target.Get(mad.AttrNodeDescription, 0))
-	}
+	reads := []smp.Op{target.Get(mad.AttrSwitchInfo, 0), target.Get(mad.AttrNodeInfo, 0)}
 	x(reads)
-	if err := cmp.Or(reads[0].Err(), reads[len(reads)-1].Err()); err != nil {
+	if err := cmp.Or(smp.Identify(&w.net.Subnet, self, &reads[1]), reads[0].Err()); err != nil {
 		return false, err
 	}
-	info, address := mad.SwitchInfo(reads[0].Data), (*mad.PortInfo)(&port0[0].Data)
+	info, address := *subnet.ReadSwitchInfo(&reads[0].Data), (*mad.PortInfo)(&port0[0].Data)
 	old := w.net.Nodes[sw]
 	was := &old.Ports[0].Info
 	// A switch that another manager has configured is as unknown as one that has restarted.
-	restarted = !w.strangers[sw] && (address.LID() != was.LID() || address.SMLID() != was.SMLID() || info.LinearTop() != old.Switch.LinearTop())
+	restarted = !w.strangers[sw] && (address.LID() != was.LID() || address.SMLID() != was.SMLID() ||
+		info.LinearTop() != old.Switch.LinearTop() || address.LID() == 0 && info.PortStateChange())
 	if restarted {
 		w.net.Restart(sw)
 		w.Cabling, w.Restarted = true, true
@@ -131,15 +143,18 @@ func (w *walk) readSwitch(x smp.Exchange, sw int32, describe bool) (restarted bo
 	}
 	w.recordEndPort(self, &port0[0])
 	w.net.SetSwitch(sw, &info)
-	if describe {
-		w.describe(sw, &reads[1])
-	}
 	// Another master relies on the flag, so a manager that may not be master leaves it alone.
 	local := &w.net.Port(w.net.Local).Info
 	ours := w.master || local.SMLID() == local.LID() && (address.SMLID() == 0 || address.SMLID() == local.LID())
 	if info.PortStateChange() && ours {
 		// If this fails the flag stays set, and the next poll comes back here.
-		x.One(target.Set(mad.AttrSwitchInfo, 0, info))
+		proofs := 0
+		x.Proven([]smp.Op{target.Set(mad.AttrSwitchInfo, 0, info)}, func() error {
+			if proofs++; proofs == 1 {
+				return nil // NodeInfo has just been read
+			}
+			return w.confirm(x, sw)
+		})
 	}
 	return restarted, nil
 }
@@ -160,13 +175,30 @@ func (w *walk) suspectRival() {
 func (w *walk) switchFailed(sw int32, err error) {
 	self := subnet.End{Node: sw}
 	parent, hasParent := w.parents[sw]
-	if hasParent && w.net.Nodes[parent.Node].IsSwitch() && w.visited[parent.Node] < Ports && w.visits[sw] == 1 {
+	if errors.Is(err, errRestarting) && w.visits[sw] < maxVisits {
+		w.revisit(sw, Everything)
+		return
+	}
+	if errors.Is(err, smp.ErrElsewhere) {
+		w.recheckRoute(sw)
+	} else if hasParent && w.net.Nodes[parent.Node].IsSwitch() && w.visited[parent.Node] < Ports && w.visits[sw] == 1 {
 		// The cable to it may have gone since its parent was polled.
 		w.want(parent.Node, Ports)
 		w.revisit(sw, Ports)
 	}
 	w.silent[self] = w.net.FaultAt(self, subnet.Incomplete, "unresponsive", "the switch does not answer: %v", err)
 	w.staleRoutes = true
+}
+
+// recheckRoute has every cable on the way to a switch looked at again, and then the switch.
+func (w *walk) recheckRoute(sw int32) {
+	w.onRoute(sw, func(at int32) bool {
+		if w.net.Nodes[at].IsSwitch() {
+			w.revisit(at, Everything)
+		}
+		return false
+	})
+	w.relinked = w.relinked || w.parents[sw] == w.net.Local && !w.strangers[sw]
 }
 
 func (w *walk) describe(node int32, op *smp.Op) {

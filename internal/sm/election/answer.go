@@ -15,6 +15,12 @@ import (
 // maxCallers bounds the routes that are remembered between looks.
 const maxCallers = 16
 
+// A caller is whoever has asked for SMInfo: the route back to it, and whether it showed the M_Key.
+type caller struct {
+	route subnet.Route
+	keyed bool
+}
+
 // Answer turns a Get or Set of SMInfo into its response, unless it has to go unanswered.
 func (m *Machine) Answer(request mad.MAD) (answered bool, decision Decision) {
 	allowed, showKey := m.checkMKey(request)
@@ -25,7 +31,7 @@ func (m *Machine) Answer(request mad.MAD) (answered bool, decision Decision) {
 	m.noteCaller(request)
 	var status mad.Status
 	if request.Method() == mad.Set {
-		status, decision = m.obey(request.Modifier(), (*mad.SMInfo)(request.Data()))
+		status, decision = m.obey(request)
 	}
 	// The key goes to whoever asks, since OpenSM asks without it and ignores a manager that hides it.
 	info := m.info()
@@ -56,22 +62,26 @@ func (m *Machine) noteCaller(request mad.MAD) {
 	}
 	ports := slices.Clone(request.ReturnPath())
 	slices.Reverse(ports)
-	route := subnet.Route(ports)
+	c := caller{subnet.Route(ports), m.showsMKey(request)}
 	if m.net != nil && m.state != mad.SMDiscovering {
-		if e, charted := m.endOf(route); charted && m.isKnown(e) {
+		if e, charted := m.endOf(c.route); charted && m.isKnown(e) {
+			if p := m.peerAt(m.net.Port(e).GUID); p != nil && c.keyed {
+				p.keyed = true
+			}
 			return
 		}
 	}
-	if !slices.Contains(m.callers, route) {
-		m.callers = append(m.callers, route)
+	if !slices.Contains(m.callers, c) {
+		m.callers = append(m.callers, c)
 	}
 }
 
-// obey carries out a Set, which only a master with the right SM_Key may send.
-func (m *Machine) obey(command uint32, sender *mad.SMInfo) (mad.Status, Decision) {
+// obey carries out a Set, which only a trusted master may send.
+func (m *Machine) obey(request mad.MAD) (mad.Status, Decision) {
+	command, sender := request.Modifier(), (*mad.SMInfo)(request.Data())
 	cause := func(what string) string { return fmt.Sprintf("the manager at port %#016x %s", sender.GUID(), what) }
 	switch standby := m.state == mad.SMStandby; {
-	case !m.trusts(sender) || m.Once || m.IgnoreOthers:
+	case !m.trusts(&peer{guid: sender.GUID(), info: *sender, keyed: m.showsMKey(request)}) || m.Once || m.IgnoreOthers:
 	case command == mad.SMAcknowledge && standby:
 		return 0, Decision{}
 	case sender.State() != mad.SMMaster:
@@ -112,7 +122,7 @@ func (m *Machine) prompt(x smp.Exchange, master *peer) {
 	if m.prompts.master != master || m.prompts.priority != m.Priority {
 		m.prompts = prompts{master: master, priority: m.Priority}
 	}
-	if m.Once || master.reach != answering || !m.trusts(&master.info) || time.Now().Before(m.prompts.next) {
+	if m.Once || master.reach != answering || !m.sharesSMKey(&master.info) || time.Now().Before(m.prompts.next) {
 		return
 	}
 	// The master may have given out LIDs since the discovery.

@@ -35,6 +35,8 @@ type Settings struct {
 	Priority uint8
 	// Key is the SM_Key, and MKey the M_Key that a master gives to ports.
 	Key, MKey uint64
+	// Allowed, if not nil, lists the port GUIDs of the only other managers that count.
+	Allowed []uint64
 	// SilenceBudget is how long a manager that may be alive is waited for.
 	SilenceBudget time.Duration
 	// StayMaster keeps a better standby waiting, and IgnoreOthers every other manager.
@@ -74,8 +76,10 @@ type Machine struct {
 	// flagged holds the nodes of net that have a port with IsSM.
 	flagged map[int32]bool
 	peers   []*peer
-	// callers holds the routes back to those who have asked for SMInfo since the last look.
-	callers []subnet.Route
+	// own is the manager's port as last read.
+	own mad.PortInfo
+	// callers holds those who have asked for SMInfo since the last look.
+	callers []caller
 	// suspicion is why a master's knowledge of the fabric may be wrong. It is not heeded before nextSuspicion.
 	suspicion     string
 	nextSuspicion time.Time
@@ -137,6 +141,10 @@ func (m *Machine) HasPeers() bool {
 	return m.net != nil && (len(m.peers)+len(m.callers) > 0 || m.state == mad.SMStandby)
 }
 
+// Called reports whether a manager that this one does not know has asked for SMInfo. The sooner it is
+// asked back, the less two masters can do.
+func (m *Machine) Called() bool { return m.net != nil && len(m.callers) > 0 && m.state == mad.SMMaster }
+
 // Disconnect forgets the fabric, because the local port has gone.
 func (m *Machine) Disconnect() {
 	if m.net, m.peers, m.callers = nil, nil, nil; m.state != mad.SMNotActive {
@@ -167,13 +175,17 @@ func (m *Machine) Look(x smp.Exchange, net *subnet.Subnet, occasion Occasion) De
 	m.poll(x, occasion)
 
 	wasIsolated := m.isolated
-	m.isolated = !m.net.Nodes[m.net.Local.Node].IsSwitch() && !m.net.Port(m.net.Local).Linked()
+	m.isolated = m.net.Isolated()
 	switch {
 	case m.state == mad.SMNotActive: // it was disabled during the poll
 		return Decision{}
 	case m.suspicion != "" && occasion == Idle && m.state == mad.SMMaster && !time.Now().Before(m.nextSuspicion):
 		decision := Decision{Discover: true, Cause: m.suspicion}
 		m.leader, m.suspicion, m.nextSuspicion = nil, "", time.Now().Add(suspicionPause)
+		return decision
+	case m.suspicion != "" && m.state != mad.SMMaster:
+		decision := Decision{Discover: true, Cause: m.suspicion}
+		m.become(mad.SMDiscovering)
 		return decision
 	case m.state == mad.SMMaster && (!wasIsolated || m.isolated):
 		return m.rule(x, occasion)
@@ -210,13 +222,13 @@ func (m *Machine) contend(x smp.Exchange, occasion Occasion) Decision {
 // superior returns the manager, if any, because of which this one may not become master.
 func (m *Machine) superior(now time.Time) (*peer, string) {
 	for _, p := range m.peers {
-		if p.reach == answering && p.info.State() == mad.SMMaster {
+		if p.reach == answering && p.info.State() == mad.SMMaster && !m.isImpostor(p, now) {
 			m.vacantSince = time.Time{}
 			return p, "is master"
 		}
 	}
 	for _, p := range m.peers {
-		if p.reach != answering && p.mayBeMaster() && !m.isGivenUp(p, now) {
+		if p.reach != answering && p.mayBeMaster() && !m.isGivenUp(p, now) && !m.isImpostor(p, now) {
 			return p, "may be master, but does not answer"
 		}
 	}
@@ -225,7 +237,7 @@ func (m *Machine) superior(now time.Time) (*peer, string) {
 	}
 	for _, p := range m.peers {
 		state := p.info.State()
-		if m.trusts(&p.info) && m.outrankedBy(p) && !m.isGivenUp(p, now) &&
+		if m.trusts(p) && m.outrankedBy(p) && !m.isGivenUp(p, now) &&
 			(state == mad.SMDiscovering || state == mad.SMStandby && now.Sub(m.vacantSince) < vacancyGrace) {
 			return p, "ranks higher, and should become master"
 		}
@@ -237,7 +249,7 @@ func (m *Machine) superior(now time.Time) (*peer, string) {
 func (m *Machine) rule(x smp.Exchange, occasion Occasion) Decision {
 	waited, now := m.leader, time.Now()
 	for _, p := range m.peers {
-		if p.info.State() != mad.SMMaster || !m.trusts(&p.info) {
+		if p.info.State() != mad.SMMaster || !m.trusts(p) {
 			continue
 		}
 		if p.reach == answering && m.outrankedBy(p) {
@@ -270,7 +282,7 @@ func (m *Machine) rule(x smp.Exchange, occasion Occasion) Decision {
 	}
 	// One that is still discovering would take the handover, and yet not be master.
 	for _, p := range m.peers {
-		if !m.StayMaster && p.reach == answering && p.info.State() == mad.SMStandby && m.trusts(&p.info) &&
+		if !m.StayMaster && p.reach == answering && p.info.State() == mad.SMStandby && m.trusts(p) &&
 			m.outrankedBy(p) && m.handOver(x, p, m.info()) {
 			m.state = mad.SMStandby
 			m.waitFor(p, "ranks higher, and has taken over")
@@ -294,7 +306,7 @@ func (m *Machine) Resign(x smp.Exchange) (successor string) {
 		return ""
 	}
 	for _, p := range m.peers {
-		if p.reach == answering && p.info.State() != mad.SMNotActive && m.trusts(&p.info) && m.handOver(x, p, mine) {
+		if p.reach == answering && p.info.State() != mad.SMNotActive && m.trusts(p) && m.handOver(x, p, mine) {
 			return p.name
 		}
 	}
@@ -302,15 +314,15 @@ func (m *Machine) Resign(x smp.Exchange) (successor string) {
 }
 
 func (m *Machine) handOver(x smp.Exchange, to *peer, mine mad.SMInfo) bool {
-	if !x.One(m.target(to.end).Set(mad.AttrSMInfo, mad.SMHandover, mine)).OK() {
+	ops := []smp.Op{m.target(to.end).Set(mad.AttrSMInfo, mad.SMHandover, mine)}
+	ops[0].Patient = true // each would start another discovery
+	x.Proven(ops, func() error { return smp.Identify(m.net, to.end, x.One(ops[0].Get(mad.AttrNodeInfo, 0))) })
+	if !ops[0].OK() {
 		return false
 	}
 	to.info = mad.NewSMInfo(to.guid, to.info.Key(), to.info.Activity(), to.info.Priority(), mad.SMMaster)
 	return true
 }
-
-// trusts reports whether a manager has this one's SM_Key. As in OpenSM, key 0 trusts everyone.
-func (m *Machine) trusts(other *mad.SMInfo) bool { return m.Key == 0 || other.Key() == m.Key }
 
 func (m *Machine) outrankedBy(p *peer) bool {
 	return compareRank(p.info.Priority(), p.guid, m.Priority, m.guid) < 0
@@ -340,7 +352,11 @@ func (m *Machine) Faults() (faults []subnet.Fault) {
 		switch {
 		case p.reach != answering && p.misses > 1:
 			add("manager_silent", "does not answer")
-		case p.heard && !m.trusts(&p.info):
+		case !m.allows(p.guid):
+			add("sm_not_allowed", "is not in allowed_sm_guids, and is ignored")
+		case p.heard && m.MKey != 0 && !p.keyed && time.Since(p.met) > keyGrace && p.info.State() != mad.SMNotActive:
+			add("m_key", "has not shown that it knows the M_Key, so neither can hand over to the other; give both the same m_key")
+		case p.heard && !m.sharesSMKey(&p.info):
 			add("sm_key", "has another SM_Key, so neither can hand over to the other; give both the same sm_key")
 		case m.state == mad.SMMaster && p == m.leader:
 			add("two_masters", "is also master; nothing is configured until it hands over")

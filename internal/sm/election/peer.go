@@ -42,6 +42,10 @@ type peer struct {
 	reach       reach
 	misses      int
 	silentSince time.Time
+	// keyed means that it has shown the M_Key since met, when it was found.
+	keyed bool
+	met   time.Time
+	lid   uint16
 	// vetted means that it is known not to have been master while it was out of sight.
 	vetted bool
 }
@@ -84,7 +88,7 @@ func (m *Machine) adopt(net *subnet.Subnet) {
 			m.flagged[i] = true
 		}
 	}
-	m.net = net
+	m.net, m.own = net, net.Port(net.Local).Info
 	m.peers = slices.DeleteFunc(m.peers, func(p *peer) bool {
 		e, found := net.ByGUID(p.guid)
 		if p.missing = !found; found {
@@ -107,9 +111,10 @@ func (m *Machine) enter(e subnet.End) {
 	port := m.net.Port(e)
 	p := m.peerAt(port.GUID)
 	if p == nil {
-		p = &peer{guid: port.GUID}
+		p = &peer{guid: port.GUID, met: time.Now()}
 		m.peers = append(m.peers, p)
 	}
+	p.lid = port.Info.LID()
 	p.end, p.name, p.uplinkNode = e, fmt.Sprintf("the manager at %s", m.net.PortName(e)), 0
 	if port.Linked() {
 		p.uplinkNode, p.uplinkPort = m.net.Port(m.net.EndPort(port.Peer)).GUID, port.Peer.Port
@@ -160,17 +165,38 @@ func (m *Machine) portInfo(x smp.Exchange, e subnet.End) *mad.PortInfo {
 func (m *Machine) poll(x smp.Exchange, occasion Occasion) {
 	m.admitCallers(x)
 	m.ask(x, m.peers)
+	m.watchUnkeyed(x)
 	// The bound is against a host that never stops calling.
 	for range 3 {
 		known := len(m.peers)
 		m.admitCallers(x)
 		m.ask(x, m.peers[known:])
 	}
+	// A master that has just been met shows the M_Key when it asks back.
+	for range keyTries {
+		m.ask(x, slices.DeleteFunc(slices.Clone(m.peers), func(p *peer) bool {
+			return m.MKey == 0 || p.keyed || p.reach != answering || p.info.State() != mad.SMMaster || time.Since(p.met) > time.Second
+		}))
+	}
 	if occasion == Idle && m.Verdict() == nil {
 		m.vet(x)
 	}
 	m.peers = slices.DeleteFunc(m.peers, func(p *peer) bool { return p.reach == gone })
 	slices.SortFunc(m.peers, func(a, b *peer) int { return compareRank(a.info.Priority(), a.guid, b.info.Priority(), b.guid) })
+}
+
+// watchUnkeyed reads what isImpostor goes by, if a manager that has not shown the M_Key claims to be master.
+func (m *Machine) watchUnkeyed(x smp.Exchange) {
+	for _, p := range m.peers {
+		if m.MKey == 0 || p.keyed || m.state == mad.SMMaster || p.reach != answering || !p.mayBeMaster() {
+			continue
+		}
+		own, theirs := m.portInfo(x, m.net.Local), m.portInfo(x, p.end)
+		if own != nil && theirs != nil {
+			m.own, p.lid = *own, theirs.LID()
+			p.keyed = own.MKey() == m.MKey && own.SMLID() == p.lid
+		}
+	}
 }
 
 // vet looks at the managers that a master has just met, or met again. One that was master meanwhile
@@ -193,27 +219,35 @@ func (m *Machine) vet(x smp.Exchange) {
 func (m *Machine) admitCallers(x smp.Exchange) {
 	callers := m.callers
 	m.callers = nil
-	for _, route := range callers {
-		switch e, charted := m.endOf(route); {
-		case !charted:
-			m.askOutsider(x, route)
-		case !m.isKnown(e):
-			if info := m.portInfo(x, e); info != nil && info.Has(mad.CapIsSM) {
+	for _, c := range callers {
+		e, charted := m.endOf(c.route)
+		if !charted {
+			m.askOutsider(x, c)
+			continue
+		}
+		if !m.isKnown(e) {
+			info := m.portInfo(x, e)
+			if info != nil && info.Has(mad.CapIsSM) {
 				m.enter(e)
 			}
+		}
+		if p := m.peerAt(m.net.Port(e).GUID); p != nil && c.keyed {
+			p.keyed = true
 		}
 	}
 }
 
 // askOutsider notes a manager in a part of the fabric that this one has not discovered. That happens
-// when two discover at once, and one takes the traps and clears the flags that the other relies on.
-func (m *Machine) askOutsider(x smp.Exchange, route subnet.Route) {
-	if m.state != mad.SMMaster {
+// when two discover at once, and one takes the traps and clears the flags that the other relies on,
+// or when a link comes up that this one has seen down.
+func (m *Machine) askOutsider(x smp.Exchange, c caller) {
+	if m.MKey != 0 && !c.keyed {
 		return
 	}
-	op := x.One(smp.Target{Route: route, MKey: m.MKey}.Get(mad.AttrSMInfo, 0))
+	op := x.One(smp.Target{Route: c.route, MKey: m.MKey}.Get(mad.AttrSMInfo, 0))
 	info := (*mad.SMInfo)(&op.Data)
-	if _, charted := m.net.ByGUID(info.GUID()); op.OK() && !charted && m.trusts(info) && info.State() != mad.SMNotActive {
+	matters := info.State() == mad.SMMaster || m.state == mad.SMMaster && info.State() != mad.SMNotActive
+	if _, charted := m.net.ByGUID(info.GUID()); op.OK() && !charted && m.allows(info.GUID()) && m.sharesSMKey(info) && matters {
 		m.suspicion = fmt.Sprintf("the manager at port %#016x is in a part that has not been discovered", info.GUID())
 	}
 }
@@ -253,6 +287,9 @@ func (m *Machine) ask(x smp.Exchange, peers []*peer) {
 			continue
 		}
 		op := m.target(p.end).Get(mad.AttrSMInfo, 0)
+		if m.MKey == 0 && m.state != mad.SMMaster {
+			op.MKey = 0 // a key that was merely read from a port is not this manager's to show
+		}
 		op.Tag = int32(i)
 		ops = append(ops, op)
 	}

@@ -138,6 +138,15 @@ func allocate(net *subnet.Subnet, newcomers []*claimant, taken *space, book Book
 			roomy[lid] = true
 		}
 	}
+	if len(net.Unread()) > 0 { // any LID that switches route may belong to a port that cannot be seen
+		top := 0
+		for _, n := range net.Switches() {
+			top = max(top, int(n.Switch.LinearTop()))
+		}
+		for lid := range top + 1 {
+			roomy[lid] = true
+		}
+	}
 	if len(roomy.fill(newcomers, limit)) == 0 {
 		return nil
 	}

@@ -150,7 +150,7 @@ func cablesAt(net *subnet.Subnet, places []status.Place) (ends []subnet.End) {
 	for _, place := range places {
 		e, found := locate(net, place)
 		for number := 0; found && number < len(net.Nodes[e.Node].Ports); number++ {
-			if port := (subnet.End{Node: e.Node, Port: uint8(number)}); (e.Port == 0 || e == port) && betweenSwitches(net, port) {
+			if port := (subnet.End{Node: e.Node, Port: uint8(number)}); (e.Port == 0 || e == port) && net.IsTrunk(port) {
 				ends = append(ends, port)
 			}
 		}
@@ -165,11 +165,6 @@ func locate(net *subnet.Subnet, place status.Place) (subnet.End, bool) {
 		}
 	}
 	return subnet.End{}, false
-}
-
-func betweenSwitches(net *subnet.Subnet, e subnet.End) bool {
-	p := net.Port(e)
-	return p.Linked() && net.Nodes[p.Peer.Node].IsSwitch()
 }
 
 // IsLeaf reports whether routes cannot do without a switch, for the hosts that it has.

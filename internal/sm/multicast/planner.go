@@ -26,7 +26,6 @@ type Planner struct {
 	registry *groups.Registry
 	net      *subnet.Subnet
 	tree     Tree
-	setTop   bool
 
 	members map[uint64]attachment
 	spans   map[uint16]*span
@@ -70,7 +69,8 @@ func NewPlanner(registry *groups.Registry) *Planner {
 // cables than before. With setTop, switches that have a MulticastFDBTop get it set.
 func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 	old := p.net
-	if p.net, p.tree, p.setTop = net, tree, setTop; moved {
+	p.net, p.tree = net, tree
+	if moved {
 		p.moved = allBlocks
 	}
 	needs := p.registry.TakeChanges(old == nil)
@@ -89,12 +89,15 @@ func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 			p.admit(i)
 		case p.blocks > 0 && (was == nil || was.Epoch != is.Epoch):
 			p.behind[i] = &lag{offTree: allBlocks}
-		case p.blocks > 0 && setTop && is.MFTTopInDoubt(was.Switch, is.MFTTop(p.blocks)):
+		case p.blocks > 0 && (setTop && is.MFTTopInDoubt(was.Switch, is.MFTTop(p.blocks)) || !slices.EqualFunc(was.Ports, is.Ports, sameLink)):
 			p.fallBehind(i)
 		}
 	}
 	p.reattach(needs)
 }
+
+// sameLink reports whether a port's link has stayed as it was. Its switch keeps other links out of its table.
+func sameLink(a, b subnet.Port) bool { return a.Epoch == b.Epoch && a.Info.State() == b.Info.State() }
 
 // Next returns a round of tables by switch, or none if there is nothing to do. Each must be Done
 // before the next call. Joins and leaves that came meanwhile all fold into one round.
@@ -176,7 +179,7 @@ func (p *Planner) fallBehind(node int32) *lag {
 func (p *Planner) table(node int32, removeOnly bool) *switchstate.MFT {
 	blocks := slices.Repeat([]*subnet.MFTBlock{subnet.EmptyMFTBlock}, p.blocks)
 	copy(blocks, p.wanted[node])
-	return &switchstate.MFT{Blocks: blocks, RemoveOnly: removeOnly, SetTop: p.setTop && !removeOnly}
+	return &switchstate.MFT{Blocks: blocks, RemoveOnly: removeOnly, Planned: p.net.Nodes[node]}
 }
 
 func (p *Planner) setEntry(node int32, mlid uint16, ports subnet.PortMask) {

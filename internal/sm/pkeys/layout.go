@@ -1,9 +1,7 @@
 package pkeys
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -20,6 +18,9 @@ type layout struct {
 // arrange fits keys into a table of some capacity, so that those it holds already stay in their
 // slots. Free slots below floor are taken only when there is no other.
 func arrange(current []uint16, want partition.Keys, capacity, floor int) layout {
+	if holdsJust(current, want) {
+		return layout{table: current}
+	}
 	slots := make(map[uint16]int, len(current))
 	findSurvivors(slots, current, want.List)
 	keys, leftOut := fitting(want, slots, capacity)
@@ -28,7 +29,7 @@ func arrange(current []uint16, want partition.Keys, capacity, floor int) layout 
 	if !slices.Contains(keys, first) {
 		first = 0
 	}
-	if first == 0 && floor == 0 {
+	if first == 0 {
 		first = vacantDefault(keys, slots)
 	}
 	var homeless []uint16
@@ -57,6 +58,13 @@ func arrange(current []uint16, want partition.Keys, capacity, floor int) layout 
 	return l
 }
 
+// holdsJust is a quick test for the usual case, of a short table without gaps that needs no change.
+func holdsJust(table []uint16, want partition.Keys) bool {
+	const short = 16
+	return len(table) == len(want.List) && len(table) > 0 && len(table) <= short && (want.First == 0 || want.First == table[0]) &&
+		!slices.ContainsFunc(want.List, func(key uint16) bool { return !slices.Contains(table, key) })
+}
+
 // findSurvivors enters the slot of each wanted key that a table holds, with either membership.
 func findSurvivors(slots map[uint16]int, current, wanted []uint16) {
 	held := make(map[uint16]int, len(current))
@@ -76,10 +84,10 @@ func findSurvivors(slots map[uint16]int, current, wanted []uint16) {
 	}
 }
 
-// vacantDefault returns the default partition's key if both it and slot 0 are unclaimed, else 0.
+// vacantDefault returns the default partition's key if slot 0 is unclaimed, else 0. IPoIB uses that slot.
 func vacantDefault(keys []uint16, slots map[uint16]int) uint16 {
-	for key, slot := range slots {
-		if slot == 0 || key&^partition.Full == partition.DefaultKey {
+	for _, slot := range slots {
+		if slot == 0 {
 			return 0
 		}
 	}
@@ -105,17 +113,4 @@ func fitting(want partition.Keys, slots map[uint16]int, capacity int) (keys, lef
 	keys = slices.Clone(want.List)
 	slices.SortStableFunc(keys, func(a, b uint16) int { return rank(a) - rank(b) })
 	return keys[:capacity], keys[capacity:]
-}
-
-// listKeys spells keys for a message, up to a length that a log line can bear.
-func listKeys(keys []uint16) string {
-	const most = 64
-	words := make([]string, 0, most+1)
-	for _, key := range keys[:min(len(keys), most)] {
-		words = append(words, fmt.Sprintf("%#04x", key))
-	}
-	if len(keys) > most {
-		words = append(words, fmt.Sprintf("and %d more", len(keys)-most))
-	}
-	return strings.Join(words, " ")
 }

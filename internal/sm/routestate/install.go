@@ -43,7 +43,7 @@ func (r *Routes) Install(s Switches, u *Update) Installed {
 	if in.Done = in.writeWaves(u); in.Done {
 		in.finish(u)
 	}
-	in.Lagging = len(r.failures)+len(u.lagging) > 0
+	in.Lagging = len(r.failures)+len(u.lagging) > 0 || r.unreachable
 	return in.Installed
 }
 
@@ -79,13 +79,14 @@ func (in *installation) finish(u *Update) {
 	for sw, n := range in.net.Switches() {
 		if in.failures[sw] > 0 || slices.Contains(u.lagging, sw) {
 			suspect = append(suspect, sw)
-		} else if n.Switch.LinearTop() != switchstate.Top(&in.net.Subnet, sw) {
+		} else if n.Switch.LinearTop() != switchstate.Top(n, in.net.TopLID()) {
 			rest = append(rest, sw)
 		}
 	}
 	final := func(sw int32) *lft.Row { return u.tables[sw] }
 	in.writeRows(rest, final, false)
 	in.writeRows(suspect, final, true)
+	clear(in.altered)
 	in.NewSLs = u.plan.ChangesSLs(in.plan)
 	in.CatchUp = slices.ContainsFunc(u.lagging, func(sw int32) bool { return in.failures[sw] == 0 })
 	in.plan, in.exact, in.complete = u.plan, len(in.failures)+len(u.lagging) == 0, u.complete
@@ -105,7 +106,7 @@ func (in *installation) writeRows(switches []int32, row func(sw int32) *lft.Row,
 		}
 	}
 	in.switches.Step(switchstate.WriteLFT, reachable, func(sw int32, job *switchstate.Job) {
-		job.Row, job.Probe = row(sw), probe
+		job.Row, job.Top, job.Probe = row(sw), in.net.TopLID(), probe
 	}, func(o *switchstate.Outcome) {
 		if o.Row == nil {
 			fail(o.Switch)

@@ -15,6 +15,7 @@ import (
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // Switches is the fabric's switch actors, as routing sees them. Its methods may suspend the sweep.
@@ -33,8 +34,10 @@ type Switches interface {
 type Goal uint8
 
 const (
+	// Check is Repair for a fabric that has not changed, and does nothing unless a table has.
+	Check Goal = iota
 	// Repair keeps every route that works.
-	Repair Goal = iota
+	Repair
 	// Rebalance installs fresh routes, but gives way to a repair.
 	Rebalance
 	// Reroute installs fresh routes.
@@ -56,13 +59,17 @@ type Routes struct {
 	complete bool
 	// read holds the epoch in which each switch's table was last known.
 	read map[int32]uint32
+	// unreachable means that some table is yet to be read back, from a switch that is out of touch.
+	unreachable bool
+	// altered holds the rows that switches had before others changed them.
+	altered map[int32]*lft.Row
 	// failures counts the reads and writes in a row that a switch has failed.
 	failures map[int32]int
 }
 
 // New returns the routes of a fabric of which no table is known.
 func New(net *subnet.Draft, links *linkpolicy.Links, eventf func(kind, format string, args ...any)) *Routes {
-	return &Routes{net: net, links: links, eventf: eventf, read: map[int32]uint32{}, failures: map[int32]int{}}
+	return &Routes{net: net, links: links, eventf: eventf, read: map[int32]uint32{}, altered: map[int32]*lft.Row{}, failures: map[int32]int{}}
 }
 
 // Installed returns the last plan that was installed, or nil.
@@ -117,11 +124,15 @@ var errUnfilled = errors.New("a switch's actor restarted before it had filled it
 // Plan works out the tables that the fabric should have.
 func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned) {
 	unread := r.readTables(s)
-	p.Lagging = len(r.failures) > 0
+	p.Lagging = len(r.failures) > 0 || r.unreachable
 	if slices.ContainsFunc(unread, func(sw int32) bool { return r.failures[sw] < deafAfter }) {
 		p.Unfinished = true
 		return p
 	}
+	if goal == Check && r.exact && !p.Lagging && len(r.altered) == 0 {
+		return p
+	}
+	goal = max(goal, Repair)
 	cold := true
 	for sw := range r.net.Switches() {
 		cold, p.NewSwitches = cold && r.net.Tables[sw] == nil, p.NewSwitches || r.net.Tables[sw] == nil
@@ -154,8 +165,11 @@ func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned
 func (r *Routes) readTables(s Switches) (unread []int32) {
 	var unknown []int32
 	failures := map[int32]int{}
+	r.unreachable = false
 	for sw, n := range r.net.Switches() {
-		if r.read[sw] != n.Epoch || r.failures[sw] > 0 || r.net.Tables[sw] == nil {
+		if r.read[sw] != n.Epoch && r.net.Tables[sw] != nil && s.OutOfTouch(sw) {
+			r.unreachable = true // it most likely forwards as it did
+		} else if r.read[sw] != n.Epoch || r.failures[sw] > 0 || r.net.Tables[sw] == nil {
 			unknown = append(unknown, sw)
 		}
 		if r.failures[sw] > 0 {
@@ -170,10 +184,16 @@ func (r *Routes) readTables(s Switches) (unread []int32) {
 			return
 		}
 		r.read[o.Switch] = r.net.Nodes[o.Switch].Epoch
-		if old := r.net.Tables[o.Switch]; (old == nil) != (o.Row == nil) || !old.Equal(o.Row) {
+		switch old := r.net.Tables[o.Switch]; {
+		case (old == nil) == (o.Row == nil) && old.Equal(o.Row):
+			return
+		case old != nil && r.failures[o.Switch] == 0:
+			r.eventf("foreign_write", "the forwarding table of %s is not as it was written", r.net.Nodes[o.Switch].Name())
+			r.altered[o.Switch] = cmp.Or(r.altered[o.Switch], old)
+		default:
 			r.exact = false
-			r.net.SetTable(o.Switch, o.Row)
 		}
+		r.net.SetTable(o.Switch, o.Row)
 	})
 	return unread
 }
@@ -192,13 +212,19 @@ func (r *Routes) route(s Switches, options routing.Options, goal Goal) (u *Updat
 		previous = nil
 	}
 	excluded := r.links.Excluded(net, r.deafSwitches())
+	intended := slices.Clone(net.Tables)
+	for sw, row := range r.altered {
+		if intended[sw] != nil {
+			intended[sw] = row
+		}
+	}
 	var cabled *topology.Fabric
 	s.Compute(func() {
 		cabled = r.cabling.Of(net)
 		usable := linkpolicy.Without(cabled, excluded)
 		if goal != Repair {
 			u.plan, err = router.Plan(usable)
-		} else if u.plan, err = router.Repair(usable, net.Tables, previous); err == nil {
+		} else if u.plan, err = router.Repair(usable, intended, previous); err == nil {
 			u.tables = u.plan.Tables()
 		}
 	})

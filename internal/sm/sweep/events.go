@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/sm/switchstate"
 )
 
 // An Event is one of the types in this file.
@@ -37,11 +38,15 @@ type (
 	Surveyed struct{}
 )
 
+// Checked is what the checks of directed routes have found in a phase. It comes before the phase's result.
+type Checked switchstate.Checks
+
 // The results of the phases. Those of Route and Program are routestate.Planned and routestate.Installed.
 type (
 	Discovered struct {
 		discovery.Changes
-		Nodes int
+		// Nodes is the size of the fabric, and Blocks about how many SMPs would read all its tables.
+		Nodes, Blocks int
 		// NewPaths means that fresh routes could use cables or switches that the present ones do not,
 		// and Recabled that a cable which routes may use came or went.
 		NewPaths, Recabled bool
@@ -62,8 +67,9 @@ type (
 	// Configured is the end of a phase that has nothing more to tell.
 	Configured struct{}
 	Reported   struct {
-		// Err is nil if the subnet is up, and Failing holds the switches at which it is not.
-		Err     error
+		// Err is nil if every part of the sweep has succeeded.
+		Err error
+		// Failing holds the switches at which one has not, and those whose links have changed meanwhile.
 		Failing discovery.Scope
 	}
 )

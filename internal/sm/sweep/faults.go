@@ -15,6 +15,10 @@ type faults struct {
 	lids, routing []subnet.Fault
 	// steps is by the node GUID of the switch.
 	steps map[uint64]*stepFaults
+	// changed holds the switches whose links were seen to change during this sweep.
+	changed discovery.Scope
+	// reported holds the messages of those that the last sweep ended with.
+	reported map[string]bool
 }
 
 type stepFaults [switchstate.Steps][]subnet.Fault
@@ -34,6 +38,8 @@ type NotUpError struct {
 	cause string
 	// Routed means that every switch has the routes that were planned all the same.
 	Routed bool
+	// Fresh is nil unless the sweep failed in something that had not failed before, other than hearing from a node.
+	Fresh error
 }
 
 func (e *NotUpError) Error() string { return "the subnet is not fully up: " + e.cause }
@@ -46,9 +52,10 @@ func (p *phase) report() (r Reported) {
 	if p.First {
 		p.routes.FollowCabling() // every node has changed, which the first repair is not to pay for
 	}
-	faults := slices.Concat(p.faults.lids, p.faults.routing)
+	faults, unheard := slices.Concat(p.faults.lids, p.faults.routing), []subnet.Fault(nil)
+	r.Failing, p.faults.changed = p.faults.changed, discovery.Scope{}
 	for owner, fault := range p.explorer.Faults {
-		faults = append(faults, fault)
+		unheard = append(unheard, fault)
 		r.Failing.Add(p.net.Nodes[owner].Info.GUID(), discovery.Ports)
 	}
 	for guid, steps := range p.faults.steps {
@@ -62,31 +69,53 @@ func (p *phase) report() (r Reported) {
 			r.Failing.Add(guid, discovery.Everything)
 		}
 	}
-	p.status.SetFaults("sweep", faults)
-	r.Err = p.verdict(slices.DeleteFunc(faults, func(f subnet.Fault) bool { return !incomplete(f) }))
+	p.status.SetFaults("sweep", slices.Concat(unheard, faults))
+	r.Err = p.verdict(unheard, slices.DeleteFunc(faults, func(f subnet.Fault) bool { return !incomplete(f) }))
 	p.store.flush()
 	if r.Err == nil && !p.MKeyUnstored {
 		p.store.forgetFormerMKeys()
 	}
+	if r.Err == nil && len(p.keys.Kept.Faults(p.Policy.Partitions)) == 0 {
+		p.store.saveSettled(p.Policy.Partitions)
+	}
 	return r
 }
 
-func (p *phase) verdict(grave []subnet.Fault) error {
-	switch {
-	case len(grave) > 0:
-		// Ports that are merely not Active are the effect of some other fault.
-		first := slices.MinFunc(grave, func(a, b subnet.Fault) int {
-			return cmp.Or(cmp.Compare(isEffect(a), isEffect(b)), cmp.Compare(a.Message, b.Message))
-		})
-		err := &NotUpError{first.Message, p.Routed() && !p.Lagging}
-		if len(grave) > 1 {
-			err.cause += fmt.Sprintf(" (and %d more faults)", len(grave)-1)
-		}
-		return err
-	case p.Unfinished:
-		return &NotUpError{cause: "its tables are only partly written"}
+func (p *phase) verdict(unheard, failed []subnet.Fault) error {
+	before := p.faults.reported
+	p.faults.reported = map[string]bool{}
+	for _, f := range failed {
+		p.faults.reported[f.Message] = true
 	}
-	return nil
+	err := &NotUpError{cause: summarize(slices.Concat(unheard, failed)), Routed: p.Routed() && !p.Lagging && !p.Strayed}
+	fresh := summarize(slices.DeleteFunc(failed, func(f subnet.Fault) bool { return before[f.Message] }))
+	switch {
+	case p.Strayed:
+		err.cause, fresh = errStrayed.Error(), errStrayed.Error()
+	case err.cause == "" && p.Unfinished:
+		err.cause = "its tables are only partly written"
+	case err.cause == "":
+		return nil
+	}
+	if fresh != "" || p.FreshOwed {
+		err.Fresh = &NotUpError{cause: cmp.Or(fresh, err.cause)}
+	}
+	return err
+}
+
+// summarize names the likeliest cause among some faults, and counts the rest.
+func summarize(faults []subnet.Fault) string {
+	if len(faults) == 0 {
+		return ""
+	}
+	// Ports that are merely not Active are the effect of some other fault.
+	text := slices.MinFunc(faults, func(a, b subnet.Fault) int {
+		return cmp.Or(cmp.Compare(isEffect(a), isEffect(b)), cmp.Compare(a.Message, b.Message))
+	}).Message
+	if len(faults) > 1 {
+		text += fmt.Sprintf(" (and %d more faults)", len(faults)-1)
+	}
+	return text
 }
 
 func isEffect(f subnet.Fault) int {

@@ -17,10 +17,20 @@ const (
 	lastRetry  = 10 * time.Second
 	// onceAttempts is how often --once tries the parts that failed.
 	onceAttempts = 4
+	// The background check reads about checkBlocks blocks at a time, and all within a minute to an hour.
+	checkBlocks    = 4000
+	checkPause     = 10 * time.Second
+	quickestCheck  = time.Minute
+	mostCheckParts = int(time.Hour / checkPause)
 )
 
 // ErrNotMaster is wrapped by the error of a sweep that found another manager in charge.
 var ErrNotMaster = errors.New("this manager is not master, and changes nothing")
+
+var (
+	errStrayed  = errors.New("cables were moved during the sweep, so all tables are read again")
+	errChanging = errors.New("the subnet is not fully up: links have changed during the sweep")
+)
 
 // Next returns the state after some events, and the work to do now.
 func Next(s State, events []Event, now time.Time) (State, Work) {
@@ -72,6 +82,8 @@ func (d *decision) take(event Event) {
 	case Released:
 		d.planRebalance()
 	case Woken:
+	case Checked:
+		d.Strayed, d.Unchecked = d.Strayed || e.Strayed, d.Unchecked || e.Unchecked
 	case Surveyed:
 		d.Surveying = false
 	default:
@@ -142,7 +154,12 @@ func (d *decision) exit(o *Outcome) {
 }
 
 func (d *decision) begin() {
-	d.Running, d.Pending = Sweep{Request: d.Pending, Policy: d.Policy, First: d.Role == Candidate}, Request{}
+	d.Running, d.Pending = Sweep{Request: d.Pending, Policy: d.Policy, Began: d.now, First: d.Role == Candidate}, Request{}
+	d.ReleaseOwed = d.ReleaseOwed || d.Running.Release
+	if d.Strayed {
+		d.Running.Scope.All, d.Running.Elect = discovery.Tables, true
+		d.Strayed, d.Unchecked, d.Applied = false, false, nil
+	}
 	d.Running.AllSwitches = d.Policy != d.Applied
 	d.FreshOwed, d.Stale, d.Begin = d.FreshOwed || d.Running.Reroute, d.Stale || d.Running.Repair, true
 	d.advance()
@@ -166,6 +183,9 @@ func (d *decision) advance() {
 func (d *decision) needs(phase Phase) bool {
 	s := &d.Running
 	hasSwitches := s.AllSwitches || len(s.Switches) > 0
+	if d.Strayed {
+		return phase == Report
+	}
 	switch phase {
 	case Discover:
 		return !s.Scope.Empty()
@@ -176,7 +196,7 @@ func (d *decision) needs(phase Phase) bool {
 	case WritePKeys, Address, Activate:
 		return hasSwitches
 	case Route:
-		return !d.Routed() || d.Lagging || d.FreshOwed || s.Rebalance || len(s.Found.Unknown) > 0
+		return !d.Routed() || d.Lagging || d.FreshOwed || s.Rebalance || s.Found.Unknown
 	case Program:
 		return hasSwitches || s.Planned.Update != nil
 	}
@@ -190,6 +210,8 @@ func (d *decision) goal() routestate.Goal {
 		return routestate.Reroute
 	case d.Running.Rebalance && d.Routed():
 		return routestate.Rebalance
+	case d.Routed() && !d.Lagging:
+		return routestate.Check
 	}
 	return routestate.Repair
 }
@@ -204,7 +226,8 @@ func (d *decision) endPhase(result Event) {
 			d.fail(r.Err)
 			return
 		}
-		d.Nodes, d.Stale = r.Nodes, d.Stale || r.Cabling
+		d.Nodes, d.Blocks, d.Stale = r.Nodes, r.Blocks, d.Stale || r.Cabling
+		d.Strayed = r.Strayed || r.Moved && d.Unchecked
 	case Elected:
 		if r.NotMaster != nil {
 			d.fail(fmt.Errorf("%w: %w", ErrNotMaster, r.NotMaster))
@@ -242,8 +265,8 @@ func (d *decision) end(master bool, err error, retry bool) bool {
 // fail ends a sweep that found another master, or not even the local port.
 func (d *decision) fail(err error) {
 	switch {
-	case !d.end(false, err, false):
-	case errors.Is(err, discovery.ErrRelinked):
+	case !d.end(false, err, errors.Is(err, errStrayed)):
+	case errors.Is(err, discovery.ErrRelinked) || errors.Is(err, errStrayed):
 		d.rediscover(err.Error())
 	case errors.Is(err, ErrNotMaster):
 		d.suspend(Waiting, err)
@@ -260,9 +283,16 @@ func (d *decision) backOff() time.Time {
 
 // finish ends a sweep of the master, and plans what follows it.
 func (d *decision) finish(r Reported) {
-	s, c, retry := d.Running, d.Policy.Config, !r.Failing.Empty() || d.Unfinished
+	if d.Strayed && d.Running.First { // nothing has been learned that is worth keeping
+		d.fail(errStrayed)
+		return
+	}
+	s, c, retry := d.Running, d.Policy.Config, !r.Failing.Empty() || d.Unfinished || d.Strayed
 	if !d.end(true, r.Err, retry) {
 		return
+	}
+	if r.Err == nil && retry {
+		d.Ended.Err = errChanging // which is no failure of the operator's command
 	}
 	// Fresh trouble is tried again soon, and less often while it lasts.
 	again := d.Timers[retryTimer].At
@@ -275,7 +305,13 @@ func (d *decision) finish(r Reported) {
 	if retry {
 		d.later(retryTimer, Request{Scope: r.Failing}.Because("part of a sweep failed"), again)
 	}
-	d.Applied, d.Failing = s.Policy, r.Failing
+	d.Failing, d.Unchecked = r.Failing, d.Unchecked && retry
+	if !d.Strayed {
+		d.Applied, d.ReleaseOwed = s.Policy, false
+	}
+	if c.SweepInterval > 0 && d.Timers[checkTimer].At.IsZero() {
+		d.planCheck()
+	}
 	if s.leavesPathsUnused() || s.Found.Recabled && !d.Timers[rebalanceTimer].At.IsZero() {
 		d.planRebalance()
 	}
@@ -286,6 +322,14 @@ func (d *decision) finish(r Reported) {
 		}
 		d.later(intervalTimer, poll, d.now.Add(c.SweepInterval))
 	}
+}
+
+// planCheck has the tables of the next part of the fabric read back, to find what others have written.
+func (d *decision) planCheck() {
+	parts := min(1+d.Blocks/checkBlocks, mostCheckParts)
+	d.Checks++
+	check := Request{Scope: discovery.Scope{Part: d.Checks % parts, Parts: parts}}.Because("the background check of tables")
+	d.later(checkTimer, check, d.now.Add(max(checkPause, quickestCheck/time.Duration(parts))))
 }
 
 // leavesPathsUnused reports whether there are cables that fresh routes would use better.

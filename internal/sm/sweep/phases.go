@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/discovery"
@@ -31,11 +32,14 @@ type Actors interface {
 	Compute(func())
 	// Publish shows the master's snapshot to the SA, to multicast and to operators.
 	Publish(*subnet.Subnet, *policy.Policy)
-	// MembersRestored reports whether the SA already knows the hosts' groups.
-	MembersRestored() bool
+	// Serve has the SA serve a fabric, and returns a test for the ports whose registrations it has.
+	Serve(*subnet.Subnet) (registered func(guid uint64) bool)
 	// Urgent reports whether a repair waits for this sweep to end.
 	Urgent() bool
 }
+
+// promptSweep is too short a time for another manager to have taken over.
+const promptSweep = 500 * time.Millisecond
 
 // A Term is what the sweeper knows of the fabric, from its discovery until it is forgotten.
 type Term struct {
@@ -48,19 +52,18 @@ type Term struct {
 	explorer *discovery.Explorer
 	routes   *routestate.Routes
 	faults   faults
-	// restoredEpoch is the last of the ports that were there when the SA loaded its database, or 0.
-	restoredEpoch uint32
-	// Blocks and Ports count the LFT blocks and the ports' settings that have been written.
-	Blocks, Ports int
+	keys     *pkeys.Planner
+	// Written and Ports count the LFT blocks and the ports' settings that the sweep has written.
+	Written, Ports int
 }
 
 // NewTerm returns a term that knows nothing of the fabric.
-func NewTerm(actors Actors, s *status.Status, store *Store, links *linkpolicy.Links) *Term {
+func NewTerm(actors Actors, s *status.Status, store *Store, links *linkpolicy.Links, kept *pkeys.Kept) *Term {
 	net := subnet.NewDraft()
 	return &Term{
 		Actors: actors, status: s, store: store, links: links,
 		net: net, explorer: discovery.NewExplorer(net), routes: routestate.New(net, links, s.Eventf),
-		faults: faults{steps: map[uint64]*stepFaults{}},
+		keys: pkeys.NewPlanner(store.marks, kept), faults: faults{steps: map[uint64]*stepFaults{}},
 	}
 }
 
@@ -75,11 +78,17 @@ type phase struct {
 	*Term
 	Sweep
 	Fabric
+	checks switchstate.Checks
 }
 
-// Run carries out the phase that a state has reached, and returns its result.
-func (t *Term) Run(s State) Event {
-	p := &phase{t, s.Running, s.Fabric}
+// Run carries out the phase that a state has reached, and returns what came of it.
+func (t *Term) Run(s State) []Event {
+	p := &phase{Term: t, Sweep: s.Running, Fabric: s.Fabric}
+	result := p.run()
+	return []Event{Checked(p.checks), result}
+}
+
+func (p *phase) run() Event {
 	switch p.Phase {
 	case Discover:
 		return p.discover()
@@ -95,8 +104,10 @@ func (t *Term) Run(s State) Event {
 		}
 		p.each(switchstate.Address)
 	case Route:
-		planned := t.routes.Plan(p, p.Policy.Routing, p.Routing)
-		t.faults.routing = planned.Faults
+		planned := p.routes.Plan(p, p.Policy.Routing, p.Routing)
+		if planned.Update != nil || planned.Faults != nil {
+			p.faults.routing = planned.Faults
+		}
 		return planned
 	case Program:
 		return p.program()
@@ -105,6 +116,7 @@ func (t *Term) Run(s State) Event {
 		p.each(switchstate.Arm)
 		// A host asks the SA as soon as its port is Active, so the way there opens first.
 		p.each(switchstate.ActivateTrunks)
+		p.publish() // multicast may use them now
 		p.each(switchstate.ActivateHosts)
 	case Report:
 		return p.report()
@@ -131,11 +143,16 @@ func (p *phase) discover() Discovered {
 	// A cable that flaps on while it is held must neither cause a rebalance nor put one off for ever.
 	newPaths := changes.Restarted || slices.ContainsFunc(changes.Added, p.links.Usable)
 	lost := slices.ContainsFunc(changes.Lost, func(l discovery.Loss) bool { return l.BetweenSwitches && p.links.Usable(l.Cable) })
-	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), NewPaths: newPaths, Recabled: newPaths || lost}
+	blocks := 0
+	for _, n := range p.net.Switches() {
+		blocks += int(p.net.TopLID())/mad.LFTBlockSize + 4*len(n.Ports)
+	}
+	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Recabled: newPaths || lost}
 }
 
 func (p *phase) elect() Elected {
-	if err := p.Actors.Elect(p.net.Snapshot()); err != nil {
+	err := p.Actors.Elect(p.net.Snapshot())
+	if err != nil {
 		// Operators see the fabric with the LIDs that its master gave out.
 		for e, port := range p.net.EndPorts() {
 			if first, lmc := port.Info.LID(), port.Info.LMC(); lid.Legal(first, lmc) {
@@ -145,8 +162,13 @@ func (p *phase) elect() Elected {
 		p.status.Publish(p.net.Snapshot())
 		return Elected{NotMaster: err}
 	}
-	if p.First && p.MembersRestored() {
-		p.restoredEpoch = p.net.LastEpoch()
+	if p.First {
+		registered := p.Serve(p.Net())
+		for e, port := range p.net.EndPorts() {
+			if port.Info.State() == mad.Active && registered(port.GUID) {
+				p.net.EditPort(e).Registered = true
+			}
+		}
 	}
 	return Elected{OtherEngine: p.store.engineChanged(p.Policy.Config)}
 }
@@ -168,17 +190,38 @@ func (p *phase) assignLIDs() Assigned {
 }
 
 func (p *phase) writePKeys() {
-	p.each(switchstate.ReadPKeys)
-	plan := pkeys.NewPlan(p.Net(), p.switches(), p.Policy.Partitions, p.store.marks)
-	p.store.saveMarks()
-	writes, faults := plan.Writes(), plan.Faults
-	p.Step(switchstate.WritePKeys, slices.Sorted(maps.Keys(writes)), func(sw int32, job *switchstate.Job) { job.PKeys = writes[sw] }, func(o *switchstate.Outcome) {
-		faults[o.Switch] = append(faults[o.Switch], o.Faults...)
-	})
-	plan.Conclude(p.net)
-	for _, sw := range p.switches() {
-		p.faults.record(p.net.Nodes[sw], switchstate.WritePKeys, faults[sw])
+	switches, partitions := p.switches(), p.Policy.Partitions
+	if p.ReleaseOwed {
+		p.keys.Kept.Release(partitions)
 	}
+	p.Step(switchstate.AddressSwitch, slices.DeleteFunc(slices.Clone(switches), func(sw int32) bool {
+		n := p.net.Nodes[sw]
+		skip := !n.IsSwitch() || n.Carrying() || n.Ports[0].Info.LID() == n.Ports[0].LID
+		if skip {
+			p.faults.record(n, switchstate.AddressSwitch, nil)
+		}
+		return skip
+	}), nil, nil)
+	p.each(switchstate.ReadPKeys)
+	plan := p.keys.Plan(p.net, switches, partitions, p.store.isSettled(partitions))
+	// These come first, so that a crash cannot lose them.
+	p.store.saveMarks()
+	if plan.Changed() {
+		p.store.saveSettled(nil)
+	}
+	for _, next := range []func() pkeys.Writes{plan.Revoke, plan.Grant} {
+		if p.checks.Strayed {
+			return
+		}
+		writes := next()
+		p.Step(switchstate.WritePKeys, slices.Sorted(maps.Keys(writes)), func(sw int32, job *switchstate.Job) { job.PKeys = writes[sw] },
+			func(o *switchstate.Outcome) { plan.Faults[o.Switch] = append(plan.Faults[o.Switch], o.Faults...) })
+	}
+	plan.Conclude()
+	for _, sw := range switches {
+		p.faults.record(p.net.Nodes[sw], switchstate.WritePKeys, plan.Faults[sw])
+	}
+	p.status.SetFaults("kept keys", p.keys.Kept.Faults(partitions))
 }
 
 // program installs the routes, and then the tables that map SLs to VLs.
@@ -193,6 +236,9 @@ func (p *phase) program() Event {
 	}
 	p.Switches, p.AllSwitches = slices.Concat(p.Switches, installed.Ready), p.AllSwitches || installed.UsesVLs
 	p.each(switchstate.WriteQoS)
+	if installed.UsesVLs {
+		p.each(switchstate.Address) // for the SL to the manager
+	}
 	return installed
 }
 
@@ -210,7 +256,12 @@ func (p *phase) switches() []int32 {
 	return slices.DeleteFunc(sorted, func(i int32) bool { return !p.net.IsOwner(i) })
 }
 
-func (p *phase) each(step switchstate.Step) { p.Step(step, p.switches(), nil, nil) }
+// each has the sweep's switches take a step, unless an earlier one may have reached the wrong device.
+func (p *phase) each(step switchstate.Step) {
+	if !p.checks.Strayed {
+		p.Step(step, p.switches(), nil, nil)
+	}
+}
 
 // Step has switches take a step, and enters what they report. The functions may be nil.
 func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw int32, job *switchstate.Job), done func(*switchstate.Outcome)) {
@@ -219,7 +270,7 @@ func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw i
 	}
 	common := switchstate.Job{
 		Step: step, Priority: p.priority(), Net: p.net.Snapshot(), Policy: p.Policy, Plan: p.routes.Installed(),
-		SetMKey: !p.MKeyUnstored, RestoredEpoch: p.restoredEpoch,
+		MKeyStored: !p.MKeyUnstored, HoldTrunks: p.keys.HoldTrunks,
 	}
 	// Enough to fill the window, yet so few that they neither crowd the other actors out nor hold much memory.
 	atOnce := max(256, 2*p.Policy.Config.MaxWireSMPs)
@@ -228,6 +279,7 @@ func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw i
 	}
 	p.Delegate(switches, atOnce, func(sw int32) switchstate.Job {
 		job := common
+		job.Late = p.First || time.Since(p.Began) > promptSweep
 		if complete != nil {
 			complete(sw, &job)
 		}
@@ -235,7 +287,11 @@ func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw i
 	}, func(o *switchstate.Outcome) {
 		p.net.Apply(o.Switch, &o.Report)
 		p.faults.record(p.net.Nodes[o.Switch], step, o.Faults)
-		p.Blocks, p.Ports = p.Blocks+o.Blocks, p.Ports+len(o.Ports)
+		p.Written, p.Ports = p.Written+o.Blocks, p.Ports+len(o.Ports)
+		p.checks.Strayed, p.checks.Unchecked = p.checks.Strayed || o.Strayed, p.checks.Unchecked || o.Unchecked
+		if o.Changed {
+			p.faults.changed.Add(p.net.Nodes[o.Switch].Info.GUID(), discovery.Poll)
+		}
 		if done != nil {
 			done(o)
 		}

@@ -21,6 +21,8 @@ type Request struct {
 	// Repair has the routes checked against the cables that they are to keep off. Reroute replaces
 	// them with fresh ones. Rebalance does too, but gives way to repairs.
 	Repair, Reroute, Rebalance bool
+	// Release applies the partition policy to the ports that have kept other keys too.
+	Release bool
 	// Trapped is when the first trap behind this request arrived, or zero.
 	Trapped time.Time
 	Causes  []string
@@ -36,7 +38,7 @@ func (r Request) Because(cause string) Request {
 
 // with returns a request for all that two ask.
 func (r Request) with(other Request) Request {
-	r.Scope, r.Elect = r.Scope.With(other.Scope), r.Elect || other.Elect
+	r.Scope, r.Elect, r.Release = r.Scope.With(other.Scope), r.Elect || other.Elect, r.Release || other.Release
 	r.Repair, r.Reroute, r.Rebalance = r.Repair || other.Repair, r.Reroute || other.Reroute, r.Rebalance || other.Rebalance
 	r.Trapped = cmp.Or(r.Trapped, other.Trapped)
 	for _, cause := range other.Causes {
@@ -64,6 +66,8 @@ func (s *Sweep) Kind() string {
 		return "rebalance"
 	case s.Found.Cabling || len(s.Found.Lost) > 0:
 		return "repair"
+	case s.Scope.Parts > 0:
+		return "check"
 	case s.Scope.All > 0:
 		return "light"
 	}

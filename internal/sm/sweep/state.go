@@ -67,10 +67,18 @@ type State struct {
 
 // Fabric is the part of the state that is forgotten when the fabric is discovered afresh.
 type Fabric struct {
-	Nodes int
+	// Nodes and Blocks are as last Discovered.
+	Nodes, Blocks int
+	// Checks counts the parts of the fabric whose tables have been checked in the background.
+	Checks int
+	// Strayed means that Sets may have reached the wrong devices, so that all tables must be read back
+	// before anything more is done. Unchecked means that some could not be shown to have reached the right ones.
+	Strayed, Unchecked bool
 	// Applied is the last policy that every switch was given.
 	Applied *policy.Policy
-	// LIDsShort means that some port has none, and MKeyUnstored that ports cannot be given the M_Key yet.
+	// ReleaseOwed means that a reload has yet to apply the partition policy to the ports that kept other keys.
+	ReleaseOwed bool
+	// LIDsShort means that some port has none, and MKeyUnstored that no M_Key may be replaced yet.
 	LIDsShort, MKeyUnstored bool
 	// Stale means that cables or LIDs have changed since routes were installed, Unfinished that the
 	// last update stopped short, and Lagging that some switch's table is not as planned.
@@ -91,6 +99,7 @@ func (f *Fabric) Routed() bool { return !f.Stale && !f.Unfinished }
 type Sweep struct {
 	Request
 	Policy *policy.Policy
+	Began  time.Time
 	Phase  Phase
 	// First marks the sweep that would make this manager master.
 	First bool
@@ -109,6 +118,7 @@ const (
 	retryTimer
 	rebalanceTimer
 	trapTimer
+	checkTimer
 	timers
 )
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/lid"
 	"github.com/weft-sm/weft/internal/sm/pkeys"
@@ -23,6 +24,7 @@ const (
 	engineFile  = "routing"
 	mkeysFile   = "former-mkeys"
 	drainedFile = "drained"
+	settledFile = "settled"
 )
 
 type engineRecord struct {
@@ -32,6 +34,11 @@ type engineRecord struct {
 
 type mkeysRecord struct {
 	Keys []statedir.Hex `json:"keys"`
+}
+
+// A settledRecord names the partition policy that every port has confirmed, if there is one.
+type settledRecord struct {
+	Digest string `json:"digest"`
 }
 
 type drainedRecord struct {
@@ -56,6 +63,7 @@ type Store struct {
 	distinct []uint64
 	marks    *pkeys.Marks
 	engine   *engineRecord
+	settled  settledRecord
 	// unsaved holds the writes that failed, by file, to be tried again.
 	unsaved map[string]func() error
 	errs    map[string]error
@@ -73,6 +81,7 @@ func OpenStore(dir *statedir.Dir, b *status.Status) (*Store, []status.Place) {
 	var faults []subnet.Fault
 	for _, err := range []error{
 		lidsErr, keysErr, marksErr, load(dir, mkeysFile, &former), load(dir, engineFile, &s.engine), load(dir, drainedFile, &stored),
+		load(dir, settledFile, &s.settled),
 	} {
 		if err != nil {
 			faults = append(faults, subnet.Fault{Kind: "stored_state", Message: err.Error()})
@@ -136,6 +145,20 @@ func (s *Store) saveLIDs() {
 
 func (s *Store) saveMarks() {
 	_ = s.save("the P_Key marks", func() error { return s.marks.Save(s.dir) })
+}
+
+func (s *Store) isSettled(p *partition.Policy) bool { return s.settled.Digest == p.Digest }
+
+// saveSettled takes nil for no policy.
+func (s *Store) saveSettled(p *partition.Policy) {
+	var settled settledRecord
+	if p != nil && p.FromFile() {
+		settled.Digest = p.Digest
+	}
+	if settled != s.settled {
+		s.settled = settled
+		_ = s.save(settledFile, func() error { return s.dir.Save(settledFile, s.settled) })
+	}
 }
 
 // SaveDrained keeps places drained across a restart.

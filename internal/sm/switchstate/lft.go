@@ -11,8 +11,8 @@ import (
 )
 
 // Top is the LinearFDBTop that a switch should have.
-func Top(net *subnet.Subnet, sw int32) uint16 {
-	return min(net.TopLID(), max(net.Nodes[sw].Switch.LinearCap(), 1)-1)
+func Top(n *subnet.Node, highestLID uint16) uint16 {
+	return min(highestLID, max(n.Switch.LinearCap(), 1)-1)
 }
 
 // lftContents is a row, which is shared with snapshots, as far as a top.
@@ -37,7 +37,7 @@ func (v *visit) hasRoutes() bool { return v.lft.wanted != nil || v.node.Carrying
 // readLFT reports the routes that a switch is using.
 func (v *visit) readLFT() {
 	c, _ := v.lft.wanted.(lftContents)
-	c.top = min(v.switchInfo.LinearTop(), mad.MaxUnicastLID, max(v.switchInfo.LinearCap(), 1)-1)
+	c.top = Top(v.node, v.switchInfo.LinearTop())
 	if c.top == 0 || !v.hasRoutes() {
 		return
 	}
@@ -62,7 +62,7 @@ func (v *visit) readLFT() {
 // writeLFT installs a row. The top never covers a block that the switch has not confirmed,
 // since what an unwritten block holds is anybody's guess.
 func (v *visit) writeLFT() {
-	top := Top(v.Net, v.self.Node)
+	top := Top(v.node, v.Top)
 	safeTop := min(v.switchInfo.LinearTop(), top)
 	if !v.hasRoutes() {
 		safeTop = 0
@@ -96,7 +96,7 @@ func (v *visit) writeSwitchInfo(top uint16) bool {
 	if v.mftTop != 0 {
 		// Discovery echoes SwitchInfo to clear PortStateChange, which can undo a recent change.
 		want.SetMulticastTop(v.mftTop)
-	} else if isNew := held.LinearTop() == 0 || !v.node.Carrying(); top != 0 && isNew && v.Policy.Config.UseMFTTop && v.node.HasMFTTop() {
+	} else if isNew := held.LinearTop() == 0 || !v.node.Carrying(); top != 0 && isNew && v.usesMFTTop() {
 		want.SetMulticastTop(mad.MaxUnicastLID) // none, until whatever its MFT holds has been cleared
 	}
 	if want == held && (top == 0 || v.lifeTimeSet(held)) {
@@ -108,10 +108,7 @@ func (v *visit) writeSwitchInfo(top uint16) bool {
 		v.fail(v.self, "lft", "%v", op.Err())
 		return false
 	}
-	answer := mad.SwitchInfo(op.Data)
-	if answer.PortStateChange() && top > held.LinearTop() && !v.node.Carrying() && !v.survivedSetUp() {
-		return false // not recording the new top makes discovery see the restart
-	}
+	answer := *subnet.ReadSwitchInfo(&op.Data)
 	v.switchInfo, v.out.SwitchInfo, v.lifeTime = answer, &answer, [2]uint8{want.LifeTime(), answer.LifeTime()}
 	return true
 }

@@ -70,9 +70,14 @@ func (v *visit) readPKeys() {
 	var tables []*table
 	for _, e := range v.endPorts() {
 		tables = append(tables, v.pkeyTable(e))
-		// Until a link is Active nothing depends on its switch port's table, so reading it could only add SMPs.
-		if facing, ok := v.Net.Facing(e); ok && v.Policy.Partitions.Enforced() && v.Net.Port(facing).Info.State() == mad.Active {
-			tables = append(tables, v.pkeyTable(facing))
+	}
+	for number := 1; v.node.IsSwitch() && number < len(v.node.Ports); number++ {
+		e, p := subnet.End{Node: v.self.Node, Port: uint8(number)}, &v.node.Ports[number]
+		// The table of a port that neither checks nor carries packets says nothing, so reading it could only add SMPs.
+		checks, _ := p.Info.Enforcement()
+		active := p.Info.State() == mad.Active
+		if !v.Net.IsTrunk(e) && v.Net.PKeyCap(e) > 0 && (checks && (p.Linked() || active) || p.Linked() && active && v.Policy.Partitions.Enforced()) {
+			tables = append(tables, v.pkeyTable(e))
 		}
 	}
 	differing := v.compare(tables...)
@@ -85,16 +90,22 @@ func (v *visit) readPKeys() {
 }
 
 func (v *visit) writePKeys() {
-	var tables []*table
+	var own, facing []*table
 	for _, w := range v.PKeys {
 		t := v.pkeyTable(w.End)
 		c := t.wanted.(pkeyContents)
 		c.keys = w.Keys
 		t.want(c)
-		tables = append(tables, t)
+		if v.Net.EndPort(w.End) == w.End {
+			own = append(own, t)
+		} else {
+			facing = append(facing, t)
+		}
 	}
-	v.write(tables...)
-	for _, t := range tables {
+	// With a check in between, a cable that is moved meanwhile can misdirect only one of the two.
+	v.write(facing...)
+	v.write(own...)
+	for _, t := range append(facing, own...) {
 		v.reportPKeys(t)
 	}
 }
@@ -103,8 +114,12 @@ func (v *visit) reportPKeys(t *table) {
 	p, keys := v.Net.Port(t.end), t.wanted.(pkeyContents).keys
 	switch {
 	case !t.ready():
-		v.out.PKeys = append(v.out.PKeys, subnet.PKeyTable{End: t.end})
-		v.fail(t.end, "pkey_table", "its P_Key table is not set: %v", t.err())
+		v.out.Unconfirmed = append(v.out.Unconfirmed, subnet.PKeyTable{End: t.end, Keys: keys})
+		if v.Step == WritePKeys {
+			v.fail(t.end, "pkey_table", "its P_Key table is not set to %#04x: %v", keys, t.err())
+		} else if !v.Net.Port(v.Net.EndPort(t.end)).Silent { // which is a fault already
+			v.fail(t.end, "pkey_table", "its P_Key table cannot be read: %v", t.err())
+		}
 	case !p.PKeysKnown || !slices.Equal(p.PKeys, keys):
 		v.out.PKeys = append(v.out.PKeys, subnet.PKeyTable{End: t.end, Keys: append([]uint16{}, keys...)})
 	}

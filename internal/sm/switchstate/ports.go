@@ -12,7 +12,7 @@ var seed = maphash.MakeSeed()
 
 // needsSet reports whether writing want would change anything.
 func (v *visit) needsSet(e subnet.End, want *mad.PortInfo) bool {
-	held := v.Net.Port(e).Info.ForSet()
+	held := settable(&v.Net.Port(e).Info)
 	return *want != held && maphash.Comparable(seed, [2]mad.PortInfo{*want, held}) != v.port(e).ignored
 }
 
@@ -30,8 +30,13 @@ func (v *visit) address() {
 	if v.node.IsSwitch() && v.switchInfo.LinearTop() != 0 {
 		v.writeSwitchInfo(v.switchInfo.LinearTop())
 	}
-	sets = sets[:0]
-	for _, e := range v.endPorts() {
+	v.addressEndPorts(v.endPorts())
+	v.checkPrefixes()
+}
+
+func (v *visit) addressEndPorts(ports []subnet.End) {
+	var sets []portSet
+	for _, e := range ports {
 		p := v.Net.Port(e)
 		if p.LID == 0 {
 			continue
@@ -39,12 +44,12 @@ func (v *visit) address() {
 		v.reportSpared(e)
 		want := v.wanted(e, &p.Info)
 		needed := v.needsSet(e, &want)
-		if want.SetClientReregister(v.mustReregister(e, &want)); needed || want.ClientReregister() {
+		want.SetClientReregister(v.mustReregister(e, &want))
+		if needed || want.ClientReregister() {
 			sets = append(sets, portSet{e, want})
 		}
 	}
 	v.setPorts(sets)
-	v.checkPrefixes()
 }
 
 // mustReregister reports whether a host has joined groups that this manager cannot know of.
@@ -54,7 +59,7 @@ func (v *visit) mustReregister(e subnet.End, want *mad.PortInfo) bool {
 		return false
 	}
 	moved := held.SMLID() != want.SMLID() || held.LID() != want.LID()
-	return moved || !v.Net.Port(e).Configured && (held.State() != mad.Active || v.Net.Port(e).Epoch > v.RestoredEpoch)
+	return moved || !v.Net.Port(e).Registered
 }
 
 // checkPrefixes names the ports that kept another subnet prefix. Some hosts take one only at boot.
@@ -84,60 +89,6 @@ func (v *visit) addressed(e subnet.End, held *mad.PortInfo) bool {
 	return p.LID != 0 && held.LID() == p.LID && held.LMC() == p.LMC && held.SMLID() == v.Net.Port(v.Net.Local).LID
 }
 
-// advance moves the ports that are ready for it to Armed or to Active.
-func (v *visit) advance(to mad.PortState, ports []subnet.End) {
-	var sets []portSet
-	for _, e := range ports {
-		p := v.Net.Port(e)
-		state, isBase := p.Info.State(), e.Port == 0 && !v.switchInfo.EnhancedPort0()
-		switch {
-		case state >= to || isBase || e.Port != 0 && !p.Linked():
-		case v.Net.Port(v.hostEnd(e)).LID == 0 && !v.betweenSwitches(e): // the lack of LIDs is reported once
-		case state == to-1 && v.ready(e, to):
-			want := v.wanted(e, &p.Info)
-			want.SetState(to)
-			sets = append(sets, portSet{e, want})
-		case to == mad.Active:
-			v.fail(e, "not_active", "it is still in state %s", state)
-		}
-	}
-	v.setPorts(sets)
-}
-
-func (v *visit) betweenSwitches(e subnet.End) bool {
-	p := v.Net.Port(e)
-	return p.Linked() && v.Net.Nodes[e.Node].IsSwitch() && v.Net.Nodes[p.Peer.Node].IsSwitch()
-}
-
-// servesHost reports whether a port is at either end of the link of a host other than the manager's.
-func (v *visit) servesHost(e subnet.End) bool {
-	return e.Port != 0 && !v.betweenSwitches(e) && v.hostEnd(e) != v.Net.Local
-}
-
-// hostEnd returns the end port of a link that has one, or port 0 itself.
-func (v *visit) hostEnd(e subnet.End) subnet.End {
-	if v.Net.EndPort(e) == e {
-		return e
-	}
-	return v.Net.Port(e).Peer
-}
-
-// ready reports whether traffic over a port would be routed and confined as it should be.
-func (v *visit) ready(e subnet.End, to mad.PortState) bool {
-	p := v.Net.Port(e)
-	if v.node.IsSwitch() && v.Net.Tables[v.self.Node] == nil {
-		return false
-	}
-	if !v.port(e).mapped || v.node.IsSwitch() && !v.port(v.self).mapped || p.Linked() && v.Net.Port(p.Peer).Info.State() < to-1 {
-		return false
-	}
-	if v.betweenSwitches(e) {
-		return true
-	}
-	host := v.hostEnd(e)
-	return v.Net.Port(host).Keyed && v.port(host).pkeys.ready() && v.port(host).mapped && v.addressed(host, &v.Net.Port(host).Info)
-}
-
 type portSet struct {
 	subnet.End
 	want mad.PortInfo
@@ -148,6 +99,10 @@ func (v *visit) setPorts(sets []portSet) {
 	ops := make([]smp.Op, len(sets))
 	for i, s := range sets {
 		ops[i] = smp.To(v.Net, s.End).Set(mad.AttrPortInfo, v.Net.PortInfoModifier(s.End), s.want)
+		ops[i].Patient = s.want.ClientReregister() && v.Net.Port(s.End).Info.State() == mad.Active
+		if s.Port == 0 {
+			ops[i].Modifier = 0 // OpenSM never writes extended speeds there, so some switches may refuse them
+		}
 	}
 	v.x(ops)
 	for i := range sets {
@@ -170,7 +125,7 @@ func (v *visit) setPorts(sets []portSet) {
 // to a change of state or of M_Key is lost, the port refuses or ignores the next try.
 func (v *visit) recheck(s *portSet, failed *smp.Op, key uint64) *smp.Op {
 	changesKey := key != failed.MKey && key != v.Net.Port(s.End).Info.MKey()
-	if failed.Lost && !changesKey || !failed.Lost && s.want.State() == mad.KeepState {
+	if failed.Cause != nil || failed.Lost && !changesKey || !failed.Lost && s.want.State() == mad.KeepState {
 		return nil
 	}
 	op := v.x.One(smp.Target{Route: failed.Route, MKey: key}.Get(mad.AttrPortInfo, failed.Modifier))
@@ -183,6 +138,9 @@ func (v *visit) recheck(s *portSet, failed *smp.Op, key uint64) *smp.Op {
 
 func (v *visit) accept(s *portSet, held *mad.PortInfo, key uint64) {
 	before := &v.Net.Port(s.End).Info
+	if s.Port == 0 {
+		copyExtendedSpeeds(held, before)
+	}
 	if s.Port != 0 && held.State() < before.State() {
 		// Not recording this leaves the change for discovery to find.
 		v.fail(s.End, "port_settings", "its link went down while it was being configured")
@@ -194,10 +152,11 @@ func (v *visit) accept(s *portSet, held *mad.PortInfo, key uint64) {
 	if v.Net.EndPort(s.End) == s.End && !v.addressed(s.End, held) {
 		v.fail(s.End, "port_settings", "it accepted LID %d and SM LID %d, but holds %d and %d", s.want.LID(), s.want.SMLID(), held.LID(), held.SMLID())
 	} else {
-		v.port(s.End).ignored = maphash.Comparable(seed, [2]mad.PortInfo{v.wanted(s.End, held), held.ForSet()})
+		v.port(s.End).ignored = maphash.Comparable(seed, [2]mad.PortInfo{v.wanted(s.End, held), settable(held)})
 	}
-	v.out.Ports = append(v.out.Ports, subnet.PortUpdate{End: s.End, Info: *held, MKey: key})
-	if before.State() == mad.Active && !v.Net.Nodes[s.Node].IsSwitch() && linkDiffers(before, held) {
+	v.out.Ports = append(v.out.Ports, subnet.PortUpdate{End: s.End, Info: *held, MKey: key, Reregistered: s.want.ClientReregister()})
+	// OpenSM also resets a link in Init, which would cost every host a second training on a cold fabric.
+	if before.State() >= mad.Armed && !v.Net.Nodes[s.Node].IsSwitch() && linkDiffers(before, held) {
 		v.bounce(s.End, held, key)
 	}
 }
@@ -207,6 +166,8 @@ func (v *visit) bounce(e subnet.End, held *mad.PortInfo, key uint64) {
 	down := held.ForSet()
 	down.SetState(mad.Down)
 	down.SetMKey(key)
-	v.x.One(smp.Target{Route: smp.To(v.Net, e).Route, MKey: key}.Set(mad.AttrPortInfo, v.Net.PortInfoModifier(e), down))
+	op := smp.Target{Route: v.Net.RouteTo(e), MKey: key}.Set(mad.AttrPortInfo, v.Net.PortInfoModifier(e), down)
+	op.Patient = true
+	v.x.One(op)
 	v.fail(e, "port_settings", "its link is being reset to take on a new MTU or number of VLs")
 }

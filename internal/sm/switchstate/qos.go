@@ -38,10 +38,10 @@ func (v *visit) writeQoS() {
 	for _, e := range v.allPorts() {
 		wanted, unsafe := v.Policy.QoS.Tables(v.Net, e, v.Plan)
 		p := v.port(e)
-		if p.mapped = unsafe == nil; unsafe != nil {
+		if p.cleared = unsafe == nil; unsafe != nil {
 			v.fail(e, "lanes", "%v", unsafe)
 		}
-		if wanted == nil {
+		if wanted == nil || v.Net.Port(v.Net.EndPort(e)).Silent && v.Net.Port(e).QoS.Equal(wanted) {
 			continue
 		}
 		// Tables that carry traffic are read first, so that a new master rewrites nothing that is
@@ -88,7 +88,7 @@ func (v *visit) reportQoS(t *table) {
 	case t.ready():
 		confirmed = t.wanted.(qosContents).QoSTables
 	case !refused || essential:
-		v.port(t.end).mapped = false
+		v.port(t.end).cleared = false
 		v.fail(t.end, "qos", "its QoS tables are not set: %v", t.err())
 	case !v.Policy.Config.SuppressSL2VLMADStatusErrors || t.failure.Attr != mad.AttrSLToVL:
 		v.fault(t.end, subnet.Warning, "qos", "its QoS tables are not set: %v", t.err())

@@ -18,7 +18,9 @@ type Step uint8
 
 // The steps, in the order that hardware needs them.
 const (
-	ReadPKeys Step = iota
+	// AddressSwitch is for one that carries no traffic yet. Its LID then shows whether it restarts.
+	AddressSwitch Step = iota
+	ReadPKeys
 	WritePKeys
 	Address
 	ReadLFT
@@ -42,22 +44,26 @@ type Job struct {
 	Policy   *policy.Policy
 	// Plan is the one to fill a row of, or else the installed one, which may be nil.
 	Plan *routing.Plan
-	// PKeys, Row and MFT are what to write. Probe has a block of Row written in any case,
+	// PKeys, Row with its Top, and MFT are what to write. Probe has a block of Row written in any case,
 	// to learn whether the switch takes writes.
 	PKeys []subnet.PKeyTable
 	Row   *lft.Row
+	Top   uint16
 	Probe bool
 	MFT   *MFT
-	// SetMKey says that the configured M_Key has been stored. Until then ports keep theirs.
-	SetMKey bool
-	// RestoredEpoch spares the ports of that epoch or older from registering again: the SA has their groups.
-	RestoredEpoch uint32
+	// MKeyStored says that the configured M_Key has been. Until then ports that have one keep it.
+	MKeyStored bool
+	// Late means that the sweep has run for a while, or is the manager's first.
+	Late bool
+	// HoldTrunks keeps the links between switches as they are.
+	HoldTrunks bool
 }
 
 // An Outcome is the result of a step.
 type Outcome struct {
 	Switch int32
 	subnet.Report
+	Checks
 	// Row is the row that was filled, or that the switch has confirmed.
 	Row *lft.Row
 	// Blocks counts the LFT blocks written.
@@ -81,8 +87,8 @@ type Switch struct {
 // A port is what is known of one beyond its PortInfo, for one epoch.
 type port struct {
 	epoch uint32
-	// mapped means that its QoS tables are no reason to keep its link down.
-	mapped bool
+	// cleared means that neither its QoS tables nor a doubt about its cable keep its link down.
+	cleared bool
 	// ignored is the hash of a Set that the port accepts without taking on all of it, and of what it holds then.
 	ignored uint64
 	// pkeys and qos are nil until they are needed.
@@ -93,8 +99,10 @@ type port struct {
 type visit struct {
 	*Switch
 	*Job
-	out        Outcome
-	x          smp.Exchange
+	out Outcome
+	// x goes through the guard.
+	x smp.Exchange
+	guard
 	self       subnet.End
 	node       *subnet.Node
 	switchInfo mad.SwitchInfo
@@ -102,16 +110,18 @@ type visit struct {
 
 // Do carries out a job for the node at an index.
 func (s *Switch) Do(x smp.Exchange, index int32, job *Job) *Outcome {
-	v := &visit{Switch: s, Job: job, out: Outcome{Switch: index}, x: x, self: subnet.End{Node: index}, node: job.Net.Nodes[index]}
+	v := &visit{Switch: s, Job: job, out: Outcome{Switch: index}, self: subnet.End{Node: index}, node: job.Net.Nodes[index]}
 	switch {
 	case v.node.Epoch < s.epoch:
-		v.fail(v.self, "multicast", "the switch has changed since its table was planned")
+		v.fault(v.self, subnet.Warning, "multicast", "the switch has changed since its table was planned")
 		return &v.out
 	case v.node.Epoch > s.epoch:
 		*s = Switch{epoch: v.node.Epoch, lft: table{end: v.self}, mft: table{end: v.self}, ports: make([]port, 2*len(v.node.Ports))}
 	}
+	v.x, v.guard = v.exchange, guard{wire: x, newKeys: map[subnet.Route]uint64{}}
 	if v.node.IsSwitch() {
 		v.switchInfo = *v.node.Switch
+		v.lid, v.top = []addressing{addressingOf(&v.node.Ports[0].Info)}, []uint16{v.switchInfo.LinearTop()}
 	}
 	v.step()
 	return &v.out
@@ -119,6 +129,8 @@ func (s *Switch) Do(x smp.Exchange, index int32, job *Job) *Outcome {
 
 func (v *visit) step() {
 	switch v.Step {
+	case AddressSwitch:
+		v.addressEndPorts([]subnet.End{v.self})
 	case ReadPKeys:
 		v.readPKeys()
 	case WritePKeys:
@@ -134,8 +146,7 @@ func (v *visit) step() {
 	case WriteQoS:
 		v.writeQoS()
 	case Arm:
-		v.advance(mad.Armed, v.allPorts())
-		v.checkArmed()
+		v.arm()
 	case ActivateTrunks:
 		v.advance(mad.Active, slices.DeleteFunc(v.allPorts(), v.servesHost))
 	case ActivateHosts:

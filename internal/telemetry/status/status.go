@@ -28,6 +28,8 @@ type State struct {
 	Master uint64
 	// Up means that this manager is master and its last sweep left every linked port Active.
 	Up bool
+	// Routed means that it is master and has installed routes, whatever else is wrong.
+	Routed bool
 	// Swept is the number of the last sweep that ended.
 	Swept uint64
 	// Paused means that the operator has turned sweeps off.

@@ -123,6 +123,9 @@ func (f *Fabric) Start(at topology.End, state *statedir.Dir, options ...string) 
 	p, err := policy.Load(flags, nil)
 	if err == nil {
 		p.Config.Once = once
+		p, err = p.Resume(state)
+	}
+	if err == nil {
 		err = d.Admit(p)
 	}
 	if err == nil {

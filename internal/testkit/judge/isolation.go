@@ -12,10 +12,15 @@ const fullMember = 0x8000
 // Isolation names two hosts that can exchange a packet in a partition, although allowed says that they may not.
 func (s *State) Isolation(allowed func(a, b end, partition uint16) bool) error {
 	hosts := slices.DeleteFunc(s.endPorts(), func(e end) bool { return e.Port == 0 })
-	for _, from := range hosts {
-		for _, key := range s.devices.PKeys(from) {
-			for _, to := range hosts {
-				if from != to && key != 0 && !allowed(from, to, key&^fullMember) && s.Delivers(from, to, key) {
+	tables := make([][]uint16, len(hosts))
+	for i, host := range hosts {
+		tables[i] = s.devices.PKeys(host)
+	}
+	for i, from := range hosts {
+		for _, key := range tables[i] {
+			for j, to := range hosts {
+				accepts := slices.Contains(tables[j], key|fullMember) || key&fullMember != 0 && slices.Contains(tables[j], key&^fullMember)
+				if from != to && key != 0 && accepts && !allowed(from, to, key&^fullMember) && s.Delivers(from, to, key) {
 					return fmt.Errorf("%s reaches %s with P_Key %#x", s.name(from), s.name(to), key)
 				}
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing/synctest"
 
@@ -47,6 +48,8 @@ type daemon struct {
 	// role and judged are its state and its last sweep, as the judge last saw them.
 	role   mad.SMState
 	judged uint64
+	// tookOver is the last sweep before its role changed.
+	tookOver uint64
 	// stoodBy means that it has been a standby since it was started.
 	stoodBy bool
 }
@@ -56,6 +59,11 @@ type partitions struct {
 	text string
 	keys map[end][]uint16
 	torn bool
+}
+
+// gives accepts nil.
+func (p *partitions) gives(host end, key uint16) bool {
+	return p != nil && slices.Contains(p.keys[host], key)
 }
 
 // newPolicy puts hosts in and out of two tenants' partitions at random.
@@ -112,6 +120,9 @@ func (w *world) start(m *manager) {
 		},
 	}
 	p, err := policy.Load(flags, nil)
+	if err == nil {
+		p, err = p.Resume(m.state)
+	}
 	if err == nil {
 		err = services.Admit(p)
 	}
@@ -178,6 +189,9 @@ func (w *world) reload(m *manager) {
 	before := m.status.Policy()
 	w.command(m, process.Manager.Reload)
 	if m.status.Policy() != before {
+		if !m.stoodBy && m.loaded != nil { // its first sweep may be under way
+			w.allow(m.loaded)
+		}
 		m.loaded = m.saved
 		w.allow(m.loaded)
 	}

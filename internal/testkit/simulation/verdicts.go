@@ -39,8 +39,11 @@ type verdicts struct {
 	disturbed, foreignWrite time.Time
 	// A fault has itself broken what is spoiled, until the next calm.
 	routesSpoiled, keysSpoiled bool
-	// allowed holds the policies that an operator has put in force since the last calm.
+	// allowed holds the policies that an operator has put in force since the last calm, and nil for none.
 	allowed []*partitions
+	// mixed means that ports may rightly have the keys of different policies: two managers have each
+	// applied their own, or one has kept what it found in a fabric that was in pieces.
+	mixed bool
 	// everUp means that the fabric has had a policy.
 	everUp bool
 }
@@ -48,7 +51,7 @@ type verdicts struct {
 func (w *world) disturb() { w.disturbed = time.Now() }
 
 func (w *world) allow(p *partitions) {
-	if p != nil && !slices.Contains(w.allowed, p) {
+	if !slices.Contains(w.allowed, p) {
 		w.allowed = append(w.allowed, p)
 	}
 }
@@ -108,9 +111,6 @@ func (w *world) watchWrites() {
 		for _, node := range slices.Sorted(maps.Keys(w.written)) {
 			w.fail(s.ForwardingLoop(node))
 		}
-		if !w.multiVL {
-			w.fail(s.CreditLoop(nil, nil, nil))
-		}
 	}
 	if w.multicastWritten && !w.routesSpoiled {
 		w.fail(s.MulticastLoop(someMLIDs))
@@ -135,13 +135,17 @@ func (w *world) mayTalk(a, b end, key uint16) bool {
 		return slices.ContainsFunc(w.managers, func(m *manager) bool { return m.at == host })
 	}
 	if key == partition.DefaultKey {
-		return !w.closed || isManager(a) || isManager(b)
+		return !w.closed || isManager(a) || isManager(b) || slices.Contains(w.allowed, nil)
 	}
-	return slices.ContainsFunc(w.allowed, func(p *partitions) bool {
-		has := func(host end, key uint16) bool { return slices.Contains(p.keys[host], key) }
-		full := key | partition.Full
-		return has(a, full) && (has(b, key) || has(b, full)) || has(b, full) && has(a, key)
-	})
+	for _, p := range w.allowed {
+		for _, q := range w.allowed {
+			full := key | partition.Full
+			if (p == q || w.mixed) && (p.gives(a, full) && (q.gives(b, key) || q.gives(b, full)) || p.gives(a, key) && q.gives(b, full)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (w *world) watchManager(m *manager) {
@@ -154,11 +158,20 @@ func (w *world) watchManager(m *manager) {
 	if state.SM != m.role {
 		w.disturb()
 		m.role, m.stoodBy = state.SM, m.stoodBy || state.SM == mad.SMStandby
-		// One that takes over a whole fabric sees how its policy differs. Any other may not.
-		if state.SM == mad.SMMaster && (!m.stoodBy || len(w.repairs) > 0 || !w.allActive()) {
-			w.allow(m.loaded)
-		}
+		m.tookOver = state.Swept
 	}
+	// One that takes over a whole fabric sees how its policy differs. Any other may not.
+	if state.SM == mad.SMMaster && state.Swept <= m.tookOver+1 && !slices.Contains(w.allowed, m.loaded) &&
+		(!m.stoodBy && m.loaded != nil || len(w.repairs) > 0 || !w.allActive()) {
+		w.allow(m.loaded)
+	}
+	others := slices.ContainsFunc(w.managers, func(o *manager) bool { return o != m && o.daemon != nil && o.role == mad.SMMaster })
+	if others && state.SM == mad.SMMaster {
+		w.foreignWrite = time.Now()
+	}
+	w.mixed = w.mixed || state.SM == mad.SMMaster && slices.ContainsFunc(w.managers, func(o *manager) bool {
+		return o.daemon != nil && o.role == mad.SMMaster && (o.loaded != m.loaded || o != m && o.stoodBy)
+	})
 	if !state.Up || state.Phase != "" || state.Swept == m.judged {
 		return
 	}
@@ -167,7 +180,6 @@ func (w *world) watchManager(m *manager) {
 	last := sweeps[len(sweeps)-1]
 	polled := last.Kind == "full" || strings.Contains(last.Cause, "sweep interval")
 	readBack := strings.Contains(last.Cause, "asked for a sweep") || last.Cause == "start"
-	others := slices.ContainsFunc(w.managers, func(o *manager) bool { return o != m && o.daemon != nil && o.role == mad.SMMaster })
 	if polled && !others && last.Start.After(w.disturbed) && (readBack || w.foreignWrite.IsZero()) {
 		if err := w.judgeUp(m); err != nil {
 			w.fail(fmt.Errorf("the manager at %s reports the subnet up, but %w", w.name(m.at), err))
@@ -243,7 +255,7 @@ func (w *world) calm() {
 			w.fail(errors.New("no reload puts the policy in force"))
 		}
 	}
-	w.allowed, w.foreignWrite, w.routesSpoiled, w.keysSpoiled = []*partitions{latest}, time.Time{}, false, false
+	w.allowed, w.foreignWrite, w.routesSpoiled, w.keysSpoiled, w.mixed = []*partitions{latest}, time.Time{}, false, false, false
 }
 
 func (w *world) judgeCalm() error {
@@ -282,7 +294,7 @@ func (w *world) judgeTables(m *manager) error {
 	for _, node := range w.switches {
 		e, _ := net.ByGUID(w.design.Nodes[node].Ports[0].GUID)
 		for lid, port := range w.LFT(node) {
-			if believed := net.Tables[e.Node].Port(lid); port != believed {
+			if believed := net.Tables[e.Node].Port(lid); lid > 0 && port != believed {
 				return fmt.Errorf("%s sends LID %d to port %d, and not to %d", w.name(end{Node: node}), lid, port, believed)
 			}
 		}

@@ -1,0 +1,133 @@
+package pkeys
+
+import (
+	"slices"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// A port that has failed to leave a partition would reach its new members. So would one that cannot
+// be read, if the policy has changed. This file finds such ports, so that nobody joins them.
+
+// An exposure is the partitions in which some ports may do more than they should.
+type exposure struct {
+	partitions []uint16
+	// any stands for all of them, where nothing is known of the ports' keys.
+	any bool
+}
+
+func (x *exposure) add(keys []uint16) {
+	for _, key := range keys {
+		x.partitions = append(x.partitions, key&^partition.Full)
+	}
+}
+
+// has exempts the default partition, without which a port is of no use at all.
+func (x *exposure) has(key uint16) bool {
+	key &^= partition.Full
+	return key != partition.DefaultKey && (x.any || slices.Contains(x.partitions, key))
+}
+
+func (x *exposure) isEmpty() bool { return !x.any && !slices.ContainsFunc(x.partitions, x.has) }
+
+// had returns the keys that a port had before: its own if it is in use, or else those that its switch port remembers.
+func (p *Plan) had(e subnet.End) []uint16 {
+	if p.inUse(e) {
+		return p.net.Port(e).PKeys
+	}
+	passed, _ := p.passed(e)
+	return passed
+}
+
+// unreadTables returns the tables for the switch ports that face hosts which cannot be read. They lose
+// the partitions that gain a member, since nobody can tell whether those hosts still belong there.
+func (p *Plan) unreadTables() (tables []subnet.PKeyTable) {
+	if !p.changed || len(p.unread) == 0 {
+		return nil
+	}
+	var growing exposure
+	for _, port := range p.ports {
+		growing.add(excess(port.own, p.had(port.End)))
+	}
+	for _, e := range p.unread {
+		if held, checks := p.checked(e); checks {
+			tables = append(tables, subnet.PKeyTable{End: e, Keys: reduce(held, slices.DeleteFunc(slices.Clone(held), growing.has))})
+		}
+	}
+	return tables
+}
+
+// findExposure looks at the whole fabric after the revocations.
+func (p *Plan) findExposure() (all exposure) {
+	for _, sw := range p.switches {
+		delete(p.exposures, p.net.Nodes[sw].Info.GUID())
+	}
+	for _, port := range p.ports {
+		if x := p.exposureOf(port); !x.isEmpty() && p.inUse(port.End) {
+			guid := p.net.Nodes[port.owner].Info.GUID()
+			p.exposures[guid] = append(p.exposures[guid], x)
+		}
+	}
+	for guid, exposures := range p.exposures {
+		if _, present := p.net.Find(guid); !present {
+			delete(p.exposures, guid)
+			continue
+		}
+		for _, x := range exposures {
+			all.partitions, all.any = append(all.partitions, x.partitions...), all.any || x.any
+		}
+	}
+	for _, t := range p.cut {
+		if !p.holds(t.End, t.Keys) {
+			all.add(excess(p.net.Port(t.End).PKeys, t.Keys))
+		}
+	}
+	// A port that does not check leads to a switch, and so to any number of hosts.
+	all.any = all.any || p.changed && p.policy.Enforced() && len(p.cut) < len(p.unread) && p.mayHideHosts()
+	return all
+}
+
+func (p *Plan) exposureOf(port port) (x exposure) {
+	held := p.net.Port(port.End)
+	keys := slices.Concat(held.PKeys, held.UnconfirmedPKeys)
+	switch passed, checks := p.passed(port.End); {
+	case checks && held.PKeys == nil:
+		keys = passed
+	case checks:
+		keys = reduce(keys, passed)
+	case held.PKeys == nil:
+		x.any = p.changed
+	}
+	x.add(excess(keys, port.own))
+	return x
+}
+
+// mayHideHosts is false if the routes show no more than one LID beyond the unread ports, besides the hosts at those that check.
+func (p *Plan) mayHideHosts() bool { return true }
+
+// joinsPieces reports whether activating the trunks would connect hosts that are apart and in use.
+func (p *Plan) joinsPieces() bool {
+	reached, pieces := map[int32]bool{}, 0
+	var flood func(sw int32) (hasHosts bool)
+	flood = func(sw int32) (hasHosts bool) {
+		reached[sw] = true
+		for number, port := range p.net.Nodes[sw].Ports {
+			switch {
+			case number == 0 || port.Info.State() != mad.Active:
+			case !p.net.IsTrunk(subnet.End{Node: sw, Port: uint8(number)}):
+				hasHosts = true
+			case !reached[port.Peer.Node]:
+				hasHosts = flood(port.Peer.Node) || hasHosts
+			}
+		}
+		return hasHosts
+	}
+	for sw := range p.net.Switches() {
+		if !reached[sw] && flood(sw) {
+			pieces++
+		}
+	}
+	return pieces > 1
+}

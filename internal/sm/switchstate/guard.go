@@ -1,0 +1,216 @@
+package switchstate
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// A directed route is good only while the cables under it are those that were discovered. So every
+// exchange of a step is followed by a check of who answers there, and one with Sets also follows a
+// check. What a failed check covers does not count, and nothing more is sent in that step.
+//
+// NodeInfo identifies the switch. While its PortStateChange is clear, none of its links has been down
+// since discovery, so it has not restarted and its hosts are where they were. Otherwise each is asked.
+
+// Checks is what the checks of a step have found.
+type Checks struct {
+	// Strayed means that Sets may have reached another device, and Unchecked that this could not be ruled out.
+	Strayed, Unchecked bool
+	// Changed means that a link of the switch has gone down or up since discovery.
+	Changed bool
+}
+
+// A guard is the state of one step's checks.
+type guard struct {
+	wire smp.Exchange
+	// broken is the failure of a check of the switch.
+	broken error
+	// checked means that the last thing sent was a whole check, which passed.
+	checked bool
+	// newKeys holds the M_Keys that this step has sent, and lid and top what it may have made of those.
+	newKeys map[subnet.Route]uint64
+	lid     []addressing
+	top     []uint16
+	// whoseKnown means that port 0 has been read in this step.
+	whoseKnown bool
+}
+
+// An addressing is a port's LID and its SM's.
+type addressing [2]uint16
+
+func addressingOf(info *mad.PortInfo) addressing { return addressing{info.LID(), info.SMLID()} }
+
+var (
+	errSilent    = errors.New("no answer since it was last discovered")
+	errRestarted = errors.New("the switch has restarted, or another manager has changed it")
+)
+
+// exchange is the smp.Exchange of a step.
+func (v *visit) exchange(ops []smp.Op) {
+	var live []smp.Op
+	all, silent := ops, func(op smp.Op) bool { return v.Net.Port(v.endOf(&op)).Silent }
+	if slices.ContainsFunc(ops, silent) {
+		live = slices.DeleteFunc(slices.Clone(ops), silent)
+		ops = live
+	}
+	v.exchangeChecked(ops)
+	for i := 0; len(ops) < len(all) && i < len(all); i++ {
+		if silent(all[i]) {
+			smp.Void(all[i:][:1], errSilent)
+		} else {
+			all[i], live = live[0], live[1:]
+		}
+	}
+}
+
+func (v *visit) exchangeChecked(ops []smp.Op) {
+	if len(ops) == 0 {
+		return
+	}
+	writes := ops[0].Method == mad.Set
+	switch {
+	case v.broken != nil:
+		smp.Void(ops, v.broken)
+		return
+	case writes:
+		sent := false
+		v.wire.Proven(ops, func() error {
+			err := v.check(ops, sent)
+			sent = sent || err == nil
+			v.expect(ops, sent)
+			return err
+		})
+		if !sent {
+			return
+		}
+	default:
+		v.wire(ops)
+	}
+	v.checked = false
+	if err := v.check(ops, writes); err != nil {
+		smp.Void(ops, err)
+	}
+}
+
+// endOf returns the end port whose agent an op is for.
+func (v *visit) endOf(op *smp.Op) subnet.End {
+	switch {
+	case v.node.IsSwitch() && op.Route == v.node.Route:
+		return v.self
+	case op.Route == "":
+		return v.Net.Local
+	}
+	return v.node.Ports[op.Route[len(op.Route)-1]].Peer
+}
+
+// expect notes what Sets that are about to be sent may change of that which checks rely on.
+func (v *visit) expect(ops []smp.Op, sending bool) {
+	for i := 0; sending && i < len(ops); i++ {
+		op, e := &ops[i], v.endOf(&ops[i])
+		switch info := (*mad.PortInfo)(&op.Data); {
+		case op.Attr == mad.AttrSwitchInfo:
+			v.top = append(v.top, (*mad.SwitchInfo)(&op.Data).LinearTop())
+		case op.Attr == mad.AttrPortInfo && uint8(op.Modifier) == e.Port:
+			if e == v.self {
+				v.lid = append(v.lid, addressingOf(info))
+			}
+			if info.MKey() != 0 && info.MKey() != op.MKey {
+				v.newKeys[op.Route] = info.MKey()
+			}
+		}
+	}
+	v.checked = false
+}
+
+// check makes sure that the routes of some ops lead where they should. With written, Sets have been sent by them.
+func (v *visit) check(ops []smp.Op, written bool) error {
+	// Table blocks alone can neither hide a restart nor reach a host.
+	blocksOnly := (ops[0].Attr == mad.AttrLFT || ops[0].Attr == mad.AttrMFT) && !v.mustAskWhose()
+	if v.node.IsSwitch() && !v.checked && v.broken == nil {
+		v.broken = v.checkSwitch(blocksOnly)
+		v.checked = v.broken == nil && !blocksOnly
+	}
+	err := v.broken
+	if err == nil && (v.out.Changed || !v.node.IsSwitch() || ops[0].Attr == mad.AttrPKeyTable && ops[0].Method == mad.Set) {
+		v.checkHosts(ops, written)
+	}
+	if written && err != nil && !errors.Is(err, errRestarted) {
+		v.out.Unchecked, v.out.Strayed = true, v.out.Strayed || errors.Is(err, smp.ErrElsewhere)
+	}
+	return err
+}
+
+// mustAskWhose reports whether another manager has had time to take the switch over, and to clear PortStateChange.
+func (v *visit) mustAskWhose() bool { return v.Late && !v.whoseKnown }
+
+func (v *visit) checkSwitch(identityOnly bool) error {
+	target := smp.To(v.Net, v.self)
+	probes := []smp.Op{target.Get(mad.AttrNodeInfo, 0), target.Get(mad.AttrSwitchInfo, 0)}
+	if identityOnly {
+		probes = probes[:1]
+	}
+	v.ask(probes)
+	if err := cmp.Or(smp.Identify(v.Net, v.self, &probes[0]), probes[len(probes)-1].Err()); err != nil || identityOnly {
+		return err
+	}
+	info := subnet.ReadSwitchInfo(&probes[1].Data)
+	v.out.Changed = v.out.Changed || info.PortStateChange()
+	if !slices.Contains(v.top, info.LinearTop()) {
+		return errRestarted
+	}
+	v.top = append(v.top[:0], info.LinearTop())
+	if !info.PortStateChange() && !v.mustAskWhose() {
+		return nil
+	}
+	// A switch gets its LID before all else, so that a restart always shows.
+	port0 := []smp.Op{target.Get(mad.AttrPortInfo, 0)}
+	v.ask(port0)
+	lid := addressingOf((*mad.PortInfo)(&port0[0].Data))
+	if port0[0].OK() && !slices.Contains(v.lid, lid) {
+		return errRestarted
+	}
+	v.lid, v.whoseKnown = append(v.lid[:0], lid), true
+	return port0[0].Err()
+}
+
+// checkHosts voids the ops for the end ports that are not where they were, which the pipeline then does not send.
+func (v *visit) checkHosts(ops []smp.Op, written bool) {
+	var probes []smp.Op
+	for i := range ops {
+		if op := &ops[i]; v.endOf(op) != v.self && !slices.ContainsFunc(probes, func(p smp.Op) bool { return p.Route == op.Route }) {
+			probes = append(probes, op.Get(mad.AttrNodeInfo, 0))
+		}
+	}
+	v.ask(probes)
+	for _, probe := range probes {
+		err := smp.Identify(v.Net, v.endOf(&probe), &probe)
+		for i := 0; err != nil && i < len(ops); i++ {
+			if ops[i].Route == probe.Route {
+				smp.Void(ops[i:][:1], err)
+			}
+		}
+		// A host that has taken another's place is read afresh, like every port whose link was down.
+		if written && errors.Is(err, smp.ErrElsewhere) && (*mad.NodeInfo)(&probe.Data).Type() == mad.Switch {
+			v.out.Strayed = true
+		}
+	}
+}
+
+// ask exchanges Gets with the M_Key that each port should now have, and failing that with its old one.
+func (v *visit) ask(probes []smp.Op) {
+	old := slices.Clone(probes)
+	for i := range probes {
+		probes[i].MKey = cmp.Or(v.newKeys[probes[i].Route], probes[i].MKey)
+	}
+	v.wire(probes)
+	for i := range probes {
+		if probes[i].Lost && probes[i].MKey != old[i].MKey {
+			probes[i] = *v.wire.One(old[i])
+		}
+	}
+}
