@@ -42,7 +42,7 @@ func (w *sweeper) ended(o *sweep.Outcome) {
 	} else if newsworthy {
 		w.log.Warn(o.Err.Error())
 	}
-	w.status.Update(func(s *status.State) { s.Up, s.Routed = up, o.Master && w.latest.Plan != nil && !w.latest.Isolated() })
+	w.status.Update(func(s *status.State) { s.Up, s.Routed = up, o.Master && w.latest.Routed && !w.latest.Isolated() })
 	record := w.status.EndSweep(o.Kind(), blocks)
 	if !o.Trapped.IsZero() && blocks > 0 {
 		w.metrics.Repaired(time.Since(o.Trapped))

@@ -139,16 +139,21 @@ func TestMetricsAreThoseThatTheRulesUse(t *testing.T) {
 	}
 }
 
-func TestNotReadyWhileTheSubnetIsNotUp(t *testing.T) {
+func TestOneHungHostIsNoOutageButALostLinkIs(t *testing.T) {
 	r := start(t, "transaction_timeout 10")
 	r.fabric.SetSilent(r.fabric.Node("H9"), true)
 	r.fabric.Reboot(r.fabric.Node("H9"))
 	r.Until("the subnet is not up", func() bool { s := r.Status.State(); return !s.Up && len(r.Status.Faults()) > 0 })
+	r.get("/readyz")
+	r.sees(r.ctl("status"), "NOT UP", "error")
+	r.ctl("reload")
+
+	r.fabric.Cut(r.fabric.Design.Origin)
+	r.fails(1, "resweep")
 	if status, body := r.request(http.MethodGet, "/readyz"); status != http.StatusServiceUnavailable {
 		t.Errorf("/readyz: %d %s", status, body)
 	}
 	r.get("/healthz")
-	r.sees(r.ctl("status"), "NOT UP", "error")
 }
 
 // A stickySweeper answers no ping once it is stuck, and counts those that it has ignored.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/config"
@@ -84,7 +85,7 @@ func build(lines []textfile.Line, c *config.Config, earlier History) (*Policy, [
 	b.finish()
 	sum := sha256.New()
 	for _, line := range lines {
-		fmt.Fprintln(sum, line.Text)
+		fmt.Fprintln(sum, strings.Fields(line.Text))
 	}
 	b.Digest = hex.EncodeToString(sum.Sum(nil))
 	return b.Policy, b.warnings, nil
