@@ -21,11 +21,8 @@ type LaneOptions struct {
 	Torus *Torus
 }
 
-const (
-	// engineVLs is the most that dfsssp, lash and torus-2QoS use.
-	engineVLs  = 8
-	maxDataVLs = 15
-)
+// engineVLs is the most that dfsssp, lash and torus-2QoS use.
+const engineVLs = 8
 
 // routeAuto leaves a fat tree to ftree, and routes anything else in the way that suits what it is.
 func routeAuto(j *job) (*result, error) {
@@ -82,7 +79,7 @@ type span struct{ base, end int }
 func (s span) count() int { return s.end - s.base }
 
 func (j *job) span(base, limit int) span {
-	return span{base, lanes.Available(j.Fabric, min(max(limit, 1), maxDataVLs))}
+	return span{base, lanes.Available(j.Fabric, min(max(limit, 1), lanes.MaxVLs))}
 }
 
 // routeStructure routes any fabric safely, in the way that suits what it is.

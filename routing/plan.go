@@ -43,6 +43,11 @@ type Plan struct {
 	// baseline holds nil until fresh routes have been surveyed.
 	baseline atomic.Pointer[baseline]
 
+	// restored holds the Router's candidates at the time. refusedLanes is set if a repair found
+	// that the installed tables were not safe on the SLs that it expected.
+	restored     []lanes.Stored
+	refusedLanes bool
+
 	// These are as in result.
 	lanes     *lanes.Map
 	mayLoop   bool
@@ -218,9 +223,3 @@ func (p *Plan) VLs() int { return p.lanes.VLs() }
 // SLBits marks the bits of an SL that keep the plan free of credit loops. A path must have them as SL gives
 // them and a multicast group must have them 0. The other bits are free for QoS.
 func (p *Plan) SLBits() uint8 { return p.lanes.SLBits() }
-
-// ChangesSLs reports whether some pair of switches that both plans have is on another SL than before,
-// which may be nil.
-func (p *Plan) ChangesSLs(before *Plan) bool {
-	return before != nil && p.lanes.ChangesSLs(before.lanes)
-}

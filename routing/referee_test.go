@@ -269,3 +269,17 @@ func (s *saboteur) strike() {
 		s.out = append(s.out, s.pick(true))
 	}
 }
+
+// anySwitch returns one that the subnet manager is not cabled to.
+func (s *saboteur) anySwitch() int32 {
+	for {
+		if node := s.pick(true).Node; node != s.whole.Port(s.whole.Origin).Peer.Node {
+			return node
+		}
+	}
+}
+
+func (s *saboteur) withoutASwitch() *topology.Fabric {
+	s.out = append(s.out, topology.End{Node: s.anySwitch()})
+	return s.fabric()
+}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/repair"
 	"github.com/weft-sm/weft/routing/internal/verify/dependency"
@@ -49,7 +50,8 @@ func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*
 	if job.freshErr != nil {
 		return nil, job.freshErr
 	}
-	if previous == nil && job.relayered || previous != nil && plan.ChangesSLs(previous) {
+	plan.restored, plan.refusedLanes = r.restored, job.refusedLanes
+	if plan.ChangesSLs(previous) {
 		plan.notes = append(plan.notes, Note{"the SLs of some paths have changed, so their users must ask for them again", true})
 	}
 	return plan, nil
@@ -59,8 +61,8 @@ func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*
 type repairJob struct {
 	repair.Job
 	router *Router
-	// relayered is set if new SLs were chosen to suit the installed routes.
-	relayered bool
+	// refusedLanes is as in a Plan.
+	refusedLanes bool
 	// basis is the plan whose engine, lanes and ranks the result takes over.
 	basis *Plan
 	// fresh routes the fabric anew. If it returns nil, freshErr says why.
@@ -71,20 +73,27 @@ type repairJob struct {
 // run tries ever more costly ways, down to new routes for everything.
 func (j *repairJob) run() *Plan {
 	var result repair.Result
-	failure := repair.ErrUnrelated
-	if j.basis != nil && j.buildOn(j.basis) {
+	failure := repair.ErrCreditLoop
+	if previous := j.basis; previous != nil && j.buildOn(previous, previous.lanes) {
+		j.Prefer = previous.prefer
 		result, failure = repair.Follow(j.Job)
-	} else if j.fresh() == nil {
-		return nil
-	} else {
-		j.basis, j.Settings, j.Prefer = j.fresh(), j.fresh().settings(), nil
+		if failure != nil {
+			result, failure = j.rebuild()
+		}
+	} else if j.fresh() != nil {
+		for _, candidate := range j.candidates() {
+			unsuited := errors.Is(failure, repair.ErrCreditLoop) || errors.Is(failure, repair.ErrNoTree)
+			if unsuited && j.buildOn(j.fresh(), candidate.Map) {
+				if len(candidate.Tree) > 0 {
+					j.Settings.Guide.Tree = treePorts(j.Fabric, candidate.Tree)
+				}
+				result, failure = j.rebuild()
+			}
+		}
 	}
-	if failure != nil {
-		result, failure = j.rebuild()
-	}
-	if errors.Is(failure, repair.ErrCreditLoop) && j.Settings.Lanes != nil && j.fresh() != nil {
-		if lanes := j.router.relayer(j.fresh(), j.Installed); lanes != nil {
-			j.basis, j.Settings.Lanes, j.relayered = j.fresh(), lanes, true
+	j.refusedLanes = errors.Is(failure, repair.ErrCreditLoop)
+	if j.refusedLanes && j.Settings.Lanes != nil && j.fresh() != nil {
+		if layers := j.router.relayer(j.fresh(), j.Installed); layers != nil && j.buildOn(j.fresh(), layers) {
 			result, failure = j.rebuild()
 		}
 	}
@@ -94,11 +103,29 @@ func (j *repairJob) run() *Plan {
 	return j.plan(result)
 }
 
-// buildOn takes over a plan's settings, unless its lanes do not suit the fabric.
-func (j *repairJob) buildOn(basis *Plan) (ok bool) {
-	j.Settings, j.Prefer = basis.settings(), basis.prefer
-	j.Settings.Lanes, ok = basis.lanes.On(j.Fabric)
-	return ok
+// candidates lists the SLs that tables may be on if no plan says.
+func (j *repairJob) candidates() (found []lanes.Stored) {
+	for _, stored := range j.router.restored {
+		if j.Previous == nil && stored.Map.VLs() <= j.router.mostVLs() {
+			found = append(found, stored)
+		}
+	}
+	own := j.fresh().lanes
+	if !slices.ContainsFunc(found, func(s lanes.Stored) bool { return own.Continues(s.Map) }) {
+		found = append(found, lanes.Stored{Map: own})
+	}
+	return found
+}
+
+// buildOn takes over a plan's settings and some SLs and VLs, unless those do not suit the fabric.
+func (j *repairJob) buildOn(basis *Plan, m *lanes.Map) bool {
+	moved, ok := m.On(j.Fabric)
+	if !ok || lanes.Available(j.Fabric, m.VLs()) < m.VLs() {
+		return false
+	}
+	j.basis, j.Settings, j.Prefer = basis, basis.settings(), nil
+	j.Settings.Lanes = moved
+	return true
 }
 
 func (j *repairJob) rebuild() (repair.Result, error) {

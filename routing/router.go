@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 )
@@ -36,6 +37,8 @@ type Router struct {
 	chain   []string
 	// lent is the hop arrays of the last fresh plan, or nil.
 	lent *hopLoan
+	// restored holds the candidates of RestoreSLs.
+	restored []lanes.Stored
 	// repaired spares OrderUpdate from mapping the fabric of the last repair again.
 	repaired mappedFabric
 }
@@ -75,7 +78,9 @@ func (r *Router) Plan(f *topology.Fabric) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return j.plan(routed, r.lent), nil
+	p := j.plan(routed, r.lent)
+	p.restored = r.restored
+	return p, nil
 }
 
 // choose runs the chain until an engine accepts the fabric. It fills no row.

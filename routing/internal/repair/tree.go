@@ -35,6 +35,17 @@ func newTree(wires *wiring.Map, up []uint8, root int32, safe bool) *Tree {
 // Safe reports whether multicast between hosts is proved to close no credit loop.
 func (t *Tree) Safe() bool { return t.safe }
 
+// Ports gives the tree as a Guide has it.
+func (t *Tree) Ports() []uint8 {
+	ports := make([]uint8, len(t.wires.Index))
+	for s, sw := range t.wires.Switches {
+		if sw.Present {
+			ports[sw.Node] = t.up[s]
+		}
+	}
+	return ports
+}
+
 // spans reports whether the tree still serves later wires, which have lost some channels.
 func (t *Tree) spans(wires *wiring.Map, lost []int32) bool {
 	samePresence := func(a, b wiring.Switch) bool { return a.Present == b.Present }

@@ -23,16 +23,25 @@ func tableOf(vl func(sl int) int) (t table) {
 	return t
 }
 
-// A scheme outlasts changes to the fabric. It knows switches by their index in guids.
+// A scheme outlasts changes to the fabric. Its members are switches, known by their index in guids.
+// It has layers, or axes, or neither and then no members.
 type scheme struct {
+	// The VLs are from base up to, but not including, end.
+	base, end int
+	guids     []uint64
+	layers    int
+	// layerOf is by pair of members.
+	layerOf [][]uint8
+	grid    shape.Grid
+
+	// derive works out the rest.
 	vls int
 	// first and later are by axis, for a packet from an end port and from a switch.
 	first, later []table
-	// slBits marks the bits of an SL that sl decides. Where it is 0, the rest is nil.
-	slBits uint8
-	guids  []uint64
-	sl     func(a, b int32) uint8
-	axis   func(a, b int32) int
+	// slBits marks the bits of an SL that sl decides, and axisBits holds that of each axis.
+	slBits   uint8
+	axisBits []int
+	byGUID   map[uint64]int32
 }
 
 // A Map is a scheme applied to a fabric. It is immutable, and names switches by node index.
@@ -43,27 +52,14 @@ type Map struct {
 	member []int32
 }
 
-// FreeStart uses pairs of VLs, from base up to vls, for routes that keep to one ranking after their first turn.
+// FreeStart uses pairs of VLs, from base up to end, for routes that keep to one ranking after their first turn.
 // Any SL is safe, and different ones get different pairs as far as those go.
-func FreeStart(g *graph.Graph, base, vls int) *Map {
-	pairs := (vls - base) / 2
-	return newMap(g, &scheme{
-		vls:   base + 2*pairs,
-		first: []table{tableOf(func(sl int) int { return base + 2*(sl%pairs) })},
-		later: []table{tableOf(func(sl int) int { return base + 2*(sl%pairs) + 1 })},
-	})
-}
+func FreeStart(g *graph.Graph, base, end int) *Map { return newMap(g, &scheme{base: base, end: end}) }
 
 // Layered gives each layer an SL, and a VL above base.
 func Layered(g *graph.Graph, base int, layers turns.Layers) *Map {
-	n := len(g.Switches)
-	return newMap(g, &scheme{
-		vls:    base + 1 + layers.Count,
-		first:  []table{tableOf(func(int) int { return base })},
-		later:  []table{tableOf(func(sl int) int { return base + 1 + sl%layers.Count })},
-		slBits: 15,
-		sl:     func(a, b int32) uint8 { return layers.Of[int(a)*n+int(b)] },
-	})
+	layerOf := slices.Collect(slices.Chunk(layers.Of, len(g.Switches)))
+	return newMap(g, &scheme{base: base, end: base + 1 + layers.Count, layers: layers.Count, layerOf: layerOf})
 }
 
 // MaxDatelines is how many axes can have a bit of the SL. The fourth bit is the QoS level.
@@ -72,41 +68,70 @@ const MaxDatelines = 3
 // Datelines gives each axis with a dateline a bit of the SL, which chooses between two VLs along that axis.
 // A third VL frees the first turn, and eight give SLs 8 to 15 VLs of their own.
 // Routes that keep to one ranking of the links are safe on these tables too, whatever their SL.
-func Datelines(g *graph.Graph, grid *shape.Grid, base, vls int) *Map {
+func Datelines(g *graph.Graph, grid *shape.Grid, base, end int) *Map {
+	return newMap(g, &scheme{base: base, end: end, grid: *grid})
+}
+
+func newMap(g *graph.Graph, s *scheme) *Map {
+	for i := 0; s.layers+len(s.grid.Axes) > 0 && i < len(g.Switches); i++ {
+		s.guids = append(s.guids, g.Switches[i].GUID)
+	}
+	s.derive()
+	return &Map{s, g.Fabric, g.SwitchOf}
+}
+
+// derive makes the tables. Stored schemes depend on it: a change here needs a new version of their format.
+func (s *scheme) derive() {
+	s.byGUID = make(map[uint64]int32, len(s.guids))
+	for member, guid := range s.guids {
+		s.byGUID[guid] = int32(member)
+	}
+	switch pairs := (s.end - s.base) / 2; {
+	case s.grid.Axes != nil:
+		s.deriveDatelines()
+	case s.layers > 0:
+		s.vls, s.slBits = s.end, 15
+		s.first = []table{tableOf(func(int) int { return s.base })}
+		s.later = []table{tableOf(func(sl int) int { return s.base + 1 + sl%s.layers })}
+	default:
+		s.vls = s.base + 2*pairs
+		s.first = []table{tableOf(func(sl int) int { return s.base + 2*(sl%pairs) })}
+		s.later = []table{tableOf(func(sl int) int { return s.base + 2*(sl%pairs) + 1 })}
+	}
+}
+
+func (s *scheme) deriveDatelines() {
 	const levelVLs = 4
-	levels, width := min(max((vls-base)/levelVLs, 1), 2), min(vls-base, 3)
-	s := &scheme{vls: base + levelVLs*(levels-1) + width, slBits: 1<<MaxDatelines - 1, axis: grid.Axis}
-	bits, next := make([]int, len(grid.Axes)), 1
-	for k, axis := range grid.Axes {
-		if len(grid.Axes) <= MaxDatelines {
+	levels, width := min(max((s.end-s.base)/levelVLs, 1), 2), min(s.end-s.base, 3)
+	s.vls, s.slBits, s.axisBits = s.base+levelVLs*(levels-1)+width, 1<<MaxDatelines-1, make([]int, len(s.grid.Axes))
+	next := 1
+	for k, axis := range s.grid.Axes {
+		if len(s.grid.Axes) <= MaxDatelines {
 			next = 1 << k
 		}
 		if axis.HasDateline() {
-			bits[k], next = next, next<<1
+			s.axisBits[k], next = next, next<<1
 		}
-		level := func(sl int) int { return base + sl>>MaxDatelines%levels*levelVLs }
-		later := tableOf(func(sl int) int { return level(sl) + min(sl&bits[k], 1) })
+		level := func(sl int) int { return s.base + sl>>MaxDatelines%levels*levelVLs }
+		later := tableOf(func(sl int) int { return level(sl) + min(sl&s.axisBits[k], 1) })
 		s.later, s.first = append(s.later, later), append(s.first, later)
 		if width == 3 {
 			s.first[k] = tableOf(func(sl int) int { return level(sl) + 2 })
 		}
 	}
-	s.sl = func(a, b int32) (sl uint8) {
-		for k, bit := range bits {
-			if grid.Axes[k].Crosses(grid.At[a][k], grid.At[b][k]) {
-				sl |= uint8(bit)
-			}
-		}
-		return sl
-	}
-	return newMap(g, s)
 }
 
-func newMap(g *graph.Graph, s *scheme) *Map {
-	for i := 0; s.slBits != 0 && i < len(g.Switches); i++ {
-		s.guids = append(s.guids, g.Switches[i].GUID)
+// sl is the service level between two members.
+func (s *scheme) sl(a, b int32) (sl uint8) {
+	if s.layers > 0 {
+		return s.layerOf[a][b]
 	}
-	return &Map{s, g.Fabric, g.SwitchOf}
+	for k, bit := range s.axisBits {
+		if s.grid.Axes[k].Crosses(s.grid.At[a][k], s.grid.At[b][k]) {
+			sl |= uint8(bit)
+		}
+	}
+	return sl & s.slBits
 }
 
 // Available is the most VLs that all the links between switches carry, up to a limit.
@@ -122,26 +147,6 @@ func Available(f *topology.Fabric, limit int) int {
 		}
 	}
 	return limit
-}
-
-// On applies the same SLs and VLs to the fabric after a change. It fails if that has a link with
-// too few VLs, or a switch that has no SLs.
-func (m *Map) On(f *topology.Fabric) (*Map, bool) {
-	if m == nil {
-		return nil, true
-	}
-	moved := &Map{m.scheme, f, graph.Nones(len(f.Nodes))}
-	for i := range f.Nodes {
-		if f.Nodes[i].Type != mad.Switch {
-			continue
-		}
-		member, found := slices.BinarySearch(m.guids, f.Nodes[i].GUID)
-		if !found && m.slBits != 0 {
-			return nil, false
-		}
-		moved.member[i] = int32(member)
-	}
-	return moved, Available(f, m.vls) == m.vls
 }
 
 // VLs is one more than the highest VL in use.
@@ -168,26 +173,10 @@ func (m *Map) SL(from, to int32) uint8 {
 	return m.sl(m.member[from], m.member[to])
 }
 
-// ChangesSLs reports whether some pair of switches that both have is on another SL than before.
-func (m *Map) ChangesSLs(before *Map) bool {
-	if m.SLBits() == 0 || before != nil && m.scheme == before.scheme {
-		return false
-	}
-	var common []int32
-	for node, member := range m.member {
-		if member != graph.None && (before == nil || node < len(before.member) && before.member[node] != graph.None) {
-			common = append(common, int32(node))
-		}
-	}
-	return slices.ContainsFunc(common, func(from int32) bool {
-		return slices.ContainsFunc(common, func(to int32) bool { return (m.SL(from, to)^before.SL(from, to))&m.slBits != 0 })
-	})
-}
-
 // SLToVL is a switch's table for a pair of ports.
 func (m *Map) SLToVL(node int32, in, out uint8) [16]uint8 {
 	next := m.beyond(node, out)
-	if next == graph.None {
+	if next == graph.None || m.lacksVLs(node, out) {
 		return m.toEndPort(node, out)
 	}
 	return *m.Between(node, next, m.beyond(node, in) == graph.None)
@@ -195,10 +184,7 @@ func (m *Map) SLToVL(node int32, in, out uint8) [16]uint8 {
 
 // Between is the table for the cables from one switch to another, for packets from an end port or else from a switch.
 func (m *Map) Between(from, to int32, first bool) *[16]uint8 {
-	axis := 0
-	if m.axis != nil {
-		axis = m.axis(m.member[from], m.member[to])
-	}
+	axis := m.grid.Axis(m.member[from], m.member[to])
 	if first {
 		return &m.first[axis]
 	}
@@ -213,13 +199,17 @@ func (m *Map) beyond(node int32, port uint8) int32 {
 	return graph.None
 }
 
-// toEndPort keeps to the VLs that the link has. No credit loop passes through an end port, so any will do.
+func (m *Map) lacksVLs(node int32, port uint8) bool {
+	ports := m.fabric.Nodes[node].Ports
+	return int(port) < len(ports) && ports[port].VLs != 0 && int(ports[port].VLs) < m.vls
+}
+
+// toEndPort keeps to the VLs that the link has. No credit loop passes through an end port, nor over
+// a cable that no route takes, so any will do.
 func (m *Map) toEndPort(node int32, port uint8) table {
 	t := m.first[0]
-	if ports := m.fabric.Nodes[node].Ports; int(port) < len(ports) && ports[port].VLs != 0 && int(ports[port].VLs) < m.vls {
-		for sl := range t {
-			t[sl] %= ports[port].VLs
-		}
+	for sl := 0; sl < len(t) && m.lacksVLs(node, port); sl++ {
+		t[sl] %= m.fabric.Nodes[node].Ports[port].VLs
 	}
 	return t
 }

@@ -61,6 +61,28 @@ func (g *Grid) Axis(a, b int32) (k int) {
 	return k
 }
 
+// PlaceBeside returns the place for a switch that is cabled to some others: the one beside most of
+// them that no present switch has, or else that of the first.
+func (g *Grid) PlaceBeside(neighbours, present []int32) Point {
+	votes, best := map[Point]int{}, g.At[neighbours[0]]
+	for _, s := range neighbours {
+		for k, axis := range g.Axes {
+			for _, step := range [...]int16{+1, -1} {
+				p := g.At[s]
+				p[k] = wrap(p[k]+step, axis.Radix)
+				if slices.ContainsFunc(present, func(other int32) bool { return g.At[other] == p }) {
+					continue
+				}
+				votes[p]++
+				if votes[p] > votes[best] {
+					best = p
+				}
+			}
+		}
+	}
+	return best
+}
+
 var allWrap = slices.Repeat([]bool{true}, MaxDimensions)
 
 // FindGrid returns the grid that a fabric is cabled as, or nil. At least three quarters of its links must be there.
