@@ -84,7 +84,7 @@ func (j *job) layered(tables []*lft.Row, vls span) *result {
 }
 
 // relayer finds SLs for installed tables that are not safe on those of a fresh plan, so that no route has to move.
-// It returns nil if there are none, or if the plan's engine does not choose SLs to suit its routes.
+// It returns nil if there are none, or if the engine does not choose layers.
 func (r *Router) relayer(fresh *Plan, installed Tables) *lanes.Map {
 	g, err := fresh.graph()
 	if err != nil || len(g.Switches) == 0 || fresh.engine != "dfsssp" && fresh.engine != "lash" {

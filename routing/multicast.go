@@ -15,6 +15,17 @@ func (p *Plan) MulticastTree() *MulticastTree {
 	return &MulticastTree{p.state().Tree()}
 }
 
+// MulticastTreeWithout returns a tree that keeps off some switches, such as those whose multicast tables cannot
+// be written, although unicast routes still cross them. It is safe if the plan's own tree is, keeps that
+// tree's cables where it can, and is the same for the same arguments.
+func (p *Plan) MulticastTreeWithout(switches []int32) *MulticastTree {
+	return &MulticastTree{p.state().TreeWithout(switches)}
+}
+
+// LeftOut lists by node index the switches that the tree does not reach: those that it keeps off, those
+// that hang only on them, and those to which no branch is safe. Span skips their members.
+func (t *MulticastTree) LeftOut() []int32 { return t.tree.LeftOut() }
+
 // Span returns the switch ports that forward a group with the given end ports, sorted by node and
 // number: the members' own, and both ends of each cable between them. It skips unknown members.
 func (t *MulticastTree) Span(members []topology.End) []topology.End { return t.tree.Span(members) }

@@ -39,14 +39,17 @@ type Plan struct {
 	graph func() (*graph.Graph, error)
 	state func() *repair.State
 	// repaired is set for the result of a repair, which has its state from the start.
-	repaired bool
+	repaired    bool
+	provisional bool
 	// baseline holds nil until fresh routes have been surveyed.
-	baseline atomic.Pointer[baseline]
+	baseline *atomic.Pointer[baseline]
 
 	// restored holds the Router's candidates at the time. refusedLanes is set if a repair found
 	// that the installed tables were not safe on the SLs that it expected.
 	restored     []lanes.Stored
 	refusedLanes bool
+	// adopted is set if a repair with no previous plan found them safe on its own.
+	adopted bool
 
 	// These are as in result.
 	lanes     *lanes.Map
@@ -98,8 +101,8 @@ func (j *job) plan(routed *result, loan *hopLoan) *Plan {
 			engine: routed.name, engineNotes: slices.Clip(j.notes), workers: j.options.Workers, guide: routed.guide(g), prefer: routed.prefer,
 		},
 		fabric: g.Fabric, notes: j.notes, tables: make(Tables, len(g.Fabric.Nodes)), hops: loan,
-		graph: func() (*graph.Graph, error) { return g, nil },
-		lanes: routed.lanes, mayLoop: routed.mayLoop,
+		graph:    func() (*graph.Graph, error) { return g, nil },
+		baseline: new(atomic.Pointer[baseline]), lanes: routed.lanes, mayLoop: routed.mayLoop,
 	}
 	p.state = sync.OnceValue(p.survey)
 	if ends := routed.hostOrder; ends != nil {
@@ -136,6 +139,10 @@ func (p *Plan) Engine() string { return p.engine }
 
 // Notes says what the engines decided and why.
 func (p *Plan) Notes() []Note { return p.notes }
+
+func (p *Plan) addNote(text string, warning bool) {
+	p.notes = append(slices.Clip(p.notes), Note{text, warning})
+}
 
 // HostOrder lists the compute nodes in the order in which a job's ranks should be placed on them, so that
 // shift patterns meet the least congestion. An End with port 0 stands for a position without a host.
@@ -211,7 +218,7 @@ func (p *Plan) switchAt(e topology.End) (node int32, found bool) {
 
 // SLToVL returns the table that a node must have for a pair of ports. If ok is false, any table is safe.
 func (p *Plan) SLToVL(node int32, in, out uint8) (table [16]uint8, ok bool) {
-	if p.lanes == nil || node < 0 || int(node) >= len(p.tables) || p.tables[node] == nil {
+	if p.lanes == nil || node < 0 || int(node) >= len(p.tables) || p.fabric.Nodes[node].Type != mad.Switch {
 		return table, false
 	}
 	return p.lanes.SLToVL(node, in, out), true

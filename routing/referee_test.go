@@ -144,14 +144,14 @@ func (r *referee) judge(plan *Plan, tables Tables) ruling {
 				found.brokenRequired++
 			case end == isDropped:
 				found.brokenOther++
-			default:
-				request, _ := plan.SL(topology.End{Node: node}, owner)
-				reply, _ := plan.SL(owner, topology.End{Node: node})
-				for _, sl := range slices.Compact([]uint8{request, reply}) {
-					r.record(found.all, plan, r.hostPort[node], sl, exits)
-					if betweenHosts {
-						r.record(found.hosts, plan, r.hostPort[node], sl, exits)
-					}
+			}
+			// A packet that is dropped later has waited for buffers like any other.
+			request, _ := plan.SL(topology.End{Node: node}, owner)
+			reply, _ := plan.SL(owner, topology.End{Node: node})
+			for _, sl := range slices.Compact([]uint8{request, reply}) {
+				r.record(found.all, plan, r.hostPort[node], sl, exits)
+				if betweenHosts {
+					r.record(found.hosts, plan, r.hostPort[node], sl, exits)
 				}
 			}
 		}

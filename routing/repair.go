@@ -1,10 +1,12 @@
 package routing
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
@@ -24,102 +26,151 @@ import (
 // Routes that work move only where no other way was found to stay free of credit loops, and a
 // warning among the plan's notes then says so.
 func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*Plan, error) {
-	if !slices.ContainsFunc(installed, func(row *lft.Row) bool { return row != nil }) && previous == nil {
-		return r.Plan(f)
-	}
-	job := &repairJob{Job: repair.Job{Fabric: f, Installed: installed}, router: r, basis: previous}
-	if previous != nil {
-		job.Previous = previous.state()
-	}
-	job.fresh = sync.OnceValue(func() *Plan {
-		plan, err := r.Plan(f)
-		job.freshErr = err
-		return plan
-	})
-	job.FreshRow = func(node int32) *lft.Row {
-		if fresh := job.fresh(); fresh != nil {
-			return fresh.Row(node)
-		}
-		return nil
-	}
+	return r.RepairAround(f, Installed{Tables: installed, Plan: previous})
+}
+
+// RepairAround is Repair for a fabric that cannot be wholly read or written.
+//
+// Frozen switches keep their rows. Whichever row each unconfirmed block has, the tables have no forwarding loop,
+// and no credit loop that the engine would rule out. They deliver what they can, and Verify counts the rest.
+// The entries of unseen LIDs are kept, and broken ones are rerouted where that is safe.
+func (r *Router) RepairAround(f *topology.Fabric, in Installed) (*Plan, error) {
+	j := r.newRepair(f, in)
 	lent := r.lent
-	plan := job.run()
+	plan, err := j.repair()
 	if r.lent != lent && (plan == nil || plan.repaired) {
 		r.lent.unfilled.Store(0) // the fresh plan that the repair drew on is gone
 	}
-	if job.freshErr != nil {
-		return nil, job.freshErr
-	}
-	plan.restored, plan.refusedLanes = r.restored, job.refusedLanes
-	if plan.ChangesSLs(previous) {
-		plan.notes = append(plan.notes, Note{"the SLs of some paths have changed, so their users must ask for them again", true})
-	}
-	return plan, nil
+	return j.finish(plan, err)
 }
 
-// A repairJob is one call of Repair.
+// Fit returns what can really be installed of a fresh plan, with the promises of RepairAround. Its rows are the same
+// unless frozen switches or unseen LIDs are in the way. It is a repair of the installed tables if that
+// delivers more, or if the fresh plan needs other SL-to-VL tables than a frozen switch has.
+func (r *Router) Fit(fresh *Plan, in Installed) (*Plan, error) {
+	j := r.newRepair(fresh.fabric, in)
+	j.fresh = func() (*Plan, error) { return fresh, nil }
+	plan, err := j.fit(fresh)
+	if j.forwarding() && (err != nil || plan.provisional || fresh.lanes != nil) {
+		kept, keptErr := j.repair()
+		if keptErr == nil && (err != nil || fresh.lanes != nil && !fresh.lanes.Continues(kept.lanes) || plan.provisional && undelivered(kept) < undelivered(plan)) {
+			plan, err, kept.provisional = kept, nil, true
+		}
+	}
+	return j.finish(plan, err)
+}
+
+func undelivered(p *Plan) int { return p.Verify(p.tables).BrokenHostRoutes }
+
+// A repairJob is one call of RepairAround or Fit.
 type repairJob struct {
 	repair.Job
 	router *Router
+	in     Installed
+	// basis is the plan whose engine and ranks the result takes over.
+	basis *Plan
+	// fresh routes the fabric anew.
+	fresh func() (*Plan, error)
+	// freshErr is set if a repair needed fresh rows, and there were none.
+	freshErr atomic.Pointer[error]
 	// refusedLanes is as in a Plan.
 	refusedLanes bool
-	// basis is the plan whose engine, lanes and ranks the result takes over.
-	basis *Plan
-	// fresh routes the fabric anew. If it returns nil, freshErr says why.
-	fresh    func() *Plan
-	freshErr error
 }
 
-// run tries ever more costly ways, down to new routes for everything.
-func (j *repairJob) run() *Plan {
-	var result repair.Result
-	failure := repair.ErrCreditLoop
-	if previous := j.basis; previous != nil && j.buildOn(previous, previous.lanes) {
-		j.Prefer = previous.prefer
-		result, failure = repair.Follow(j.Job)
-		if failure != nil {
-			result, failure = j.rebuild()
+func (r *Router) newRepair(f *topology.Fabric, in Installed) *repairJob {
+	in.Fabric = cmp.Or(in.Fabric, f)
+	j := &repairJob{router: r, in: in, fresh: sync.OnceValues(func() (*Plan, error) { return r.Plan(f) })}
+	j.Job = repair.Job{Fabric: f, Cabled: in.Fabric, Installed: in.Tables, Frozen: in.frozen(), Unread: in.Unread}
+	j.FreshRow = func(node int32) *lft.Row {
+		fresh, err := j.fresh()
+		if err != nil {
+			j.freshErr.Store(&err)
+			return nil
 		}
-	} else if j.fresh() != nil {
-		for _, candidate := range j.candidates() {
-			unsuited := errors.Is(failure, repair.ErrCreditLoop) || errors.Is(failure, repair.ErrNoTree)
-			if unsuited && j.buildOn(j.fresh(), candidate.Map) {
-				if len(candidate.Tree) > 0 {
-					j.Settings.Guide.Tree = treePorts(j.Fabric, candidate.Tree)
-				}
+		return fresh.Row(node)
+	}
+	return j
+}
+
+func (j *repairJob) finish(plan *Plan, err error) (*Plan, error) {
+	if failure := j.freshErr.Load(); failure != nil {
+		err = *failure
+	}
+	if err != nil {
+		return nil, err
+	}
+	plan.restored, plan.refusedLanes = j.router.restored, j.refusedLanes
+	if plan.ChangesSLs(j.in.Plan) && j.holdsTables() {
+		plan.addNote("the SLs of some paths have changed, so their users must ask for them again", true)
+	}
+	j.router.last = lastRepair{plan, j.in.Plan}
+	return plan, nil
+}
+
+func (j *repairJob) holdsTables() bool {
+	return j.in.Plan != nil || slices.ContainsFunc(j.Installed, func(row *lft.Row) bool { return row != nil })
+}
+
+// forwarding reports whether any frozen switch has routes.
+func (j *repairJob) forwarding() bool {
+	return slices.ContainsFunc(j.Frozen, func(f repair.Frozen) bool { return j.in.row(f.Node) != nil || f.Unconfirmed != nil })
+}
+
+// repair tries ever more costly ways, down to new routes for everything.
+func (j *repairJob) repair() (*Plan, error) {
+	j.Start = nil
+	if previous := j.in.Plan; previous != nil {
+		j.Previous = previous.state()
+		if j.buildOn(previous, previous.lanes) {
+			j.Prefer = previous.prefer
+			result, failure := repair.Follow(j.Job)
+			if failure != nil {
 				result, failure = j.rebuild()
 			}
+			return j.conclude(result, failure)
 		}
 	}
-	j.refusedLanes = errors.Is(failure, repair.ErrCreditLoop)
-	if j.refusedLanes && j.Settings.Lanes != nil && j.fresh() != nil {
-		if layers := j.router.relayer(j.fresh(), j.Installed); layers != nil && j.buildOn(j.fresh(), layers) {
+	fresh, err := j.fresh()
+	if err != nil {
+		return nil, err
+	}
+	if !j.holdsTables() {
+		return j.fit(fresh)
+	}
+	result, failure := repair.Result{}, repair.ErrCreditLoop
+	for _, candidate := range j.candidates(fresh) {
+		// Once the routes are safe on some SLs, another candidate can only offer another tree.
+		better := errors.Is(failure, repair.ErrCreditLoop) || errors.Is(failure, repair.ErrNoTree) && j.Settings.Lanes.Continues(candidate.Map)
+		if better && j.buildOn(fresh, candidate.Map) {
+			if len(candidate.Tree) > 0 {
+				j.Settings.Guide.Tree = treePorts(j.Fabric, candidate.Tree)
+			}
 			result, failure = j.rebuild()
 		}
 	}
-	if failure != nil {
-		return j.giveUp(failure)
+	plan, err := j.conclude(result, failure)
+	if failure == nil {
+		plan.adopted = true
 	}
-	return j.plan(result)
+	return plan, err
 }
 
 // candidates lists the SLs that tables may be on if no plan says.
-func (j *repairJob) candidates() (found []lanes.Stored) {
+func (j *repairJob) candidates(fresh *Plan) (found []lanes.Stored) {
 	for _, stored := range j.router.restored {
 		if j.Previous == nil && stored.Map.VLs() <= j.router.mostVLs() {
 			found = append(found, stored)
 		}
 	}
-	own := j.fresh().lanes
-	if !slices.ContainsFunc(found, func(s lanes.Stored) bool { return own.Continues(s.Map) }) {
-		found = append(found, lanes.Stored{Map: own})
+	if !slices.ContainsFunc(found, func(s lanes.Stored) bool { return fresh.lanes.Continues(s.Map) }) {
+		found = append(found, lanes.Stored{Map: fresh.lanes})
 	}
 	return found
 }
 
 // buildOn takes over a plan's settings and some SLs and VLs, unless those do not suit the fabric.
 func (j *repairJob) buildOn(basis *Plan, m *lanes.Map) bool {
-	moved, ok := m.On(j.Fabric)
+	moved, ok := m.On(j.Cabled)
 	if !ok || lanes.Available(j.Fabric, m.VLs()) < m.VLs() {
 		return false
 	}
@@ -128,48 +179,112 @@ func (j *repairJob) buildOn(basis *Plan, m *lanes.Map) bool {
 	return true
 }
 
+// rebuild adds a loop through the switches' own traffic only where the engine may, or the tables had one.
 func (j *repairJob) rebuild() (repair.Result, error) {
-	// Loops through the switches' own traffic are put up with only where nobody promised otherwise.
+	terms := repair.Terms{Least: dependency.HostTraffic, Most: dependency.AllTraffic, MayMove: !j.basis.mayLoop}
 	if j.Previous != nil && j.Previous.Scope == dependency.AllTraffic && !j.basis.mayLoop {
-		return repair.Rebuild(j.Job, dependency.AllTraffic, dependency.AllTraffic)
+		terms.Least = dependency.AllTraffic
 	}
-	result, err := repair.Rebuild(j.Job, dependency.HostTraffic, dependency.AllTraffic)
-	if errors.Is(err, repair.ErrStuck) || errors.Is(err, repair.ErrNoTree) {
-		return repair.Rebuild(j.Job, dependency.HostTraffic, dependency.HostTraffic)
+	result, err := repair.Rebuild(j.Job, terms)
+	if j.basis.mayLoop && (errors.Is(err, repair.ErrStuck) || errors.Is(err, repair.ErrNoTree)) {
+		return repair.Rebuild(j.Job, repair.Terms{Least: dependency.HostTraffic, Most: dependency.HostTraffic})
 	}
 	return result, err
 }
 
-// giveUp returns fresh routes, unless they are no better than a repair with a credit loop.
-func (j *repairJob) giveUp(reason error) *Plan {
-	fresh := j.fresh()
-	if fresh == nil {
-		return nil
+// conclude finds a way out if the repair has failed.
+func (j *repairJob) conclude(result repair.Result, failure error) (*Plan, error) {
+	if failure == nil {
+		return j.plan(result), nil
 	}
-	if fresh.mayLoop && !errors.Is(reason, repair.ErrUseless) {
-		if v := fresh.Verify(fresh.Tables()); v.CreditLoop || v.BrokenHostRoutes > 0 {
-			if result, err := repair.Rebuild(j.Job, dependency.NoTraffic, dependency.NoTraffic); err == nil {
-				return j.plan(result)
-			}
+	fresh, err := j.fresh()
+	if err != nil {
+		return nil, err
+	}
+	j.refusedLanes = errors.Is(failure, repair.ErrCreditLoop)
+	if j.refusedLanes && j.Settings.Lanes != nil && !j.forwarding() {
+		if layers := j.router.relayer(fresh, j.Installed); layers != nil && j.buildOn(fresh, layers) {
+			result, failure = j.rebuild()
 		}
 	}
-	text := fmt.Sprintf("routing afresh, because the installed tables %v", reason)
-	fresh.notes = append(fresh.notes, Note{text, !errors.Is(reason, repair.ErrUseless)})
-	return fresh
+	// Fresh routes with a credit loop are no better than a repair with one.
+	if failure != nil && fresh.mayLoop && !errors.Is(failure, repair.ErrUseless) {
+		if v := fresh.Verify(fresh.Tables()); v.CreditLoop || v.BrokenHostRoutes > 0 {
+			result, failure = repair.Rebuild(j.Job, repair.Terms{})
+		}
+	}
+	if failure == nil {
+		return j.plan(result), nil
+	}
+	inForce := !j.refusedLanes && !errors.Is(failure, repair.ErrUseless)
+	if (inForce || j.forwarding()) && !fresh.lanes.Continues(j.Settings.Lanes) {
+		fresh = j.router.planOn(fresh, j.Settings.Lanes)
+		j.fresh = func() (*Plan, error) { return fresh, nil }
+	}
+	plan, err := j.fit(fresh)
+	if err == nil {
+		plan.addNote(fmt.Sprintf("routing afresh, because the installed tables %v", failure), !errors.Is(failure, repair.ErrUseless))
+	}
+	return plan, err
+}
+
+// fit changes as little of a fresh plan as the frozen switches and unseen LIDs need.
+func (j *repairJob) fit(fresh *Plan) (*Plan, error) {
+	if !j.buildOn(fresh, fresh.lanes) {
+		return nil, errors.New("the installed fabric has switches that the plan lacks")
+	}
+	lags := func(f repair.Frozen) bool {
+		row := j.in.row(f.Node)
+		return f.Unconfirmed != nil || row.Blocks() != fresh.Row(f.Node).Blocks() || !row.Equal(fresh.Row(f.Node))
+	}
+	if !slices.ContainsFunc(j.Frozen, lags) && !j.HasUnseen() {
+		plan := *fresh
+		plan.lanes = j.Settings.Lanes // whose tables cover the cables that routes keep off
+		return &plan, nil
+	}
+	if j.in.Plan != nil {
+		j.Previous = j.in.Plan.state()
+	}
+	j.Start = fresh.Tables()
+	terms := repair.Terms{Least: dependency.AllTraffic, Most: dependency.AllTraffic, MayMove: true}
+	if fresh.mayLoop {
+		terms.Least = dependency.NoTraffic
+	}
+	result, err := repair.Rebuild(j.Job, terms)
+	if err != nil {
+		return j.salvage()
+	}
+	plan := j.plan(result)
+	plan.hostOrder, plan.notes = fresh.hostOrder, fresh.notes
+	return plan, nil
+}
+
+// salvage keeps one route after another, as long as they are safe beside what the frozen switches do.
+func (j *repairJob) salvage() (*Plan, error) {
+	result, err := repair.Rebuild(j.Job, repair.Terms{Least: dependency.AllTraffic, Most: dependency.AllTraffic, Distrust: true})
+	if err != nil && j.basis.mayLoop {
+		result, err = repair.Rebuild(j.Job, repair.Terms{Distrust: true})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the tables of the switches that cannot be written %w", err)
+	}
+	return j.plan(result), nil
 }
 
 func (j *repairJob) plan(result repair.Result) *Plan {
 	basis, f := j.basis, j.Fabric
+	if result.Provisional() {
+		f = j.Cabled
+	}
 	p := &Plan{
-		decision: basis.decision, fabric: f, notes: basis.engineNotes, tables: result.Tables(), repaired: true,
+		decision: basis.decision, fabric: f, notes: basis.engineNotes, tables: result.Tables(), repaired: true, provisional: result.Provisional(),
 		graph: sync.OnceValues(func() (*graph.Graph, error) { return graph.Build(f) }),
-		state: func() *repair.State { return result.State },
+		state: func() *repair.State { return result.State }, baseline: new(atomic.Pointer[baseline]),
 		lanes: j.Settings.Lanes, mayLoop: basis.mayLoop || result.Scope < dependency.AllTraffic,
 	}
 	p.baseline.Store(basis.baseline.Load())
-	j.router.repaired = mappedFabric{f, result.Wires}
 	if result.Moved > 0 {
-		p.notes = append(p.notes, Note{fmt.Sprintf("moved %d table entries that still worked, to stay free of credit loops", result.Moved), true})
+		p.addNote(fmt.Sprintf("moved %d table entries that still worked, to stay free of credit loops", result.Moved), true)
 	}
 	return p
 }

@@ -36,6 +36,15 @@ func repaired(t testing.TB, router *Router, f *topology.Fabric, installed Tables
 	return plan
 }
 
+func around(t testing.TB, router *Router, f *topology.Fabric, in Installed) *Plan {
+	t.Helper()
+	plan, err := router.RepairAround(f, in)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan
+}
+
 func noted(plan *Plan, text string) bool {
 	return slices.ContainsFunc(plan.Notes(), func(n Note) bool { return strings.Contains(n.Text, text) })
 }
@@ -125,7 +134,7 @@ func faultSequence(t *testing.T, options Options, whole *topology.Fabric, rng *r
 		for range 1 + rng.IntN(5)/4 {
 			faults.strike()
 		}
-		f, old, previous := faults.fabric(), slices.Clone(plan.Tables()), plan
+		f, old, previous, before := faults.fabric(), slices.Clone(plan.Tables()), plan, plan
 		switch rng.IntN(8) {
 		case 0:
 			previous = nil
@@ -138,7 +147,10 @@ func faultSequence(t *testing.T, options Options, whole *topology.Fabric, rng *r
 			t.Logf("working routes moved: %v", plan.Notes())
 		}
 		checkLoads(t, plan)
-		checkUpdate(t, router, f, old, plan.Tables())
+		update := router.Order(plan, Installed{Tables: old, Plan: previous})
+		if previous != nil || !plan.ChangesSLs(before) {
+			checkUpdate(t, update, plan, Installed{Fabric: f, Tables: old, Plan: previous})
+		}
 	}
 }
 

@@ -17,7 +17,6 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 )
 
 const (
@@ -39,14 +38,11 @@ type Router struct {
 	lent *hopLoan
 	// restored holds the candidates of RestoreSLs.
 	restored []lanes.Stored
-	// repaired spares OrderUpdate from mapping the fabric of the last repair again.
-	repaired mappedFabric
+	// last tells OrderUpdate what it is not given.
+	last lastRepair
 }
 
-type mappedFabric struct {
-	fabric *topology.Fabric
-	wires  *wiring.Map
-}
+type lastRepair struct{ plan, previous *Plan }
 
 // NewRouter checks the options. It refuses engines that it does not know.
 func NewRouter(options Options) (*Router, error) {
@@ -73,7 +69,7 @@ func NewRouter(options Options) (*Router, error) {
 
 // Plan routes a fabric, which must not change while the plan is in use. Ports with LID 0 get no routes.
 func (r *Router) Plan(f *topology.Fabric) (*Plan, error) {
-	r.repaired = mappedFabric{}
+	r.last = lastRepair{}
 	j, routed, err := r.choose(f)
 	if err != nil {
 		return nil, err
@@ -89,8 +85,7 @@ func (r *Router) choose(f *topology.Fabric) (*job, *result, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	r.lent = &hopLoan{table: r.lent.recall()}
-	j := &job{Graph: g, options: &r.options, hops: r.lent.table}
+	j := r.newJob(g)
 	if len(g.Switches) == 0 {
 		return j, &result{name: r.chain[0]}, nil
 	}
@@ -107,4 +102,9 @@ func (r *Router) choose(f *topology.Fabric) (*job, *result, error) {
 		j.warn("%v", refusals[len(refusals)-1])
 	}
 	return nil, nil, errors.Join(refusals...)
+}
+
+func (r *Router) newJob(g *graph.Graph) *job {
+	r.lent = &hopLoan{table: r.lent.recall()}
+	return &job{Graph: g, options: &r.options, hops: r.lent.table}
 }

@@ -76,3 +76,14 @@ func (r *Router) mostVLs() int {
 	}
 	return most
 }
+
+// planOn routes a fresh plan's fabric again, for SLs and VLs that are in force and must stay.
+// Routes that keep to one ranking of the links are safe on any.
+func (r *Router) planOn(fresh *Plan, m *lanes.Map) *Plan {
+	g, _ := fresh.graph() // a fresh plan's is built already
+	j := r.newJob(g)
+	routed := rankedRouting{job: j, freeStart: m.FreesFirstTurn()}.route()
+	routed.name, routed.lanes = fresh.engine, m
+	j.warn("%s: using nue's routes, which may be longer, to keep the SLs in use", fresh.engine)
+	return j.plan(routed, r.lent)
+}

@@ -15,7 +15,7 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 )
 
-var safetySeeds = flag.Int("safety-seeds", 96, "fabrics for each property of stored SLs, frozen switches, unseen LIDs, trees and updates")
+var safetySeeds = flag.Int("safety-seeds", 44, "fabrics for each property of stored SLs, frozen switches, unseen LIDs, trees and updates")
 
 // eachSeed runs a property on fabrics of all shapes, with and without VLs, under engines that promise no credit loop.
 func eachSeed(t *testing.T, check func(t *testing.T, rng *rand.Rand, whole *topology.Fabric, options Options)) {

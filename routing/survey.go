@@ -31,7 +31,7 @@ func (p *Plan) Prepare() { p.state() }
 // those lacked or that link's load has risen by half. Then it routes the fabric anew and surveys the
 // result. It may run beside any other use of the Router.
 func (r *Router) Strain(p *Plan) (float64, error) {
-	if !p.repaired {
+	if !p.repaired || p.provisional {
 		return 1, nil
 	}
 	busiest, wires, known := p.state().Busiest(), p.state().Wires, p.baseline.Load()

@@ -2,6 +2,8 @@ package routing
 
 import (
 	"bytes"
+	"cmp"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -10,66 +12,103 @@ import (
 	"github.com/weft-sm/weft/routing/lft"
 )
 
-// checkUpdate follows every route through every mixture that a wave can leave: since the entries of
-// one LID are in different blocks, each may be old or new whatever the others are.
-func checkUpdate(t *testing.T, router *Router, f *topology.Fabric, from, to Tables) (waves int) {
+// checkUpdate follows every packet through every mixture that a wave can leave. It returns the tables after each wave.
+func checkUpdate(t *testing.T, update *Update, plan *Plan, in Installed) (states []Tables) {
 	t.Helper()
-	r, update, held := newReferee(f), router.OrderUpdate(f, from, to), slices.Clone(from)
-	for wave := range update.Waves() {
+	r, to := newReferee(in.Fabric), plan.Tables()
+	verdict := plan.Verify(to)
+	m := &mixture{referee: r, hostsOnly: verdict.CreditLoopWithSwitches}
+	if in.Tree != nil && !update.StopsMulticast() {
+		m.multicast = r.everyone(in.Tree)
+	}
+	old, held := cmp.Or(in.Plan, plan), slices.Clone(in.Tables)
+	if sls, tables := differ(slsOf(old.fabric, old), slsOf(plan.fabric, plan)); !sls && !tables {
+		old = plan // which also knows what is new
+	}
+	m.tables, m.vls, m.sls = possible(held, in.Frozen), []*Plan{old}, []*Plan{old}
+	loopedBefore, stopped := m.hasCreditLoop(), map[[2]int]int{}
+	for wave := 0; ; wave++ {
+		if wave == update.SLWave() {
+			m.tables, m.vls, m.sls = possible(held, in.Frozen), []*Plan{old, plan}, []*Plan{old, plan}
+			if !verdict.CreditLoop && (!loopedBefore || wave > 0) && m.hasCreditLoop() {
+				t.Fatalf("a credit loop while the SL-to-VL tables change before wave %d", wave)
+			}
+			m.vls, m.sls = m.vls[1:], m.sls[1:]
+		}
+		if wave == update.Waves() {
+			break
+		}
 		next, written := slices.Clone(held), update.Switches(wave)
 		for _, node := range r.switches {
 			row := update.Row(wave, node)
-			if (row != nil) != slices.Contains(written, node) {
-				t.Fatalf("wave %d: Row and Switches disagree on node %d", wave, node)
+			if (row != nil) != slices.Contains(written, node) || row != nil && slices.ContainsFunc(in.Frozen, func(f Frozen) bool { return f.Node == node }) {
+				t.Fatalf("wave %d: Row and Switches disagree on node %d, or it is frozen", wave, node)
 			}
-			if row != nil {
-				next[node] = row
-			}
+			next[node] = cmp.Or(row, next[node])
 		}
-		for lid := range r.owners {
-			if slices.ContainsFunc(written, func(node int32) bool { return entryOf(held, node, lid) != entryOf(next, node, lid) }) {
-				r.checkMixtures(t, lid, from, to, held, next)
-			}
+		m.tables = append(possible(held, in.Frozen), next)
+		if loopedBefore && wave == 0 {
+			m.tables = possible(next, in.Frozen)
 		}
-		held = next
+		if !verdict.CreditLoop && m.hasCreditLoop() {
+			t.Fatalf("a credit loop in wave %d of %d", wave, update.Waves())
+		}
+		m.tables = append(possible(held, in.Frozen), next)
+		noteStops(t, m, in, to, stopped)
+		held, states = next, append(states, next)
 	}
 	for _, node := range r.switches {
 		if !bytes.Equal(held[node].Bytes(), to[node].Bytes()) {
 			t.Fatalf("node %d does not end with its new row", node)
 		}
 	}
-	return update.Waves()
+	routes := 0
+	for _, hosts := range stopped {
+		routes += hosts
+	}
+	if routes != update.Stops() {
+		t.Fatalf("%d routes between hosts stop, but the update says %d", routes, update.Stops())
+	}
+	return states
 }
 
-func (r *referee) checkMixtures(t *testing.T, lid int, from, to, held, next Tables) {
+// noteStops adds the routes between hosts that arrive before and after, but may not in between.
+func noteStops(t *testing.T, m *mixture, in Installed, to Tables, stopped map[[2]int]int) {
 	t.Helper()
-	worst := map[int32]fate{}
-	var explore func(node int32) fate
-	explore = func(node int32) fate {
-		if known, seen := worst[node]; seen {
-			return known
-		}
-		worst[node] = circles
-		found := arrives
-		for _, tables := range []Tables{held, next} {
-			alone := make(Tables, node+1)
-			alone[node] = tables[node]
-			exits, end := r.walk(alone, node, lid)
-			if len(exits) > 0 {
-				end = explore(r.Port(exits[0]).Peer.Node)
+	first, last := &mixture{referee: m.referee, tables: possible(in.Tables, in.Frozen)}, &mixture{referee: m.referee, tables: possible(to, in.Frozen)}
+	for lid, owner := range m.owners {
+		before, after := first.fates(lid), last.fates(lid)
+		for node, during := range m.fates(lid) {
+			if during == circles && !slices.Contains(slices.Collect(maps.Values(before)), circles) {
+				t.Fatalf("LID %d can go round for ever from node %d", lid, node)
 			}
-			found = max(found, end)
-		}
-		worst[node] = found
-		return found
-	}
-	for _, node := range r.switches {
-		_, before := r.walk(from, node, lid)
-		_, after := r.walk(to, node, lid)
-		if during := explore(node); during == circles || during != arrives && before == arrives && after == arrives {
-			t.Fatalf("LID %d from node %d: fate %d before, %d after, but %d in between", lid, node, before, after, during)
+			if during != arrives && before[node] == arrives && after[node] == arrives && !m.isSwitch(owner.Node) {
+				stopped[[2]int{lid, int(node)}] = m.hosts(node)
+			}
 		}
 	}
+}
+
+func checkOrder(t *testing.T, router *Router, plan *Plan, in Installed) *Update {
+	t.Helper()
+	update := router.Order(plan, in)
+	checkUpdate(t, update, plan, in)
+	return update
+}
+
+// installedOn describes a fabric that has a plan's tables and tree.
+func installedOn(f *topology.Fabric, plan *Plan) Installed {
+	return Installed{Fabric: f, Tables: plan.Tables(), Plan: plan, Tree: plan.MulticastTree()}
+}
+
+// checkBareUpdate is for tables on one VL that no plan goes with.
+func checkBareUpdate(t *testing.T, f *topology.Fabric, from, to Tables) *Update {
+	t.Helper()
+	judge := planned(t, f, using("minhop"))
+	judge.filling, judge.tables = nil, to
+	update := routerFor(t, Options{}).OrderUpdate(f, from, to)
+	checkUpdate(t, update, judge, Installed{Fabric: f, Tables: from})
+	return update
 }
 
 func TestUpdatesBetweenUnrelatedTables(t *testing.T) {
@@ -93,7 +132,7 @@ func TestUpdatesBetweenUnrelatedTables(t *testing.T) {
 				sides[0][node] = nil
 			}
 		}
-		checkUpdate(t, routerFor(t, Options{}), whole, sides[0], sides[1])
+		checkBareUpdate(t, whole, sides[0], sides[1])
 	}
 }
 
@@ -108,7 +147,7 @@ func TestWaveCounts(t *testing.T) {
 		from  Tables
 		waves int
 	}{"cold": {make(Tables, len(tables)), 1}, "unchanged": {tables, 0}, "among shortest paths": {scattered, 1}} {
-		if got := checkUpdate(t, routerFor(t, Options{}), f, c.from, tables); got != c.waves {
+		if got := checkBareUpdate(t, f, c.from, tables).Waves(); got != c.waves {
 			t.Errorf("%s: %d waves, want %d", name, got, c.waves)
 		}
 	}
@@ -116,8 +155,8 @@ func TestWaveCounts(t *testing.T) {
 
 func TestRestoredRoutesAreWrittenFirst(t *testing.T) {
 	f := generated(t, "fattree2:8", 0)
-	r, to := newReferee(f), planned(t, f, using("minhop")).Tables()
-	from := slices.Clone(planned(t, f, Options{Engines: []string{"minhop"}, ScatterPorts: 7}).Tables())
+	r, to := newReferee(f), planned(t, f, using("updn")).Tables()
+	from := slices.Clone(planned(t, f, Options{Engines: []string{"updn"}, ScatterPorts: 7}).Tables())
 	var blank int32
 	for node := range r.hostPort {
 		blank = max(blank, node)
@@ -132,63 +171,144 @@ func BenchmarkOrderRebalance(b *testing.B) {
 	for _, spec := range []string{"fattree3:24", "fattree3:56"} {
 		b.Run(spec, func(b *testing.B) {
 			f := generated(b, spec, 0)
-			from, to := planned(b, f, using("updn")).Tables(), planned(b, f, Options{}).Tables()
+			in, plan := installedOn(f, planned(b, f, using("updn"))), planned(b, f, Options{})
+			plan.Tables()
 			for b.Loop() {
-				b.ReportMetric(float64(routerFor(b, Options{}).OrderUpdate(f, from, to).Waves()), "waves")
+				b.ReportMetric(float64(routerFor(b, Options{}).Order(plan, in).Waves()), "waves")
 			}
 		})
 	}
 }
 
-// transientLoop reports whether the turns of host routes in all the mixtures of all waves form a cycle.
-func transientLoop(t *testing.T, f *topology.Fabric, from, to Tables) bool {
-	r, update, held, w := newReferee(f), routerFor(t, Options{}).OrderUpdate(f, from, to), from, waits{}
-	for wave := range update.Waves() {
-		next := slices.Clone(held)
-		for _, node := range update.Switches(wave) {
-			next[node] = update.Row(wave, node)
-		}
-		for lid, owner := range r.owners {
-			var follow func(node int32, in Channel)
-			follow = func(node int32, in Channel) {
-				for _, port := range slices.Compact([]uint8{entryOf(held, node, lid), entryOf(next, node, lid)}) {
-					out := Channel{From: topology.End{Node: node, Port: port}}
-					if port != 0xff && r.Port(out.From).Linked() && r.isSwitch(r.Port(out.From).Peer.Node) {
-						w.add(in, out)
-						follow(r.Port(out.From).Peer.Node, out)
-					}
-				}
-			}
-			for node := range r.hostPort {
-				if !r.isSwitch(owner.Node) {
-					follow(node, Channel{})
-				}
-			}
-		}
-		held = next
-	}
-	return w.cyclic()
-}
-
-func TestFatTreeUpdatesCloseNoCreditLoop(t *testing.T) {
+func TestFatTreeUpdatesStopNothingAndTakeFewWaves(t *testing.T) {
 	whole, router := generated(t, "fattree3:6", 0), routerFor(t, Options{})
 	first := repaired(t, router, whole, nil, nil)
-	original := first.Tables()
-	if transientLoop(t, whole, planned(t, whole, using("updn")).Tables(), original) {
-		t.Error("a rebalance risks a credit loop")
+	if u := checkOrder(t, router, first, installedOn(whole, planned(t, whole, using("updn")))); u.Waves() != 1 || u.Stops() > 0 {
+		t.Errorf("a rebalance takes %d waves and stops %d routes", u.Waves(), u.Stops())
 	}
 	for seed := range uint64(12) {
 		faults := &saboteur{whole: whole, rng: rand.New(rand.NewPCG(seed, 5))}
 		faults.out = []topology.End{faults.pick(true)}
 		f := faults.fabric()
-		after := repaired(t, router, f, original, first).Tables()
-		cut, drain, back := transientLoop(t, f, original, after), transientLoop(t, whole, original, after), transientLoop(t, whole, after, original)
-		if cut || drain || back {
-			t.Errorf("cable %v risks a credit loop: cut %v, drained %v, brought back %v", faults.out, cut, drain, back)
+		after := repaired(t, router, f, first.Tables(), first)
+		for name, u := range map[string]*Update{
+			"cut":          checkOrder(t, router, after, installedOn(f, first)),
+			"drained":      checkOrder(t, router, after, installedOn(whole, first)),
+			"brought back": checkOrder(t, router, first, installedOn(whole, after)),
+		} {
+			if u.Stops() > 0 || u.Waves() > 5 || name == "cut" && u.StopsMulticast() {
+				t.Errorf("cable %v %s: %d waves stop %d routes; multicast %v", faults.out, name, u.Waves(), u.Stops(), u.StopsMulticast())
+			}
 		}
 	}
-	ring := generated(t, "torus:8,1,1,1", 0)
-	if !transientLoop(t, ring, planned(t, ring, using("updn")).Tables(), planned(t, ring, using("minhop")).Tables()) {
-		t.Error("the check misses the credit loop of shortest paths on a ring")
+}
+
+func TestTheRefereeSeesTheCreditLoopOfAnUnorderedUpdate(t *testing.T) {
+	whole := generated(t, "torus:8,1,1,1", 0)
+	from := planned(t, (&saboteur{whole: whole, out: []topology.End{{Node: 0, Port: 1}}}).fabric(), Options{})
+	to := planned(t, (&saboteur{whole: whole, out: []topology.End{{Node: 4, Port: 1}}}).fabric(), Options{})
+	if m := (&mixture{referee: newReferee(whole), tables: []Tables{from.Tables(), to.Tables()}, vls: []*Plan{to}, sls: []*Plan{to}}); !m.hasCreditLoop() {
+		t.Error("a ring that is open in either of two places has no loop")
 	}
+	// The routes over the one cable must go before any can take the other, so some have to stop.
+	if u := checkOrder(t, routerFor(t, Options{}), to, installedOn(whole, from)); u.Stops() == 0 || u.Stops() > 32 || !u.StopsMulticast() {
+		t.Errorf("%d of the 32 routes over the cable stop; multicast %v", u.Stops(), u.StopsMulticast())
+	}
+}
+
+func TestCablesThatGoAndReturnCloseNoCreditLoop(t *testing.T) {
+	eachSeed(t, func(t *testing.T, rng *rand.Rand, whole *topology.Fabric, options Options) {
+		router, faults := routerFor(t, options), &saboteur{whole: whole, rng: rng}
+		plan := repaired(t, router, whole, nil, nil)
+		for range 1 + rng.IntN(2) {
+			faults.out = append(faults.out, faults.pick(true))
+		}
+		f := faults.fabric()
+		in := installedOn(f, plan)
+		if rng.IntN(2) == 0 && len(newReferee(f).switches) == len(newReferee(whole).switches) {
+			in.Fabric = whole // they are only drained
+		}
+		plan = around(t, router, f, in)
+		checkOrder(t, router, plan, in)
+		in = installedOn(whole, plan)
+		plan = around(t, router, whole, in)
+		checkOrder(t, router, plan, in)
+		checkOrder(t, router, repaired(t, router, whole, nil, nil), installedOn(whole, plan))
+	})
+}
+
+func TestAChangeOfEngineClosesNoCreditLoop(t *testing.T) {
+	eachSeed(t, func(t *testing.T, rng *rand.Rand, f *topology.Fabric, options Options) {
+		others := append([]Options{using("minhop"), using("sssp"), using("dnup")}, safeOptions...)
+		old := planned(t, f, others[rng.IntN(len(others))])
+		router, in := routerFor(t, options), installedOn(f, old)
+		if rng.IntN(4) == 0 && old.VLs() == 1 {
+			in.Plan, in.Tree = nil, nil
+		}
+		plan := repaired(t, router, f, nil, nil)
+		update := router.Order(plan, in)
+		in.Plan = old
+		checkUpdate(t, update, plan, in)
+		options.Workers = 1
+		if alone := routerFor(t, options).Order(plan, in); in.Tree != nil && !sameUpdate(f, update, alone) {
+			t.Error("the order depends on the number of cores")
+		}
+	})
+}
+
+func sameUpdate(f *topology.Fabric, a, b *Update) bool {
+	for wave := range max(a.Waves(), b.Waves()) {
+		for node := range int32(len(f.Nodes)) {
+			if !a.Row(wave, node).Equal(b.Row(wave, node)) || !slices.Equal(a.Switches(wave), b.Switches(wave)) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// abandon returns what is installed if an update stops within one of its waves.
+func abandon(rng *rand.Rand, update *Update, plan *Plan, in Installed) Installed {
+	in.Tables = slices.Clone(in.Tables)
+	if update.StopsMulticast() {
+		in.Tree = nil
+	}
+	for wave, last := 0, rng.IntN(max(update.Waves(), 1)); wave <= last; wave++ {
+		if wave == update.SLWave() {
+			in.Plan = plan
+		}
+		for _, node := range update.Switches(wave) {
+			row := update.Row(wave, node)
+			mixed := row.Edit(row.Blocks())
+			for block := range row.Blocks() {
+				if wave == last && rng.IntN(2) == 0 {
+					mixed.SetBlock(block, in.Tables[node].Block(block))
+				}
+			}
+			in.Tables[node] = mixed.Row()
+		}
+	}
+	return in
+}
+
+func TestAnAbandonedUpdateIsASafeStartForTheNext(t *testing.T) {
+	eachSeed(t, func(t *testing.T, rng *rand.Rand, whole *topology.Fabric, options Options) {
+		router, faults := routerFor(t, options), &saboteur{whole: whole, rng: rng}
+		in := installedOn(whole, planned(t, whole, safeOptions[rng.IntN(len(safeOptions))]))
+		plan := repaired(t, router, whole, nil, nil)
+		for range 2 {
+			in = abandon(rng, router.Order(plan, in), plan, in)
+			faults.out = append(faults.out, faults.pick(true))
+			in.Fabric = faults.fabric()
+			plan = around(t, router, in.Fabric, in)
+			if rng.IntN(3) == 0 {
+				plan = repaired(t, router, in.Fabric, nil, nil)
+			}
+			checkRepair(t, in.Fabric, plan.Tables(), plan)
+			checkOrder(t, router, plan, in)
+			if gaps := plan.Verify(plan.Tables()).BrokenOtherRoutes; gaps > 0 && plan.Engine() != "updn" && in.Plan.Engine() != "updn" {
+				t.Errorf("%d routes from or to switches stay stopped", gaps)
+			}
+		}
+	})
 }

@@ -47,7 +47,8 @@ type Channel struct {
 }
 
 // Verify follows every LID from every switch through the tables, on the SLs and VLs of the plan.
-// The tables need not be the plan's own.
+// The tables need not be the plan's own. If they are, it covers either row of each unconfirmed block,
+// and a route between hosts counts as broken if it is under any mixture of them.
 func (p *Plan) Verify(tables Tables) Verdict {
 	if v, ok := p.provedByRepair(tables); ok {
 		return v
@@ -57,6 +58,12 @@ func (p *Plan) Verify(tables Tables) Verdict {
 		return Verdict{Refusal: err}
 	}
 	in := verify.Input{Graph: g, Tables: tables, Lanes: p.lanes, Workers: p.workers}
+	if p.repaired {
+		in.Wires = p.state().Wires
+	}
+	if p.repaired && slices.Equal(tables, p.tables) {
+		in.Unconfirmed = p.state().Unconfirmed()
+	}
 	if p.hops != nil && p.guide.Rank != nil {
 		p.hops.inUse.RLock()
 		defer p.hops.inUse.RUnlock()

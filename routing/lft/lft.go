@@ -126,8 +126,10 @@ func (r *Row) Differences(other *Row) iter.Seq[int] {
 		}
 		next := func(number int) bool { return *r.block(number) == *other.block(number) || yield(number) }
 		if !r.sharesFlat(other) {
-			for number := range max(r.Blocks(), other.Blocks()) {
-				if !next(number) {
+			for number := 0; number < max(r.Blocks(), other.Blocks()); number++ {
+				if number%stretch == 0 && r.sameStretch(other, number) {
+					number += stretch - 1
+				} else if !next(number) {
 					return
 				}
 			}
@@ -151,4 +153,17 @@ func (r *Row) Differences(other *Row) iter.Seq[int] {
 
 func (r *Row) sharesFlat(other *Row) bool {
 	return r != nil && other != nil && len(r.flat) == len(other.flat) && (len(r.flat) == 0 || &r.flat[0] == &other.flat[0])
+}
+
+// stretch is how many blocks are compared at once. It divides the 64 of a word of patched.
+const stretch = 16
+
+func (r *Row) sameStretch(other *Row, first int) bool {
+	from, to := first*blockSize, (first+stretch)*blockSize
+	if r == nil || other == nil || to > min(len(r.flat), len(other.flat)) {
+		return false
+	}
+	a, bit := r.mark(first)
+	b, _ := other.mark(first)
+	return (*a|*b)&(bit*(1<<stretch-1)) == 0 && bytes.Equal(r.flat[from:to], other.flat[from:to])
 }

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 	"github.com/weft-sm/weft/routing/internal/verify/dependency"
 )
@@ -13,11 +14,11 @@ type column struct {
 	untried []bool
 	lid     int
 	home    int32
-	// last is the switch of home.
-	last  int32
-	stamp uint32
-	hops  []hop
-	path  []int32
+	// limits is nil unless the column has some.
+	limits *limits
+	stamp  uint32
+	hops   []hop
+	path   []int32
 }
 
 // A hop is one switch's entry in a column.
@@ -52,7 +53,6 @@ func newColumn(st *State, untried []bool) *column {
 
 func (c *column) open(lid int) {
 	c.lid, c.home = lid, c.Wires.Home[lid]
-	c.last, _ = c.Wires.Split(c.home)
 	c.stamp++
 }
 
@@ -61,6 +61,9 @@ func (c *column) hop(s int32) *hop {
 	if h.stamp != c.stamp {
 		port := c.window.Entry(s, c.lid)
 		*h = hop{stamp: c.stamp, port: port, was: port}
+		if c.limits != nil && c.limits.forbid(s, port) {
+			h.port = graph.NoPort
+		}
 		if c.untried != nil && c.untried[s] {
 			h.depth = broken
 		}
@@ -90,11 +93,23 @@ func (c *column) depth(s int32) int16 {
 
 // route appends the switch-to-switch channels from s, which must deliver.
 func (c *column) route(path []int32, s int32) []int32 {
-	for s != c.last {
+	for {
 		channel := c.Wires.Channel(s, c.hop(s).port)
-		path, s = append(path, channel), c.Wires.Channels[channel].Peer
+		s = c.Wires.Channels[channel].Peer
+		if s < 0 {
+			return path
+		}
+		path = append(path, channel)
 	}
-	return path
+}
+
+// beyond returns the switch that a new entry of s would lead to, or Nothing if it may not name the port.
+func (c *column) beyond(s int32, port uint8) int32 {
+	far := &c.Wires.Channels[c.Wires.Channel(s, port)]
+	if far.Peer < 0 || far.Closed || c.limits != nil && (c.limits.forbid(s, port) || c.limits.isFrozen(s) && port != c.hop(s).port) {
+		return wiring.Nothing
+	}
+	return far.Peer
 }
 
 // routeOf is like route, but its result lasts only until the next call.
@@ -110,7 +125,7 @@ func (c *column) weight(s int32) int64 {
 
 // eachOwnTurn is EachTurn for the traffic that starts at s, if that is in scope.
 func (c *column) eachOwnTurn(s int32, path []int32, accept func(dependency.Turn) bool) bool {
-	return !c.Sends(s, c.home) || c.EachTurn(path, true, c.SLs(s, c.last), accept)
+	return !c.Sends(s, c.home) || c.EachTurn(path, true, c.SLs(s, c.home), accept)
 }
 
 // admitOwn puts a path on trial for the traffic that starts at s.
@@ -119,3 +134,11 @@ func (c *column) admitOwn(s int32, path []int32) bool {
 }
 
 func (c *column) required(s int32) bool { return c.requires(s, c.home) }
+
+// wanted reports whether a route is worth any effort.
+func (c *column) wanted(s int32) bool {
+	if c.Wires.IsUnseen(c.home) {
+		return c.Wires.Switches[s].Hosts > 0
+	}
+	return c.connectsAll || c.required(s)
+}

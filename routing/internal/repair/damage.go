@@ -1,6 +1,10 @@
 package repair
 
-import "bytes"
+import (
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
+)
 
 // shift adds load to the route that s had in Previous, if it had one.
 func (r *repair) shift(past *column, s int32, load int64) {
@@ -48,13 +52,14 @@ func (r *repair) compareLIDs() (dropped []int) {
 	var past *column
 	for lid := range max(len(old.Home), len(r.Wires.Home)) {
 		was, now := old.HomeOf(lid), r.Wires.HomeOf(lid)
-		if was == now && (now < 0 || old.Channels[was].LMC == r.Wires.Channels[now].LMC) {
+		unseen := r.Wires.IsUnseen(now)
+		if was == now && share(old, was) == share(r.Wires, now) && old.IsUnseen(was) == unseen || unseen && old.IsUnseen(was) {
 			continue
 		}
 		if now >= 0 {
 			r.proposed[lid] = true
 		}
-		if lid < len(r.Wires.Home) && was != now {
+		if lid < len(r.Wires.Home) && was != now && !unseen {
 			dropped = append(dropped, lid)
 		}
 		if was < 0 {
@@ -73,16 +78,16 @@ func (r *repair) compareLIDs() (dropped []int) {
 
 // findDamage returns, for each LID, the switches whose entries name a lost cable.
 func (r *repair) findDamage() map[int][]int32 {
-	damage := map[int][]int32{}
-	for _, channel := range r.lost {
+	damage, lost := map[int][]int32{}, slices.Clip(r.lost)
+	for _, channel := range r.job.Previous.Wires.Unread {
+		if r.Wires.Channels[channel].Peer != wiring.Unread {
+			lost = append(lost, channel)
+		}
+	}
+	for _, channel := range lost {
 		s, port := r.Wires.Split(channel)
-		for lid, row := 0, r.rows[s].Bytes(); ; lid++ {
-			skip := bytes.IndexByte(row[lid:], port)
-			if skip < 0 {
-				break
-			}
-			lid += skip
-			if r.Wires.Home[lid] >= 0 {
+		for lid := range wiring.LIDsOf(r.rows[s].Bytes(), port) {
+			if home := r.Wires.Home[lid]; home >= 0 && r.Wires.Next(s, port, home) != wiring.Arrived {
 				damage[lid] = append(damage[lid], s)
 			}
 		}

@@ -9,12 +9,12 @@ import (
 )
 
 // propose gives all rows one width and empties the dropped LIDs. Then it fills the untried rows,
-// and the gaps in the proposed LIDs, with the engine's entries.
+// and the gaps in the proposed LIDs, with the engine's entries. Fresh tables get the entries of the unseen LIDs.
 func (r *repair) propose(dropped []int) {
 	var wanted []int
 	r.sketched = r.job.Prefer != nil && !slices.Contains(r.untried, true)
 	for lid, is := range r.proposed {
-		if is {
+		if is && !r.Wires.IsUnseen(r.Wires.Home[lid]) {
 			wanted = append(wanted, lid)
 			r.sketched = r.sketched && share(r.Wires, r.Wires.Home[lid]) > 0
 		}
@@ -35,6 +35,10 @@ func (r *repair) propose(dropped []int) {
 			if row.Port(lid) == graph.NoPort {
 				row.Set(lid, r.preferred(sw.Node, lid))
 			}
+		}
+		for i := 0; r.job.Start != nil && i < len(r.Wires.Unseen); i++ {
+			lid := int(r.Wires.Unseen[i])
+			row.Set(lid, r.installed[s].Port(lid))
 		}
 		r.rows[s] = row.Row()
 	})

@@ -23,8 +23,14 @@ var (
 
 // A Job describes a repair.
 type Job struct {
-	Fabric    *topology.Fabric
-	Installed []*lft.Row
+	// Fabric has the cables that routes may take, and Cabled also those that only frozen entries do.
+	Fabric, Cabled *topology.Fabric
+	Installed      []*lft.Row
+	// Frozen lists the switches that keep their installed rows, and Unread the ports that lead to something unknown.
+	Frozen []Frozen
+	Unread []topology.End
+	// Start, if not nil, holds fresh tables for Rebuild to start from, in place of the installed ones.
+	Start []*lft.Row
 	// Previous is nil when the tables are another subnet manager's.
 	Previous *State
 	Settings Settings
@@ -34,6 +40,16 @@ type Job struct {
 	// Prefer, which may be nil, saves that cost for a new host: it gives a node's port for the
 	// host's LID at an offset, from the switch port that the host is cabled to. 0 is no opinion.
 	Prefer func(node int32, leaf topology.End, offset int) uint8
+}
+
+// HasUnseen reports whether the installed tables have unseen LIDs.
+func (job *Job) HasUnseen() bool {
+	if len(job.Unread) == 0 {
+		return false
+	}
+	wires := wiring.New(job.Fabric, nil, job.Settings.Workers)
+	wires.AddUnread(job.Unread, job.Installed)
+	return wires.Unseen != nil
 }
 
 // A Result is a finished repair.
@@ -48,7 +64,9 @@ type repair struct {
 	job Job
 	*State
 	edits *editor
-	// proposed marks the LIDs, and untried the switches, that start from the engine's entries.
+	// installed is by switch.
+	installed []*lft.Row
+	// proposed marks the LIDs, and untried the switches, whose entries are not among the known turns.
 	proposed, untried []bool
 	// lost lists the channels of Previous whose cables are gone.
 	lost []int32
@@ -56,15 +74,25 @@ type repair struct {
 	sketched bool
 	// mayMove is as in a rerouter.
 	mayMove bool
+	// frozen is nil or by switch, and so is other, which holds their unconfirmed rows.
+	frozen []bool
+	other  []*lft.Row
+	walker *dependency.Walker
+	// before holds the columns from which audit learns where an unseen LID left the fabric.
+	before []*column
 }
 
-func begin(job Job) *repair {
+func begin(job Job, f *topology.Fabric) *repair {
 	var known *wiring.Map
 	if job.Previous != nil {
 		known = job.Previous.Wires
 	}
-	wires := wiring.New(job.Fabric, known, job.Settings.Workers)
-	r := &repair{job: job, State: newState(wires, job.Installed, job.Settings)}
+	wires := wiring.New(f, known, job.Settings.Workers)
+	wires.AddUnread(job.Unread, job.Installed)
+	r := &repair{job: job, State: newState(wires, job.Installed, job.Settings), installed: wires.Rows(job.Installed)}
+	if job.Start != nil {
+		r.rows = wires.Rows(job.Start)
+	}
 	r.proposed, r.untried = make([]bool, len(wires.Home)), make([]bool, len(r.rows))
 	r.edits = newEditor(r.rows, r.workers)
 	for s, sw := range wires.Switches {
@@ -78,9 +106,10 @@ func begin(job Job) *repair {
 }
 
 // Follow repairs tables that are those of job.Previous, at a cost in proportion to the damage.
-// Turns that no route takes any longer stay in its set, so Rebuild may succeed where it fails.
+// Turns that no route takes any longer stay in its set, and it gives up rather than work round
+// a frozen switch, so Rebuild may succeed where it fails.
 func Follow(job Job) (Result, error) {
-	r := begin(job)
+	r := begin(job, job.Fabric)
 	if !r.followsPrevious() {
 		return Result{}, ErrUnrelated
 	}
@@ -88,10 +117,11 @@ func Follow(job Job) (Result, error) {
 	r.lost = old.Wires.Beyond(r.Wires)
 	r.turns, r.Scope = old.turns.Rewired(r.Wires, r.lost), old.Scope
 	r.load = append(slices.Clone(old.load), make([]int64, len(r.Wires.Channels)-len(old.load))...)
-	r.whole = true
+	r.whole, r.connectsAll = true, old.connectsAll
 	newSources := r.reweigh()
 	r.propose(r.compareLIDs())
-	if err := r.renewTree(true); err != nil {
+	// A switch with hosts needs a branch that is proved.
+	if err := r.renewTree(r.Scope == dependency.AllTraffic || newSources == nil); err != nil {
 		return Result{}, err
 	}
 	damage := r.findDamage()
@@ -103,10 +133,12 @@ func Follow(job Job) (Result, error) {
 	}
 	lids := slices.Sorted(maps.Keys(damage))
 	if len(newSources)+len(newSwitches) > 0 || slices.Contains(r.proposed, true) {
-		lids = r.allLIDs()
+		lids = r.lidsWhere(func(lid int) bool {
+			return !r.Wires.IsUnseen(r.Wires.Home[lid]) || r.proposed[lid] || len(damage[lid])+len(newSources)+len(newSwitches) > 0
+		})
 	}
 	past := newColumn(old, nil)
-	return r.repairEach(lids, func(m *rerouter) {
+	result, err := r.repairEach(lids, func(m *rerouter) {
 		for _, s := range damage[m.lid] {
 			m.markBroken(s)
 		}
@@ -123,6 +155,12 @@ func Follow(job Job) (Result, error) {
 		}
 		m.promote(newSources)
 	})
+	for _, frozen := range job.Frozen {
+		if s := r.Wires.Index[frozen.Node]; r.rows[s] != r.installed[s] || frozen.Unconfirmed != nil {
+			return Result{}, ErrUnrelated
+		}
+	}
+	return result, err
 }
 
 // promote has the routes of switches that gained their first hosts proved as host routes.
@@ -139,37 +177,67 @@ func (m *rerouter) promote(switches []int32) {
 	}
 }
 
-// Rebuild repairs any tables, at the cost of following every route. The result is free of credit loops
-// for the widest scope between least and most in which the routes that still arrive are. If that is
-// least, routes that arrive move where nothing else will do.
-func Rebuild(job Job, least, most dependency.Scope) (Result, error) {
-	r := begin(job)
+// Terms say what Rebuild must achieve, and what it may do for that.
+type Terms struct {
+	// The result is free of credit loops for the widest scope from Least to Most in which the routes that still arrive are.
+	Least, Most dependency.Scope
+	// MayMove lets routes that arrive move where nothing else will do. In scope Least they always may.
+	MayMove bool
+	// Distrust takes all entries for proposals, so that no credit loop among them stands in the way.
+	Distrust bool
+}
+
+// Rebuild repairs any tables, at the cost of following every route. Round frozen switches it delivers what it can.
+func Rebuild(job Job, terms Terms) (Result, error) {
+	r := beginFrozen(job)
 	var unowned []int
 	for lid := 1; lid < len(r.Wires.Home); lid++ {
 		if home := r.Wires.Home[lid]; home < 0 {
 			unowned = append(unowned, lid)
 		} else {
 			s, port := r.Wires.Split(home)
-			r.proposed[lid] = r.rows[s].Port(lid) != port
+			r.proposed[lid] = r.rows[s].Port(lid) != port || terms.Distrust
 		}
 	}
 	r.propose(unowned)
-	faulty, mostlyWorks := r.survey(most, r.proposed, r.untried)
+	found := r.survey(terms.Most, r.proposed, r.untried)
+	if r.Scope < terms.Most && r.Lanes.SLBits() != 0 && r.Wires.Unseen != nil {
+		// The SLs of unseen LIDs are a guess, which must not cost the others theirs.
+		for _, lid := range r.Wires.Unseen {
+			r.proposed[lid] = true
+		}
+		found = r.survey(terms.Most, r.proposed, r.untried)
+	}
+	foreign, useless := job.Previous == nil && job.Start == nil, found.arrive == 0 || found.arrive < found.fail
 	switch {
-	case job.Previous == nil && !mostlyWorks && (len(faulty) > 0 || slices.Contains(r.proposed, true)):
+	case foreign && useless && !terms.Distrust && (found.faulty != nil || slices.Contains(r.proposed, true)):
 		return Result{}, ErrUseless
-	case r.Scope < least:
+	case r.Scope < terms.Least:
 		return Result{}, ErrCreditLoop
+	}
+	r.whole, r.mayMove = true, terms.MayMove || r.Scope == terms.Least
+	r.connectsAll = found.gappy == nil && !terms.Distrust || job.Start == nil && job.Previous != nil && job.Previous.connectsAll
+	due := slices.Clone(r.proposed)
+	if r.connectsAll {
+		found.faulty = append(found.faulty, found.gappy...)
+	}
+	for _, lid := range found.faulty {
+		due[lid] = true
+	}
+	surveyed := newColumn(&State{Traffic: r.Traffic, rows: slices.Clone(r.rows)}, nil)
+	if err := r.freeze(due); err != nil {
+		return Result{}, err
 	}
 	if err := r.renewTree(false); err != nil {
 		return Result{}, err
 	}
-	r.whole, r.mayMove = true, r.Scope == least
-	lids := slices.DeleteFunc(r.allLIDs(), func(lid int) bool {
-		_, found := slices.BinarySearch(faulty, lid)
-		return !found && !r.proposed[lid]
-	})
-	return r.repairEach(lids, func(m *rerouter) {
+	return r.repairEach(r.lidsWhere(func(lid int) bool { return due[lid] || r.Wires.IsUnseen(r.Wires.Home[lid]) }), func(m *rerouter) {
+		surveyed.open(m.lid)
+		for _, frozen := range job.Frozen {
+			if s := r.Wires.Index[frozen.Node]; m.hop(s).port != surveyed.hop(s).port {
+				m.markBroken(s)
+			}
+		}
 		for s := range int32(len(r.rows)) {
 			if m.depth(s) == broken {
 				m.markBroken(s)
@@ -178,46 +246,71 @@ func Rebuild(job Job, least, most dependency.Scope) (Result, error) {
 	})
 }
 
-func (r *repair) allLIDs() (lids []int) {
+// lidsWhere lists some of the LIDs in use. The unseen ones come first, before detours take the turns that they need.
+func (r *repair) lidsWhere(keep func(lid int) bool) []int {
+	var unseen, owned []int
 	for lid, home := range r.Wires.Home {
-		if home >= 0 {
-			lids = append(lids, lid)
+		switch {
+		case home < 0 || !keep(lid):
+		case r.Wires.IsUnseen(home):
+			unseen = append(unseen, lid)
+		default:
+			owned = append(owned, lid)
 		}
 	}
-	return lids
+	return append(unseen, owned...)
 }
 
-// repairEach repairs the entries that diagnose marks as broken, and all those of the proposed LIDs.
+// repairEach repairs the entries that diagnose marks as broken, and all those of the proposed and the unseen LIDs.
 func (r *repair) repairEach(lids []int, diagnose func(*rerouter)) (Result, error) {
 	m := &rerouter{column: newColumn(r.State, r.untried), mayMove: r.mayMove, edits: r.edits}
 	m.knownFeeders, m.detours = map[int32][]feeder{}, map[int32][]int32{}
 	for _, lid := range lids {
-		m.open(lid)
-		origin := inUse
-		if r.proposed[lid] {
+		unseen, origin := r.Wires.IsUnseen(r.Wires.Home[lid]), inUse
+		m.limits = nil
+		switch {
+		case unseen || r.frozen != nil:
+			origin, m.limits = kept, &limits{frozen: r.frozen}
+		case r.proposed[lid] && r.sketched:
+			origin = sketched
+		case r.proposed[lid]:
 			origin = proposed
-			if r.sketched {
-				origin = sketched
-			}
-			for s := range int32(len(r.rows)) {
+		}
+		for settled := false; !settled; {
+			m.open(lid)
+			for s := int32(0); (r.proposed[lid] || unseen) && int(s) < len(r.rows); s++ {
 				m.markBroken(s)
 			}
-		} else {
-			diagnose(m)
+			if !r.proposed[lid] && !unseen {
+				diagnose(m)
+			}
+			if !m.repair(origin) {
+				return Result{}, ErrStuck
+			}
+			settled = m.limits == nil || r.audit(m)
 		}
-		if !m.repair(origin) {
+		if !m.finish() {
 			return Result{}, ErrStuck
 		}
 	}
 	r.edits.flush()
 	r.countGaps(r.job.Previous)
+	r.provisional = r.provisional || r.frozen != nil && !r.whole
+	for s, row := range r.other {
+		if row != nil && r.unconfirmed == nil {
+			r.unconfirmed = slices.Clone(r.rows)
+		}
+		if row != nil {
+			r.unconfirmed[s] = row
+		}
+	}
 	return Result{r.State, m.moved}, nil
 }
 
 // renewTree keeps or regrows the multicast tree, before the routes can take the turns that it needs.
 func (r *repair) renewTree(keep bool) error {
 	var old *Tree
-	if r.job.Previous != nil {
+	if r.job.Previous != nil && r.job.Start == nil {
 		old = r.job.Previous.tree
 	}
 	if keep && old.spans(r.Wires, r.lost) {
@@ -233,7 +326,7 @@ func (r *repair) renewTree(keep bool) error {
 
 func (r *repair) followsPrevious() bool {
 	old := r.job.Previous
-	if old == nil || !old.whole || old.Wires.Stride != r.Wires.Stride || old.Wires.Origin != r.Wires.Origin {
+	if old == nil || !old.whole || old.provisional || old.Wires.Stride != r.Wires.Stride || old.Wires.Origin != r.Wires.Origin {
 		return false
 	}
 	for s, sw := range r.Wires.Switches {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 	"github.com/weft-sm/weft/routing/internal/verify/dependency"
 )
 
@@ -76,11 +77,12 @@ func (m *rerouter) feeders(old *State, channel int32) []feeder {
 		return list
 	}
 	s, _ := m.Wires.Split(channel)
+	recorded := old.Scope == dependency.AllTraffic && old.Lanes == nil && int(channel) < len(old.Wires.Channels) && old.Wires.Channels[channel].Peer >= 0
 	for port, far := range m.Wires.Ports(s) {
 		if far.Peer < 0 {
 			continue
 		}
-		onRecord := old.Scope == dependency.AllTraffic && old.Lanes == nil && old.Wires.Has(m.Wires.Channel(s, uint8(port)), far)
+		onRecord := recorded && old.Wires.Has(m.Wires.Channel(s, uint8(port)), far)
 		if !onRecord || old.turns.Has(dependency.Turn{From: m.Wires.Channel(far.Peer, far.PeerPort), To: channel}) {
 			list = append(list, feeder{far.Peer, far.PeerPort})
 		}
@@ -96,15 +98,24 @@ func (m *rerouter) carry(s int32, load int64) {
 	}
 }
 
-// repair reroutes the broken entries, and reports whether every required route that the cables allow
-// was found.
+// repair reroutes the broken entries, and reports whether it found every wanted route that the cables allow.
+// Under limits it finds what it can.
 func (m *rerouter) repair(origin origin) bool {
-	if h := m.hop(m.last); m.depth(m.last) == broken {
-		m.list(m.last)
-		_, h.port = m.Wires.Split(m.home)
-		h.depth = 1
+	last, port := m.Wires.Split(m.home)
+	if m.depth(last) == broken && !m.Wires.IsUnseen(m.home) && !m.limits.isFrozen(last) {
+		m.list(last)
+		m.hop(last).port = port
 	}
-	return m.routeHosts(origin != inUse) && m.routeOthers(origin == sketched) && m.finish()
+	for _, s := range m.listed {
+		if (s == last || m.limits != nil) && m.next(s) == wiring.Arrived {
+			m.hop(s).depth = 1
+		}
+	}
+	for i := 0; origin == kept && i < len(m.listed); i++ {
+		m.keepRoute(m.listed[i])
+	}
+	hosts := m.routeHosts(origin != inUse)
+	return (hosts || m.limits != nil) && m.routeOthers(origin == sketched)
 }
 
 // An origin says where the entries of a column come from.
@@ -116,6 +127,8 @@ const (
 	proposed
 	// sketched entries are the same, but the engine had no opinion on the empty ones.
 	sketched
+	// kept entries have not been proved, but all are kept that can be.
+	kept
 )
 
 // hostRules are tried in turn.
@@ -216,8 +229,8 @@ func (m *rerouter) estimate() {
 			continue
 		}
 		h.least = anyLength
-		for _, far := range m.Wires.Ports(s) {
-			if far.Peer < 0 {
+		for port, far := range m.Wires.Ports(s) {
+			if m.beyond(s, uint8(port)) < 0 {
 				continue
 			}
 			if depth := m.depth(far.Peer); depth == broken {
@@ -233,7 +246,7 @@ func (m *rerouter) estimate() {
 	for i := 0; i < len(queue); i++ {
 		least := m.hop(queue[i]).least + 1
 		for _, far := range m.Wires.Ports(queue[i]) {
-			if far.Peer < 0 {
+			if far.Peer < 0 || m.beyond(far.Peer, far.PeerPort) < 0 {
 				continue
 			}
 			if h := m.hop(far.Peer); h.depth == broken && h.least > least {
@@ -243,7 +256,7 @@ func (m *rerouter) estimate() {
 	}
 }
 
-// Limits on the work spent on routes that the fabric can do without.
+// Limits on the first, cheap searches for routes from and to switches.
 const (
 	// failuresPerColumn is the number of fruitless searches after which only neighbours are tried.
 	failuresPerColumn = 16
@@ -251,8 +264,8 @@ const (
 	effortPerRepair = 100_000
 )
 
-// routeOthers reroutes from and to switches, and reports whether it found the required routes.
-// It leaves the other empty entries alone, unless told to fill them.
+// routeOthers reroutes from and to switches, and reports as repair does.
+// It leaves the empty entries that are not wanted alone, unless told to fill them.
 func (m *rerouter) routeOthers(fill bool) bool {
 	for _, r := range []rule{{visits: 1, fitting: true}, {visits: 2}} {
 		m.pass++
@@ -260,7 +273,7 @@ func (m *rerouter) routeOthers(fill bool) bool {
 		var attempt func(s int32)
 		attempt = func(s int32) {
 			h := m.hop(s)
-			if h.tried == m.pass || m.depth(s) != broken || h.was == graph.NoPort && !fill && !m.required(s) {
+			if h.tried == m.pass || m.depth(s) != broken || h.was == graph.NoPort && !fill && !m.wanted(s) {
 				return
 			}
 			h.tried = m.pass
@@ -286,18 +299,22 @@ func (m *rerouter) routeOthers(fill bool) bool {
 			attempt(s)
 		}
 	}
-	return m.routeManager()
+	return m.routeWanted()
 }
 
-// routeManager spares no effort on the routes from and to the subnet manager.
-func (m *rerouter) routeManager() bool {
-	lacking := func(s int32) bool { return m.depth(s) == broken && m.required(s) }
+// routeWanted spares no effort on those that are still lacking.
+func (m *rerouter) routeWanted() bool {
+	lacking := func(s int32) bool { return m.depth(s) == broken && m.wanted(s) }
 	if !slices.ContainsFunc(m.listed, lacking) {
 		return true
 	}
 	m.estimate()
 	for _, s := range slices.Clone(m.listed) {
-		if lacking(s) && !m.isCutOff(s) && !m.search(s, rule{visits: 8}) && (!m.mayMove || !m.search(s, rule{visits: 8, invasive: true})) {
+		if !lacking(s) || m.isCutOff(s) || m.search(s, rule{visits: 8}) {
+			continue
+		}
+		found := m.mayMove && m.search(s, rule{visits: 8, invasive: true})
+		if !found && m.limits == nil {
 			return false
 		}
 	}
@@ -319,7 +336,7 @@ func (m *rerouter) finish() bool {
 		if h.port != graph.NoPort && (m.depth(s) == broken || !m.proved(s)) {
 			return false
 		}
-		if h.port != h.was {
+		if h.port != h.was && !m.limits.isFrozen(s) {
 			m.edits.set(s, m.lid, h.port)
 		}
 	}

@@ -130,7 +130,7 @@ func (m *rerouter) expand(source, s, parent int32, r rule) {
 	}
 	for port, far := range m.Wires.Ports(s) {
 		channel := m.Wires.Channel(s, uint8(port))
-		if far.Peer < 0 || far.Peer == source || r.fitting && !m.fits(from.channel, channel) {
+		if m.beyond(s, uint8(port)) < 0 || far.Peer == source || r.fitting && !m.fits(from.channel, channel) {
 			continue
 		}
 		next := step{channel: channel, parent: parent, moves: from.moves, changes: from.changes, cost: from.cost, hops: from.hops + 1}
@@ -200,13 +200,13 @@ func (m *rerouter) offerToSwitch(next step, reached int32, r rule) {
 
 // canPass reports whether a path may choose its own way on from a switch.
 func (m *rerouter) canPass(s int32, r rule) bool {
-	return (m.depth(s) == broken || r.invasive && s != m.last) && m.visits(s) < r.visits
+	return (m.depth(s) == broken || r.invasive && m.depth(s) > 1) && m.visits(s) < r.visits
 }
 
 // canJoin reports whether the rule allows the turn from a channel to the route of the switch beyond it.
 func (m *rerouter) canJoin(channel int32, r rule) bool {
 	reached := m.Wires.Channels[channel].Peer
-	return !r.fitting || reached == m.last || m.fits(channel, m.Wires.Channel(reached, m.hop(reached).port))
+	return !r.fitting || m.depth(reached) == 1 || m.fits(channel, m.Wires.Channel(reached, m.hop(reached).port))
 }
 
 func (m *rerouter) offer(next step) {

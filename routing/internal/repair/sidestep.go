@@ -44,7 +44,7 @@ func (m *rerouter) sidestep(s int32, longest int16, choices int) bool {
 func (m *rerouter) exitsOf(s int32) []exit {
 	m.exits = m.exits[:0]
 	for port, far := range m.Wires.Ports(s) {
-		if channel := m.Wires.Channel(s, uint8(port)); far.Peer >= 0 && far.Peer != s {
+		if channel := m.Wires.Channel(s, uint8(port)); m.beyond(s, uint8(port)) >= 0 && far.Peer != s {
 			m.exits = append(m.exits, exit{channel, m.usage(channel)})
 		}
 	}
@@ -67,7 +67,7 @@ func (m *rerouter) repeatDetour(s int32) bool {
 	detour := m.detours[s]
 	for i, channel := range detour {
 		last, isBroken := i == len(detour)-1, m.depth(m.Wires.Channels[channel].Peer) == broken
-		if last == isBroken || last && !m.canJoin(channel, rule{fitting: true}) {
+		if last == isBroken || m.beyond(m.Wires.Split(channel)) < 0 || last && !m.canJoin(channel, rule{fitting: true}) {
 			return false
 		}
 	}

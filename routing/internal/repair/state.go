@@ -5,6 +5,7 @@ package repair
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
@@ -36,6 +37,24 @@ func (g Guide) isRoot(node int32) bool {
 	return int(node) < len(g.Rank) && g.Rank[node] == 0
 }
 
+// Heights numbers channels so that every turn which Rank allows leads to a greater one. It is nil without ranks.
+func (g Guide) Heights(wires *wiring.Map) func(channel int32) int32 {
+	if g.Rank == nil {
+		return nil
+	}
+	return func(channel int32) int32 {
+		s, _ := wires.Split(channel)
+		node, far := wires.Switches[s].Node, wires.Channels[channel]
+		if far.Peer < 0 || int(max(node, far.PeerNode)) >= len(g.Rank) {
+			return 0
+		}
+		if g.Rank[far.PeerNode] < g.Rank[node] {
+			return -1 - g.Rank[node]
+		}
+		return 1 + g.Rank[node]
+	}
+}
+
 // A State is a set of tables with what is known about them. Once returned, it never changes.
 type State struct {
 	// Traffic is what is proved free of credit loops.
@@ -50,9 +69,15 @@ type State struct {
 	load []int64
 	// whole is set if every entry is empty or arrives, and no required one is empty.
 	whole bool
-	// gaps counts the empty entries of LIDs in use.
+	// gaps counts the empty entries of LIDs in use, or unseen.
 	gaps int
-	tree *Tree
+	// connectsAll is set if the tables are meant to have no gaps.
+	connectsAll bool
+	// provisional is set if frozen switches have rows that a repair would change.
+	// unconfirmed is then nil, or like rows but with the other row of each that has two.
+	provisional bool
+	unconfirmed []*lft.Row
+	tree        *Tree
 }
 
 func newState(wires *wiring.Map, tables []*lft.Row, settings Settings) *State {
@@ -64,19 +89,43 @@ func newState(wires *wiring.Map, tables []*lft.Row, settings Settings) *State {
 const wholePair = 128
 
 // Tables returns the rows by node.
-func (st *State) Tables() []*lft.Row {
+func (st *State) Tables() []*lft.Row { return st.byNode(st.rows) }
+
+// Unconfirmed is nil, or like Tables but with the other row of each frozen switch that has two.
+func (st *State) Unconfirmed() []*lft.Row {
+	if st.unconfirmed == nil {
+		return nil
+	}
+	return st.byNode(st.unconfirmed)
+}
+
+func (st *State) byNode(rows []*lft.Row) []*lft.Row {
 	tables := make([]*lft.Row, len(st.Wires.Index))
 	for s, sw := range st.Wires.Switches {
 		if sw.Present {
-			tables[sw.Node] = st.rows[s]
+			tables[sw.Node] = rows[s]
 		}
 	}
 	return tables
 }
 
+// Provisional reports whether frozen switches have rows that a repair would change.
+func (st *State) Provisional() bool { return st.provisional }
+
 // Whole reports whether every route arrives, except for a number from or to switches that the subnet
 // manager does not need.
-func (st *State) Whole() (gaps int, whole bool) { return st.gaps, st.whole }
+func (st *State) Whole() (gaps int, whole bool) {
+	gaps = st.gaps
+	window := wiring.NewWindow(st.rows[:len(st.rows)*min(len(st.Wires.Unseen), 1)])
+	for _, lid := range st.Wires.Unseen {
+		for s, sw := range st.Wires.Switches {
+			if sw.Present && window.Entry(int32(s), int(lid)) == graph.NoPort {
+				gaps--
+			}
+		}
+	}
+	return gaps, st.whole && !st.provisional
+}
 
 // countGaps goes by what differs from an earlier state, which may be nil.
 func (st *State) countGaps(old *State) {
@@ -118,6 +167,10 @@ func (st *State) routesWanted() int {
 	return lids * switches
 }
 
+// Turns returns a set that holds at least the turns of the tables and the tree, or nil if they have a cycle.
+// The caller must not change it.
+func (st *State) Turns() *dependency.Set { return st.turns }
+
 // Tree returns the spanning tree for multicast.
 func (st *State) Tree() *Tree { return st.tree }
 
@@ -140,9 +193,9 @@ func (st *State) usage(c int32) float64 {
 	return float64(st.load[c]) / float64(wholePair*mbps)
 }
 
-// share is the load that one source puts on its route to one LID of home. Switches count for nothing.
+// share is the load that one source puts on its route to one LID of home. Switches and unseen LIDs count for nothing.
 func share(wires *wiring.Map, home int32) int64 {
-	if !wires.IsHost(home) {
+	if !wires.IsHost(home) || wires.IsUnseen(home) {
 		return 0
 	}
 	return wholePair >> wires.Channels[home].LMC
@@ -151,6 +204,9 @@ func share(wires *wiring.Map, home int32) int64 {
 // requires reports whether the fabric is at fault without a route from s to home.
 func (st *State) requires(s, home int32) bool {
 	origin := st.Wires.Origin
+	if st.Wires.IsUnseen(home) {
+		return false
+	}
 	return st.Wires.Switches[s].Hosts > 0 && share(st.Wires, home) > 0 || origin >= 0 && (home == origin || s == origin/st.Wires.Stride)
 }
 
@@ -172,15 +228,23 @@ func (st *State) conclude(keep bool) bool {
 	return keep
 }
 
-// height numbers channels so that every turn which the guide's ranks allow leads to a greater one.
-func (st *State) height(channel int32) int32 {
-	s, _ := st.Wires.Split(channel)
-	rank, node, far := st.guide.Rank, st.Wires.Switches[s].Node, st.Wires.Channels[channel]
-	if far.Peer < 0 || int(max(node, far.PeerNode)) >= len(rank) {
-		return 0
+// Covers reports whether the state's turns include all that rows take on later wires with the same numbering,
+// in a scope. It returns the channels that those have lost.
+func (st *State) Covers(wires *wiring.Map, rows []*lft.Row, scope dependency.Scope) (lost []int32, ok bool) {
+	if !st.whole && !st.provisional || st.Scope < scope || st.Wires.Stride != wires.Stride || len(st.rows) > len(rows) {
+		return nil, false
 	}
-	if rank[far.PeerNode] < rank[node] {
-		return -1 - rank[node]
+	for s, sw := range wires.Switches {
+		was, row := sw, (*lft.Row)(nil)
+		if s < len(st.rows) {
+			was, row = st.Wires.Switches[s], st.rows[s]
+		}
+		newSource := st.Scope < dependency.AllTraffic && sw.Hosts > 0 && was.Hosts == 0
+		if sw.GUID != was.GUID || newSource || rows[s] != nil && !rows[s].Equal(row) {
+			return nil, false
+		}
 	}
-	return 1 + rank[node]
+	// Entries that lead to another switch than they did take other turns.
+	lost = st.Wires.Beyond(wires)
+	return lost, !slices.ContainsFunc(slices.Concat(lost, st.Wires.Unread), func(c int32) bool { return wires.Channels[c].Peer >= 0 })
 }

@@ -14,17 +14,24 @@ import (
 // Survey follows every route of tables, which are indexed by node.
 func Survey(f *topology.Fabric, tables []*lft.Row, settings Settings) *State {
 	st := newState(wiring.New(f, nil, settings.Workers), tables, settings)
-	faulty, _ := st.survey(dependency.AllTraffic, nil, nil)
-	st.whole = len(faulty) == 0
+	found := st.survey(dependency.AllTraffic, nil, nil)
+	st.whole, st.connectsAll = found.faulty == nil, found.gappy == nil
 	st.countGaps(nil)
 	st.buildTree(nil)
 	return st
 }
 
+// findings is what a survey has against the tables.
+type findings struct {
+	// faulty lists the LIDs with an entry to repair, and gappy those with an empty one that the fabric can do without.
+	faulty, gappy []int
+	// arrive and fail count the routes from a switch with hosts to a host.
+	arrive, fail int
+}
+
 // survey sets the loads, and the turns of the widest scope up to most that has no cycle, from the
-// routes that deliver. It leaves out the proposed LIDs and untried rows. It returns the LIDs
-// with an entry to repair, and whether most host routes arrive.
-func (st *State) survey(most dependency.Scope, proposed, untried []bool) (faulty []int, mostlyWorks bool) {
+// routes that deliver. It leaves out the proposed LIDs and untried rows.
+func (st *State) survey(most dependency.Scope, proposed, untried []bool) (all findings) {
 	rows, surveyors := slices.Clone(st.rows), make([]*surveyor, st.workers)
 	for s, is := range untried {
 		if is {
@@ -38,24 +45,30 @@ func (st *State) survey(most dependency.Scope, proposed, untried []bool) (faulty
 		}
 	}
 	st.Scope = most
-	st.turns = st.Turns(rows, st.workers, func(worker, block int, sheet wiring.Sheet) []uint64 { return surveyors[worker].follow(block, sheet) })
-	for st.Scope > dependency.NoTraffic && st.turns.Sort(st.height) != nil {
+	follow := func(worker, block int, sheets []wiring.Sheet) []uint64 {
+		return surveyors[worker].follow(block, sheets[0])
+	}
+	arriving := func(worker, block int, sheets []wiring.Sheet) []uint64 {
+		return surveyors[worker].arriving(block, sheets[0])
+	}
+	st.turns = st.Traffic.Turns(st.workers, follow, rows)
+	for st.Scope > dependency.NoTraffic && st.turns.Sort(st.guide.Heights(st.Wires)) != nil {
 		st.Scope--
-		st.turns = st.Turns(rows, st.workers, func(worker, block int, sheet wiring.Sheet) []uint64 { return surveyors[worker].arriving(block, sheet) })
+		if st.Scope > dependency.NoTraffic {
+			st.turns = st.Traffic.Turns(st.workers, arriving, rows)
+		}
 	}
 	if st.Scope == dependency.NoTraffic {
 		st.turns = nil
 	}
 	st.load = make([]int64, len(st.Wires.Channels))
-	var arrive, fail int
 	for _, v := range surveyors {
 		for c, load := range v.loads {
 			st.load[c] += load
 		}
-		faulty, arrive, fail = append(faulty, v.faulty...), arrive+v.arrive, fail+v.fail
+		all = findings{append(all.faulty, v.faulty...), append(all.gappy, v.gappy...), all.arrive + v.arrive, all.fail + v.fail}
 	}
-	slices.Sort(faulty)
-	return faulty, arrive > 0 && arrive >= fail
+	return all
 }
 
 // A surveyor gathers the loads and faults of some blocks of LIDs. Its sets of LIDs are as in Arrivals.
@@ -64,10 +77,7 @@ type surveyor struct {
 	*wiring.Arrivals
 	proposed []bool
 	loads    []int64
-	// faulty lists the LIDs that have an entry to repair.
-	faulty []int
-	// arrive and fail count the routes from a switch with hosts to a host.
-	arrive, fail int
+	findings
 
 	// lids holds those of the block in hand that are to be surveyed.
 	lids   uint64
@@ -94,7 +104,7 @@ func (v *surveyor) arriving(block int, sheet wiring.Sheet) []uint64 {
 // follow is like arriving, and notes the faults and loads too.
 func (v *surveyor) follow(block int, sheet wiring.Sheet) []uint64 {
 	v.arriving(block, sheet)
-	hostLIDs := v.lids & v.Wires.HostLIDs(block)
+	hostLIDs := v.lids & v.Wires.HostLIDs(block) &^ v.Wires.UnseenLIDs(block)
 	v.noteFaults(block, hostLIDs)
 	for s, sw := range v.Wires.Switches {
 		if onward := hostLIDs & v.Arrives[s] &^ v.Owns[s]; sw.Hosts > 0 {
@@ -113,7 +123,7 @@ func (v *surveyor) follow(block int, sheet wiring.Sheet) []uint64 {
 }
 
 func (v *surveyor) noteFaults(block int, hostLIDs uint64) {
-	var faulty uint64
+	var faulty, gappy uint64
 	for s, sw := range v.Wires.Switches {
 		if !sw.Present {
 			continue
@@ -128,6 +138,8 @@ func (v *surveyor) noteFaults(block int, hostLIDs uint64) {
 			lid := block*graph.BlockSize + i
 			if v.rows[s].Port(lid) != graph.NoPort || v.requires(int32(s), v.Wires.Home[lid]) {
 				faulty, v.faulty = faulty|1<<i, append(v.faulty, lid)
+			} else if gappy>>i&1 == 0 && !v.Wires.IsUnseen(v.Wires.Home[lid]) {
+				gappy, v.gappy = gappy|1<<i, append(v.gappy, lid)
 			}
 		}
 	}

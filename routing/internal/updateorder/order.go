@@ -1,163 +1,142 @@
 // Package updateorder orders the writes that turn one set of forwarding tables into another.
+//
+// It plans one wave after another. A wave takes the entries that can neither loop nor drop a route whichever of
+// the others have landed, less those that would close a cycle in the set of turns that may be in use. When too
+// few are left, it forgets the turns that nothing takes any longer. When that does not help either, it empties
+// the entries whose turns stand in the way of the new tables.
 package updateorder
 
 import (
-	"cmp"
+	"math/bits"
 	"slices"
-	"unique"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/graph/wiring"
-	"github.com/weft-sm/weft/routing/internal/parallel"
+	"github.com/weft-sm/weft/routing/internal/verify/dependency"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
-// An Order gives each changed entry the wave in which it is written.
+// A Job describes an update. Its slices are indexed by switch.
+type Job struct {
+	// Traffic must stay free of credit loops. Unless Proved says that it is under To, its scope is
+	// narrowed until it is.
+	dependency.Traffic
+	Proved bool
+	// A nil row in To stays as it is.
+	From, To []*lft.Row
+	// Frozen is nil, or marks the switches that cannot be written. Unconfirmed is nil, or has the other row of those with two.
+	Frozen      []bool
+	Unconfirmed []*lft.Row
+	// Known, if not nil, is a sorted set with at least the turns of From, and those of To as well if Complete is set.
+	// It is not changed.
+	Known    *dependency.Set
+	Complete bool
+	// ChangesLanes asks for tables that are safe on any VLs, before those of the traffic come into force.
+	ChangesLanes bool
+	// Multicast, if not nil, gives the turns of the tree that is installed. KnowsTree says that Known has them.
+	Multicast func(dependency.Traffic) []dependency.Turn
+	KnowsTree bool
+	// Heights, if not nil, is for sorting sets, so that the turns that the engine likes fit.
+	Heights func(channel int32) int32
+	Workers int
+}
+
+// An Order says what each wave writes.
 type Order struct {
-	wires    *wiring.Map
+	// Stops counts the routes between hosts that arrive before and after, but not throughout.
+	Stops int
+	// LaneWave is the wave before which the new VLs come into force.
+	LaneWave int
+	// StopsMulticast is set if the tree must go before the first wave.
+	StopsMulticast bool
+
 	from, to []*lft.Row
-	switches []schedule
-	count    int
+	waves    []wave
 }
 
-// A schedule is what an Order knows of one switch.
-type schedule struct {
-	// blocks holds the blocks that differ, in order.
-	blocks []block
-	// waves holds the waves in which the switch is written, in order.
-	waves []uint8
-	// restored counts the entries that deliver only after the update.
-	restored int
+type wave struct {
+	// switches has those that restore routes first, and among them those with hosts.
+	switches []int32
+	// late holds, for each of them, the blocks that are not finished by the end of the wave.
+	late map[int32][]lateBlock
 }
 
-type block struct {
-	number   uint16
-	restored uint8
-	// waves is shared among equal blocks. A regular fabric has few different ones, so an
-	// Order is far smaller than the tables.
-	waves unique.Handle[[graph.BlockSize]uint8]
+type lateBlock struct {
+	number           int
+	pending, emptied uint64
 }
 
-var allFirst = unique.Make([graph.BlockSize]uint8{})
-
-// A change names one of a switch's blocks.
-type change struct{ s, block int32 }
-
-// New orders an update. The rows are indexed by switch; a nil row in to stays as it is.
-func New(wires *wiring.Map, from, to []*lft.Row, workers int) *Order {
-	o := &Order{wires: wires, from: from, to: to, switches: make([]schedule, len(to))}
-	for s := range to {
-		if to[s] == nil {
-			to[s] = from[s]
+// New orders an update.
+func New(job Job) *Order {
+	for s := range job.To {
+		if job.To[s] == nil {
+			job.To[s] = job.From[s]
 		}
 	}
+	p := &planner{Job: job, Order: &Order{from: job.From, to: job.To}}
 	// Any part of the new tables is safe while there are no others.
-	if slices.ContainsFunc(from, func(row *lft.Row) bool { return row != nil }) {
-		parallel.Run(workers, len(to), func(_, s int) { o.compare(s) })
-		changes := o.changesByBlock()
-		planners := make([]*planner, workers)
-		parallel.Run(workers, len(changes), func(worker, number int) {
-			if len(changes[number]) == 0 {
-				return
-			}
-			if planners[worker] == nil {
-				planners[worker] = newPlanner(o)
-			}
-			planners[worker].planBlock(number, changes[number])
-		})
+	if slices.ContainsFunc(job.From, func(row *lft.Row) bool { return row != nil }) {
+		p.plan()
+	} else if job.Multicast != nil {
+		p.target()
 	}
-	parallel.Run(workers, len(to), func(_, s int) { o.summarize(s) })
-	for _, sw := range o.switches {
-		if len(sw.waves) > 0 {
-			o.count = max(o.count, int(slices.Max(sw.waves))+1)
-		}
-	}
-	return o
+	p.resize()
+	return p.Order
 }
 
-// compare finds the blocks of a switch that differ.
-func (o *Order) compare(s int) {
-	for number := range o.from[s].Differences(o.to[s]) {
-		o.switches[s].blocks = append(o.switches[s].blocks, block{number: uint16(number)})
-	}
-}
-
-func (o *Order) changesByBlock() (changes [][]change) {
-	for s, sw := range o.switches {
-		for i, b := range sw.blocks {
-			for int(b.number) >= len(changes) {
-				changes = append(changes, nil)
-			}
-			changes[b.number] = append(changes[b.number], change{int32(s), int32(i)})
-		}
-	}
-	return changes
-}
-
-func (o *Order) summarize(s int) {
-	sw := &o.switches[s]
-	var used [lastWave + 1]bool
-	// A row that only grows or shrinks has no changed entry to go by.
-	used[0] = len(sw.blocks) == 0 && o.from[s].Blocks() != o.to[s].Blocks()
-	for _, b := range sw.blocks {
-		sw.restored += int(b.restored)
-		if b.waves == allFirst {
-			used[0] = true
+// resize writes the rows that only grow or shrink, or are new, in the last wave or else the only one.
+func (p *planner) resize() {
+	for s := range int32(len(p.to)) {
+		if p.from[s].Blocks() == p.to[s].Blocks() || slices.ContainsFunc(p.waves, func(w wave) bool { return w.writes(s) }) {
 			continue
 		}
-		from, to := o.from[s].Block(int(b.number)), o.to[s].Block(int(b.number))
-		for i, wave := range b.waves.Value() {
-			if from[i] != to[i] {
-				used[wave] = true
-			}
+		if len(p.waves) == 0 {
+			p.waves = []wave{{late: map[int32][]lateBlock{}}}
 		}
+		last := &p.waves[len(p.waves)-1]
+		last.switches, last.late[s] = append(last.switches, s), nil
 	}
-	for wave, is := range used {
-		if is {
-			sw.waves = append(sw.waves, uint8(wave))
-		}
-	}
+}
+
+func (w wave) writes(s int32) bool {
+	_, is := w.late[s]
+	return is
 }
 
 // Waves is the number of waves.
-func (o *Order) Waves() int { return o.count }
+func (o *Order) Waves() int { return len(o.waves) }
 
-func (o *Order) writes(wave int, s int32) bool {
-	return wave >= 0 && wave < o.count && slices.Contains(o.switches[s].waves, uint8(wave))
+// Switches returns the switches that a wave writes, the most urgent first.
+func (o *Order) Switches(wave int) []int32 {
+	if wave < 0 || wave >= len(o.waves) {
+		return nil
+	}
+	return slices.Clone(o.waves[wave].switches)
 }
 
 // Row returns what switch s holds once a wave is over, or nil if the wave leaves it alone.
 func (o *Order) Row(wave int, s int32) *lft.Row {
-	if !o.writes(wave, s) {
+	if wave < 0 || wave >= len(o.waves) || !o.waves[wave].writes(s) {
 		return nil
 	}
-	sw := &o.switches[s]
-	if wave == int(slices.Max(sw.waves)) {
+	late := o.waves[wave].late[s]
+	if late == nil {
 		return o.to[s]
 	}
 	row := o.to[s].Edit(max(o.to[s].Blocks(), o.from[s].Blocks()))
-	for _, b := range sw.blocks {
-		from := o.from[s].Block(int(b.number))
-		for i, due := range b.waves.Value() {
-			if int(due) > wave {
-				row.Set(int(b.number)*graph.BlockSize+i, from[i])
-			}
-		}
+	for _, b := range late {
+		entries, from := o.to[s].Block(b.number), o.from[s].Block(b.number)
+		copyEntries(&entries, &from, b.pending)
+		copyEntries(&entries, &noRoutes, b.emptied)
+		row.SetBlock(b.number, entries)
 	}
 	return row.Row()
 }
 
-// Switches returns the switches that a wave writes. Those that restore routes come first, and
-// among them those with hosts.
-func (o *Order) Switches(wave int) (switches []int32) {
-	for s := range int32(len(o.switches)) {
-		if o.writes(wave, s) {
-			switches = append(switches, s)
-		}
+var noRoutes = lft.New(nil).Block(0)
+
+func copyEntries(to, from *lft.Block, lids uint64) {
+	for ; lids != 0; lids &= lids - 1 {
+		i := bits.TrailingZeros64(lids) % graph.BlockSize
+		to[i] = from[i]
 	}
-	urgency := func(s int32) int { return o.switches[s].restored * int(o.wires.Switches[s].Hosts) }
-	slices.SortStableFunc(switches, func(a, b int32) int {
-		return cmp.Or(urgency(b)-urgency(a), o.switches[b].restored-o.switches[a].restored)
-	})
-	return switches
 }

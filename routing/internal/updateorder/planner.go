@@ -1,194 +1,359 @@
 package updateorder
 
 import (
-	"math"
+	"cmp"
+	"iter"
+	"maps"
 	"math/bits"
-	"unique"
+	"slices"
 
+	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/graph/rows"
 	"github.com/weft-sm/weft/routing/internal/graph/wiring"
+	"github.com/weft-sm/weft/routing/internal/parallel"
+	"github.com/weft-sm/weft/routing/internal/verify/dependency"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
-// lastWave suffices for routes of 127 switches, twice as long as a directed route can be.
-const lastWave = 255
-
-// The two sides of an update.
+// Limits on the search for an order that stops no route. They count work, so that the result is repeatable.
 const (
-	before = iota
-	after
+	// A wave is poor if it moves less than this part of the pending entries.
+	poorWave = 8
+	// mostSurveys and surveyedEntries limit how often the turns in use are found again.
+	mostSurveys     = 24
+	surveyedEntries = 32 << 20
 )
 
-// A planner orders the entries of one LID at a time.
-//
-// While a wave is being written, each of its entries may be old or new. An entry that works
-// waits until every such mixture delivers from its new next hop. One that is broken has nothing
-// to lose, so it waits only until no mixture loops from there. One that will stop working goes last.
+// A change is one block of one switch that is not finished. Its sets of LIDs are as in Arrivals.
+type change struct {
+	s int32
+	// restored counts the due entries that begin to deliver.
+	restored uint8
+	// pending holds the entries that are not new yet, and emptied those of them that are not old either.
+	pending, emptied uint64
+	// due and emptying hold those that the wave in hand makes new, or empties.
+	due, emptying uint64
+}
+
+// A planner is an Order in the making.
 type planner struct {
+	Job
 	*Order
-	windows [2]wiring.Window
-	lid     int
-	home    int32
-	stamp   uint32
-	hops    []hop
-	// waves is indexed like the changes of the block in hand.
-	waves [][graph.BlockSize]uint8
-	// byEntry lists, for each LID of the block, the changes that may have to wait.
-	byEntry  [graph.BlockSize][]int32
-	arrivals *wiring.Arrivals
-	sheets   [2]wiring.Sheet
-	// late is the wave after the last that writes a delivering entry of this LID.
-	late int
+	// changes is by block.
+	changes [][]change
+	workers []*worker
+	// stopped holds, by block and switch, the routes that Stops counts.
+	stopped [][]uint64
+
+	// allowed holds every turn that may be in use, and has no cycle. It is nil if no traffic is in scope.
+	allowed *dependency.Set
+	// exact is set while it holds little else, and final once it is that of the new tables for good.
+	exact, final bool
+	// newTurns is nil until target has found them.
+	newTurns *dependency.Set
+	surveys  int
+	// opaque is set while some entries take turns that no survey finds: those that lead through unread switches,
+	// and those of LIDs that have gone. The next wave is rid of them. If it is sealed, it adds no turn meanwhile.
+	opaque, sealed bool
 }
 
-// A hop is what has been worked out about one switch's entry.
-type hop struct {
-	stamp              uint32
-	next               [2]int32
-	followed, delivers [2]bool
-	changed            bool
-	// acyclic and sure: no mixture at all loops from here, and every one delivers.
-	mixed, acyclic, sure bool
-	// calm and ready are the waves from which the same two things hold.
-	timed             bool
-	calm, ready, wave int16
+func (p *planner) plan() {
+	p.compare()
+	if len(p.changes) == 0 && !p.ChangesLanes {
+		return
+	}
+	p.changes = append(p.changes, make([][]change, max(len(p.Wires.Home)/graph.BlockSize-len(p.changes), 0))...)
+	p.stopped, p.workers = make([][]uint64, len(p.changes)), make([]*worker, p.Workers)
+	p.surveys = min(max(surveyedEntries/(len(p.Wires.Home)*len(p.to)), 2), mostSurveys)
+	if !p.Proved {
+		p.target()
+	}
+	if p.Scope > dependency.NoTraffic {
+		p.begin()
+	}
+	for slices.ContainsFunc(p.changes, func(changes []change) bool { return len(changes) > 0 }) {
+		p.step()
+	}
+	for _, stopped := range p.stopped {
+		for s, lids := range stopped {
+			p.Stops += int(p.Wires.Switches[s].Hosts) * bits.OnesCount64(lids)
+		}
+	}
 }
 
-func newPlanner(o *Order) *planner {
-	windows := [2]wiring.Window{wiring.NewWindow(o.from), wiring.NewWindow(o.to)}
-	return &planner{Order: o, windows: windows, hops: make([]hop, len(o.switches))}
-}
-
-func (p *planner) planBlock(number int, changes []change) {
-	p.waves = append(p.waves[:0], make([][graph.BlockSize]uint8, len(changes))...)
-	p.listChanges(number, changes)
-	for i, changed := range p.byEntry {
-		p.lid, p.late = number*graph.BlockSize+i, 0
-		p.home = p.wires.HomeOf(p.lid)
-		p.stamp++
-		var failing []int32
-		for _, k := range changed {
-			c := changes[k]
-			if !p.delivers(c.s, after) {
-				failing = append(failing, k)
-				continue
+// compare finds the entries that differ.
+func (p *planner) compare() {
+	bySwitch := make([][]lateBlock, len(p.to))
+	parallel.Run(p.Workers, len(p.to), func(_, s int) {
+		for number := range p.from[s].Differences(p.to[s]) {
+			from, to := p.from[s].Block(number), p.to[s].Block(number)
+			bySwitch[s] = append(bySwitch[s], lateBlock{number: number, pending: wiring.Differing(&from, &to)})
+		}
+	})
+	for s, blocks := range bySwitch {
+		for _, b := range blocks {
+			for b.number >= len(p.changes) {
+				p.changes = append(p.changes, nil)
 			}
-			p.waves[k][i] = uint8(p.time(c.s).wave)
-			p.late = max(p.late, int(p.waves[k][i])+1)
-			if !p.delivers(c.s, before) {
-				p.switches[c.s].blocks[c.block].restored++
+			p.changes[b.number] = append(p.changes[b.number], change{s: int32(s), pending: b.pending})
+		}
+	}
+}
+
+// begin sets the turns that are allowed at first. If those in use have a cycle, a first wave ends it.
+func (p *planner) begin() {
+	for block, changes := range p.changes {
+		routed := p.Wires.RoutedLIDs(block)
+		for _, c := range changes {
+			hidden, _ := p.hiddenEntries(block, c)
+			gone := c.pending&^routed != 0
+			p.opaque, p.sealed = p.opaque || hidden != 0 || gone, p.sealed || hidden != 0 || gone && p.Known == nil
+		}
+	}
+	if p.ChangesLanes {
+		lanes := p.Lanes
+		p.setTraffic(nil, p.Scope)
+		if !p.survey() {
+			none, _ := p.withTree(p.NewSet())
+			p.stop(none, true)
+		}
+		p.setTraffic(lanes, p.Scope)
+		p.LaneWave = len(p.waves)
+	}
+	p.allowed = p.Known
+	known := p.Known != nil && (p.KnowsTree || p.allow(slices.Values(p.treeTurns())))
+	if !known && !p.survey() {
+		p.finalize()
+		p.LaneWave = len(p.waves)
+	}
+}
+
+// hiddenEntries returns the pending ones that send a LID through an unread switch,
+// and whether the switch has an unread port at all.
+func (p *planner) hiddenEntries(block int, c change) (hidden uint64, beside bool) {
+	first, _ := slices.BinarySearch(p.Wires.Unread, p.Wires.Channel(c.s, 0))
+	for _, channel := range p.Wires.Unread[first:] {
+		s, port := p.Wires.Split(channel)
+		if s != c.s {
+			break
+		}
+		from, exit := p.from[s].Block(block), noRoutes
+		rows.Set(exit[:], port)
+		beside = true
+		hidden |= c.pending &^ c.emptied &^ wiring.Differing(&from, &exit) &^ p.Wires.UnseenLIDs(block)
+	}
+	return hidden, beside
+}
+
+func (p *planner) setTraffic(lanes *lanes.Map, scope dependency.Scope) {
+	p.Lanes, p.Scope = lanes, scope
+	clear(p.workers)
+}
+
+// each shows a worker every block that has changes, or all.
+func (p *planner) each(all bool, do func(w *worker)) {
+	parallel.Run(p.Workers, len(p.changes), func(i, block int) {
+		if len(p.changes[block]) == 0 && !all {
+			return
+		}
+		if p.workers[i] == nil {
+			p.workers[i] = newWorker(p)
+		}
+		p.workers[i].with(block, do)
+	})
+}
+
+// gather returns the turns that the workers have noted, or nil for none.
+func (p *planner) gather() (all *dependency.Set) {
+	for _, w := range p.workers {
+		for _, set := range w.takeTurns() {
+			if all == nil {
+				all = set
+			} else {
+				all.Merge(set)
 			}
 		}
-		for _, k := range failing {
-			p.waves[k][i] = uint8(p.time(changes[k].s).wave)
+	}
+	return all
+}
+
+func (p *planner) turnsInUse() *dependency.Set {
+	p.each(true, (*worker).noteHeld)
+	return p.gather()
+}
+
+func (p *planner) treeTurns() []dependency.Turn {
+	if p.Multicast == nil || p.StopsMulticast {
+		return nil
+	}
+	return p.Multicast(p.Traffic)
+}
+
+// withTree sorts a set, and adds the tree's turns or else gives the tree up. It fails if the set has a cycle.
+func (p *planner) withTree(set *dependency.Set) (*dependency.Set, bool) {
+	if set.Sort(p.Heights) != nil {
+		return nil, false
+	}
+	both := set
+	for i, u := range p.treeTurns() {
+		if i == 0 {
+			both = set.Rewired(p.Wires, nil)
+		}
+		if !both.Keep(u) {
+			p.StopsMulticast = true
+			return set, true
 		}
 	}
-	for k, c := range changes {
-		b := &p.switches[c.s].blocks[c.block]
-		if k > 0 && p.waves[k] == p.waves[k-1] {
-			b.waves = p.switches[changes[k-1].s].blocks[changes[k-1].block].waves
-		} else {
-			b.waves = unique.Make(p.waves[k])
+	return both, true
+}
+
+// survey allows just the turns in use, unless they have a cycle.
+func (p *planner) survey() (ok bool) {
+	p.allowed, ok = p.withTree(p.turnsInUse())
+	p.exact, p.Complete = ok, false
+	return ok
+}
+
+// target finds the turns of the new tables, in the widest scope in which they have no cycle.
+func (p *planner) target() {
+	tables := [][]*lft.Row{p.to}
+	if p.Unconfirmed != nil {
+		tables = append(tables, slices.Clone(p.to))
+		for s, row := range p.Unconfirmed {
+			tables[1][s] = cmp.Or(row, p.to[s])
+		}
+	}
+	for p.newTurns == nil && p.Scope > dependency.NoTraffic {
+		p.newTurns, _ = p.withTree(p.Turns(p.Workers, nil, tables...))
+		if p.newTurns == nil {
+			p.setTraffic(p.Lanes, p.Scope-1)
 		}
 	}
 }
 
-func (p *planner) listChanges(number int, changes []change) {
-	for i := range p.byEntry {
-		p.byEntry[i] = p.byEntry[i][:0]
-	}
-	// In a rebalance most switches change, and most entries deliver in any mixture.
-	widespread := len(changes) > len(p.switches)/2
-	if widespread {
-		if p.arrivals == nil {
-			p.arrivals, p.sheets = wiring.NewArrivals(p.wires), [2]wiring.Sheet{make(wiring.Sheet, len(p.to)), make(wiring.Sheet, len(p.to))}
+// allow adds the turns that close no cycle, and reports whether that was all.
+func (p *planner) allow(turns iter.Seq[dependency.Turn]) bool {
+	all := true
+	for u := range turns {
+		if p.allowed.Has(u) {
+			continue
 		}
-		p.sheets[before].Load(p.from, number)
-		p.sheets[after].Load(p.to, number)
-		p.arrivals.Find(number, math.MaxUint64, p.sheets[:]...)
-	}
-	for k, c := range changes {
-		from, to := p.from[c.s].Block(number), p.to[c.s].Block(number)
-		open := uint64(math.MaxUint64)
-		if widespread {
-			open &^= p.arrivals.Arrives[c.s]
+		if p.allowed == p.Known {
+			p.allowed = p.Known.Rewired(p.Wires, nil)
 		}
-		for ; open != 0; open &= open - 1 {
-			if i := bits.TrailingZeros64(open); from[i] != to[i] {
-				p.byEntry[i] = append(p.byEntry[i], int32(k))
+		all = p.allowed.Keep(u) && all
+	}
+	return all
+}
+
+// step plans a wave, or prepares for a better one.
+func (p *planner) step() {
+	allowed := p.allowed
+	if p.sealed && !p.exact {
+		p.allowed = p.turnsInUse()
+	}
+	p.each(false, (*worker).choose)
+	wanted, fits := p.gather(), true
+	if wanted != nil {
+		for range wanted.Beyond(p.allowed) {
+			fits = !p.sealed && p.allow(wanted.Beyond(p.allowed))
+			break
+		}
+	}
+	if !fits {
+		p.each(false, (*worker).holdBack)
+	}
+	if p.sealed {
+		p.allowed = allowed
+		p.each(false, (*worker).endHidden)
+	}
+	moved, pending := count(p.changes...)
+	switch {
+	case fits || p.final || p.opaque || moved*poorWave >= pending || moved > 0 && (p.Complete || p.exact && p.surveys > 0):
+		if moved == 0 && !p.opaque {
+			p.each(false, (*worker).chooseAll) // the new tables have a forwarding loop
+		}
+		p.commit()
+		p.opaque, p.sealed = false, false
+	case !p.exact && p.surveys > 0:
+		p.surveys--
+		p.target()
+		if !p.survey() {
+			p.finalize()
+		}
+	default:
+		p.finalize()
+	}
+}
+
+func count(blocks ...[]change) (moved, pending int) {
+	for _, changes := range blocks {
+		for _, c := range changes {
+			moved, pending = moved+bits.OnesCount64(c.due|c.emptying), pending+bits.OnesCount64(c.pending)
+		}
+	}
+	return moved, pending
+}
+
+// finalize clears the way for the new tables. What is refused after that waits only for entries of its own LID.
+func (p *planner) finalize() {
+	p.target()
+	p.allowed, p.final, p.Complete = nil, true, true
+	if p.newTurns != nil {
+		p.stop(p.newTurns, false)
+	}
+}
+
+// stop allows the turns of a set, and those in use that fit beside them, the busiest first. It plans a wave that empties the
+// entries which take others. It looks at the LIDs with pending entries, or at all.
+func (p *planner) stop(set *dependency.Set, all bool) {
+	p.allowed = set
+	p.each(all, func(w *worker) { w.weigh(all) })
+	if fitting := p.gather(); fitting != nil {
+		p.allow(fitting.Beyond(set))
+	}
+	weights := map[dependency.Turn]int64{}
+	for _, w := range p.workers {
+		for u, weight := range w.takeWeights() {
+			weights[u] += weight
+		}
+	}
+	p.allow(slices.Values(slices.SortedFunc(maps.Keys(weights), func(a, b dependency.Turn) int {
+		return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
+	})))
+	p.each(all, func(w *worker) { w.cut(all) })
+	p.commit()
+}
+
+// commit makes a wave of the due and emptying entries, if there are any.
+func (p *planner) commit() {
+	p.exact = false
+	p.each(false, (*worker).land)
+	w, restored := wave{late: map[int32][]lateBlock{}}, make([]int, len(p.to))
+	written := make([]bool, len(p.to))
+	for _, changes := range p.changes {
+		for _, c := range changes {
+			written[c.s], restored[c.s] = written[c.s] || c.due|c.emptying != 0, restored[c.s]+int(c.restored)
+		}
+	}
+	for s, is := range written {
+		if is {
+			w.switches, w.late[int32(s)] = append(w.switches, int32(s)), nil
+		}
+	}
+	for number := range p.changes {
+		p.changes[number] = slices.DeleteFunc(p.changes[number], func(c change) bool { return c.pending == 0 })
+		for i, c := range p.changes[number] {
+			p.changes[number][i] = change{s: c.s, pending: c.pending, emptied: c.emptied}
+			if written[c.s] {
+				w.late[c.s] = append(w.late[c.s], lateBlock{number, c.pending, c.emptied})
 			}
 		}
 	}
-}
-
-func (p *planner) hop(s int32) *hop {
-	h := &p.hops[s]
-	if h.stamp != p.stamp {
-		from, to := p.windows[before].Entry(s, p.lid), p.windows[after].Entry(s, p.lid)
-		*h = hop{stamp: p.stamp, changed: from != to}
-		h.next = [2]int32{p.wires.Next(s, from, p.home), p.wires.Next(s, to, p.home)}
+	urgency := func(s int32) int { return restored[s] * int(p.Wires.Switches[s].Hosts) }
+	slices.SortStableFunc(w.switches, func(a, b int32) int { return cmp.Or(urgency(b)-urgency(a), restored[b]-restored[a]) })
+	if w.switches != nil {
+		p.waves = append(p.waves, w)
 	}
-	return h
-}
-
-// The three searches below mark a hop before they go on, so a loop meets its zero values.
-
-func (p *planner) delivers(s int32, side int) bool {
-	if s < 0 {
-		return s == wiring.Arrived
-	}
-	h := p.hop(s)
-	if !h.followed[side] {
-		h.followed[side] = true
-		h.delivers[side] = p.delivers(h.next[side], side)
-	}
-	return h.delivers[side]
-}
-
-func (p *planner) mix(s int32) (acyclic, sure bool) {
-	if s < 0 {
-		return true, s == wiring.Arrived
-	}
-	h := p.hop(s)
-	if !h.mixed {
-		h.mixed = true
-		oldAcyclic, oldSure := p.mix(h.next[before])
-		newAcyclic, newSure := p.mix(h.next[after])
-		h.acyclic, h.sure = oldAcyclic && newAcyclic, oldSure && newSure
-	}
-	return h.acyclic, h.sure
-}
-
-var terminal hop
-
-func (p *planner) time(s int32) *hop {
-	if s < 0 {
-		return &terminal
-	}
-	h := p.hop(s)
-	if h.timed {
-		return h
-	}
-	h.timed = true
-	acyclic, sure := p.mix(s)
-	if sure {
-		return h
-	}
-	next := p.time(h.next[after])
-	h.calm, h.ready = next.calm, next.ready
-	if h.changed {
-		switch {
-		case !p.delivers(s, before):
-			h.wave = next.calm
-		case p.delivers(s, after):
-			h.wave = next.ready
-		default:
-			h.wave = max(next.calm, int16(p.late))
-		}
-		h.wave = min(h.wave, lastWave)
-		h.calm, h.ready = h.wave+1, max(h.wave+1, next.ready)
-	}
-	if acyclic {
-		h.calm = 0
-	}
-	return h
 }

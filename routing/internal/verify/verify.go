@@ -4,6 +4,7 @@ package verify
 import (
 	"cmp"
 	"math"
+	"math/bits"
 	"sync/atomic"
 
 	"github.com/weft-sm/weft/hw/topology"
@@ -22,6 +23,10 @@ type Input struct {
 	Graph *graph.Graph
 	// Tables is by node. A row may be short or nil.
 	Tables []*lft.Row
+	// Unconfirmed, if not nil, is like Tables, and holds other rows that some switches may have instead.
+	Unconfirmed []*lft.Row
+	// Wires, if not nil, maps the graph's fabric.
+	Wires *wiring.Map
 	// Hops, if not nil, holds the paths that the tables are expected to take. It changes only the time taken.
 	Hops    *hops.Table
 	Lanes   *lanes.Map
@@ -116,13 +121,13 @@ func (i *inspector) countBroken(lid int) {
 }
 
 // followStrays follows only the LIDs that leave the expected paths. If they too never go up after
-// going down, the ranks of the switches prove that there is no cycle.
+// going down, even to be dropped later, the ranks of the switches prove that there is no cycle.
 func followStrays(in Input, stray []bool) (found Findings, ranked bool) {
 	rank := in.Hops.Rule().Rank
 	var turned atomic.Bool
 	found = inspect(in, stray, func(i *inspector) {
-		for _, s := range i.Senders() {
-			if next := i.Next[s]; rank[next] > rank[s] && next != i.To.Switch && rank[i.Next[next]] < rank[next] {
+		for s, next := range i.Next {
+			if next != graph.None && rank[next] > rank[s] && i.Next[next] != graph.None && rank[i.Next[next]] < rank[next] {
 				turned.Store(true)
 			}
 		}
@@ -132,36 +137,55 @@ func followStrays(in Input, stray []bool) (found Findings, ranked bool) {
 
 // followAll looks for a cycle among the turns of all traffic and, if there is one, among those of the hosts.
 func followAll(in Input) Findings {
-	wires := wiring.New(in.Graph.Fabric, nil, in.Workers)
-	failing, arrivals := make([]bool, len(wires.Home)), make([]*wiring.Arrivals, in.Workers)
-	for i := range arrivals {
-		arrivals[i] = wiring.NewArrivals(wires)
+	wires := in.Wires
+	if wires == nil {
+		wires = wiring.New(in.Graph.Fabric, nil, in.Workers)
 	}
-	arriving := func(worker, block int, sheet wiring.Sheet) []uint64 {
-		a, everywhere := arrivals[worker], uint64(math.MaxUint64)
-		a.Find(block, math.MaxUint64, sheet)
-		for s := range wires.Switches {
-			everywhere &= a.Arrives[s]
-		}
-		for i := range graph.BlockSize {
-			failing[block*graph.BlockSize+i] = everywhere>>i&1 == 0
-		}
-		return a.Arrives
+	tables := [][]*lft.Row{wires.Rows(in.Tables)}
+	if in.Unconfirmed != nil {
+		tables = append(tables, wires.Rows(in.Unconfirmed))
 	}
-	var cycle []int32
-	traffic := dependency.Traffic{Wires: wires, Lanes: in.Lanes, Scope: dependency.AllTraffic}
-	for ; traffic.Scope > dependency.NoTraffic; traffic.Scope-- {
-		narrower := traffic.Turns(wires.Rows(in.Tables), in.Workers, arriving).Sort(nil)
-		if narrower == nil {
-			break
+	failures := failures{wires: wires, arrivals: make([]*wiring.Arrivals, in.Workers), lids: make([]bool, len(wires.Home))}
+	traffic, vls := dependency.Traffic{Wires: wires, Lanes: in.Lanes, Scope: dependency.AllTraffic}, int32(in.Lanes.VLs())
+	cycle := traffic.Turns(in.Workers, failures.note, tables...).Sort(nil)
+	found := inspect(in, failures.lids, func(*inspector) {})
+	found.BrokenHost = int(failures.hostRoutes.Load())
+	if cycle != nil {
+		found.Among, traffic.Scope = dependency.AllTraffic, dependency.HostTraffic
+		if narrower := traffic.Turns(in.Workers, nil, tables...).Sort(nil); narrower != nil {
+			found.Among, cycle = dependency.HostTraffic, narrower
 		}
-		cycle = narrower
 	}
-	found, vls := inspect(in, failing, func(*inspector) {}), int32(in.Lanes.VLs())
 	for _, vertex := range cycle {
 		s, port := wires.Split(vertex / vls)
 		found.Cycle = append(found.Cycle, Channel{topology.End{Node: wires.Switches[s].Node, Port: port}, uint8(vertex % vls)})
-		found.Among = traffic.Scope + 1
 	}
 	return found
+}
+
+// failures holds what does not arrive under some mixture of the tables.
+type failures struct {
+	wires      *wiring.Map
+	arrivals   []*wiring.Arrivals
+	lids       []bool
+	hostRoutes atomic.Int64
+}
+
+func (f *failures) note(worker, block int, sheets []wiring.Sheet) []uint64 {
+	if f.arrivals[worker] == nil {
+		f.arrivals[worker] = wiring.NewArrivals(f.wires)
+	}
+	a, hostLIDs := f.arrivals[worker], f.wires.HostLIDs(block)&^f.wires.UnseenLIDs(block)
+	a.Find(block, math.MaxUint64, sheets...)
+	failing, routes := uint64(0), 0
+	for s, sw := range f.wires.Switches {
+		if sw.Present {
+			failing, routes = failing|^a.Arrives[s], routes+int(sw.Hosts)*bits.OnesCount64(hostLIDs&^a.Arrives[s])
+		}
+	}
+	for i := range graph.BlockSize {
+		f.lids[block*graph.BlockSize+i] = failing>>i&1 != 0
+	}
+	f.hostRoutes.Add(int64(routes))
+	return nil
 }

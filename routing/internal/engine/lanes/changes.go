@@ -2,6 +2,7 @@ package lanes
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -15,18 +16,21 @@ func (m *Map) On(f *topology.Fabric) (*Map, bool) {
 	if m == nil {
 		return nil, true
 	}
-	moved := &Map{m.scheme, f, graph.Nones(len(f.Nodes))}
+	moved := &Map{scheme: m.scheme, fabric: f, member: graph.Nones(len(f.Nodes))}
 	var added []int32
+	absent := maps.Clone(m.byGUID)
 	for i := range f.Nodes {
 		if f.Nodes[i].Type != mad.Switch {
 			continue
 		}
 		if member, found := m.byGUID[f.Nodes[i].GUID]; found || m.slBits == 0 {
 			moved.member[i] = member
+			delete(absent, f.Nodes[i].GUID)
 		} else {
 			added = append(added, int32(i))
 		}
 	}
+	moved.absent = slices.Sorted(maps.Values(absent))
 	return moved, added == nil || moved.extend(added)
 }
 
@@ -132,4 +136,12 @@ func (m *Map) Continues(before *Map) bool {
 		}
 	}
 	return !m.ChangesSLs(before)
+}
+
+// SLsToAbsent returns the set of SLs between a switch and those that the fabric has lost.
+func (m *Map) SLsToAbsent(node int32) (sls uint16) {
+	for _, member := range m.absent {
+		sls |= 1 << m.sl(m.member[node], member)
+	}
+	return sls
 }

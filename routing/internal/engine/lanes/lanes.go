@@ -49,7 +49,8 @@ type scheme struct {
 type Map struct {
 	*scheme
 	fabric *topology.Fabric
-	member []int32
+	// member is by node, and absent lists the members that the fabric lacks.
+	member, absent []int32
 }
 
 // FreeStart uses pairs of VLs, from base up to end, for routes that keep to one ranking after their first turn.
@@ -77,7 +78,7 @@ func newMap(g *graph.Graph, s *scheme) *Map {
 		s.guids = append(s.guids, g.Switches[i].GUID)
 	}
 	s.derive()
-	return &Map{s, g.Fabric, g.SwitchOf}
+	return &Map{scheme: s, fabric: g.Fabric, member: g.SwitchOf}
 }
 
 // derive makes the tables. Stored schemes depend on it: a change here needs a new version of their format.
@@ -136,7 +137,7 @@ func (s *scheme) sl(a, b int32) (sl uint8) {
 
 // Available is the most VLs that all the links between switches carry, up to a limit.
 func Available(f *topology.Fabric, limit int) int {
-	for i := range f.Nodes {
+	for i := 0; i < len(f.Nodes) && limit > 1; i++ {
 		if f.Nodes[i].Type != mad.Switch {
 			continue
 		}
@@ -164,6 +165,9 @@ func (m *Map) SLBits() uint8 {
 	}
 	return m.slBits
 }
+
+// FreesFirstTurn reports whether the first link of a route has a VL of its own.
+func (m *Map) FreesFirstTurn() bool { return m != nil && m.first[0] != m.later[0] }
 
 // SL is the service level between two switches or their hosts, in both directions.
 func (m *Map) SL(from, to int32) uint8 {

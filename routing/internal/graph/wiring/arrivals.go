@@ -1,6 +1,7 @@
 package wiring
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"slices"
 
@@ -11,11 +12,29 @@ import (
 // A Sheet is one block of every switch's row.
 type Sheet [][graph.BlockSize]uint8
 
+// NewSheet has one more row, which is empty, for what Peers gives where there is no switch.
+func (m *Map) NewSheet() Sheet {
+	sheet := make(Sheet, len(m.Switches)+1)
+	sheet[len(m.Switches)] = lft.New(nil).Block(0)
+	return sheet
+}
+
 // Load copies a block of the rows, which are indexed by switch.
 func (sheet Sheet) Load(rows []*lft.Row, block int) {
 	for s, row := range rows {
 		sheet[s] = row.Block(block)
 	}
+}
+
+// Differing has a bit for each entry in which two blocks differ.
+func Differing(a, b *[graph.BlockSize]uint8) (lids uint64) {
+	const low, gather = 0x7f7f7f7f7f7f7f7f, 0x0002040810204081
+	for i := 0; i < graph.BlockSize; i += 8 {
+		x := binary.LittleEndian.Uint64(a[i:]) ^ binary.LittleEndian.Uint64(b[i:])
+		// The top bit of each byte that is not 0, moved side by side.
+		lids |= (x&low + low | x) &^ low * gather >> 56 << i
+	}
+	return lids
 }
 
 // Peers holds the switch beyond each possible entry of each switch. One past the last switch stands
@@ -31,7 +50,7 @@ func (m *Map) Peers() Peers {
 		}
 		m.peers = slices.Repeat(Peers{none}, len(m.Switches)+1)
 		for c, far := range m.Channels {
-			if s, port := m.Split(int32(c)); far.Peer >= 0 {
+			if s, port := m.Split(int32(c)); far.Peer >= 0 && !far.Closed {
 				m.peers[s][port] = uint16(far.Peer)
 			}
 		}
@@ -58,15 +77,19 @@ func NewArrivals(m *Map) *Arrivals {
 func (a *Arrivals) Find(block int, lids uint64, sheets ...Sheet) {
 	clear(a.Owns)
 	for i := range graph.BlockSize {
-		if home := a.wires.HomeOf(block*graph.BlockSize + i); home >= 0 {
-			s, port := a.wires.Split(home)
-			bit := lids & (1 << i)
-			for _, sheet := range sheets {
-				if sheet[s][i] != port {
-					bit = 0
-				}
+		home := a.wires.HomeOf(block*graph.BlockSize + i)
+		if home < 0 {
+			continue
+		}
+		exits := []int32{home}
+		if a.wires.IsUnseen(home) {
+			exits = a.wires.Unread
+		}
+		for _, exit := range exits {
+			s, port := a.wires.Split(exit)
+			if !slices.ContainsFunc(sheets, func(sheet Sheet) bool { return sheet[s][i] != port }) {
+				a.Owns[s] |= lids & (1 << i)
 			}
-			a.Owns[s] |= bit
 		}
 	}
 	copy(a.Arrives, a.Owns)

@@ -16,11 +16,13 @@ import (
 const (
 	Nothing int32 = graph.None - iota
 	EndPort
+	// Unread is a live link to something that could not be read.
+	Unread
 	// Arrived is what Next gives for the end port that owns the LID.
 	Arrived
 )
 
-// A Map is an immutable picture of a fabric. A channel is a switch's port, seen as an exit.
+// A Map is a picture of a fabric, and immutable once it is in use. A channel is a switch's port, seen as an exit.
 type Map struct {
 	// Stride is the number of channels of each switch, port 0 included.
 	Stride int32
@@ -31,9 +33,13 @@ type Map struct {
 	// Channels is indexed by the result of Channel.
 	Channels []Channel
 	// Home gives the channel that delivers each LID, or Nothing. It covers whole blocks.
+	// An unseen LID has the first of its exits.
 	Home []int32
 	// Origin is the channel that delivers to the subnet manager, or Nothing.
 	Origin int32
+	// Unread lists those channels, and Unseen the LIDs without an owner that leave by them.
+	Unread []int32
+	Unseen []uint16
 
 	listPeers sync.Once
 	peers     Peers
@@ -50,13 +56,17 @@ type Switch struct {
 
 // A Channel describes the far end of a port's cable.
 type Channel struct {
-	// Peer is a switch, EndPort or Nothing.
+	// Peer is a switch, EndPort, Unread or Nothing.
 	Peer     int32
 	PeerNode int32
 	PeerPort uint8
 	// LMC is that of an end port.
 	LMC  uint8
 	Rate mad.Rate
+	// Closed is set for a channel between switches that entries may not use.
+	Closed bool
+	// Shared is set for an unread channel whose LIDs have other exits too, so that it leads to a switch.
+	Shared bool
 }
 
 // End names the far end, as the fabric does.
@@ -199,10 +209,20 @@ func (m *Map) HomeOf(lid int) int32 {
 // IsHost tells the home of a host's LID from that of a switch's, and from Nothing.
 func (m *Map) IsHost(home int32) bool { return home >= 0 && home%m.Stride != 0 }
 
-// HostLIDs has a bit for each LID of a block that a host owns.
-func (m *Map) HostLIDs(block int) (lids uint64) {
+// RoutedLIDs has a bit for each LID of a block that has a home.
+func (m *Map) RoutedLIDs(block int) uint64 {
+	return m.lidsWhere(block, func(home int32) bool { return home >= 0 })
+}
+
+// HostLIDs has a bit for each LID of a block that a host owns, or that is unseen.
+func (m *Map) HostLIDs(block int) uint64 { return m.lidsWhere(block, m.IsHost) }
+
+// UnseenLIDs has a bit for the latter.
+func (m *Map) UnseenLIDs(block int) uint64 { return m.lidsWhere(block, m.IsUnseen) }
+
+func (m *Map) lidsWhere(block int, is func(home int32) bool) (lids uint64) {
 	for i := range graph.BlockSize {
-		if m.IsHost(m.HomeOf(block*graph.BlockSize + i)) {
+		if is(m.HomeOf(block*graph.BlockSize + i)) {
 			lids |= 1 << i
 		}
 	}
@@ -216,10 +236,13 @@ func (m *Map) Next(s int32, port uint8, home int32) int32 {
 		return Nothing
 	}
 	c := m.Channel(s, port)
-	if c == home {
+	switch far := &m.Channels[c]; {
+	case far.Peer >= 0 && !far.Closed:
+		return far.Peer
+	case c == home || far.Peer == Unread && m.IsUnseen(home):
 		return Arrived
 	}
-	return max(m.Channels[c].Peer, Nothing)
+	return Nothing
 }
 
 // Rows rearranges tables from node order to switch order.

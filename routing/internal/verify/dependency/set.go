@@ -31,10 +31,12 @@ type Set struct {
 // A Turn leads from a vertex to one of the next switch.
 type Turn struct{ From, To int32 }
 
-func newSet(wires *wiring.Map, vls int) *Set {
-	t := &Set{wires: wires, vls: int32(vls), words: (wires.Stride*int32(vls) + 63) / 64}
-	t.next = make([]uint64, t.Vertices()*int(t.words))
-	return t
+// NewSet returns an empty set, which is not sorted yet.
+func (t Traffic) NewSet() *Set {
+	vls := int32(t.Lanes.VLs())
+	set := &Set{wires: t.Wires, vls: vls, words: (t.Wires.Stride*vls + 63) / 64}
+	set.next = make([]uint64, set.Vertices()*int(set.words))
+	return set
 }
 
 // Vertices is the number of channels times that of VLs.
@@ -61,6 +63,28 @@ func (t *Set) Rewired(wires *wiring.Map, lost []int32) *Set {
 	return c
 }
 
+// Joining returns the set with the turns of another added, but for those over lost channels, unless they close a cycle.
+// It is for wires with the same numbering as both, and is the set itself if that needs no change.
+func (t *Set) Joining(other *Set, wires *wiring.Map, lost []int32) (*Set, bool) {
+	joined := t
+	if t.wires != wires {
+		joined = t.Rewired(wires, nil)
+	}
+	for u := range other.Beyond(joined) {
+		_, fromLost := slices.BinarySearch(lost, u.From/t.vls)
+		if _, toLost := slices.BinarySearch(lost, u.To/t.vls); fromLost || toLost {
+			continue
+		}
+		if joined == t {
+			joined = t.Rewired(wires, nil)
+		}
+		if !joined.Keep(u) {
+			return nil, false
+		}
+	}
+	return joined, true
+}
+
 func (t *Set) locate(u Turn) (*uint64, uint64) {
 	bit := u.To % (t.wires.Stride * t.vls)
 	return &t.next[u.From*t.words+bit/64], 1 << (bit % 64)
@@ -69,12 +93,30 @@ func (t *Set) locate(u Turn) (*uint64, uint64) {
 // Has reports whether the set holds a turn.
 func (t *Set) Has(u Turn) bool { word, bit := t.locate(u); return *word&bit != 0 }
 
-func (t *Set) set(u Turn)   { word, bit := t.locate(u); *word |= bit }
+// Put adds a turn to a set that is not sorted yet, and returns true.
+func (t *Set) Put(u Turn) bool { word, bit := t.locate(u); *word |= bit; return true }
+
 func (t *Set) unset(u Turn) { word, bit := t.locate(u); *word &^= bit }
 
-func (t *Set) merge(other *Set) {
+// Merge puts in the turns of another set for the same traffic.
+func (t *Set) Merge(other *Set) {
 	for i, word := range other.next {
 		t.next[i] |= word
+	}
+}
+
+// Beyond yields the turns that another set lacks. That may be for later wires with the same numbering.
+func (t *Set) Beyond(other *Set) iter.Seq[Turn] {
+	return func(yield func(Turn) bool) {
+		for i, word := range t.next {
+			for word &^= other.next[i]; word != 0; word &= word - 1 {
+				from := int32(i) / t.words
+				first := t.wires.Channels[from/t.vls].Peer * t.wires.Stride * t.vls
+				if !yield(Turn{from, first + int32(i)%t.words*64 + int32(bits.TrailingZeros64(word))}) {
+					return
+				}
+			}
+		}
 	}
 }
 
@@ -165,9 +207,15 @@ func (t *Set) Add(u Turn) bool {
 		}
 		return false
 	}
-	t.set(u)
+	t.Put(u)
 	t.trial = append(t.trial, u)
 	return true
+}
+
+// Keep adds a turn for good, unless it would close a cycle.
+func (t *Set) Keep(u Turn) bool {
+	defer t.Conclude(true)
+	return t.Add(u)
 }
 
 // Conclude keeps the turns on trial, or takes them out.

@@ -1,6 +1,7 @@
 package dependency
 
 import (
+	"cmp"
 	"math/bits"
 
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
@@ -26,16 +27,23 @@ type Traffic struct {
 
 // Sends reports whether the route from switch s to a LID of home is in scope.
 func (t *Traffic) Sends(s, home int32) bool {
-	return t.Scope == AllTraffic || t.Scope == HostTraffic && t.Wires.Switches[s].Hosts > 0 && t.Wires.IsHost(home)
+	sw := &t.Wires.Switches[s]
+	return t.Scope == AllTraffic && sw.Present || t.Scope == HostTraffic && sw.Hosts > 0 && t.Wires.IsHost(home)
 }
 
-// SLs returns the set of SLs on which one switch and its hosts send to another and its hosts. A reply
-// travels on the SL of the request.
-func (t *Traffic) SLs(from, to int32) uint16 {
-	if t.Lanes.SLBits() == 0 {
+// SLs returns the set of SLs on which a switch and its hosts send to a LID of home. A reply travels on
+// the SL of the request. Behind an unread switch, the LID is on one that the fabric has lost, or else on any.
+func (t *Traffic) SLs(s, home int32) uint16 {
+	switch {
+	case t.Lanes.SLBits() == 0:
 		return 1
+	case home < 0:
+		return 0
+	case t.Wires.Channels[home].Shared:
+		return cmp.Or(t.Lanes.SLsToAbsent(t.Wires.Switches[s].Node), uint16(1<<(int(t.Lanes.SLBits())+1)-1))
 	}
-	a, b := t.Wires.Switches[from].Node, t.Wires.Switches[to].Node
+	last, _ := t.Wires.Split(home)
+	a, b := t.Wires.Switches[s].Node, t.Wires.Switches[last].Node
 	return 1<<t.Lanes.SL(a, b) | 1<<t.Lanes.SL(b, a)
 }
 
