@@ -14,23 +14,7 @@ const (
 // options is the table: every option of OpenSM 3.3.23, and weft's own, bound to the fields of c.
 func (c *Config) options() table {
 	var t table
-	t.add("Addresses and keys", c.addressOptions()...)
-	t.add("Links", c.linkOptions()...)
-	t.add(sweepSection, c.sweepOptions()...)
-	t.add(partitionSection, c.partitionOptions()...)
-	t.add(qosSection, c.qosOptions()...)
-	t.add(routingSection, c.routingOptions()...)
-	t.add("Failover", c.failoverOptions()...)
-	t.add("Subnet administration", c.administrationOptions()...)
-	t.add(counterSection, c.counterOptions()...)
-	t.add("Process and log", c.processOptions()...)
-	t.add("Congestion control", congestionOptions()...)
-	t.add(vendorSection, vendorOptions()...)
-	return t
-}
-
-func (c *Config) addressOptions() table {
-	return table{
+	t.add("Addresses and keys",
 		honour("guid", hex64(&c.GUID), "0", "GUID of the local port to manage from; 0 picks the first InfiniBand port with a link").flag("guid", "g").atStart(),
 		honour("subnet_prefix", hex64(&c.SubnetPrefix), "0xfe80000000000000", "upper half of every port's GID").flag("subnet_prefix", "").guard(),
 		honour("lmc", number(&c.LMC, 0, 7), "0", "give each adapter port 2^N LIDs").flag("lmc", "l").guard(),
@@ -45,11 +29,8 @@ func (c *Config) addressOptions() table {
 		honour("m_key_lookup", boolean(&c.MKeyLookup), "TRUE", "try the keys in guid2mkey on ports that do not answer"),
 		secretKey("sm_key", &c.SMKey, "1", "key that managers of this subnet share").flag("smkey", "k"),
 		secretKey("sa_key", &c.SAKey, "1", "key that makes an SA request trusted"),
-	}
-}
-
-func (c *Config) linkOptions() table {
-	return table{
+	)
+	t.add("Links",
 		honour("packet_life_time", number(&c.PacketLifeTime, 0, 31).orElse("31"), "18", "a packet may stay in a switch for 4.096 us times 2^N; 20 and above for ever"),
 		honour("subnet_timeout", number(&c.SubnetTimeout, 0, 31).orElse("31"), "18", "a packet crosses the subnet within 4.096 us times 2^N"),
 		honour("head_of_queue_lifetime", number(&c.HeadOfQueueLifetime, 0, 31).orElse("31"), "18", "a packet may head a queue between switches for 4.096 us times 2^N; 20 and above for ever"),
@@ -65,11 +46,8 @@ func (c *Config) linkOptions() table {
 		lacking("fdr10", "1", "FDR10 stays as each device has it, and its links are reported as QDR"),
 		lacking("babbling_port_policy", "FALSE", "a port that floods the manager with traps is not disabled"),
 		lacking("enable_quirks", "FALSE", "paths to Tavor adapters are not limited to an MTU of 1024"),
-	}
-}
-
-func (c *Config) sweepOptions() table {
-	return table{
+	)
+	t.add(sweepSection,
 		honour("sweep_interval", seconds(&c.SweepInterval, 0), "10", "seconds between checks for changes that no trap reported; 0 for none").flag("sweep", "s"),
 		honour("force_heavy_sweep", boolean(&c.ForceHeavySweep), "FALSE", "discover the whole fabric at every sweep"),
 		honour("sweep_on_trap", boolean(&c.SweepOnTrap), "TRUE", "sweep as soon as a trap reports a change"),
@@ -84,50 +62,27 @@ func (c *Config) sweepOptions() table {
 		noMeaning("max_smps_timeout", "600000", "the window adapts to loss and latency by itself"),
 		lacking("long_transaction_timeout", "500", "optimized SL-to-VL writes wait for transaction_timeout like any other"),
 		noMeaning("exit_on_fatal", "TRUE", "weft names a duplicate GUID or a bad link and configures the rest").turnedOffBy("stay_on_fatal", "y"),
-	}
-}
-
-func (c *Config) partitionOptions() table {
-	return table{
+	)
+	t.add(partitionSection,
 		inputFile("partition_config_file", &c.PartitionConfigFile, stockDirectory+"partitions.conf", "partitions and their members").flag("Pconfig", "P").guard(),
 		honour("part_enforce", choice(&c.PartEnforce, "both", "in", "out", "off"), "both", "directions in which switch ports that face end ports check P_Keys").flag("part_enforce", "Z").guardUnless("off"),
 		honour("no_partition_enforcement", boolean(&c.NoPartitionEnforcement), "FALSE", "the same as part_enforce off").turnedOnBy("no_part_enforce", "N").guardUnless("TRUE"),
 		honour("part_enforce_overflow", choice(&c.PartEnforceOverflow, "open", "enforce"), "open", "where a switch port cannot hold its end port's keys: open stops checking there, enforce checks with the keys that fit; with an m_key the default is enforce").weftOnly().derive().guardUnless("open"),
 		honour("allow_both_pkeys", boolean(&c.AllowBothPKeys), "FALSE", "let a port hold the full and the limited key of one partition").turnedOnBy("allow_both_pkeys", "W"),
 		lacking("keep_pkey_indexes", "TRUE", "P_Key tables are not compacted, since a key that stays always keeps its index"),
-	}
-}
-
-func (c *Config) qosOptions() table {
-	t := table{
+	)
+	t.add(qosSection,
 		honour("qos", boolean(&c.QoS), "FALSE", "program SL-to-VL and arbitration tables, and apply the QoS policy to paths").turnedOnBy("qos", "Q"),
 		inputFile("qos_policy_file", &c.QoSPolicyFile, stockDirectory+"qos-policy.conf", "QoS levels and the paths that get them").flag("qos_policy_file", "Y"),
 		honour("use_optimized_slvl", boolean(&c.UseOptimizedSLVL), "FALSE", "write many SL-to-VL tables with one SMP on switches that offer it"),
 		honour("suppress_sl2vl_mad_status_errors", boolean(&c.SuppressSL2VLMADStatusErrors), "FALSE", "do not report ports that refuse their SL-to-VL table"),
-	}
-	for _, kind := range []struct {
-		prefix, ports string
-		set           *PortQoS
-	}{
-		{"qos_", "ports whose kind has no setting", &c.QoSAll},
-		{"qos_ca_", "adapters", &c.QoSCA},
-		{"qos_sw0_", "port 0 of switches", &c.QoSSw0},
-		{"qos_swe_", "external switch ports", &c.QoSSwE},
-		{"qos_rtr_", "routers", &c.QoSRtr},
-	} {
-		t = append(t,
-			honour(kind.prefix+"max_vls", number(&kind.set.MaxVLs, 0, 15).orElse("0"), "0", "most data VLs for "+kind.ports+"; 0 for not set"),
-			honour(kind.prefix+"high_limit", highLimit(&kind.set.HighLimit).orElse("-1"), "-1", "VLHighLimit for "+kind.ports+"; -1 for not set"),
-			honour(kind.prefix+"vlarb_high", weightList(&kind.set.VLArbHigh), null, "high-priority VL:WEIGHT list for "+kind.ports),
-			honour(kind.prefix+"vlarb_low", weightList(&kind.set.VLArbLow), null, "low-priority VL:WEIGHT list for "+kind.ports),
-			honour(kind.prefix+"sl2vl", laneList(&kind.set.SL2VL), null, "VLs of SLs 0 to 15 for "+kind.ports),
-		)
-	}
-	return t
-}
-
-func (c *Config) routingOptions() table {
-	return table{
+	)
+	t.add(qosSection, portQoSOptions("qos_", "ports whose kind has no setting", &c.QoSAll)...)
+	t.add(qosSection, portQoSOptions("qos_ca_", "adapters", &c.QoSCA)...)
+	t.add(qosSection, portQoSOptions("qos_sw0_", "port 0 of switches", &c.QoSSw0)...)
+	t.add(qosSection, portQoSOptions("qos_swe_", "external switch ports", &c.QoSSwE)...)
+	t.add(qosSection, portQoSOptions("qos_rtr_", "routers", &c.QoSRtr)...)
+	t.add(routingSection,
 		honour("routing_engine", text(&c.RoutingEngine, "ENGINES"), null, "engines to try in turn, separated by commas; auto if not set").flag("routing_engine", "R"),
 		honour("routing_vls", number(&c.RoutingVLs, 1, 15), "1", "most VLs that auto may use").flag("routing-vls", "").weftOnly(),
 		honour("routing_workers", number(&c.RoutingWorkers, 0, 1024), "0", "cores to route on; 0 for all").weftOnly(),
@@ -155,11 +110,8 @@ func (c *Config) routingOptions() table {
 		lacking("quasi_ftree_indexing", "FALSE", "ftree orders switches in its own way"),
 		noMeaning("do_mesh_analysis", "FALSE", "weft recognises meshes from their cabling").turnedOnBy("do_mesh_analysis", ""),
 		noMeaning("use_ucast_cache", "FALSE", "weft always keeps the routes that still work").turnedOnBy("ucast_cache", "A"),
-	}
-}
-
-func (c *Config) failoverOptions() table {
-	return table{
+	)
+	t.add("Failover",
 		honour("sm_priority", number(&c.SMPriority, 0, 15), "0", "rank among managers; the highest becomes master").flag("priority", "p"),
 		honour("stay_master", boolean(&c.StayMaster), "FALSE", "do not hand over when a manager of higher priority returns").weftOnly(),
 		honour("ignore_other_sm", boolean(&c.IgnoreOtherSM), "FALSE", "act as master whatever other managers there are"),
@@ -167,11 +119,8 @@ func (c *Config) failoverOptions() table {
 		honour("sm_inactive", boolean(&c.SMInactive), "FALSE", "start in the not-active state").turnedOnBy("inactive", "I").atStart(),
 		honour("sminfo_polling_timeout", milliseconds(&c.SMInfoPollingTimeout, 1), "1000", "milliseconds between a standby's polls of the master").derive(),
 		honour("polling_retry_number", number(&c.PollingRetryNumber, 0, 10_000).orElse("10000"), "4", "polling periods after which a silent master counts as dead; each is 10 s unless sminfo_polling_timeout is given"),
-	}
-}
-
-func (c *Config) administrationOptions() table {
-	return table{
+	)
+	t.add("Subnet administration",
 		honour("sa_workers", number(&c.SAWorkers, 0, 1024), "0", "cores that answer SA queries; 0 for all").weftOnly(),
 		noMeaning("single_thread", "FALSE", "sa_workers sets how many cores answer queries"),
 		honour("max_msg_fifo_timeout", milliseconds(&c.MaxMsgFIFOTimeout, 0).orElse("0"), "10000", "milliseconds after which a waiting SA request is dropped; 0 for never"),
@@ -187,11 +136,8 @@ func (c *Config) administrationOptions() table {
 		honour("ipoib_mcgroup_creation_validation", boolean(&c.IPoIBMCGroupCreationValidation), "TRUE", "refuse IPoIB groups that disagree with their broadcast group"),
 		honour("mcgroup_join_validation", boolean(&c.MCGroupJoinValidation), "TRUE", "refuse joins that disagree with their group"),
 		lacking("prefix_routes_file", stockDirectory+"prefix-routes.conf", "queries for paths to other subnets find none").flag("prefix_routes_file", ""),
-	}
-}
-
-func (c *Config) counterOptions() table {
-	return table{
+	)
+	t.add(counterSection,
 		honour("perfmgr", boolean(&c.Perfmgr), "FALSE", "poll the ports' error and traffic counters").turnedOnBy("perfmgr", ""),
 		honour("perfmgr_sweep_time_s", seconds(&c.PerfmgrSweepTimeS, 1).orElse("180"), "180", "seconds between polls of the counters").flag("perfmgr_sweep_time_s", ""),
 		honour("perfmgr_max_outstanding_queries", number(&c.PerfmgrMaxOutstandingQueries, 1, math.MaxInt32).orElse("500"), "500", "most unanswered counter queries"),
@@ -203,11 +149,8 @@ func (c *Config) counterOptions() table {
 		honour("perfmgr_query_cpi", boolean(&c.PerfmgrQueryCPI), "TRUE", "ask devices which counters they have"),
 		honour("perfmgr_redir", boolean(&c.PerfmgrRedir), "TRUE", "follow a performance agent that redirects queries within its node"),
 		lacking("event_db_dump_file", null, "counters are not written to a file; weft ctl perfmgr prints them"),
-	}
-}
-
-func (c *Config) processOptions() table {
-	return table{
+	)
+	t.add("Process and log",
 		honour("state_dir", text(&c.StateDir, "DIR"), null, "directory for guid2lid, the control socket and other state; else $OSM_CACHE_DIR, else /var/cache/opensm").flag("state-dir", "").weftOnly().atStart().notInFile(),
 		honour("listen", address(&c.Listen), null, "address for the read-only page, API and metrics").flag("listen", "").weftOnly().atStart(),
 		honour("daemon", boolean(&c.Daemon), "FALSE", "run in the background").turnedOnBy("daemon", "B").atStart(),
@@ -226,6 +169,30 @@ func (c *Config) processOptions() table {
 		noMeaning("fsync_high_avail_files", "TRUE", "state files are always synced"),
 		lacking("event_plugin_name", null, "OpenSM's plugins are not loaded"),
 		noMeaning("event_plugin_options", null, "it belongs to event_plugin_name"),
+	)
+	t.add("Congestion control", congestionOptions()...)
+	// Of its hundreds of options, these are those whose loss a site must know of before it moves.
+	t.add(vendorSection,
+		lacking("m_key_per_port", "FALSE", "all ports get m_key itself, so whoever learns one port's key has them all"),
+		lacking("tenants_policy_enabled", "FALSE", "the tenants' policy is not applied; only partitions keep hosts apart"),
+		lacking("sa_enhanced_trust_model", "FALSE", "the SA answers requests without a key, within the requester's partitions"),
+		lacking("service_name2key_map_file", null, "a host needs no key to register a service's name"),
+		lacking("vs_key_enable", "0", "no key is set for vendor-specific MADs"),
+		lacking("cc_key_enable", "0", "no key is set for congestion control MADs"),
+		lacking("n2n_key_enable", "0", "no key is set for node-to-node MADs"),
+		lacking("virt_enabled", "0", "virtual ports are not configured, so SR-IOV functions that need them get no address"),
+		lacking("sharp_enabled", "0", "SHARP is not configured on the switches"),
+	)
+	return t
+}
+
+func portQoSOptions(prefix, ports string, set *PortQoS) table {
+	return table{
+		honour(prefix+"max_vls", number(&set.MaxVLs, 0, 15).orElse("0"), "0", "most data VLs for "+ports+"; 0 for not set"),
+		honour(prefix+"high_limit", highLimit(&set.HighLimit).orElse("-1"), "-1", "VLHighLimit for "+ports+"; -1 for not set"),
+		honour(prefix+"vlarb_high", weightList(&set.VLArbHigh), null, "high-priority VL:WEIGHT list for "+ports),
+		honour(prefix+"vlarb_low", weightList(&set.VLArbLow), null, "low-priority VL:WEIGHT list for "+ports),
+		honour(prefix+"sl2vl", laneList(&set.SL2VL), null, "VLs of SLs 0 to 15 for "+ports),
 	}
 }
 
@@ -247,19 +214,4 @@ func congestionOptions() table {
 		t = append(t, noMeaning("cc_ca_cong_setting_"+name, "0", why))
 	}
 	return t
-}
-
-// vendorOptions are those among hundreds whose loss a site must know of before it moves.
-func vendorOptions() table {
-	return table{
-		lacking("m_key_per_port", "FALSE", "all ports get m_key itself, so whoever learns one port's key has them all"),
-		lacking("tenants_policy_enabled", "FALSE", "the tenants' policy is not applied; only partitions keep hosts apart"),
-		lacking("sa_enhanced_trust_model", "FALSE", "the SA answers requests without a key, within the requester's partitions"),
-		lacking("service_name2key_map_file", null, "a host needs no key to register a service's name"),
-		lacking("vs_key_enable", "0", "no key is set for vendor-specific MADs"),
-		lacking("cc_key_enable", "0", "no key is set for congestion control MADs"),
-		lacking("n2n_key_enable", "0", "no key is set for node-to-node MADs"),
-		lacking("virt_enabled", "0", "virtual ports are not configured, so SR-IOV functions that need them get no address"),
-		lacking("sharp_enabled", "0", "SHARP is not configured on the switches"),
-	}
 }

@@ -161,12 +161,7 @@ func text(field *string, form string) *value {
 	}, orNull)
 }
 
-func orNull(s string) string {
-	if s == "" {
-		return null
-	}
-	return s
-}
+func orNull(s string) string { return cmp.Or(s, null) }
 
 func choice(field *string, words ...string) *value {
 	return bind(field, strings.Join(words, "|"), func(s string) (string, error) {
@@ -177,7 +172,7 @@ func choice(field *string, words ...string) *value {
 	}, orNull)
 }
 
-func list[T any](field *[]T, limit int, parse func(string) (T, error), format func(T) string) *value {
+func list[T any](field *[]T, limit int, parse func(string) (T, error)) *value {
 	v := bind(field, "LIST", func(s string) ([]T, error) {
 		if s == null {
 			return nil, nil
@@ -194,18 +189,20 @@ func list[T any](field *[]T, limit int, parse func(string) (T, error), format fu
 			}
 		}
 		return items, nil
-	}, func(items []T) string {
-		words := make([]string, len(items))
-		for i, item := range items {
-			words[i] = format(item)
-		}
-		return orNull(strings.Join(words, ","))
-	})
+	}, func(items []T) string { return orNull(joined(items, "%v")) })
 	v.instead = func(s string) string {
 		words := strings.SplitN(s, ",", limit+1)
 		return strings.Join(words[:min(len(words), limit)], ",")
 	}
 	return v
+}
+
+func joined[T any](items []T, format string) string {
+	words := make([]string, len(items))
+	for i, item := range items {
+		words[i] = fmt.Sprintf(format, item)
+	}
+	return strings.Join(words, ",")
 }
 
 // guidList tells a list that is not set, which is nil, from the empty one, which is spelled 0.
@@ -233,11 +230,7 @@ func guidList(field *[]uint64) *value {
 		if guids == nil {
 			return null
 		}
-		words := make([]string, len(guids))
-		for i, guid := range guids {
-			words[i] = fmt.Sprintf("%#016x", guid)
-		}
-		return cmp.Or(strings.Join(words, ","), "0")
+		return cmp.Or(joined(guids, "%#016x"), "0")
 	})
 }
 
@@ -245,12 +238,12 @@ func laneList(field *[]uint8) *value {
 	return list(field, 16, func(s string) (uint8, error) {
 		vl, err := textfile.Number(s, 0, 15)
 		return uint8(vl), err
-	}, func(vl uint8) string { return strconv.Itoa(int(vl)) })
+	})
 }
 
-func weightList(field *[]Weight) *value {
-	return list(field, 64, parseWeight, func(w Weight) string { return fmt.Sprintf("%d:%d", w.VL, w.Weight) })
-}
+func weightList(field *[]Weight) *value { return list(field, 64, parseWeight) }
+
+func (w Weight) String() string { return fmt.Sprintf("%d:%d", w.VL, w.Weight) }
 
 func parseWeight(s string) (Weight, error) {
 	left, right, ok := strings.Cut(s, ":")
@@ -269,16 +262,13 @@ func parseWeight(s string) (Weight, error) {
 }
 
 func address(field *string) *value {
-	v := text(field, "ADDR")
-	parse := v.parse
-	v.parse = func(s string) error {
-		if err := parse(s); err != nil || *field == "" {
-			return err
+	return bind(field, "ADDR", func(s string) (string, error) {
+		if s == null || s == "" {
+			return "", nil
 		}
 		if _, port, err := net.SplitHostPort(s); err != nil || port == "" {
-			return fmt.Errorf("%s is not HOST:PORT", textfile.Quote(s))
+			return "", fmt.Errorf("%s is not HOST:PORT", textfile.Quote(s))
 		}
-		return nil
-	}
-	return v
+		return s, nil
+	}, orNull)
 }

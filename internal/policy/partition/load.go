@@ -92,14 +92,14 @@ func build(lines []textfile.Line, c *config.Config, earlier History) (*Policy, [
 }
 
 func (b *builder) add(d *definition) error {
-	if d.flags.sl != 0 && !b.config.QoS {
-		b.warnings.Add(d.at, "sl=%d has no effect without QoS (-Q)", d.flags.sl)
+	if d.flags.SL != 0 && !b.config.QoS {
+		b.warnings.Add(d.at, "sl=%d has no effect without QoS (-Q)", d.flags.SL)
 		for i := range d.groups {
-			if inherited := &d.groups[i].flags; inherited.sl == d.flags.sl {
-				inherited.sl = 0
+			if inherited := &d.groups[i]; inherited.SL == d.flags.SL {
+				inherited.SL = 0
 			}
 		}
-		d.flags.sl = 0
+		d.flags.SL = 0
 	}
 	p := b.partitions[d.key]
 	switch {
@@ -110,10 +110,10 @@ func (b *builder) add(d *definition) error {
 		b.warnings.Add(d.at, "%s has the P_Key %#04x of %s on line %d, so the two are one partition",
 			textfile.Quote(d.name), d.key, textfile.Quote(p.Name), p.At.Line)
 	}
-	if p.SL != 0 && d.flags.sl != p.SL {
-		b.warnings.Add(d.at, "this definition changes the partition's SL from %d to %d", p.SL, d.flags.sl)
+	if p.SL != 0 && d.flags.SL != p.SL {
+		b.warnings.Add(d.at, "this definition changes the partition's SL from %d to %d", p.SL, d.flags.SL)
 	}
-	p.SL = d.flags.sl
+	p.SL = d.flags.SL
 	if p.SL != 0 || p.At.Line == 0 {
 		p.At = d.at
 	}

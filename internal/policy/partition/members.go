@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -48,10 +49,7 @@ func (p *Policy) Members() map[uint16]string {
 				list = append(list, fmt.Sprintf("%d %s by GUID", n, m))
 			}
 		}
-		members[each.PKey] = strings.Join(list, ", ")
-		if list == nil {
-			members[each.PKey] = "no members"
-		}
+		members[each.PKey] = cmp.Or(strings.Join(list, ", "), "no members")
 	}
 	return members
 }

@@ -19,10 +19,11 @@ type definition struct {
 	name         string
 	key          uint16
 	ipoib, first bool
-	flags        groupFlags
 	membership   membership
 	members      []member
 	groups       []groupLine
+	// flags are what the groups inherit.
+	flags groupLine
 	// unfinished means that the file ends before the ";".
 	unfinished bool
 }
@@ -46,16 +47,10 @@ type member struct {
 	line       int32
 }
 
+// A groupLine is a group as it is written. It stands for one Group in each of its scopes.
 type groupLine struct {
-	at    textfile.Position
-	mgid  [16]byte
-	flags groupFlags
-}
-
-type groupFlags struct {
-	qkey, flowLabel       uint32
-	scopes                uint16
-	mtu, rate, sl, tclass uint8
+	Group
+	scopes uint16
 }
 
 const (
@@ -71,6 +66,7 @@ var (
 	keywords = map[string]keyword{
 		"ALL": allPorts, "ALL_CAS": adapters, "ALL_SWITCHES": switches, "ALL_ROUTERS": routers, "SELF": managerPort, "NONE": 0, "ALL_VCAS": 0,
 	}
+	memberships  = map[string]membership{"full": full, "limited": limited, "both": both}
 	keywordNames = slices.Sorted(maps.Keys(keywords))
 )
 
@@ -92,7 +88,7 @@ func parse(lines []textfile.Line) (definitions []*definition, err error) {
 				if len(definitions) == maxDefinitions {
 					return nil, line.Errorf("more than the limit of %d definitions", maxDefinitions)
 				}
-				open = &definition{at: line.Position, membership: limited, flags: groupFlags{mtu: defaultMTU, rate: defaultRate}}
+				open = &definition{at: line.Position, membership: limited, flags: groupLine{Group: Group{MTU: defaultMTU, Rate: defaultRate}}}
 				definitions = append(definitions, open)
 				piece, err = open.parseHeader(piece)
 			}
@@ -204,7 +200,7 @@ func (d *definition) parseFlag(item string) error {
 	return err
 }
 
-func (f *groupFlags) set(name, value string) (err error) {
+func (g *groupLine) set(name, value string) (err error) {
 	number := func(low, high uint64) (n uint64) {
 		if n, err = textfile.Number(value, low, high); err != nil {
 			err = fmt.Errorf("%s %w", name, err)
@@ -213,38 +209,32 @@ func (f *groupFlags) set(name, value string) (err error) {
 	}
 	switch name {
 	case "mtu":
-		f.mtu = uint8(number(1, 5))
+		g.MTU = uint8(number(1, 5))
 		if err != nil {
 			err = fmt.Errorf("%w; the codes 1 to 5 mean 256, 512, 1024, 2048 and 4096 bytes", err)
 		}
 	case "rate":
-		f.rate = uint8(number(2, maxRate))
+		g.Rate = uint8(number(2, maxRate))
 		if err != nil {
 			err = fmt.Errorf("%w; it is a code, such as 3 for 10 Gb/s or 16 for 100 Gb/s", err)
 		}
 	case "sl":
-		f.sl = uint8(number(0, 15))
+		g.SL = uint8(number(0, 15))
 	case "scope":
-		f.scopes |= 1 << number(1, 15)
+		g.scopes |= 1 << number(1, 15)
 	case "Q_Key":
-		f.qkey = uint32(number(0, math.MaxUint32))
+		g.QKey = uint32(number(0, math.MaxUint32))
 	case "TClass":
-		f.tclass = uint8(number(0, math.MaxUint8))
+		g.TClass = uint8(number(0, math.MaxUint8))
 	case "FlowLabel":
-		f.flowLabel = uint32(number(0, 1<<20-1))
+		g.FlowLabel = uint32(number(0, 1<<20-1))
 	}
 	return err
 }
 
 func parseMembership(word string) (membership, error) {
 	name, err := expand("membership", word, "full", "limited", "both")
-	switch name {
-	case "full":
-		return full, err
-	case "both":
-		return both, err
-	}
-	return limited, err
+	return memberships[name], err
 }
 
 func (d *definition) parseMembers(text string, at textfile.Position) error {
@@ -297,8 +287,9 @@ func (d *definition) parseGroup(address, flags string, at textfile.Position) err
 	if err != nil || ip.As16()[0] != 0xff || ip.Zone() != "" {
 		return fmt.Errorf("mgid %s is not a multicast GID, such as ff12::1", textfile.Quote(address))
 	}
-	g := groupLine{at: at, mgid: ip.As16(), flags: d.flags}
-	g.flags.tclass = 0 // the one flag that OpenSM's groups do not inherit
+	g := d.flags
+	g.MGID, g.At = ip.As16(), at
+	g.TClass = 0 // the one flag that OpenSM's groups do not inherit
 	for item := range strings.SplitSeq(flags, ",") {
 		word, value, hasValue := cutPair(item)
 		if word == "" && !hasValue {
@@ -306,7 +297,7 @@ func (d *definition) parseGroup(address, flags string, at textfile.Position) err
 		}
 		name, err := expand("group flag", word, groupFlagNames...)
 		if err == nil {
-			err = g.flags.set(name, value)
+			err = g.set(name, value)
 		}
 		if err != nil {
 			return err

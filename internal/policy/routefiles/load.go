@@ -27,15 +27,15 @@ func Load(c *config.Config) (options routing.Options, warnings []string, err err
 	o := &l.options
 	for _, file := range []struct {
 		path string
-		read func(guid uint64, rest []string) error
+		read lineReader
 	}{
 		{c.RootGUIDFile, listInto(&o.RootGUIDs)},
 		{c.CNGUIDFile, listInto(&o.ComputeGUIDs)},
 		{c.IOGUIDFile, listInto(&o.IOGUIDs)},
 		{c.GUIDRoutingOrderFile, listInto(&o.RoutingOrder)},
-		{c.IDsGUIDFile, l.readID},
-		{c.PortProfIgnoreFile, l.readIgnored},
-		{c.HopWeightsFile, l.readWeight},
+		{c.IDsGUIDFile, withFields(l.setID, field{"ID", 0, math.MaxUint64})},
+		{c.PortProfIgnoreFile, withFields(l.ignorePort, portField)},
+		{c.HopWeightsFile, withFields(l.setWeight, portField, field{"weight", 1, math.MaxUint8})},
 		{c.PortSearchOrderingFile, l.readPortOrder},
 	} {
 		if err := l.readLines(file.path, file.read); err != nil {
@@ -59,9 +59,12 @@ type loader struct {
 	warnings []string
 }
 
+// A lineReader takes the GUID that begins a line, and the words after it.
+type lineReader func(guid uint64, rest []string) error
+
 // readLines reads a file, if one is named, in which every line begins with a GUID. These files
 // only steer routes, which are verified, and OpenSM runs whatever they hold, so a bad line gets a warning.
-func (l *loader) readLines(path string, read func(guid uint64, rest []string) error) error {
+func (l *loader) readLines(path string, read lineReader) error {
 	if path == "" {
 		return nil
 	}
@@ -126,7 +129,7 @@ func (l *loader) readSaved(c *config.Config) (err error) {
 }
 
 // listInto reads a list of GUIDs. As in OpenSM a name may follow each, but a number there would be lost.
-func listInto(list *[]uint64) func(uint64, []string) error {
+func listInto(list *[]uint64) lineReader {
 	return func(guid uint64, rest []string) error {
 		*list = append(*list, guid)
 		if len(rest) > 0 {
@@ -154,18 +157,20 @@ func (f field) read(word string) (uint64, error) {
 	return n, nil
 }
 
-func readFields(words []string, fields ...field) ([]uint64, error) {
-	if len(words) < len(fields) {
-		return nil, fmt.Errorf("the %s is missing", fields[len(words)].name)
-	}
-	numbers := make([]uint64, len(fields))
-	for i, f := range fields {
-		var err error
-		if numbers[i], err = f.read(words[i]); err != nil {
-			return nil, err
+// withFields reads lines that have a number for each field.
+func withFields(use func(guid uint64, numbers []uint64) error, fields ...field) lineReader {
+	return func(guid uint64, words []string) (err error) {
+		if len(words) < len(fields) {
+			return fmt.Errorf("the %s is missing", fields[len(words)].name)
 		}
+		numbers := make([]uint64, len(fields))
+		for i, f := range fields {
+			if numbers[i], err = f.read(words[i]); err != nil {
+				return err
+			}
+		}
+		return cmp.Or(use(guid, numbers), surplus(words[len(fields):], fields[len(fields)-1].name))
 	}
-	return numbers, nil
 }
 
 // put adds an entry to a map, which it makes if need be.
@@ -181,29 +186,17 @@ func put[K, V comparable](m *map[K]V, key K, value V, what string) error {
 	return nil
 }
 
-func (l *loader) readID(guid uint64, rest []string) error {
-	n, err := readFields(rest, field{"ID", 0, math.MaxUint64})
-	if err != nil {
-		return err
-	}
-	return cmp.Or(put(&l.options.SwitchIDs, guid, n[0], "ID"), surplus(rest[1:], "ID"))
+func (l *loader) setID(guid uint64, n []uint64) error {
+	return put(&l.options.SwitchIDs, guid, n[0], "ID")
 }
 
-func (l *loader) readIgnored(guid uint64, rest []string) error {
-	n, err := readFields(rest, portField)
-	if err != nil {
-		return err
-	}
+func (l *loader) ignorePort(guid uint64, n []uint64) error {
 	l.options.IgnoredPorts = append(l.options.IgnoredPorts, routing.SwitchPort{GUID: guid, Port: uint8(n[0])})
-	return surplus(rest[1:], "port")
+	return nil
 }
 
-func (l *loader) readWeight(guid uint64, rest []string) error {
-	n, err := readFields(rest, portField, field{"weight", 1, math.MaxUint8})
-	if err != nil {
-		return err
-	}
-	return cmp.Or(put(&l.options.HopWeights, routing.SwitchPort{GUID: guid, Port: uint8(n[0])}, uint8(n[1]), "weight"), surplus(rest[2:], "weight"))
+func (l *loader) setWeight(guid uint64, n []uint64) error {
+	return put(&l.options.HopWeights, routing.SwitchPort{GUID: guid, Port: uint8(n[0])}, uint8(n[1]), "weight")
 }
 
 func (l *loader) readPortOrder(guid uint64, rest []string) error {

@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	noPort = 0xff
 	// maxSavedBytes limits the memory for what dumps hold. The largest fabric's tables take a fifth of it.
 	maxSavedBytes = 1 << 30
 	// maxDumpSize allows a long line for each of those entries.
@@ -109,10 +108,10 @@ func (r *dumpReader) readEntry(lidWord, rest string) error {
 			return err
 		}
 		for range more {
-			r.row = append(r.row, noPort)
+			r.row = append(r.row, mad.NoRoute)
 		}
 	}
-	if old := r.row[lid]; old != noPort && old != byte(port) {
+	if old := r.row[lid]; old != mad.NoRoute && old != byte(port) {
 		return fmt.Errorf("an earlier line sends LID %#04x to port %d", lid, old)
 	}
 	r.row[lid] = byte(port)

@@ -110,7 +110,7 @@ func (d dump) endPorts() iter.Seq2[topology.End, *topology.Port] {
 // putting the port between the format's two halves.
 func entries(w *bufio.Writer, row []byte, formats [][2]string) (count int) {
 	for lid, port := range row[:min(len(row), len(formats))] {
-		if format := &formats[lid]; port != noPort && format[0] != "" {
+		if format := &formats[lid]; port != mad.NoRoute && format[0] != "" {
 			line := append(w.AvailableBuffer(), format[0]...)
 			_, _ = w.Write(append(append(line, '0'+port/100, '0'+port/10%10, '0'+port%10), format[1]...))
 			count++

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/testkit/lab"
 	"github.com/weft-sm/weft/routing"
@@ -67,7 +68,7 @@ func TestSavedTablesFollowTheirPortsToNewLIDs(t *testing.T) {
 	was := moved.Port(moved.Origin).LID
 	moved.Port(moved.Origin).LID = 200
 	for node, row := range loaded(t, moved, path).Tables() {
-		if row != nil && (!bytes.Equal(row.Bytes()[200:202], plan.Row(int32(node)).Bytes()[was:was+2]) || row.Bytes()[was] != noPort) {
+		if row != nil && (!bytes.Equal(row.Bytes()[200:202], plan.Row(int32(node)).Bytes()[was:was+2]) || row.Bytes()[was] != mad.NoRoute) {
 			t.Fatalf("node %d has the row %v", node, row)
 		}
 	}
