@@ -49,13 +49,10 @@ func (f *Fabric) Sweep(s status.Sweep) api.Sweep {
 	counts, total := s.Usage.SMPs()
 	out := api.Sweep{
 		Number: s.Number, Kind: s.Kind, Cause: plain.Text(f.names.Rename(s.Cause)), Start: s.Start, Seconds: s.Usage.Span.Seconds(), Up: s.Up,
-		Phases: []api.Phase{}, SMPs: total, ByAttribute: map[string]uint64{}, Retries: s.Usage.Retries, BlocksChanged: s.Blocks,
+		Phases: []api.Phase{}, SMPs: total, ByAttribute: counts, Retries: s.Usage.Retries, BlocksChanged: s.Blocks,
 	}
 	for _, phase := range s.Phases {
 		out.Phases = append(out.Phases, api.Phase{Name: phase.Name, Seconds: phase.Took.Seconds()})
-	}
-	for _, c := range counts {
-		out.ByAttribute[c.Method+" "+c.Attribute] = c.Count
 	}
 	return out
 }

@@ -83,10 +83,6 @@ type shape struct {
 	varied        bool
 }
 
-func newFolder(write func(zapcore.Level, string)) *folder {
-	return &folder{write: write, shapes: map[string]*shape{}}
-}
-
 func (f *folder) add(level zapcore.Level, message, line string) {
 	if level == zapcore.DebugLevel || strings.HasPrefix(message, awaitedLine) {
 		f.write(level, line)

@@ -51,7 +51,7 @@ func Open(cfg *config.Config, stderr io.Writer) (*Logs, error) {
 			return nil, exit.BadInput(fmt.Errorf("log_file: %w", err))
 		}
 	}
-	l := &Logs{sink: s, folder: newFolder(s.write)}
+	l := &Logs{sink: s, folder: &folder{write: s.write, shapes: map[string]*shape{}}}
 	l.SetFlags(cfg.LogFlags)
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
 		MessageKey: "message", ConsoleSeparator: " ", SkipLineEnding: true,

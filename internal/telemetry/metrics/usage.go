@@ -25,12 +25,6 @@ type ActorUsage struct {
 	Restarts       uint64
 }
 
-// An SMPCount is the number of requests with one attribute and method.
-type SMPCount struct {
-	Attribute, Method string
-	Count             uint64
-}
-
 // Usage returns the work done since the metrics were made.
 func (m *Metrics) Usage() Usage {
 	u := Usage{
@@ -44,9 +38,8 @@ func (m *Metrics) Usage() Usage {
 		}
 	}
 	m.mu.Lock()
-	kinds := maps.Clone(m.kinds)
-	m.mu.Unlock()
-	for name, k := range kinds {
+	defer m.mu.Unlock()
+	for name, k := range m.kinds {
 		u.Actors[name] = ActorUsage{k.wait.read(), k.handling.read(), k.restarts.Load()}
 	}
 	return u
@@ -75,12 +68,15 @@ func (u Usage) Since(earlier Usage) Usage {
 	return u
 }
 
-// SMPs lists the requests sent, and their total. Counter queries are no sweep's work, and are left out.
-func (u Usage) SMPs() (counts []SMPCount, total uint64) {
+// SMPs counts the requests sent, under names such as "Get PortInfo", and in all.
+// Counter queries are no sweep's work, and are left out.
+func (u Usage) SMPs() (counts map[string]uint64, total uint64) {
+	counts = map[string]uint64{}
 	for slot := range u.sent {
 		for method, n := range u.sent[slot] {
 			if n > 0 && slot != performanceSlot {
-				counts, total = append(counts, SMPCount{slotName(slot), methodNames[method], n}), total+n
+				counts[methodNames[method]+" "+slotName(slot)] = n
+				total += n
 			}
 		}
 	}

@@ -41,12 +41,9 @@ func endAt(net *subnet.Subnet, e subnet.End) CableEnd {
 // onlyIn lists the cables that one snapshot has and another lacks, a switch's end first.
 func onlyIn(net, other *subnet.Subnet) []Cable {
 	var cables []Cable
-	for i, n := range net.Nodes {
-		var twin *subnet.Node
-		if i < len(other.Nodes) {
-			twin = other.Nodes[i]
-		}
-		if n == nil || n == twin {
+	for i, pair := range net.ChangedSince(other) {
+		twin, n := pair[0], pair[1]
+		if n == nil {
 			continue
 		}
 		sameNode := twin != nil && twin.Info.GUID() == n.Info.GUID()
@@ -59,7 +56,7 @@ func onlyIn(net, other *subnet.Subnet) []Cable {
 			if sameNode && number < len(twin.Ports) && twin.Ports[number].Linked() && endAt(other, twin.Ports[number].Peer).Place == far.Place {
 				continue
 			}
-			if near := endAt(net, subnet.End{Node: int32(i), Port: uint8(number)}); compareEnds(near, far) < 0 {
+			if near := endAt(net, subnet.End{Node: i, Port: uint8(number)}); compareEnds(near, far) < 0 {
 				cables = append(cables, Cable{Ends: [2]CableEnd{near, far}})
 			}
 		}

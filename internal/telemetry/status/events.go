@@ -24,14 +24,9 @@ type Event struct {
 	Message string
 }
 
-type eventLog struct {
-	recent []Event
-	last   uint64
-}
-
-func (l *eventLog) add(kind, message string) {
-	l.last++
-	l.recent = appendRecent(l.recent, Event{l.last, time.Now(), kind, message}, keptEvents)
+func (s *Status) addEvent(kind, message string) {
+	s.lastEvent++
+	s.events = appendRecent(s.events, Event{s.lastEvent, time.Now(), kind, message}, keptEvents)
 }
 
 // appendRecent appends to a slice that keeps only its last few elements.
@@ -46,7 +41,7 @@ func (s *Status) Eventf(kind, format string, args ...any) {
 
 func (s *Status) announce(level zapcore.Level, kind, message string) {
 	message = s.Names().Rename(message)
-	s.events.add(kind, message)
+	s.addEvent(kind, message)
 	s.log.Log(level, message)
 }
 
@@ -65,7 +60,6 @@ func (s *Status) announceSome(level zapcore.Level, kind, what string, count int,
 func (s *Status) Events(after uint64) []Event {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	recent := s.events.recent
-	newer := min(s.events.last-min(after, s.events.last), uint64(len(recent)))
-	return slices.Clone(recent[len(recent)-int(newer):])
+	newer := min(s.lastEvent-min(after, s.lastEvent), uint64(len(s.events)))
+	return slices.Clone(s.events[len(s.events)-int(newer):])
 }

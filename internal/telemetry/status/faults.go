@@ -11,11 +11,10 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// A Fault is a standing fault, and who has reported it since when.
+// A Fault is a standing fault, and since when it has stood.
 type Fault struct {
 	subnet.Fault
-	Source string
-	Since  time.Time
+	Since time.Time
 }
 
 // A faultKey leaves out the message of a fault that has a place, so that its figures may change.
@@ -36,34 +35,28 @@ func keyOf(f subnet.Fault) faultKey {
 func (s *Status) SetFaults(source string, faults []subnet.Fault) {
 	s.change(func() {
 		before, after := s.faults[source], make(map[faultKey]Fault, len(faults))
-		appeared, cleared, now := map[string][]Fault{}, map[string][]Fault{}, time.Now()
+		now := time.Now()
 		for _, f := range faults {
 			key := keyOf(f)
 			if twin, ok := after[key]; ok && twin.Severity >= f.Severity {
 				continue
 			}
-			after[key] = Fault{f, source, now}
-		}
-		for key, f := range after {
-			if old, ok := before[key]; ok {
-				f.Since = old.Since
-				after[key] = f
-			} else {
-				appeared[f.Kind] = append(appeared[f.Kind], f)
-			}
-		}
-		for key, f := range before {
-			if _, ok := after[key]; !ok {
-				cleared[f.Kind] = append(cleared[f.Kind], f)
-			}
+			after[key] = Fault{f, cmp.Or(before[key].Since, now)}
 		}
 		s.faults[source] = after
-		s.announceFaults(zapcore.InfoLevel, "fault_cleared", "cleared: ", cleared)
-		s.announceFaults(zapcore.WarnLevel, "fault", "", appeared)
+		s.announceFaults(zapcore.InfoLevel, "fault_cleared", "cleared: ", before, after)
+		s.announceFaults(zapcore.WarnLevel, "fault", "", after, before)
 	})
 }
 
-func (s *Status) announceFaults(level zapcore.Level, event, prefix string, byKind map[string][]Fault) {
+// announceFaults announces those of some faults that others lack.
+func (s *Status) announceFaults(level zapcore.Level, event, prefix string, some, others map[faultKey]Fault) {
+	byKind := map[string][]Fault{}
+	for key, f := range some {
+		if _, ok := others[key]; !ok {
+			byKind[f.Kind] = append(byKind[f.Kind], f)
+		}
+	}
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
 		faults := byKind[kind]
 		slices.SortFunc(faults, compareFaults)

@@ -65,21 +65,21 @@ type Status struct {
 
 	mu sync.Mutex
 	// changed is closed at the next change. It is nil while nobody waits.
-	changed chan struct{}
-	state   State
-	faults  map[string]map[faultKey]Fault
-	missing map[Place]Cable
-	sweeps  sweepLog
-	events  eventLog
+	changed   chan struct{}
+	state     State
+	faults    map[string]map[faultKey]Fault
+	missing   map[Place]Cable
+	sweeps    sweepLog
+	events    []Event
+	lastEvent uint64
 }
 
 // New returns an empty status, which logs faults and events and times sweeps.
 func New(log *zap.Logger, m *metrics.Metrics) *Status {
-	s := &Status{
+	return &Status{
 		log: log, metrics: m, state: State{Started: time.Now(), SM: mad.SMDiscovering},
-		faults: map[string]map[faultKey]Fault{}, missing: map[Place]Cable{},
+		faults: map[string]map[faultKey]Fault{}, missing: map[Place]Cable{}, sweeps: sweepLog{byKind: map[string][]Sweep{}},
 	}
-	return s
 }
 
 // Subnet returns the latest snapshot, or nil until the first discovery ends.
@@ -128,12 +128,12 @@ func (s *Status) Update(edit func(*State)) {
 		before := s.state
 		edit(&s.state)
 		if s.state.SM != before.SM {
-			s.events.add("state", "this manager is now "+s.state.SM.String())
+			s.addEvent("state", "this manager is now "+s.state.SM.String())
 		}
 		if s.state.Up && !before.Up {
-			s.events.add("subnet", "the subnet is up")
+			s.addEvent("subnet", "the subnet is up")
 		} else if before.Up && !s.state.Up && s.state.SM == mad.SMMaster {
-			s.events.add("subnet", "the subnet is no longer fully up")
+			s.addEvent("subnet", "the subnet is no longer fully up")
 		}
 	})
 }

@@ -86,7 +86,7 @@ func TestSweepRecordsItsOwnWork(t *testing.T) {
 		got := []any{s.Phases, counts, s.Usage.Span, s.Usage.Limited[metrics.Ceiling]}
 		want := []any{
 			[]Phase{{"route", time.Second}, {"program", 3 * time.Second}},
-			[]metrics.SMPCount{{Attribute: "LFT", Method: "Set", Count: 1}}, 4 * time.Second, 3 * time.Second,
+			map[string]uint64{"Set LFT": 1}, 4 * time.Second, 3 * time.Second,
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Error(diff)

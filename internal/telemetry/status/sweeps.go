@@ -67,9 +67,6 @@ func (s *Status) EndSweep(kind string, blocks int) (ended Sweep) {
 		l := &s.sweeps
 		ended, s.state.Swept = l.running, l.running.Number
 		ended.Kind, ended.Blocks, ended.Up, ended.Usage = kind, blocks, s.state.Up, s.metrics.Usage().Since(ended.Usage)
-		if l.byKind == nil {
-			l.byKind = map[string][]Sweep{}
-		}
 		l.byKind[ended.Kind] = appendRecent(l.byKind[ended.Kind], ended, keptSweeps)
 		s.metrics.Swept(ended.Kind, ended.Usage.Span, blocks)
 	})
