@@ -53,11 +53,11 @@ func (s *Server) commands() map[string]change {
 }
 
 func (s *Server) lastSweep() string {
-	sweeps := s.Status.Sweeps()
+	sweeps := s.fabric().Sweeps()
 	if len(sweeps) == 0 {
 		return "Done."
 	}
-	last := s.fabric().Sweep(sweeps[len(sweeps)-1])
+	last := sweeps[len(sweeps)-1]
 	return fmt.Sprintf("Sweep %d (%s) took %.3f s: %d SMPs, %d table blocks changed.", last.Number, last.Kind, last.Seconds, last.SMPs, last.BlocksChanged)
 }
 
@@ -169,7 +169,7 @@ func (s *Server) undrain(ctx context.Context, q url.Values) (string, error) {
 	}
 	for _, place := range s.Status.State().Drained {
 		if slices.Contains(places, place) {
-			return fmt.Sprintf("%v is back in use.", f.Namer()(place)), s.Commands.Undrain(ctx, place)
+			return fmt.Sprintf("%v is back in use.", f.Name(place)), s.Commands.Undrain(ctx, place)
 		}
 	}
 	return "", err

@@ -198,7 +198,7 @@ func TestMailboxesNameTheSettingThatHelps(t *testing.T) {
 						t.Fatal(err)
 					}
 					synctest.Wait()
-					return inspect.New(d.Status, d.Counters).Mailboxes(d.Metrics, d.Status.Sweeps())
+					return inspect.New(d.Status, d.Counters).Mailboxes(d.Metrics)
 				}
 				before := sweep()
 				advice := before.Findings[0]

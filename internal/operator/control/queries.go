@@ -35,12 +35,10 @@ func errNoTables(state mad.SMState) error {
 func (s *Server) queries(private bool) map[string]route {
 	routes := map[string]route{
 		"status?limit": s.status,
-		"sweeps":       s.sweeps,
+		"sweeps":       func(context.Context, url.Values) (any, error) { return s.fabric().Sweeps(), nil },
 		"config":       s.dumpConfig,
-		"mailboxes": func(context.Context, url.Values) (any, error) {
-			return s.fabric().Mailboxes(s.Metrics, s.Status.Sweeps()), nil
-		},
-		"search?text": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Search(q.Get("text")), nil) }),
+		"mailboxes":    func(context.Context, url.Values) (any, error) { return s.fabric().Mailboxes(s.Metrics), nil },
+		"search?text":  s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Search(q.Get("text")), nil) }),
 		"node?node": s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
 			e, err := f.Find(q.Get("node"))
 			if err != nil {
@@ -58,7 +56,7 @@ func (s *Server) queries(private bool) map[string]route {
 		}),
 		"lidbalance?switch":    s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.LIDBalance(q.Get("switch"))) }),
 		"trace?from&to":        s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return f.Trace(s.SA, q.Get("from"), q.Get("to")) }),
-		"map":                  s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return f.Map(&s.loads, s.Status), nil }),
+		"map":                  s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return f.Map(&s.loads), nil }),
 		"groups":               s.aboutTables(func(f *inspect.Fabric, _ url.Values) (any, error) { return list(f.Groups(s.SA.Groups().List()), nil) }),
 		"partitions?partition": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Partitions(q.Get("partition"))) }),
 		"topology?format":      s.about(topology),
@@ -105,10 +103,10 @@ func (s *Server) status(_ context.Context, q url.Values) (any, error) {
 		Sweeping: !state.Paused, Phase: state.Phase, Engine: f.Engine(), Fabric: f.Census(),
 		FaultCounts: map[string]int{}, Faults: []api.Fault{}, Held: []api.Hold{}, Drained: []api.Port{},
 	}
-	if sweeps := s.Status.Sweeps(); len(sweeps) > 0 {
-		status.LastSweep = new(f.Sweep(sweeps[len(sweeps)-1]))
+	if sweeps := f.Sweeps(); len(sweeps) > 0 {
+		status.LastSweep = &sweeps[len(sweeps)-1]
 	}
-	faults := f.Faults(s.Status)
+	faults := f.Faults()
 	status.Isolation = f.Isolation(state.SM == mad.SMMaster, faults)
 	for _, fault := range faults {
 		status.FaultCounts[fault.Kind]++
@@ -116,23 +114,13 @@ func (s *Server) status(_ context.Context, q url.Values) (any, error) {
 			status.Faults = append(status.Faults, fault)
 		}
 	}
-	name := f.Namer()
 	for _, hold := range state.Held {
-		status.Held = append(status.Held, api.Hold{Port: name(hold.Place), Flaps: hold.Flaps, Until: hold.Until})
+		status.Held = append(status.Held, api.Hold{Port: f.Name(hold.Place), Flaps: hold.Flaps, Until: hold.Until})
 	}
 	for _, place := range state.Drained {
-		status.Drained = append(status.Drained, name(place))
+		status.Drained = append(status.Drained, f.Name(place))
 	}
 	return status, nil
-}
-
-func (s *Server) sweeps(context.Context, url.Values) (any, error) {
-	var sweeps []api.Sweep
-	f := s.fabric()
-	for _, sweep := range s.Status.Sweeps() {
-		sweeps = append(sweeps, f.Sweep(sweep))
-	}
-	return list(sweeps, nil)
 }
 
 // awaitingEvents holds a request with "wait" for a while, until an event follows its "after".

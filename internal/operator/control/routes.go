@@ -71,20 +71,17 @@ func (s *Server) commonRoutes(private bool, pace func(http.Handler) http.Handler
 	return mux
 }
 
-// call refuses an argument that the route would ignore.
-func (r route) call(request *http.Request, arguments string) (any, error) {
-	q := request.URL.Query()
-	for name := range q {
-		if !slices.Contains(strings.Split(arguments, "&"), name) {
-			return nil, exit.BadInput(fmt.Errorf("unknown argument %s; this route takes %s", textfile.Quote(name), cmp.Or(arguments, "none")))
-		}
-	}
-	return r(request.Context(), q)
-}
-
+// handle refuses an argument that the route would ignore.
 func handle(arguments string, r route) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
-		answer, err := r.call(request, arguments)
+		q := request.URL.Query()
+		for name := range q {
+			if !slices.Contains(strings.Split(arguments, "&"), name) {
+				respond(w, http.StatusBadRequest, api.Failure{Error: fmt.Sprintf("unknown argument %s; this route takes %s", textfile.Quote(name), cmp.Or(arguments, "none"))})
+				return
+			}
+		}
+		answer, err := r(request.Context(), q)
 		switch {
 		case err == nil:
 			respond(w, http.StatusOK, answer)

@@ -46,7 +46,7 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 		gauge("ports", "Physical ports by state.", float64(count), "state", name)
 	}
 	faults := map[api.Fault]int{}
-	for _, fault := range f.Faults(s.Status) {
+	for _, fault := range f.Faults() {
 		faults[api.Fault{Kind: fault.Kind, Severity: fault.Severity}]++
 	}
 	for fault, count := range faults {

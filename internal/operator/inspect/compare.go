@@ -49,23 +49,19 @@ func (c *comparison) pair() {
 		func(n *topology.Node) key { return key{description: n.Description} },
 		func(n *topology.Node) key { return key{guid: n.GUID} },
 	} {
-		unique := func(f *topology.Fabric, twins []int32) map[key]int32 {
-			index := map[key]int32{}
+		byKey := func(f *topology.Fabric, twins []int32) map[key][]int32 {
+			index := map[key][]int32{}
 			for i := range f.Nodes {
 				if k := keyOf(&f.Nodes[i]); twins[i] < 0 {
-					if _, taken := index[k]; taken {
-						index[k] = -1
-					} else {
-						index[k] = int32(i)
-					}
+					index[k] = append(index[k], int32(i))
 				}
 			}
 			return index
 		}
-		live := unique(c.live, c.toSaved)
-		for k, i := range unique(c.saved, c.toLive) {
-			if j, ok := live[k]; ok && i >= 0 && j >= 0 {
-				c.toLive[i], c.toSaved[j] = j, i
+		live := byKey(c.live, c.toSaved)
+		for k, saved := range byKey(c.saved, c.toLive) {
+			if len(saved) == 1 && len(live[k]) == 1 {
+				c.toLive[saved[0]], c.toSaved[live[k][0]] = live[k][0], saved[0]
 			}
 		}
 	}

@@ -16,22 +16,24 @@ import (
 	"github.com/weft-sm/weft/internal/text/plain"
 )
 
-// A Fabric is a snapshot, and what else is known about its nodes and cables.
+// A Fabric is a snapshot, and what else is known about its nodes and cables. It is for one goroutine.
 type Fabric struct {
 	*subnet.Subnet
 	policy   *policy.Policy
-	mft      func(node int32) []*subnet.MFTBlock
+	status   *status.Status
 	names    nodename.Map
 	counters *perfmgr.Monitor
 	// unused says why a place is kept out of routing.
 	unused map[status.Place]string
+	// indexes is made by the first call of index.
+	indexes map[uint64]int32
 }
 
 // New prepares the latest snapshot for questions. Before the first discovery the fabric is empty.
 func New(s *status.Status, counters *perfmgr.Monitor) *Fabric {
 	state := s.State()
 	f := &Fabric{
-		Subnet: cmp.Or(s.Subnet(), &subnet.Subnet{}), policy: s.Policy(), mft: s.MFT, names: s.Names(), counters: counters,
+		Subnet: cmp.Or(s.Subnet(), &subnet.Subnet{}), policy: s.Policy(), status: s, names: s.Names(), counters: counters,
 		unused: map[status.Place]string{},
 	}
 	for _, hold := range state.Held {
@@ -66,28 +68,26 @@ func (f *Fabric) Place(e subnet.End) status.Place {
 	return status.Place{GUID: f.Nodes[e.Node].Info.GUID(), Port: e.Port}
 }
 
-// Namer returns a function that names places, which need not be in the fabric any more.
-func (f *Fabric) Namer() func(status.Place) api.Port {
-	var index map[uint64]int32
-	return func(p status.Place) api.Port {
-		if index == nil {
-			index = f.byNodeGUID()
-		}
-		if i, ok := index[p.GUID]; ok {
-			return api.Port{Node: f.node(i), Port: p.Port}
-		}
-		return api.Port{Node: api.Node{Name: plain.Text(f.names.Name(p.GUID, "absent")), GUID: api.GUID(p.GUID)}, Port: p.Port}
+// Name names a place, which need not be in the fabric any more.
+func (f *Fabric) Name(p status.Place) api.Port {
+	if i, ok := f.index(p.GUID); ok {
+		return api.Port{Node: f.node(i), Port: p.Port}
 	}
+	return api.Port{Node: api.Node{Name: plain.Text(f.names.Name(p.GUID, "absent")), GUID: api.GUID(p.GUID)}, Port: p.Port}
 }
 
-func (f *Fabric) byNodeGUID() map[uint64]int32 {
-	index := make(map[uint64]int32, len(f.Nodes))
-	for i, n := range f.Nodes {
-		if n != nil {
-			index[n.Info.GUID()] = int32(i)
+// index finds a node by its GUID.
+func (f *Fabric) index(guid uint64) (int32, bool) {
+	if f.indexes == nil {
+		f.indexes = make(map[uint64]int32, len(f.Nodes))
+		for i, n := range f.Nodes {
+			if n != nil {
+				f.indexes[n.Info.GUID()] = int32(i)
+			}
 		}
 	}
-	return index
+	i, ok := f.indexes[guid]
+	return i, ok
 }
 
 // openSMOrder is the order in which OpenSM lists GUIDs on a little-endian host, so that the two

@@ -73,10 +73,7 @@ func (f *Fabric) Find(text string) (subnet.End, error) {
 
 // asLID reads a LID in decimal or after 0x. It returns 0, which no port has, for other text.
 func asLID(text string) uint16 {
-	lid, err := textfile.Number(strings.TrimSpace(text), 1, mad.MaxUnicastLID)
-	if err != nil {
-		return 0
-	}
+	lid, _ := textfile.Number(strings.TrimSpace(text), 1, mad.MaxUnicastLID)
 	return uint16(lid)
 }
 
@@ -86,8 +83,8 @@ func (f *Fabric) byNumber(text string) (subnet.End, bool) {
 		if e, ok := f.ByGUID(guid); ok {
 			return e, true
 		}
-		if i := slices.IndexFunc(f.Nodes, func(n *subnet.Node) bool { return n != nil && n.Info.GUID() == guid }); i >= 0 {
-			return subnet.End{Node: int32(i)}, true
+		if i, ok := f.index(guid); ok {
+			return subnet.End{Node: i}, true
 		}
 	}
 	return f.ByLID(asLID(text))
@@ -159,7 +156,7 @@ func (f *Fabric) match(e subnet.End) api.Match {
 	e = f.endPort(e)
 	return api.Match{
 		Node: f.node(e.Node), Type: typeNames[f.Nodes[e.Node].Info.Type()], LID: f.Port(e).LID,
-		Switch: api.GUID(f.Nodes[f.Owner(e)].Info.GUID()),
+		Switch: f.guid(f.Owner(e)),
 	}
 }
 

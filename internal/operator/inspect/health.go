@@ -25,12 +25,12 @@ func (f *Fabric) Fault(fault status.Fault) api.Fault {
 }
 
 // Faults lists the standing faults and the cables that have gone, the gravest first.
-func (f *Fabric) Faults(b *status.Status) []api.Fault {
+func (f *Fabric) Faults() []api.Fault {
 	faults := []api.Fault{}
-	for _, fault := range b.Faults() {
+	for _, fault := range f.status.Faults() {
 		faults = append(faults, f.Fault(fault))
 	}
-	for _, c := range b.Missing() {
+	for _, c := range f.status.Missing() {
 		fault := api.Fault{
 			Kind: "cable_down", Severity: api.Warning, GUID: api.GUID(c.Ends[0].GUID), Port: c.Ends[0].Port,
 			Message: f.names.Rename(c.String()) + " is down", Since: c.Since,
@@ -44,8 +44,16 @@ func (f *Fabric) Faults(b *status.Status) []api.Fault {
 	return faults
 }
 
-// Sweep prepares a sweep's record for the API.
-func (f *Fabric) Sweep(s status.Sweep) api.Sweep {
+// Sweeps lists the recent sweeps, the oldest first.
+func (f *Fabric) Sweeps() []api.Sweep {
+	sweeps := []api.Sweep{}
+	for _, s := range f.status.Sweeps() {
+		sweeps = append(sweeps, f.sweep(s))
+	}
+	return sweeps
+}
+
+func (f *Fabric) sweep(s status.Sweep) api.Sweep {
 	counts, total := s.Usage.SMPs()
 	out := api.Sweep{
 		Number: s.Number, Kind: s.Kind, Cause: plain.Text(f.names.Rename(s.Cause)), Start: s.Start, Seconds: s.Usage.Span.Seconds(), Up: s.Up,

@@ -3,7 +3,6 @@ package inspect
 import (
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/api"
@@ -36,14 +35,13 @@ func (f *Fabric) Isolation(isMaster bool, faults []api.Fault) api.Isolation {
 
 // countStrays counts the faults that may leave a port with a key that it should not have.
 func (f *Fabric) countStrays(faults []api.Fault) (count int) {
-	index := sync.OnceValue(f.byNodeGUID)
 	for _, fault := range faults {
 		// The first two grant nothing, and whether switch ports check is read from the ports.
 		kind, aboutKeys := strings.CutPrefix(fault.Kind, "pkey_")
 		if !aboutKeys || kind == "table_full" || kind == "slot_reused" || kind == "enforcement" {
 			continue
 		}
-		node, known := index()[uint64(fault.GUID)]
+		node, known := f.index(uint64(fault.GUID))
 		isCable := known && fault.Port != 0 && int(fault.Port) < len(f.Nodes[node].Ports)
 		if !isCable || f.Nodes[node].Ports[fault.Port].Info.State() == mad.Active {
 			count++

@@ -45,15 +45,10 @@ func (l *Loads) of(f *Fabric) []int64 {
 	return l.busiest
 }
 
-func (f *Fabric) betweenSwitches(e subnet.End) bool {
-	p := f.Port(e)
-	return p.Linked() && f.Nodes[e.Node].IsSwitch() && f.Nodes[p.Peer.Node].IsSwitch()
-}
-
 // Map lays out the switches, with their loads, errors and faults.
-func (f *Fabric) Map(loads *Loads, b *status.Status) api.Map {
+func (f *Fabric) Map(loads *Loads) api.Map {
 	m, busiest := api.Map{Rows: [][]api.MapSwitch{}}, loads.of(f)
-	severity, faulty := f.faultySwitches(b)
+	severity, faulty := f.faultySwitches()
 	m.Faulty = faulty[:min(len(faulty), maxFaulty)]
 	errors := make([]uint64, len(f.Nodes))
 	for e := range f.LinkedPorts() {
@@ -92,17 +87,16 @@ func (f *Fabric) looksLikeLeaf() func(sw int32) bool {
 }
 
 // faultySwitches gives the gravest fault at each switch or its hosts, and the cables that have one.
-func (f *Fabric) faultySwitches(b *status.Status) (severity map[int32]string, cables [][2]api.GUID) {
+func (f *Fabric) faultySwitches() (severity map[int32]string, cables [][2]api.GUID) {
 	severity = map[int32]string{}
-	index := f.byNodeGUID()
 	blame := func(place status.Place, grade string) {
-		i, ok := index[place.GUID]
+		i, ok := f.index(place.GUID)
 		if !ok || int(place.Port) >= len(f.Nodes[i].Ports) {
 			return
 		}
 		e := subnet.End{Node: i, Port: place.Port}
 		switches := []int32{f.Owner(f.endPort(e))}
-		if f.betweenSwitches(e) {
+		if f.IsTrunk(e) {
 			peer := f.Port(e).Peer.Node
 			switches, cables = append(switches, peer), append(cables, [2]api.GUID{f.guid(i), f.guid(peer)})
 		}
@@ -112,13 +106,13 @@ func (f *Fabric) faultySwitches(b *status.Status) (severity map[int32]string, ca
 			}
 		}
 	}
-	for _, fault := range f.Faults(b) {
+	for _, fault := range f.Faults() {
 		blame(status.Place{GUID: uint64(fault.GUID), Port: fault.Port}, fault.Severity)
 	}
 	for place := range f.unused {
 		blame(place, api.Notice)
 	}
-	for _, c := range b.Missing() {
+	for _, c := range f.status.Missing() {
 		if near, far := c.Ends[0], c.Ends[1]; far.Switch {
 			blame(far.Place, api.Warning)
 			cables = append(cables, [2]api.GUID{api.GUID(near.GUID), api.GUID(far.GUID)})

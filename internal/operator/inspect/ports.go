@@ -16,10 +16,10 @@ import (
 
 const physicallyDisabled = 3
 
-// The bits of PortInfo's masks of widths and speeds, the best first. Extended speeds are shifted up.
+// What the bits of PortInfo's masks of widths and speeds stand for, the lowest first. Extended speeds are shifted up.
 var (
-	widthBits = []struct{ bit, lanes uint8 }{{8, 12}, {4, 8}, {2, 4}, {16, 2}, {1, 1}}
-	speedBits = []mad.Speed{mad.NDR, mad.HDR, mad.EDR, mad.FDR, 0, mad.QDR, mad.DDR, mad.SDR}
+	widthBits = [8]uint8{1, 4, 8, 12, 2}
+	speedBits = [8]mad.Speed{mad.SDR, mad.DDR, mad.QDR, 0, mad.FDR, mad.EDR, mad.HDR, mad.NDR}
 )
 
 // degraded returns the best rate that both ends of a cable allow, and whether it runs below that.
@@ -36,14 +36,12 @@ func (f *Fabric) degraded(e subnet.End) (mad.Rate, bool) {
 		speeds &= allowed
 	}
 	best := actual
-	for _, width := range widthBits {
-		if widths&width.bit != 0 {
-			best.Lanes = max(best.Lanes, width.lanes)
+	for bit := range 8 {
+		if widths>>bit&1 != 0 {
+			best.Lanes = max(best.Lanes, widthBits[bit])
 		}
-	}
-	for i, speed := range speedBits {
-		if speeds&(0x80>>i) != 0 {
-			best.Speed = max(best.Speed, speed)
+		if speeds>>bit&1 != 0 {
+			best.Speed = max(best.Speed, speedBits[bit])
 		}
 	}
 	return best, best != actual && actual.Mbps() > 0

@@ -26,8 +26,8 @@ const (
 )
 
 // Mailboxes reports the actors' load, and what limited the last full sweep.
-func (f *Fabric) Mailboxes(m *metrics.Metrics, sweeps []status.Sweep) api.Mailboxes {
-	usage, name := m.Usage(), f.Namer()
+func (f *Fabric) Mailboxes(m *metrics.Metrics) api.Mailboxes {
+	usage := m.Usage()
 	r := api.Mailboxes{Window: m.SMP.Window(), BusiestSwitches: []api.Switch{}, Limits: map[string]float64{}, Findings: []api.Finding{}}
 	for _, kind := range slices.Sorted(maps.Keys(usage.Actors)) {
 		u := usage.Actors[kind]
@@ -40,15 +40,15 @@ func (f *Fabric) Mailboxes(m *metrics.Metrics, sweeps []status.Sweep) api.Mailbo
 	for _, a := range m.Busiest("switch", busiestShown) {
 		guid, _ := ParseGUID(a.Name)
 		r.BusiestSwitches = append(r.BusiestSwitches, api.Switch{
-			Node: name(status.Place{GUID: guid}).Node, Depth: a.Depth, Messages: a.Messages, Wait: a.Wait.Seconds(), Handling: a.Busy.Seconds(),
+			Node: f.Name(status.Place{GUID: guid}).Node, Depth: a.Depth, Messages: a.Messages, Wait: a.Wait.Seconds(), Handling: a.Busy.Seconds(),
 		})
 	}
 	cfg, allCores := f.policy.Config, cores.Count()
-	for _, s := range slices.Backward(sweeps) {
+	for _, s := range slices.Backward(f.status.Sweeps()) {
 		if s.Kind != "full" || s.Usage.Span <= 0 {
 			continue
 		}
-		r.Sweep, r.RoundTrip = new(f.Sweep(s)), s.Usage.RoundTrip.Mean().Seconds()
+		r.Sweep, r.RoundTrip = new(f.sweep(s)), s.Usage.RoundTrip.Mean().Seconds()
 		for limit, took := range s.Usage.Limited {
 			r.Limits[metrics.Limit(limit).String()] = float64(took) / float64(s.Usage.Span)
 		}

@@ -2,6 +2,7 @@
 package offline
 
 import (
+	"bufio"
 	"errors"
 	"math/bits"
 	"os"
@@ -109,7 +110,7 @@ func (j *Job) dump(f *topology.Fabric, plan *routing.Plan) error {
 		if err := os.MkdirAll(j.DumpDir, 0o755); err != nil {
 			return err
 		}
-		if _, err := routefiles.WriteDumps(j.DumpDir, f, plan.Tables(), plan); err != nil {
+		if _, err := routefiles.WriteDumps(j.DumpDir, f, plan.Tables(), plan, func(*bufio.Writer) {}); err != nil {
 			return err
 		}
 	}

@@ -32,17 +32,17 @@ type dumpFile struct {
 }
 
 // WriteDumps replaces, in a directory, the tables for OpenSM's file engine, the files that ibdmchk reads and
-// the host order if the plan has one. It returns their names. The multicast dump, which ibdmchk wants, is empty.
-func WriteDumps(dir string, f *topology.Fabric, tables routing.Tables, plan *routing.Plan) (names []string, err error) {
+// the host order if the plan has one. It returns their names. ibdmchk wants the multicast dump even if it is empty.
+func WriteDumps(dir string, f *topology.Fabric, tables routing.Tables, plan *routing.Plan, multicast func(*bufio.Writer)) (names []string, err error) {
 	d := dump{f, tables, plan}
 	files := []dumpFile{
 		{"opensm-lfts.dump", d.lfts}, {"opensm-subnet.lst", d.cables}, {"opensm.fdbs", d.fdbs},
-		{"opensm.mcfdbs", func(*bufio.Writer) {}},
+		{"opensm.mcfdbs", multicast},
 	}
-	if plan != nil && plan.HostOrder() != nil {
+	if plan.HostOrder() != nil {
 		files = append(files, dumpFile{hostOrderName, d.hostOrder})
 	}
-	if plan != nil && plan.VLs() > 1 {
+	if plan.VLs() > 1 {
 		files = append(files, dumpFile{"opensm-path-sl.dump", d.pathSLs}, dumpFile{"opensm-sl2vl.dump", d.slToVLs})
 	}
 	for _, file := range files {

@@ -1,6 +1,7 @@
 package routefiles
 
 import (
+	"bufio"
 	"bytes"
 	"os"
 	"os/exec"
@@ -44,7 +45,7 @@ func planFor(t *testing.T, f *topology.Fabric, options routing.Options, engine s
 func dumped(t *testing.T, f *topology.Fabric, plan *routing.Plan) (dir string) {
 	t.Helper()
 	dir = t.TempDir()
-	_, err := WriteDumps(dir, f, plan.Tables(), plan)
+	_, err := WriteDumps(dir, f, plan.Tables(), plan, func(*bufio.Writer) {})
 	need(t, err)
 	return dir
 }
