@@ -132,7 +132,7 @@ func (s *session) shuffledCables() []topology.End {
 func (s *session) measureRepairs() error {
 	cables := s.shuffledCables()
 	cables, err := s.cutSome(cables, s.cuts, s.watchRepair)
-	if err == nil && s.isWeft {
+	if err == nil && s.record.isWeft() {
 		_, err = s.cutSome(cables, 3*s.cuts, s.measureRepairSweep)
 	}
 	return err
@@ -179,14 +179,8 @@ func (s *session) watchRepair(cable topology.End, routes []lookup) error {
 }
 
 func (s *session) measureRepairSweep(cable topology.End, _ []lookup) error {
-	before, err := s.lastSweep()
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(s.lab.Console(s.layout.command("Unlink", cable)), s.manager.settle()); err != nil {
-		return err
-	}
-	sweep, err := s.sweepAfter(before.Number, func(sweep api.Sweep) bool { return sweep.BlocksChanged > 0 })
+	pull := func() error { return errors.Join(s.lab.Console(s.layout.command("Unlink", cable)), s.manager.settle()) }
+	sweep, err := s.sweepCausedBy(pull, func(sweep api.Sweep) bool { return sweep.BlocksChanged > 0 })
 	if err := errors.Join(err, s.findWireRate()); err != nil {
 		return err
 	}
@@ -221,19 +215,9 @@ func (s *session) faultCommands() iter.Seq[string] {
 
 func (s *session) measureFaults() error {
 	var sizes []float64
-	sweep, err := s.lastSweep()
-	if err != nil {
-		return err
-	}
 	for command := range s.faultCommands() {
-		if err := s.lab.Console(command); err != nil {
-			return err
-		}
-		if sweep, err = s.sweepAfter(sweep.Number, func(api.Sweep) bool { return true }); err != nil {
-			return err
-		}
-		// One fault may cause several sweeps.
-		if sweep, err = s.lastSweep(); err != nil {
+		fault := func() error { return s.lab.Console(command) }
+		if _, err := s.sweepCausedBy(fault, func(api.Sweep) bool { return true }); err != nil {
 			return err
 		}
 		now, peak, err := s.manager.memory()

@@ -46,11 +46,11 @@ func TestResultsAreComparedSavedAndResumed(t *testing.T) {
 	ours, theirs := on("<a|b>.topo", "auto", "ftree", "").subjects()
 	r.introduce(ours, theirs.Program, 1000)
 	for _, seconds := range []float64{9, 0.02, 0.01} {
-		recorder{r, ours}.add(routingTime, seconds)
+		r.open(ours).add(routingTime, seconds)
 	}
-	recorder{r, theirs}.add(routingTime, 30)
-	recorder{r, ours}.add(pathRate, 8000)
-	recorder{r, theirs}.add(pathRate, 2000)
+	r.open(theirs).add(routingTime, 30)
+	r.open(ours).add(pathRate, 8000)
+	r.open(theirs).add(pathRate, 2000)
 	if err := r.save(folder); err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +58,7 @@ func TestResultsAreComparedSavedAndResumed(t *testing.T) {
 	if err := later.load(folder); err != nil {
 		t.Fatal(err)
 	}
-	recorder{later, ours}.add(pathRate, 10_000)
+	later.open(ours).add(pathRate, 10_000)
 	table := strings.Join(strings.Fields(later.table()), " ")
 	for _, want := range []string{`<a\|b>.topo`, "| 0.0200 (3) | OpenSM ftree | 30 (1) | 1,500 |", "| 10,000 (1) | OpenSM ftree | 2,000 (1) | 5 |"} {
 		if !strings.Contains(table, want) {

@@ -107,7 +107,7 @@ func (b *bench) run(t trial) error {
 	ours, theirs := t.subjects()
 	b.results.introduce(ours, theirs.Program, f.hosts)
 	if slices.Contains(t.cases, caseRoute) {
-		err = b.repeat(ours, func(r recorder, _ bool) error { return b.routeOffline(t, f, r) })
+		err = b.repeat(ours, func(r *entry, _ bool) error { return b.routeOffline(t, f, r) })
 	}
 	live := slices.DeleteFunc(slices.Clone(t.cases), func(name string) bool { return name == caseRoute })
 	if missing := lab.Missing("ibsim"); t.setting == onIbsim && missing != nil {
@@ -132,18 +132,18 @@ func (b *bench) sessions(t trial, f *fabric, s subject, cases []string) error {
 		return nil
 	}
 	b.done[s] = append(b.done[s], cases...)
-	return b.repeat(s, func(r recorder, first bool) error {
-		return (&session{options: b.options, trial: t, fabric: f, record: r, isWeft: s.isWeft()}).run(cases, first)
+	return b.repeat(s, func(r *entry, first bool) error {
+		return (&session{options: b.options, trial: t, fabric: f, record: r}).run(cases, first)
 	})
 }
 
 // repeat runs a measurement several times, and saves the results after each.
-func (b *bench) repeat(s subject, measure func(r recorder, first bool) error) error {
+func (b *bench) repeat(s subject, measure func(r *entry, first bool) error) error {
 	for i, start := 0, time.Now(); i < b.repeats && (i == 0 || time.Since(start) < b.budget); i++ {
 		log.Printf("  %s, run %d of up to %d", s.Program, i+1, b.repeats)
-		err := measure(recorder{b.results, s}, i == 0)
+		err := measure(b.results.open(s), i == 0)
 		if err != nil {
-			recorder{b.results, s}.note("failed: %s", strings.SplitN(err.Error(), "\n", 2)[0])
+			b.results.open(s).note("failed: %s", strings.SplitN(err.Error(), "\n", 2)[0])
 		}
 		if err := cmp.Or(err, b.results.save(b.out)); err != nil {
 			return err

@@ -53,7 +53,7 @@ func (s *session) startManager() error {
 		return err
 	}
 	var cmd *exec.Cmd
-	if s.isWeft {
+	if s.record.isWeft() {
 		args := []string{"run", "--ibsim", "-F", file("weft.conf"), "-P", file("partitions.conf"), "--listen", "127.0.0.1:0"}
 		cmd = s.lab.Command(context.Background(), "", s.weft, append(args, s.trial.weftFlags()...)...)
 	} else {
@@ -198,20 +198,23 @@ func (s *session) sweepAfter(number uint64, wanted func(api.Sweep) bool) (api.Sw
 		if err := s.ctl(&sweeps, "sweeps"); err != nil {
 			return api.Sweep{}, err
 		}
-		sweeps = slices.DeleteFunc(sweeps, func(sweep api.Sweep) bool { return sweep.Number <= number || !wanted(sweep) })
-		if len(sweeps) > 0 {
-			return slices.MinFunc(sweeps, func(a, b api.Sweep) int { return int(a.Number) - int(b.Number) }), nil
+		if i := slices.IndexFunc(sweeps, func(sweep api.Sweep) bool { return sweep.Number > number && wanted(sweep) }); i >= 0 {
+			return sweeps[i], nil
 		}
 	}
 	return api.Sweep{}, s.manager.failure("made no sweep")
 }
 
-func (s *session) lastSweep() (api.Sweep, error) {
-	var status api.Status
-	if err := s.ctl(&status, "status"); err != nil || status.LastSweep == nil {
+// sweepCausedBy does something, and waits for the first sweep after it that is wanted.
+func (s *session) sweepCausedBy(cause func() error, wanted func(api.Sweep) bool) (api.Sweep, error) {
+	status := api.Status{LastSweep: new(api.Sweep)}
+	if err := s.ctl(&status, "status"); err != nil {
 		return api.Sweep{}, err
 	}
-	return *status.LastSweep, nil
+	if err := cause(); err != nil {
+		return api.Sweep{}, err
+	}
+	return s.sweepAfter(status.LastSweep.Number, wanted)
 }
 
 func isFull(sweep api.Sweep) bool { return sweep.Kind == "full" }

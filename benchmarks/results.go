@@ -94,24 +94,18 @@ func (r *results) rivalsOf(e *entry) (rivals []*entry) {
 	return rivals
 }
 
-// A recorder takes the figures of one subject.
-type recorder struct {
-	results *results
-	subject subject
-}
-
-func (r recorder) add(m metric, value float64) {
-	figures := r.results.open(r.subject).Figures
-	if figures[m.name] == nil || !figures[m.name].current {
-		figures[m.name] = &figure{current: true}
+func (e *entry) add(m metric, value float64) {
+	f := e.Figures[m.name]
+	if f == nil || !f.current {
+		f = &figure{current: true}
+		e.Figures[m.name] = f
 	}
-	f := figures[m.name]
 	f.Samples = append(f.Samples, value)
 	f.Median = median(f.Samples)
 }
 
-func (r recorder) note(format string, args ...any) {
-	if e, text := r.results.open(r.subject), fmt.Sprintf(format, args...); !slices.Contains(e.Notes, text) {
+func (e *entry) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(e.Notes, text) {
 		e.Notes = append(e.Notes, text)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/weft-sm/weft/routing/lft"
 )
 
-func (b *bench) routeOffline(t trial, f *fabric, r recorder) error {
+func (b *bench) routeOffline(t trial, f *fabric, r *entry) error {
 	var report struct {
 		Routing *float64 `json:"routing_seconds"`
 		Verify  float64  `json:"verify_seconds"`

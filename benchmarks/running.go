@@ -64,14 +64,7 @@ func (s *session) measurePaths() error {
 
 // resweep has weft look at the whole fabric again, and returns how long that took.
 func (s *session) resweep() (float64, error) {
-	before, err := s.lastSweep()
-	if err != nil {
-		return 0, err
-	}
-	if err := s.ctl(new(any), "resweep", "heavy"); err != nil {
-		return 0, err
-	}
-	sweep, err := s.sweepAfter(before.Number, isFull)
+	sweep, err := s.sweepCausedBy(func() error { return s.ctl(new(any), "resweep", "heavy") }, isFull)
 	return sweep.Seconds, err
 }
 

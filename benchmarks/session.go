@@ -62,8 +62,7 @@ type session struct {
 	*options
 	trial  trial
 	fabric *fabric
-	record recorder
-	isWeft bool
+	record *entry
 	// joined is set once the hosts are in their groups.
 	joined bool
 
@@ -89,7 +88,7 @@ func (s *session) run(cases []string, first bool) (err error) {
 		return err
 	}
 	for _, stage := range stages {
-		if !slices.Contains(cases, stage.name) || !s.isWeft && !stage.shared || stage.single && !first {
+		if !slices.Contains(cases, stage.name) || !s.record.isWeft() && !stage.shared || stage.single && !first {
 			continue
 		}
 		log.Printf("    %s", stage.name)
@@ -143,7 +142,7 @@ func (s *session) bringUp() error {
 	}
 	s.record.add(bringUpTime, m.bringUp.Seconds())
 	s.record.add(peakMemory, peak)
-	if !s.isWeft {
+	if !s.record.isWeft() {
 		if asked := s.trial.openSMFlags()[3]; m.engine != asked {
 			s.record.note("fell back from %s to %s", asked, m.engine)
 		}
