@@ -13,12 +13,10 @@ import (
 	"strings"
 
 	"github.com/weft-sm/weft/hw/internal/gone"
+	"github.com/weft-sm/weft/hw/mad"
 )
 
-const (
-	capabilitySMDisabled = 0x400
-	physicalLinkUp       = "5:"
-)
+const physicalLinkUp = "5:"
 
 // A port is what sysfs says of one RDMA port.
 type port struct {
@@ -93,7 +91,7 @@ func readPort(sysfs, index string) (port, error) {
 	dir = filepath.Join(sysfs, "class/infiniband", p.device, "ports", fmt.Sprint(p.number))
 	p.linkLayer = text("link_layer")
 	p.linked = strings.HasPrefix(text("phys_state"), physicalLinkUp)
-	p.smDisabled = number("cap_mask", 32)&capabilitySMDisabled != 0
+	p.smDisabled = mad.Capability(number("cap_mask", 32))&mad.CapSMDisabled != 0
 	if gid, err := hex.DecodeString(strings.ReplaceAll(text("gids/0"), ":", "")); err == nil && len(gid) == 16 {
 		p.guid = be.Uint64(gid[8:])
 	}

@@ -25,7 +25,8 @@ type Executor interface {
 type Goroutines struct {
 	mu      sync.Mutex
 	running int
-	drained chan struct{}
+	// ended wakes Drain.
+	ended sync.Cond
 	// Bulk work waits for one of a few goroutines. With one each, hundreds of switch actors would
 	// stand between the processors and a host's query, and each would grow a new stack.
 	waiting []func()
@@ -45,10 +46,8 @@ func (g *Goroutines) start(work func()) {
 		work()
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.running--; g.running == 0 && g.drained != nil {
-			close(g.drained)
-			g.drained = nil
-		}
+		g.running--
+		g.ended.Broadcast()
 	}()
 }
 
@@ -88,13 +87,10 @@ func (g *Goroutines) After(d time.Duration, wake func()) (stop func() bool) {
 
 // Drain implements Executor.
 func (g *Goroutines) Drain() {
-	drained := make(chan struct{})
 	g.mu.Lock()
-	if g.running == 0 {
-		close(drained)
-	} else {
-		g.drained = drained
+	defer g.mu.Unlock()
+	g.ended.L = &g.mu
+	for g.running > 0 {
+		g.ended.Wait()
 	}
-	g.mu.Unlock()
-	<-drained
 }

@@ -277,9 +277,7 @@ func (a *aliases) takeUnwritten(v *view) map[int32][]blockID {
 
 func (s *Server) writeAlias(x smp.Exchange, v *view, id blockID) (answered bool) {
 	a := &s.aliases
-	a.mu.RLock()
-	data := a.blocks[id].attribute(id)
-	a.mu.RUnlock()
+	data := a.block(id).attribute(id)
 	at := v.byGUID(id.port).at
 	ops := []smp.Op{smp.To(v.Net, at).Set(mad.AttrGUIDInfo, uint32(id.number), data)}
 	op, probe := &ops[0], new(smp.Op)

@@ -1,6 +1,8 @@
 package sa
 
 import (
+	"cmp"
+
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/qos"
@@ -50,12 +52,8 @@ func (s *pathSearch) terms(from, to *endpoint) (t terms, ok bool) {
 }
 
 func (t *terms) limit(level *qos.Level) {
-	if level.MTULimit != 0 {
-		t.mtu = level.MTULimit
-	}
-	if level.RateLimit != 0 {
-		t.rate = level.RateLimit
-	}
+	t.mtu = cmp.Or(level.MTULimit, t.mtu)
+	t.rate = cmp.Or(level.RateLimit, t.rate)
 	if level.HasPacketLife {
 		t.lifetime = level.PacketLife
 	}

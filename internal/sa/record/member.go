@@ -44,7 +44,6 @@ func (s JoinState) Receives() bool { return s&(JoinFull|JoinNonMember) != 0 }
 
 func (m *Member) MGID() *GID           { return (*GID)(m[0:]) }
 func (m *Member) PortGID() *GID        { return (*GID)(m[16:]) }
-func (m *Member) QKey() uint32         { return be.Uint32(m[32:]) }
 func (m *Member) SetQKey(v uint32)     { be.PutUint32(m[32:], v) }
 func (m *Member) MLID() uint16         { return be.Uint16(m[36:]) }
 func (m *Member) SetMLID(v uint16)     { be.PutUint16(m[36:], v) }
@@ -65,7 +64,6 @@ func (m *Member) Scope() uint8         { return m[48] >> 4 }
 func (m *Member) SetScope(v uint8)     { m[48] = m[48]&0x0f | v<<4 }
 func (m *Member) State() JoinState     { return JoinState(m[48] & 0x0f) }
 func (m *Member) SetState(v JoinState) { m[48] = m[48]&0xf0 | byte(v) }
-func (m *Member) Proxy() bool          { return m[49]&0x80 != 0 }
 
 // SetProxy records whether another port made the join.
 func (m *Member) SetProxy(on bool) {
