@@ -94,11 +94,11 @@ func Assign(net *subnet.Draft, book Book, rules Rules) (changed []subnet.End, fa
 // claimants lists the end ports in the order of fresh LIDs: the hosts of each switch together,
 // so that their entries share table blocks, and then the switches.
 func claimants(net *subnet.Subnet, rules Rules) []*claimant {
-	keepers := net.Owners()
-	slices.SortFunc(keepers, func(a, b int32) int { return cmp.Compare(net.Nodes[a].Info.GUID(), net.Nodes[b].Info.GUID()) })
+	owners := net.Owners()
+	slices.SortFunc(owners, func(a, b int32) int { return cmp.Compare(net.Nodes[a].Info.GUID(), net.Nodes[b].Info.GUID()) })
 	var hosts, switches []*claimant
-	for _, keeper := range keepers {
-		for _, e := range net.EndPortsOf(keeper) {
+	for _, owner := range owners {
+		for _, e := range net.EndPortsOf(owner) {
 			n, p := net.Nodes[e.Node], net.Port(e)
 			c := &claimant{End: e, guid: p.GUID, lmc: rules.LMC, assigned: p.LID, held: p.Info.LID(), active: p.Info.State() == mad.Active}
 			if !n.IsSwitch() {

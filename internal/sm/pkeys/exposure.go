@@ -85,7 +85,7 @@ func (p *Plan) findExposure() (all exposure) {
 		}
 	}
 	// A port that does not check leads to a switch, and so to any number of hosts.
-	all.any = all.any || p.changed && p.policy.Enforced() && len(p.cut) < len(p.unread) && p.mayHideHosts()
+	all.any = all.any || p.changed && p.policy.Enforced() && len(p.cut) < len(p.unread)
 	return all
 }
 
@@ -103,9 +103,6 @@ func (p *Plan) exposureOf(port port) (x exposure) {
 	x.add(excess(keys, port.own))
 	return x
 }
-
-// mayHideHosts is false if the routes show no more than one LID beyond the unread ports, besides the hosts at those that check.
-func (p *Plan) mayHideHosts() bool { return true }
 
 // joinsPieces reports whether activating the trunks would connect hosts that are apart and in use.
 func (p *Plan) joinsPieces() bool {
