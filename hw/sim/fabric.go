@@ -30,6 +30,9 @@ type Options struct {
 	Conditions Conditions
 	// Device, if not nil, may change what each node is capable of.
 	Device func(node int32, d *Device)
+	// Boot, if not nil, may change the PortInfo of each port, and the SwitchInfo at a switch's port 0,
+	// whenever their node is powered on. It must not call the fabric.
+	Boot func(at topology.End, attr mad.Attr, data *[mad.DataSize]byte)
 	// KernelWindow has transports behave as on Linux 6.17. One holds back its requests while 128 SMPs of
 	// a class, or 16 of the SA's, are neither answered nor past their Timeout, and drops late responses.
 	KernelWindow bool
@@ -64,6 +67,7 @@ type Fabric struct {
 	closed       bool
 	kernelWindow bool
 	observe      func(topology.End, mad.MAD)
+	boot         func(topology.End, mad.Attr, *block)
 
 	clients    map[uint32]*client
 	lastClient uint32
@@ -85,7 +89,7 @@ func New(t *topology.Fabric, options Options) (*Fabric, error) {
 		nodes: make([]node, len(t.Nodes)), origin: t.Origin, conditions: options.Conditions,
 		random:  rand.New(rand.NewPCG(options.Seed, 0)),
 		clients: map[uint32]*client{}, counts: map[Kind]int{},
-		kernelWindow: options.KernelWindow, observe: options.Observe,
+		kernelWindow: options.KernelWindow, observe: options.Observe, boot: options.Boot,
 	}
 	f.schedule = schedule{start: time.Now(), afterFunc: options.AfterFunc}
 	if options.AfterFunc == nil {
@@ -98,7 +102,7 @@ func New(t *topology.Fabric, options Options) (*Fabric, error) {
 				options.Device(int32(i), &device)
 			}
 			f.nodes[i] = newNode(spec, device)
-			f.nodes[i].powerOn(f.random.Uint64())
+			f.start(int32(i))
 		}
 	}
 	for i := range f.nodes {

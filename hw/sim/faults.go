@@ -87,9 +87,26 @@ func (f *Fabric) powerOff(node int32) {
 }
 
 func (f *Fabric) powerOn(node int32) {
-	if n := &f.nodes[node]; n.off {
-		n.powerOn(f.random.Uint64())
+	if f.nodes[node].off {
+		f.start(node)
 		f.trainAll(node)
+	}
+}
+
+// start powers a node on, and leaves its links down.
+func (f *Fabric) start(node int32) {
+	n := &f.nodes[node]
+	n.powerOn(f.random.Uint64())
+	if f.boot == nil {
+		return
+	}
+	if n.isSwitch() {
+		f.boot(end{Node: node}, mad.AttrSwitchInfo, (*block)(&n.switchInfo))
+	}
+	for number := range n.ports {
+		if number > 0 || n.isSwitch() {
+			f.boot(end{Node: node, Port: uint8(number)}, mad.AttrPortInfo, (*block)(&n.ports[number].info))
+		}
 	}
 }
 

@@ -9,6 +9,9 @@ const (
 	physicalLinkUp   = 5
 )
 
+// PortInfo has XDR in a byte of its own, with a bit each for active, supported and enabled.
+const xdrByte, xdrActive, xdrSupported, xdrEnabled = 56, 0x20, 0x08, 0x01
+
 // widthBits and speedBits give PortInfo's bit for a width or speed. Speeds from FDR are extended ones.
 var (
 	widthBits = [...]uint8{1: 1, 2: 16, 4: 2, 8: 4, 12: 8}
@@ -37,7 +40,7 @@ func setSupported(info *mad.PortInfo, best mad.Rate) {
 	info[32], info[35] = uint8(speeds<<4), uint8(speeds)
 	info[62], info[63] = uint8(extended), uint8(extended)
 	if best.Speed >= mad.XDR {
-		info[56] = 0x09
+		info[xdrByte] = xdrSupported | xdrEnabled
 	}
 	if info.Has(mad.CapMask2) {
 		be.PutUint16(info[60:], capabilities2)
@@ -48,12 +51,12 @@ func setActiveRate(info *mad.PortInfo, rate mad.Rate) {
 	info[31] = widthBits[min(rate.Lanes, 12)]
 	info[35] = info[35]&0x0f | speedBits[min(rate.Speed, mad.QDR)]<<4
 	info[62] &= 0x0f
-	info[56] &^= 0x60
+	info[xdrByte] &^= xdrActive
 	if rate.Speed >= mad.FDR {
 		info[62] |= speedBits[min(rate.Speed, mad.XDR)] << 4
 	}
 	if rate.Speed >= mad.XDR {
-		info[56] |= 0x20
+		info[xdrByte] |= xdrActive
 	}
 }
 
@@ -62,7 +65,7 @@ func (p *port) allows(speed mad.Speed) bool {
 	if speed >= mad.FDR {
 		enabled = p.info.ExtendedSpeedsEnabled()
 	}
-	return speed <= min(p.best.Speed, p.cable.Speed) && enabled&speedBits[speed] != 0
+	return speed <= min(p.best.Speed, p.cable.Speed) && enabled&speedBits[speed] != 0 && (speed != mad.XDR || p.info[xdrByte]&xdrEnabled != 0)
 }
 
 // negotiate finds the best rate that both ports have enabled and the cable carries.

@@ -56,6 +56,7 @@ func (f *Fabric) portInfo(r *request) mad.Status {
 	if r.set {
 		if !extended {
 			info.SetExtendedSpeedsEnabled(0)
+			info[xdrByte] = 0
 		}
 		status = f.setPortInfo(e, info)
 		reregister = status == 0 && info.ClientReregister() && f.port(e).info.Has(mad.CapClientReregister)
@@ -63,7 +64,7 @@ func (f *Fabric) portInfo(r *request) mad.Status {
 	*info = f.port(e).info
 	info[28] = r.at.Port
 	if n.device.WithholdsSpeeds && !extended {
-		info[56], info[62], info[63] = 0, 0, 0
+		info[xdrByte], info[62], info[63] = 0, 0, 0
 	}
 	if r.hideKey {
 		info.SetMKey(0)
@@ -152,6 +153,9 @@ func setLink(info, want *mad.PortInfo) {
 		info.SetExtendedSpeedsEnabled(0)
 	} else if speeds != 0 {
 		info.SetExtendedSpeedsEnabled(speeds & info.ExtendedSpeedsSupported())
+	}
+	if info[xdrByte]&xdrSupported != 0 {
+		info[xdrByte] |= want[xdrByte] & xdrEnabled
 	}
 }
 
