@@ -285,7 +285,7 @@ func (s *Server) writeAlias(x smp.Exchange, v *view, id blockID) (answered bool)
 		probe = x.One(op.Get(mad.AttrNodeInfo, 0))
 		return smp.Identify(v.Net, at, probe)
 	}
-	x.Proven(ops, identify)
+	x.Proven(ops, func([]smp.Op) error { return identify() })
 	if op.Cause == nil && errors.Is(identify(), smp.ErrElsewhere) {
 		a.putBack(map[int32][]blockID{0: {{(*mad.NodeInfo)(&probe.Data).PortGUID(), id.number}}}) // that port may have the block now
 		return false

@@ -17,16 +17,16 @@ const freshFor = time.Second
 var errStale = errors.New("the proof of its route was too old")
 
 // Proven exchanges ops whose Sets must follow closely on a proof of their routes. prove gives one,
-// and is called again if a Set has had to wait too long.
-func (x Exchange) Proven(ops []Op, prove func() error) { x.proven(ops, prove, freshFor) }
+// and may Void some of the ops. It is called again with those that have had to wait too long.
+func (x Exchange) Proven(ops []Op, prove func([]Op) error) { x.proven(ops, prove, freshFor) }
 
-func (x Exchange) proven(ops []Op, prove func() error, fresh time.Duration) {
-	err := prove()
+func (x Exchange) proven(ops []Op, prove func([]Op) error, fresh time.Duration) {
+	until := time.Now().Add(fresh) // a proof is as old as its first answer, however long the last takes
+	err := prove(ops)
 	if err != nil {
 		Void(ops, err)
 		return
 	}
-	until := time.Now().Add(fresh)
 	for i := range ops {
 		ops[i].Until = until
 	}
@@ -39,9 +39,11 @@ func (x Exchange) proven(ops []Op, prove func() error, fresh time.Duration) {
 			again, places = append(again, ops[i]), append(places, i)
 		}
 	}
+	if len(again) == len(ops) {
+		fresh *= 2 // or on a very slow fabric nothing would ever be written
+	}
 	if again != nil {
-		// On a very slow fabric the proof has to count for longer, or nothing would ever be written.
-		x.proven(again, prove, 2*fresh)
+		x.proven(again, prove, fresh)
 	}
 	for i, place := range places {
 		ops[place] = again[i]

@@ -149,7 +149,7 @@ func (w *walk) readSwitch(x smp.Exchange, sw int32) (restarted bool, err error) 
 	if info.PortStateChange() && ours {
 		// If this fails the flag stays set, and the next poll comes back here.
 		proofs := 0
-		x.Proven([]smp.Op{target.Set(mad.AttrSwitchInfo, 0, info)}, func() error {
+		x.Proven([]smp.Op{target.Set(mad.AttrSwitchInfo, 0, info)}, func([]smp.Op) error {
 			if proofs++; proofs == 1 {
 				return nil // NodeInfo has just been read
 			}

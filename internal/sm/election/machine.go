@@ -316,7 +316,7 @@ func (m *Machine) Resign(x smp.Exchange) (successor string) {
 func (m *Machine) handOver(x smp.Exchange, to *peer, mine mad.SMInfo) bool {
 	ops := []smp.Op{m.target(to.end).Set(mad.AttrSMInfo, mad.SMHandover, mine)}
 	ops[0].Patient = true // each would start another discovery
-	x.Proven(ops, func() error { return smp.Identify(m.net, to.end, x.One(ops[0].Get(mad.AttrNodeInfo, 0))) })
+	x.Proven(ops, func([]smp.Op) error { return smp.Identify(m.net, to.end, x.One(ops[0].Get(mad.AttrNodeInfo, 0))) })
 	if !ops[0].OK() {
 		return false
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
@@ -25,12 +26,15 @@ type Checks struct {
 	Changed bool
 }
 
+// promptCheck is how long a check may take, and still stand for the one before the next Sets.
+const promptCheck = 250 * time.Millisecond
+
 // A guard is the state of one step's checks.
 type guard struct {
 	wire smp.Exchange
 	// broken is the failure of a check of the switch.
 	broken error
-	// checked means that the last thing sent was a whole check, which passed.
+	// checked means that the last thing sent was a whole check, which passed promptly.
 	checked bool
 	// newKeys holds the M_Keys that this step has sent, and lid and top what it may have made of those.
 	newKeys map[subnet.Route]uint64
@@ -79,10 +83,10 @@ func (v *visit) exchangeChecked(ops []smp.Op) {
 		return
 	case writes:
 		sent := false
-		v.wire.Proven(ops, func() error {
-			err := v.check(ops, sent)
+		v.wire.Proven(ops, func(waiting []smp.Op) error {
+			err := v.check(waiting, sent)
 			sent = sent || err == nil
-			v.expect(ops, sent)
+			v.expect(waiting, sent)
 			return err
 		})
 		if !sent {
@@ -131,6 +135,7 @@ func (v *visit) expect(ops []smp.Op, sending bool) {
 func (v *visit) check(ops []smp.Op, written bool) error {
 	// Table blocks alone can neither hide a restart nor reach a host.
 	blocksOnly := (ops[0].Attr == mad.AttrLFT || ops[0].Attr == mad.AttrMFT) && !v.mustAskWhose()
+	began := time.Now()
 	if v.node.IsSwitch() && !v.checked && v.broken == nil {
 		v.broken = v.checkSwitch(blocksOnly)
 		v.checked = v.broken == nil && !blocksOnly
@@ -139,6 +144,7 @@ func (v *visit) check(ops []smp.Op, written bool) error {
 	if err == nil && (v.out.Changed || !v.node.IsSwitch() || ops[0].Attr == mad.AttrPKeyTable && ops[0].Method == mad.Set) {
 		v.checkHosts(ops, written)
 	}
+	v.checked = v.checked && time.Since(began) < promptCheck
 	if written && err != nil && !errors.Is(err, errRestarted) {
 		v.out.Unchecked, v.out.Strayed = true, v.out.Strayed || errors.Is(err, smp.ErrElsewhere)
 	}
@@ -182,7 +188,7 @@ func (v *visit) checkSwitch(identityOnly bool) error {
 func (v *visit) checkHosts(ops []smp.Op, written bool) {
 	var probes []smp.Op
 	for i := range ops {
-		if op := &ops[i]; v.endOf(op) != v.self && !slices.ContainsFunc(probes, func(p smp.Op) bool { return p.Route == op.Route }) {
+		if op := &ops[i]; op.Cause == nil && v.endOf(op) != v.self && !slices.ContainsFunc(probes, func(p smp.Op) bool { return p.Route == op.Route }) {
 			probes = append(probes, op.Get(mad.AttrNodeInfo, 0))
 		}
 	}
