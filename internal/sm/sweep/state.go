@@ -139,8 +139,8 @@ func (s *State) Wake() time.Time {
 	return wake
 }
 
-// heedsTimers lets a manager that failed to discover the fabric try again even while paused.
-func (s *State) heedsTimers() bool { return !s.Paused || s.Role == Waiting }
+// heedsTimers lets a manager try a failed discovery again, and undo its own stray Sets, even while paused.
+func (s *State) heedsTimers() bool { return !s.Paused || s.Role == Waiting || s.Strayed }
 
 // Work is what the sweeper is to do, in the order of the fields.
 type Work struct {
