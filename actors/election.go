@@ -172,7 +172,7 @@ func (a *electionActor) tell(d election.Decision) {
 	switch {
 	case d.Discover:
 		a.log.Info("discovering the fabric, because " + d.Cause)
-		a.ctx.Send(a.sweeper, messages.Discover{Cause: d.Cause})
+		a.ctx.Send(a.sweeper, messages.Discover{Cause: d.Cause, TakeOver: d.TakeOver})
 	case d.Resweep:
 		a.ctx.Send(a.sweeper, messages.Resweep{Cause: d.Cause})
 	case d.StandBy:

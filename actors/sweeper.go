@@ -115,6 +115,9 @@ func (w *sweeper) events(message any) []sweep.Event {
 		}
 		return one(sweep.Suspend{Why: errors.New("the local port is away")})
 	case messages.Discover:
+		if m.TakeOver {
+			w.yield(true)
+		}
 		return one(sweep.Rediscover{Cause: m.Cause})
 	case messages.Resweep:
 		return one(sweep.Noticed{Request: sweep.Request{Scope: discovery.Scope{All: discovery.Ports}}.Because(m.Cause)})

@@ -26,7 +26,11 @@ type Elected struct {
 type Poll struct{}
 
 // Discover tells the sweeper to look at the fabric afresh, because this manager may now be master.
-type Discover struct{ Cause string }
+type Discover struct {
+	Cause string
+	// TakeOver means that it has been handed the fabric before it was a standby.
+	TakeOver bool
+}
 
 // Resweep tells the sweeper to read every switch's ports again.
 type Resweep struct{ Cause string }

@@ -86,9 +86,10 @@ func (m *Machine) obey(request mad.MAD) (mad.Status, Decision) {
 		return 0, Decision{}
 	case sender.State() != mad.SMMaster:
 	case command == mad.SMHandover && m.state != mad.SMNotActive:
+		decision := Decision{Discover: true, TakeOver: m.state == mad.SMDiscovering, Cause: cause("has handed over")}
 		m.become(mad.SMMaster)
 		m.isolated = false
-		return 0, Decision{Discover: true, Cause: cause("has handed over")}
+		return 0, decision
 	case command == mad.SMDiscover && standby:
 		m.become(mad.SMDiscovering)
 		return 0, Decision{Discover: true, Cause: cause("asked for a discovery")}

@@ -7,6 +7,7 @@ package election
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weft-sm/weft/hw"
@@ -49,7 +50,9 @@ type Settings struct {
 type Decision struct {
 	// Discover begins afresh with a discovery, Resweep reads all ports again, and StandBy stops all sweeping.
 	Discover, Resweep, StandBy bool
-	Cause                      string
+	// TakeOver goes with Discover, for a manager that is handed the fabric before it has been a standby.
+	TakeOver bool
+	Cause    string
 }
 
 // An Occasion is why a Look is made.
@@ -76,8 +79,7 @@ type Machine struct {
 	// flagged holds the nodes of net that have a port with IsSM.
 	flagged map[int32]bool
 	peers   []*peer
-	// own is the manager's port as last read.
-	own mad.PortInfo
+	witness witness
 	// callers holds those who have asked for SMInfo since the last look.
 	callers []caller
 	// suspicion is why a master's knowledge of the fabric may be wrong. It is not heeded before nextSuspicion.
@@ -173,6 +175,11 @@ func (m *Machine) Look(x smp.Exchange, net *subnet.Subnet, occasion Occasion) De
 		m.peers, m.callers = nil, nil
 	}
 	m.poll(x, occasion)
+	if m.state == mad.SMMaster && !m.isolated {
+		m.peers = slices.DeleteFunc(m.peers, (*peer).isHidden)
+	} else if occasion == Discovered && !m.IgnoreOthers {
+		m.seekHidden(x)
+	}
 
 	wasIsolated := m.isolated
 	m.isolated = m.net.Isolated()
@@ -352,7 +359,7 @@ func (m *Machine) Faults() (faults []subnet.Fault) {
 		switch {
 		case p.reach != answering && p.misses > 1:
 			add("manager_silent", "does not answer")
-		case !m.allows(p.guid):
+		case !m.allows(p.guid) && !p.isHidden():
 			add("sm_not_allowed", "is not in allowed_sm_guids, and is ignored")
 		case p.heard && m.MKey != 0 && !p.keyed && time.Since(p.met) > keyGrace && p.info.State() != mad.SMNotActive:
 			add("m_key", "has not shown that it knows the M_Key, so neither can hand over to the other; give both the same m_key")

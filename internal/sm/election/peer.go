@@ -45,7 +45,8 @@ type peer struct {
 	// keyed means that it has shown the M_Key since met, when it was found.
 	keyed bool
 	met   time.Time
-	lid   uint16
+	// lid is its port's if that has the M_Key, and otherwise 0, since anyone may have set it.
+	lid uint16
 	// vetted means that it is known not to have been master while it was out of sight.
 	vetted bool
 }
@@ -88,7 +89,7 @@ func (m *Machine) adopt(net *subnet.Subnet) {
 			m.flagged[i] = true
 		}
 	}
-	m.net, m.own = net, net.Port(net.Local).Info
+	m.net, m.witness = net, m.findWitness(net)
 	m.peers = slices.DeleteFunc(m.peers, func(p *peer) bool {
 		e, found := net.ByGUID(p.guid)
 		if p.missing = !found; found {
@@ -114,7 +115,7 @@ func (m *Machine) enter(e subnet.End) {
 		p = &peer{guid: port.GUID, met: time.Now()}
 		m.peers = append(m.peers, p)
 	}
-	p.lid = port.Info.LID()
+	p.lid = m.protectedLID(&port.Info)
 	p.end, p.name, p.uplinkNode = e, fmt.Sprintf("the manager at %s", m.net.PortName(e)), 0
 	if port.Linked() {
 		p.uplinkNode, p.uplinkPort = m.net.Port(m.net.EndPort(port.Peer)).GUID, port.Peer.Port
@@ -191,10 +192,10 @@ func (m *Machine) watchUnkeyed(x smp.Exchange) {
 		if m.MKey == 0 || p.keyed || m.state == mad.SMMaster || p.reach != answering || !p.mayBeMaster() {
 			continue
 		}
-		own, theirs := m.portInfo(x, m.net.Local), m.portInfo(x, p.end)
-		if own != nil && theirs != nil {
-			m.own, p.lid = *own, theirs.LID()
-			p.keyed = own.MKey() == m.MKey && own.SMLID() == p.lid
+		held, theirs := m.portInfo(x, m.witness.End), m.portInfo(x, p.end)
+		if held != nil && theirs != nil {
+			m.witness.info, p.lid = *held, m.protectedLID(theirs)
+			p.keyed = held.MKey() == m.MKey && m.witness.follows(p)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/subnet"
 )
 
 // keyGrace is how long a manager has to show the M_Key. One that has it does so in its first request.
@@ -35,12 +36,40 @@ func (m *Machine) showsMKey(request mad.MAD) bool {
 // isImpostor reports whether a manager's claim to be master can be ignored. One that runs the fabric
 // is waited for even if it is not trusted, since two masters would do more harm.
 func (m *Machine) isImpostor(p *peer, now time.Time) bool {
-	if !m.allows(p.guid) {
+	if !m.allows(p.guid) && !p.isHidden() {
 		return true
 	}
 	if m.MKey == 0 || p.keyed || p.missing || now.Sub(p.met) < keyGrace {
 		return false
 	}
-	// Only a manager with the key can have made the ports that hold it turn to that manager.
-	return m.own.MKey() == m.MKey && m.own.SMLID() != p.lid
+	return m.witness.info.MKey() == m.MKey && !m.witness.follows(p)
+}
+
+// A witness is a port that holds the M_Key. Only a manager with the key can have made it turn to that manager.
+type witness struct {
+	subnet.End
+	info mad.PortInfo
+}
+
+func (w *witness) follows(p *peer) bool { return p.lid != 0 && w.info.SMLID() == p.lid }
+
+// findWitness returns the manager's own port unless that lacks the key, as after a reboot, and a switch has it.
+func (m *Machine) findWitness(net *subnet.Subnet) witness {
+	own := witness{net.Local, net.Port(net.Local).Info}
+	if m.MKey == 0 || own.info.MKey() == m.MKey {
+		return own
+	}
+	for sw, n := range net.Switches() {
+		if info := n.Ports[0].Info; info.MKey() == m.MKey {
+			return witness{subnet.End{Node: sw}, info}
+		}
+	}
+	return own
+}
+
+func (m *Machine) protectedLID(info *mad.PortInfo) uint16 {
+	if info.MKey() != m.MKey {
+		return 0
+	}
+	return info.LID()
 }
