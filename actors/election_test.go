@@ -171,6 +171,21 @@ func TestAStandbyIsNotMisledByTroubleOnTheWay(t *testing.T) {
 			t.Error("the standby took over")
 		}
 	})
+	onFakeClock(t, "its first discovery misses the master", func(t *testing.T) {
+		f := cold(t, "fattree3:4", wired)
+		master := contend(f, 0, "sm_priority 5")
+		master.WaitUp()
+		f.Filter(func(at topology.End, m mad.MAD) bool {
+			return at == master.at && !m.Returning() && m.Class() == mad.ClassDirected && m.HopCount() > 0
+		})
+		late := contend(f, 15)
+		pass(20 * time.Second)
+		f.Filter(nil)
+		wantOneMaster(t, f, master, late)
+		if late.Logged("entering the master state") > 0 {
+			t.Error("the newcomer took over")
+		}
+	})
 	onFakeClock(t, "the master brings up a slow and lossy fabric", func(t *testing.T) {
 		f := cold(t, "fattree3:8", sim.Options{Conditions: sim.Conditions{ServiceTime: 20 * time.Millisecond, QueueDepth: 2, Loss: 0.1}})
 		master := contend(f, 0, "sm_priority 5")

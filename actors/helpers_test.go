@@ -3,6 +3,7 @@ package actors_test
 import (
 	"bytes"
 	"fmt"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -17,7 +18,10 @@ import (
 	"github.com/weft-sm/weft/internal/testkit/daemontest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800) // the live heap is small
+	goleak.VerifyTestMain(m)
+}
 
 // onFakeClock runs a named case in a bubble of its own.
 func onFakeClock(t *testing.T, name string, test func(*testing.T)) {
