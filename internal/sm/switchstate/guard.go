@@ -26,8 +26,12 @@ type Checks struct {
 	Changed bool
 }
 
-// promptCheck is how long a check may take, and still stand for the one before the next Sets.
-const promptCheck = 250 * time.Millisecond
+const (
+	// promptCheck is how long a check may take, and still stand for the one before the next Sets.
+	promptCheck = 250 * time.Millisecond
+	// takeoverTime is too short for another manager to have taken over.
+	takeoverTime = 500 * time.Millisecond
+)
 
 // A guard is the state of one step's checks.
 type guard struct {
@@ -40,8 +44,8 @@ type guard struct {
 	newKeys map[subnet.Route]uint64
 	lid     []addressing
 	top     []uint16
-	// whoseKnown means that port 0 has been read in this step.
-	whoseKnown bool
+	// ours is when the switch was last known not to have another manager, or zero.
+	ours time.Time
 }
 
 // An addressing is a port's LID and its SM's.
@@ -152,7 +156,7 @@ func (v *visit) check(ops []smp.Op, written bool) error {
 }
 
 // mustAskWhose reports whether another manager has had time to take the switch over, and to clear PortStateChange.
-func (v *visit) mustAskWhose() bool { return v.Late && !v.whoseKnown }
+func (v *visit) mustAskWhose() bool { return time.Since(v.ours) > takeoverTime }
 
 func (v *visit) checkSwitch(identityOnly bool) error {
 	target := smp.To(v.Net, v.self)
@@ -180,7 +184,7 @@ func (v *visit) checkSwitch(identityOnly bool) error {
 	if port0[0].OK() && !slices.Contains(v.lid, lid) {
 		return errRestarted
 	}
-	v.lid, v.whoseKnown = append(v.lid[:0], lid), true
+	v.lid, v.ours = append(v.lid[:0], lid), time.Now()
 	return port0[0].Err()
 }
 

@@ -4,6 +4,7 @@ package switchstate
 
 import (
 	"slices"
+	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
@@ -119,6 +120,9 @@ func (s *Switch) Do(x smp.Exchange, index int32, job *Job) *Outcome {
 		*s = Switch{epoch: v.node.Epoch, lft: table{end: v.self}, mft: table{end: v.self}, ports: make([]port, 2*len(v.node.Ports))}
 	}
 	v.x, v.guard = v.exchange, guard{wire: x, newKeys: map[subnet.Route]uint64{}}
+	if !job.Late {
+		v.ours = time.Now()
+	}
 	if v.node.IsSwitch() {
 		v.switchInfo = *v.node.Switch
 		v.lid, v.top = []addressing{addressingOf(&v.node.Ports[0].Info)}, []uint16{v.switchInfo.LinearTop()}
