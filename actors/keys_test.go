@@ -1,7 +1,6 @@
 package actors_test
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -73,10 +72,10 @@ func TestALeavingMemberNeverMeetsAJoiningOne(t *testing.T) {
 		filterBy(f, append(faults, isolated(t, f, []topology.End{f.Design.Origin}, before, after))...)
 		return d
 	}
-	onFakeClock(t, "on a slow switch", func(t *testing.T) {
+	onFakeClock(t, "that is slow, as its switch is", func(t *testing.T) {
 		design, options := daemontest.Load(t, smallTree), wired
 		options.Device = func(node int32, d *sim.Device) {
-			if design.Nodes[node].Description == "leaf-0-1" {
+			if name := design.Nodes[node].Description; name == "leaf-0-1" || name == "node00004 HCA-1" {
 				d.ExtraServiceTime = time.Millisecond
 			}
 		}
@@ -102,7 +101,7 @@ func TestALeavingMemberNeverMeetsAJoiningOne(t *testing.T) {
 			}
 			healed.Store(true)
 			pass(time.Minute)
-			must(t, cmp.Or(f.Audit(f.Design.Origin), after.inForce(f, f.Design.Origin)))
+			must(t, after.isUp(f))
 		})
 	}
 }

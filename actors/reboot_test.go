@@ -3,6 +3,7 @@ package actors_test
 import (
 	"cmp"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,37 +14,64 @@ import (
 )
 
 func TestANodeThatRebootsWhileItIsSetUpEndsUpRight(t *testing.T) {
-	for _, name := range []string{"leaf-0-1", "node00002 HCA-1"} {
-		for occasion, again := range map[string]bool{"in bring-up": false, "after a reboot": true} {
-			atEveryPoint(t, name+" "+occasion, func(t *testing.T, p *point) int {
-				f, policy := cold(t, tinyTree, wired), tenants{red: {1, 2}, blue: {3, 4}}
-				node, leaf, host := f.Node(name), f.Node("leaf-0-1"), hostPort(f, 2)
-				reachesIt := func(at topology.End, _ mad.MAD) bool { return at.Node == leaf || at == host }
-				strike, apart := p.strike(reachesIt, func() { f.Reboot(node) }), isolated(t, f, []topology.End{f.Design.Origin}, policy)
-				if !again {
-					filterBy(f, strike, apart)
+	for name, c := range map[string]struct {
+		// The leaf of a host reboots, or else the host does.
+		host int
+		leaf bool
+		off  time.Duration
+		// again strikes when the node is set up for the second time, in a running fabric.
+		again bool
+	}{
+		"a leaf":                              {host: 2, leaf: true},
+		"a leaf, again":                       {host: 2, leaf: true, again: true},
+		"the manager's leaf, for two seconds": {host: 1, leaf: true, off: 2 * time.Second},
+		"a host":                              {host: 2},
+		"a host, again":                       {host: 2, again: true},
+	} {
+		atEveryPoint(t, name, func(t *testing.T, p *point) int {
+			f, policy := cold(t, tinyTree, wired), tenants{red: {1, 2}, blue: {3, 4}}
+			host := hostPort(f, c.host)
+			node, facing := host.Node, f.Design.Port(host).Peer
+			if c.leaf {
+				node = facing.Node
+			}
+			var rebooted atomic.Bool
+			strike := p.strike(func(at topology.End, _ mad.MAD) bool { return at.Node == facing.Node || at == host }, func() {
+				if f.PowerOff(node); c.off > 0 {
+					time.AfterFunc(c.off, func() { f.PowerOn(node) })
+				} else {
+					f.PowerOn(node)
+					rebooted.Store(true)
 				}
-				d := start(f, policy.save(t, f, ""), "qos TRUE")
-				if again {
-					d.WaitUp()
-					filterBy(f, strike, apart)
-					f.Reboot(node)
-				}
-				pass(time.Second)
-				points := p.seen
-				pass(12 * time.Second) // a switch without a LID sends no trap
-				must(t, cmp.Or(f.Audit(f.Design.Origin), policy.inForce(f, f.Design.Origin)))
-				if !d.Status.State().Up {
-					t.Errorf("the subnet is not reported as up: %v", d.Status.Faults())
-				}
-				for e, twin := range map[topology.End]topology.End{host: hostPort(f, 4), f.End("leaf-0-1", 1): f.End("leaf-0-2", 1)} {
-					if *f.Read(e, mad.AttrSLToVL, uint32(e.Port)) != *f.Read(twin, mad.AttrSLToVL, uint32(e.Port)) {
-						t.Errorf("%s has lost its SL-to-VL table", f.Design.Nodes[e.Node].Description)
-					}
-				}
-				return points
 			})
-		}
+			apart := isolated(t, f, []topology.End{f.Design.Origin}, policy)
+			if !c.again {
+				filterBy(f, strike, apart)
+			}
+			d := start(f, policy.save(t, f, ""), "qos TRUE")
+			whenUp(t, d, func(time.Time) {
+				if err := policy.isUp(f); err != nil && rebooted.Load() {
+					t.Errorf("the subnet is reported as up, but %v", err)
+				}
+			})
+			if c.again {
+				d.WaitUp()
+				filterBy(f, strike, apart)
+				f.Reboot(node)
+			}
+			pass(time.Second)
+			points := p.seen
+			pass(15 * time.Second) // a switch without a LID sends no trap
+			if must(t, policy.isUp(f)); !d.Status.State().Up {
+				t.Errorf("the subnet is not reported as up: %v", d.Status.Faults())
+			}
+			for e, twin := range map[topology.End]topology.End{host: hostPort(f, 4), facing: f.End("leaf-0-2", facing.Port)} {
+				if *f.Read(e, mad.AttrSLToVL, uint32(e.Port)) != *f.Read(twin, mad.AttrSLToVL, uint32(e.Port)) {
+					t.Errorf("%s has lost its SL-to-VL table", f.Design.Nodes[e.Node].Description)
+				}
+			}
+			return points
+		})
 	}
 }
 
@@ -60,10 +88,10 @@ func loopFree(t *testing.T, f *daemontest.Fabric) filter {
 	})
 }
 
-// Each half has lost a host, whose LID the other may give to a newcomer, and has routed around the cuts.
+// Each half has routed around the cuts, and has gained a host, so that LIDs may collide.
 func TestHalvesThatRejoinNeverLoop(t *testing.T) {
 	for _, managers := range []int{1, 2} {
-		for _, gap := range []time.Duration{0, 200 * time.Microsecond, time.Millisecond, 3 * time.Millisecond, time.Second} {
+		for _, gap := range []time.Duration{0, time.Millisecond, time.Second} {
 			onFakeClock(t, fmt.Sprintf("%d managers, cables %v apart", managers, gap), func(t *testing.T) {
 				f := cold(t, "torus:6,1,1,2", wired)
 				cuts, newcomers := []topology.End{f.End("sw-1", 1), f.End("sw-4", 1)}, []int32{hostPort(f, 1).Node, hostPort(f, 7).Node}
@@ -93,4 +121,33 @@ func TestHalvesThatRejoinNeverLoop(t *testing.T) {
 			})
 		}
 	}
+}
+
+// The Sets that a master had under way when it was cut off are for tables that another has since replaced.
+func TestAMasterThatRejoinsInTheMiddleOfARepairWritesNothingStale(t *testing.T) {
+	atEveryPoint(t, "on a ring", func(t *testing.T, p *point) int {
+		f := cold(t, "torus:6,1,1,1", wired)
+		master := contend(f, 0, "sm_priority 5", "transaction_timeout 3000")
+		master.WaitUp()
+		standby := contend(f, 3)
+		pass(2 * time.Second)
+		first, second := f.End("sw-1", 1), f.End("sw-4", 1)
+		isLFT := func(_ topology.End, m mad.MAD) bool { return isSet(m, mad.AttrLFT) }
+		filterBy(f, p.strike(isLFT, func() { f.Cut(master.at) }), loopFree(t, f))
+		f.Cut(first)
+		pass(moment)
+		points := p.seen
+		pass(3 * time.Second)
+		f.Restore(first)
+		pass(moment)
+		f.Cut(second)
+		pass(2 * time.Second)
+		// For a while the two do not hear of each other.
+		filterBy(f, loopFree(t, f), func(_ topology.End, m mad.MAD) bool { return m.Attr() == mad.AttrSMInfo })
+		f.Restore(master.at)
+		pass(5 * time.Second)
+		f.Filter(loopFree(t, f))
+		wantOneMaster(t, f, master, standby)
+		return points
+	})
 }

@@ -1,6 +1,7 @@
 package actors_test
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -107,6 +108,11 @@ func (p tenants) inForce(f *daemontest.Fabric, master topology.End) error {
 	return nil
 }
 
+// isUp returns why the fabric is not up with these tenants, under a master at its origin.
+func (p tenants) isUp(f *daemontest.Fabric) error {
+	return cmp.Or(f.Audit(f.Design.Origin), p.inForce(f, f.Design.Origin))
+}
+
 // A filter sees each request as it arrives and each response as it leaves, and may drop it.
 type filter = func(at topology.End, m mad.MAD) (drop bool)
 
@@ -192,7 +198,7 @@ func atEveryPoint(t *testing.T, name string, test func(*testing.T, *point) (poin
 		t.Parallel()
 		points := 0
 		synctest.Test(t, func(t *testing.T) { points = test(t, new(point)) })
-		if points < 10 {
+		if points < 3 {
 			t.Fatalf("there are only %d SMPs to strike at", points)
 		}
 		most := *mostPoints

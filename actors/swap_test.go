@@ -142,14 +142,14 @@ func TestCablesSwappedWhileSweepsAreOffMisdirectNoWrite(t *testing.T) {
 	}
 }
 
-// swapInASweep swaps cables at every point of bring-up, and of a reload that moves hosts between tenants.
+// swapInASweep swaps cables at every point of bring-up, and of a reload that gives one host a key and takes another's.
 // People take two seconds for it, and then no Set may stray.
 func swapInASweep(t *testing.T, takes time.Duration) {
 	for name, cables := range map[string]func(*daemontest.Fabric) swap{"trunks": trunkSwap, "hosts": hostSwap} {
 		for sweep, reloads := range map[string]bool{"bring-up": false, "reload": true} {
 			atEveryPoint(t, name+" in "+sweep, func(t *testing.T, p *point) int {
 				f := cold(t, tinyTree, wired)
-				policies := []tenants{{red: {1, 3}, blue: {4, 5}}, {red: {1, 2}, blue: {3, 4, 5}}}
+				policies := []tenants{{red: {1, 3}, blue: {3, 4, 5}}, {red: {1, 2, 3}, blue: {3, 5}}}
 				if !reloads {
 					policies = policies[1:]
 				}
@@ -181,7 +181,7 @@ func swapInASweep(t *testing.T, takes time.Duration) {
 					if mustKnow := w.firstStray() != nil || takes == 0 && !swapped.IsZero() && began.After(swapped); !mustKnow {
 						return
 					}
-					if err := cmp.Or(f.Audit(f.Design.Origin), last.inForce(f, f.Design.Origin)); err != nil {
+					if err := last.isUp(f); err != nil {
 						t.Errorf("the subnet is reported as up, but %v", err)
 					}
 				})
@@ -194,7 +194,7 @@ func swapInASweep(t *testing.T, takes time.Duration) {
 				pass(time.Second)
 				points := p.seen
 				pass(takes + 12*time.Second)
-				must(t, cmp.Or(f.Audit(f.Design.Origin), last.inForce(f, f.Design.Origin)))
+				must(t, last.isUp(f))
 				if takes > 0 {
 					must(t, w.firstStray())
 				}

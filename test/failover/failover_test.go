@@ -34,6 +34,15 @@ type site struct {
 	*lab.Lab
 	t    *testing.T
 	weft string
+	// options is the file that the next manager reads, and asking the flags that the diagnostics need.
+	options string
+	asking  []string
+}
+
+// protect gives the managers that start from now on an M_Key.
+func (s *site) protect(level int) {
+	s.options, s.asking = filepath.Join(s.Dir, "opensm.conf"), []string{"-y", "0x5eed"}
+	must(s.t, os.WriteFile(s.options, fmt.Appendf(nil, "m_key 0x5eed\nm_key_protection_level %d\nsm_key 0x77\n", level), 0o600))
 }
 
 // A starter starts a manager at a host, with a priority.
@@ -42,13 +51,13 @@ type starter func(s *site, host, priority string) *lab.Process
 func weft(s *site, host, priority string) *lab.Process {
 	state, err := os.MkdirTemp(s.Dir, "state")
 	must(s.t, err)
-	p, err := s.Start(s.Command(context.Background(), host, s.weft, "run", "--ibsim", "-F", os.DevNull, "--state-dir", state, "-p", priority))
+	p, err := s.Start(s.Command(context.Background(), host, s.weft, "run", "--ibsim", "-F", s.options, "--state-dir", state, "-p", priority))
 	must(s.t, err)
 	return p
 }
 
 func openSM(s *site, host, priority string) *lab.Process {
-	p, err := s.StartOpenSM(host, "-p", priority)
+	p, err := s.StartOpenSM(host, "-F", s.options, "-p", priority)
 	must(s.t, err)
 	return p
 }
@@ -66,7 +75,7 @@ func (s *site) awaitRole(p *lab.Process, role string) {
 // run returns the lines of a diagnostic's output that hold a text, sorted.
 func (s *site) run(text, program string, args ...string) []string {
 	s.t.Helper()
-	output, err := s.Run(onlooker, program, args...)
+	output, err := s.Run(onlooker, program, slices.Concat(s.asking, args)...)
 	must(s.t, err)
 	lines := slices.DeleteFunc(strings.Split(output, "\n"), func(line string) bool { return !strings.Contains(line, text) })
 	if slices.Sort(lines); len(lines) == 0 {
@@ -76,7 +85,7 @@ func (s *site) run(text, program string, args ...string) []string {
 }
 
 func TestManagersReplaceEachOther(t *testing.T) {
-	programs := []string{"opensm", "sminfo", "iblinkinfo", "ibnetdiscover", "dump_fts"}
+	programs := []string{"opensm", "sminfo", "iblinkinfo", "ibnetdiscover", "dump_fts", "smpquery"}
 	lab.Require(t, append(programs, "ibsim")...)
 	folder := t.TempDir()
 	binary, file := filepath.Join(folder, "weft"), filepath.Join(folder, "fabric.topo")
@@ -89,7 +98,7 @@ func TestManagersReplaceEachOther(t *testing.T) {
 	must(t, design.Write(&text))
 	must(t, os.WriteFile(file, []byte(text.String()), 0o600))
 
-	for name, c := range map[string]struct {
+	type change struct {
 		old, next starter
 		// end ends the old master. Without it, the next one has the higher priority.
 		end func(*lab.Process)
@@ -98,18 +107,32 @@ func TestManagersReplaceEachOther(t *testing.T) {
 		// embedded serves the fabric with weft sim. A better OpenSM sends the master a trap,
 		// whose repress ibsim discards, and with no kernel to time it out OpenSM waits for ever.
 		embedded bool
-	}{
-		"weft killed, weft":    {weft, weft, (*lab.Process).Kill, true, false},
-		"weft stopped, weft":   {weft, weft, (*lab.Process).Stop, true, false},
-		"weft, better weft":    {weft, weft, nil, true, false},
-		"OpenSM killed, weft":  {openSM, weft, (*lab.Process).Kill, true, false},
-		"OpenSM, better weft":  {openSM, weft, nil, true, false},
-		"weft stopped, OpenSM": {weft, openSM, (*lab.Process).Stop, false, false},
-		"weft, better OpenSM":  {weft, openSM, nil, false, true},
-	} {
+		// level, if not 0, is how well an M_Key protects the ports. ibsim checks none.
+		level int
+	}
+	changes := map[string]change{
+		"weft killed, weft":    {weft, weft, (*lab.Process).Kill, true, false, 0},
+		"weft stopped, weft":   {weft, weft, (*lab.Process).Stop, true, false, 0},
+		"weft, better weft":    {weft, weft, nil, true, false, 0},
+		"OpenSM killed, weft":  {openSM, weft, (*lab.Process).Kill, true, false, 0},
+		"OpenSM, better weft":  {openSM, weft, nil, true, false, 0},
+		"weft stopped, OpenSM": {weft, openSM, (*lab.Process).Stop, false, false, 0},
+		"weft, better OpenSM":  {weft, openSM, nil, false, true, 0},
+	}
+	for _, name := range []string{"OpenSM killed, weft", "OpenSM, better weft", "weft stopped, OpenSM", "weft, better OpenSM"} {
+		for _, level := range []int{1, 2} {
+			c := changes[name]
+			c.embedded, c.level = true, level
+			changes[fmt.Sprint(name, ", M_Key at level ", level)] = c
+		}
+	}
+	for name, c := range changes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := &site{lab.New(t, programs...), t, binary}
+			s := &site{Lab: lab.New(t, programs...), t: t, weft: binary, options: os.DevNull}
+			if c.level > 0 {
+				s.protect(c.level)
+			}
 			if c.embedded {
 				simulator, err := s.Start(s.Command(context.Background(), "", binary, "sim", file))
 				must(t, err)
@@ -136,8 +159,13 @@ func TestManagersReplaceEachOther(t *testing.T) {
 			must(t, next.WaitFor("SUBNET UP", patience))
 
 			s.run("priority "+priority+" state 3", "sminfo")
-			if linked, active, err := s.LinkStates(onlooker); err != nil || linked != 96 || active != 96 {
-				t.Errorf("%d of %d linked ports are Active: %v", active, linked, err)
+			if active := len(s.run("Active/", "iblinkinfo")); active != 96 {
+				t.Errorf("%d of 96 linked ports are Active", active)
+			}
+			if c.level > 0 {
+				if bits := s.run("ProtectBits", "smpquery", "-K", "-D", "portinfo", "0,1", "0")[0]; !strings.HasSuffix(bits, fmt.Sprint(".", c.level)) {
+					t.Error(bits)
+				}
 			}
 			if !slices.Equal(lids, s.run(" lid ", "ibnetdiscover")) {
 				t.Error("LIDs moved")
