@@ -50,9 +50,6 @@ func (w *sweeper) ended(o *sweep.Outcome) {
 	if newsworthy {
 		w.logSweep(&record)
 	}
-	if o.Installed.NewSLs {
-		w.sa.Repath()
-	}
 	if o.Installed.Done && o.Planned.Fresh {
 		w.writeHostOrder(o.Policy.Config.DumpDirectory())
 	}

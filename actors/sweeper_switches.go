@@ -181,4 +181,8 @@ func followsAnother(net *subnet.Subnet, lid uint16) bool {
 	return false
 }
 
+func (w *sweeper) Repath() { w.sa.Repath() }
+
+func (w *sweeper) Multicast() bool { return !w.sa.Groups().Unused() }
+
 func (w *sweeper) Urgent() bool { return !w.state.Pending.Trapped.IsZero() }

@@ -11,7 +11,7 @@ import (
 // Cut breaks the cable at a port until Restore is called for either of its ends.
 func (f *Fabric) Cut(at topology.End) { f.change(func() { f.setCut(at, true) }) }
 
-// Restore mends a cable that was cut. The link comes back in Init.
+// Restore puts back a cable that was cut. The link comes back in Init.
 func (f *Fabric) Restore(at topology.End) { f.change(func() { f.setCut(at, false) }) }
 
 func (f *Fabric) setCut(at end, cut bool) {

@@ -145,6 +145,9 @@ func (d *Draft) SetPlan(plan *routing.Plan, routed, proven bool) {
 	}
 }
 
+// DropTree records that the multicast tree in use must go.
+func (d *Draft) DropTree() { d.Trees, d.frozen = d.Trees+1, nil }
+
 // SetLID assigns an end port its LIDs.
 func (d *Draft) SetLID(e End, lid uint16, lmc uint8) {
 	if p := d.Port(e); p.LID != lid || p.LMC != lmc {

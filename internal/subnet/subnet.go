@@ -32,6 +32,8 @@ type Subnet struct {
 	Routed bool
 	// Proven means, further, that the verifier found these very tables to join every pair of hosts.
 	Proven bool
+	// Trees counts the multicast trees that have had to be taken out of the MFTs.
+	Trees uint32
 
 	byLID  []End
 	byGUID map[uint64]End
@@ -137,6 +139,23 @@ func (s *Subnet) Unread() (ports []End) {
 		}
 	}
 	return ports
+}
+
+// SilentSpines lists the switches that multicast has to go around, since they cannot be told of new
+// groups. One with hosts of its own stays in the tree for their sake.
+func (s *Subnet) SilentSpines() (switches []int32) {
+	for sw, n := range s.Switches() {
+		if n.Ports[0].Silent && !s.IsLeaf(sw) {
+			switches = append(switches, sw)
+		}
+	}
+	return switches
+}
+
+// IsLeaf reports whether a switch has more end ports than a spine may, such as an aggregation node.
+func (s *Subnet) IsLeaf(sw int32) bool {
+	const spineEndPorts = 2
+	return len(s.EndPortsOf(sw))-1 > spineEndPorts
 }
 
 // Isolated reports whether the manager's own port has no link, so that nothing can be known of the fabric.

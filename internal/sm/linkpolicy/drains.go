@@ -18,7 +18,7 @@ func (l *Links) Drain(net *subnet.Subnet, place status.Place) error {
 	switch {
 	case !found:
 		return fmt.Errorf("the fabric has no switch %#016x with a port %d", place.GUID, place.Port)
-	case place.Port == 0 && IsLeaf(net, e.Node):
+	case place.Port == 0 && net.IsLeaf(e.Node):
 		return fmt.Errorf("%s is the only way to its hosts, so it cannot be drained", net.Nodes[e.Node].Name())
 	case place.Port != 0 && !net.IsTrunk(e):
 		return fmt.Errorf("%s is not cabled to another switch", net.PortName(e))

@@ -20,8 +20,6 @@ const (
 	flapMemory  = 10 * time.Minute
 	firstHold   = 30 * time.Second
 	longestHold = time.Hour
-	// spineEndPorts is how many end ports, such as an aggregation node, do not make a switch a leaf.
-	spineEndPorts = 2
 )
 
 // Links holds the cables that routes keep off unless they are the only way to something:
@@ -127,7 +125,7 @@ func compareCables(a, b discovery.Cable) int {
 }
 
 // Excluded lists a port of each excluded cable, those that are least bad to use first.
-func (l *Links) Excluded(net *subnet.Subnet, deaf []int32) []subnet.End {
+func (l *Links) Excluded(net *subnet.Subnet) []subnet.End {
 	var places []status.Place
 	for _, cable := range slices.SortedFunc(maps.Keys(l.flaps), compareCables) {
 		if l.Usable(cable) {
@@ -139,9 +137,6 @@ func (l *Links) Excluded(net *subnet.Subnet, deaf []int32) []subnet.End {
 	}
 	// Where one of them is needed after all, the first is the least harm.
 	places = append(places, l.drained...)
-	for _, sw := range slices.Sorted(slices.Values(deaf)) {
-		places = append(places, status.Place{GUID: net.Nodes[sw].Info.GUID()})
-	}
 	return cablesAt(net, places)
 }
 
@@ -166,6 +161,3 @@ func locate(net *subnet.Subnet, place status.Place) (subnet.End, bool) {
 	}
 	return subnet.End{}, false
 }
-
-// IsLeaf reports whether routes cannot do without a switch, for the hosts that it has.
-func IsLeaf(net *subnet.Subnet, sw int32) bool { return len(net.EndPortsOf(sw))-1 > spineEndPorts }

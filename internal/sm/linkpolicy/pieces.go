@@ -8,32 +8,36 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
+// Disconnected returns a copy of a fabric without the cables at some ports. It shares the other nodes' ports.
+func Disconnected(whole *topology.Fabric, ports []subnet.End) *topology.Fabric {
+	f := &topology.Fabric{Nodes: slices.Clone(whole.Nodes), Origin: whole.Origin}
+	for _, e := range ports {
+		if f.Nodes[e.Node].Ports == nil || !f.Port(e).Linked() {
+			continue
+		}
+		for _, node := range [...]int32{e.Node, f.Port(e).Peer.Node} {
+			f.Nodes[node].Ports = slices.Clone(f.Nodes[node].Ports)
+		}
+		f.Disconnect(e)
+	}
+	return f
+}
+
 // Without returns a fabric that lacks some cables, but for the few that it needs to stay in one piece.
 // It takes those from the start of the list.
 func Without(whole *topology.Fabric, excluded []subnet.End) *topology.Fabric {
 	if len(excluded) == 0 {
 		return whole
 	}
-	f := &topology.Fabric{Nodes: slices.Clone(whole.Nodes), Origin: whole.Origin}
-	type cable struct {
-		near, far subnet.End
-		rate      mad.Rate
-	}
-	var removed []cable
-	for _, e := range excluded {
-		if p := f.Port(e); p.Linked() {
-			removed = append(removed, cable{e, p.Peer, p.Rate})
-			for _, node := range [...]int32{e.Node, p.Peer.Node} {
-				f.Nodes[node].Ports = slices.Clone(f.Nodes[node].Ports)
-			}
-			f.Disconnect(e)
-		}
-	}
+	f := Disconnected(whole, excluded)
 	p := findPieces(f)
-	for _, c := range removed {
-		if near, far := p.of[c.near.Node], p.of[c.far.Node]; near != far {
-			f.Connect(c.near, c.far, c.rate)
-			p.flood(c.far.Node, near)
+	for _, e := range excluded {
+		if whole.Nodes[e.Node].Ports == nil || !whole.Port(e).Linked() {
+			continue
+		}
+		if cable := whole.Port(e); p.of[e.Node] != p.of[cable.Peer.Node] {
+			f.Connect(e, cable.Peer, cable.Rate)
+			p.flood(cable.Peer.Node, p.of[e.Node])
 		}
 	}
 	return f

@@ -73,6 +73,11 @@ func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 	if moved {
 		p.moved = allBlocks
 	}
+	if old != nil && old.Trees != net.Trees && p.blocks > 0 { // the trunks have been taken out of every table
+		for sw := range net.Switches() {
+			p.fallBehind(sw)
+		}
+	}
 	needs := p.registry.TakeChanges(old == nil)
 	for i, pair := range net.ChangedSince(old) {
 		for _, n := range pair {
@@ -179,7 +184,7 @@ func (p *Planner) fallBehind(node int32) *lag {
 func (p *Planner) table(node int32, removeOnly bool) *switchstate.MFT {
 	blocks := slices.Repeat([]*subnet.MFTBlock{subnet.EmptyMFTBlock}, p.blocks)
 	copy(blocks, p.wanted[node])
-	return &switchstate.MFT{Blocks: blocks, RemoveOnly: removeOnly, Planned: p.net.Nodes[node]}
+	return &switchstate.MFT{Blocks: blocks, RemoveOnly: removeOnly, Planned: p.net.Nodes[node], Trees: p.net.Trees}
 }
 
 func (p *Planner) setEntry(node int32, mlid uint16, ports subnet.PortMask) {

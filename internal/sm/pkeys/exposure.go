@@ -1,6 +1,7 @@
 package pkeys
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -85,7 +86,7 @@ func (p *Plan) findExposure() (all exposure) {
 		}
 	}
 	// A port that does not check leads to a switch, and so to any number of hosts.
-	all.any = all.any || p.changed && p.policy.Enforced() && len(p.cut) < len(p.unread)
+	all.any = all.any || p.changed && p.policy.Enforced() && len(p.cut) < len(p.unread) && p.mayHideHosts()
 	return all
 }
 
@@ -102,6 +103,27 @@ func (p *Plan) exposureOf(port port) (x exposure) {
 	}
 	x.add(excess(keys, port.own))
 	return x
+}
+
+// mayHideHosts is false if the routes show that the unread ports which do not check all lead to one
+// switch that has no hosts: just one LID without an owner leaves by them, and by more than one.
+func (p *Plan) mayHideHosts() bool {
+	exits := map[int]int{}
+	for _, e := range p.unread {
+		if _, checks := p.checked(e); checks {
+			continue
+		}
+		if p.net.Tables[e.Node] == nil {
+			return true
+		}
+		for lid, port := range p.net.Tables[e.Node].Bytes() {
+			if _, owned := p.net.ByLID(uint16(lid)); port == e.Port && !owned {
+				exits[lid]++
+			}
+		}
+	}
+	counts := slices.Collect(maps.Values(exits))
+	return len(counts) != 1 || counts[0] == 1
 }
 
 // joinsPieces reports whether activating the trunks would connect hosts that are apart and in use.

@@ -1,79 +1,97 @@
 package routestate
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
+	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
-// deafAfter is the failures in a row after which an update no longer waits for a switch.
-const deafAfter = 2
+// This file tells routing what it cannot change and what cannot be seen.
 
-// deafSwitches lists the switches whose tables cannot be changed, and that routes can do without.
-func (r *Routes) deafSwitches() (deaf []int32) {
-	for sw, failures := range r.failures {
-		if failures >= deafAfter && !linkpolicy.IsLeaf(&r.net.Subnet, sw) {
-			deaf = append(deaf, sw)
-		}
-	}
-	return deaf
+// frozenAfter is the failures in a row after which an update no longer waits for a switch.
+const frozenAfter = 2
+
+// A failure is what is known of a switch that has not taken a write since it failed a read or a write.
+type failure struct {
+	// count is of the failures in a row by one directed route, which may be what is at fault.
+	count int
+	route subnet.Route
+	// unconfirmed is the row whose write has failed, unless the switch has been read since.
+	unconfirmed *lft.Row
 }
 
-// frozenSwitches lists the switches that will go on forwarding by the table that they have.
-func (r *Routes) frozenSwitches(s Switches) (frozen []int32) {
-	for sw := range r.net.Switches() {
-		if r.net.Tables[sw] != nil && (r.failures[sw] >= deafAfter || s.OutOfTouch(sw)) {
-			frozen = append(frozen, sw)
-		}
+func (r *Routes) fail(sw int32) *failure {
+	if r.failures[sw] == nil {
+		r.failures[sw] = new(failure)
 	}
-	return frozen
+	f := r.failures[sw]
+	f.count, f.route = r.strikes(sw)+1, r.net.Nodes[sw].Route
+	return f
 }
 
-// aroundFrozen returns the wanted tables with the frozen switches' rows left as installed, and those
-// of them that lag behind. Where an old entry would send a packet round in a circle, another switch
-// on the circle drops it.
-func aroundFrozen(f *topology.Fabric, installed, wanted routing.Tables, frozen []int32) (tables routing.Tables, lagging []int32) {
-	lagging = slices.DeleteFunc(frozen, func(sw int32) bool { return installed[sw].Equal(wanted[sw]) })
-	if len(lagging) == 0 {
-		return wanted, nil
+func (r *Routes) strikes(sw int32) int {
+	if f := r.failures[sw]; f != nil && f.route == r.net.Nodes[sw].Route {
+		return f.count
 	}
-	tables = slices.Clone(wanted)
-	lags := map[int32]bool{}
-	for _, sw := range lagging {
-		tables[sw], lags[sw] = installed[sw], true
+	return 0
+}
+
+// limits is what a plan has to put up with.
+type limits struct {
+	frozen []routing.Frozen
+	// unknown holds the switches that forward by a table which has never been read.
+	unknown []int32
+}
+
+func (r *Routes) findLimits(s Switches) (l limits) {
+	for sw, n := range r.net.Switches() {
+		switch {
+		case r.strikes(sw) < frozenAfter && !s.OutOfTouch(sw):
+		case r.net.Tables[sw] == nil && n.Carrying() && r.net.Owner(r.net.Local) != sw:
+			l.unknown = append(l.unknown, sw)
+		default:
+			l.frozen = append(l.frozen, routing.Frozen{Node: sw, Unconfirmed: cmp.Or(r.failures[sw], &failure{}).unconfirmed})
+		}
 	}
-	for _, sw := range lagging {
-		for lid, port := range installed[sw].Bytes() {
-			if wanted[sw].Port(lid) == port {
-				continue // a circle has at least one entry that the plan does not
+	return l
+}
+
+func (l *limits) switches() []int32 {
+	switches := slices.Clone(l.unknown)
+	for _, f := range l.frozen {
+		switches = append(switches, f.Node)
+	}
+	return switches
+}
+
+// describe returns what is in the fabric. It leaves out the unknown switches, and the cables at
+// frozen ones that carry nothing yet, which stay down.
+func (l *limits) describe(net *subnet.Subnet, cabled *topology.Fabric) routing.Installed {
+	in := routing.Installed{Fabric: cabled, Tables: net.Tables, Frozen: l.frozen, Unread: net.Unread()}
+	var gone []subnet.End
+	for _, sw := range l.switches() {
+		unknown := slices.Contains(l.unknown, sw)
+		for number, p := range net.Nodes[sw].Ports {
+			e, live := subnet.End{Node: sw, Port: uint8(number)}, p.Info.State() == mad.Active
+			if p.Linked() && (unknown || net.IsTrunk(e) && !live) {
+				gone = append(gone, e)
 			}
-			for _, at := range slices.Backward(circle(f, tables, sw, lid)) {
-				if lags[at] {
-					continue
-				}
-				row := tables[at].Edit(tables[at].Blocks())
-				row.Set(lid, mad.NoRoute)
-				tables[at] = row.Row()
-				break
+			if unknown && live && net.IsTrunk(e) {
+				in.Unread = append(in.Unread, p.Peer)
 			}
 		}
 	}
-	return tables, lagging
-}
-
-// circle returns the switches that a LID passes from start until it is back there, or nil.
-func circle(f *topology.Fabric, tables routing.Tables, start int32, lid int) (path []int32) {
-	for at := start; !slices.Contains(path, at); {
-		out, ports := tables[at].Port(lid), f.Nodes[at].Ports
-		if int(out) >= len(ports) || !ports[out].Linked() {
-			return nil
-		}
-		if path, at = append(path, at), ports[out].Peer.Node; at == start {
-			return path
-		}
+	if len(gone) > 0 {
+		in.Fabric = linkpolicy.Disconnected(cabled, gone)
 	}
-	return nil
+	for _, sw := range l.unknown {
+		in.Fabric.Nodes[sw] = topology.Node{}
+	}
+	return in
 }

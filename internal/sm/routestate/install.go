@@ -1,9 +1,13 @@
 package routestate
 
 import (
+	"bytes"
+	"cmp"
 	"slices"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
+	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -12,111 +16,173 @@ const rebalanceGroup = 64
 
 // Installed is the result of Install.
 type Installed struct {
-	// Done means that every wave was written, and NewSLs that some pairs are now on other SLs.
-	Done, NewSLs bool
+	// Done means that every wave was written.
+	Done bool
 	// Ready lists the switches that have got their first table, for which their ports have waited.
 	Ready []int32
 	// UsesVLs means that the old or the new routes depend on the SL-to-VL tables.
 	UsesVLs bool
-	// Lagging means that some switch's table is not as planned, and CatchUp that it takes writes again.
+	// Lagging means that some switch's table is not as it should be, and CatchUp that one takes writes again.
 	Lagging, CatchUp bool
-	// Recovered means that a switch which routes have kept off can be used again.
-	Recovered bool
+	// Thawed means that the routes no longer have to go around a frozen switch, and Refresh that
+	// they were fresh ones, which are so still owed.
+	Thawed, Refresh bool
 }
 
 // An installation is one call of Install.
 type installation struct {
 	*Routes
+	*Update
 	Installed
-	switches Switches
+	actors Switches
+	top    uint16
 	// failed holds the switches that this sweep has given up on.
 	failed map[int32]bool
 }
 
 // Install writes an update wave by wave. It stops where the next wave would not be safe.
 func (r *Routes) Install(s Switches, u *Update) Installed {
-	in := &installation{Routes: r, switches: s, failed: map[int32]bool{}}
+	in := &installation{Routes: r, Update: u, actors: s, top: r.net.TopLID(), failed: map[int32]bool{}}
+	for _, lid := range u.next.UnseenLIDs() {
+		in.top = max(in.top, lid)
+	}
 	for _, sw := range u.unread {
 		in.failed[sw] = true
 	}
-	r.exact, in.UsesVLs = false, u.plan.VLs() > 1 || r.plan != nil && r.plan.VLs() > 1
-	if in.Done = in.writeWaves(u); in.Done {
-		in.finish(u)
+	r.exact, r.Held, in.UsesVLs = false, u.frozen, u.next.VLs() > 1 || r.plan != nil && r.plan.VLs() > 1
+	if in.Done = in.stopMulticast() && in.writeWaves(); in.Done {
+		in.finish()
 	}
-	in.Lagging = len(r.failures)+len(u.lagging) > 0 || r.unreachable
+	in.Lagging = len(r.failures)+len(u.frozen) > 0 || r.unreachable
 	return in.Installed
 }
 
-func (in *installation) writeWaves(u *Update) bool {
-	for wave := range u.order.Waves() {
-		switches := u.order.Switches(wave)
-		group := max(len(switches), 1)
-		if u.goal == Rebalance {
-			group = rebalanceGroup
+// writable lists the switches that the update may change.
+func (in *installation) writable() []int32 {
+	return slices.DeleteFunc(in.switches(), func(sw int32) bool { return slices.Contains(in.frozen, sw) })
+}
+
+// everywhere has every writable switch take a step, and reports whether none had a fault that matters.
+func (in *installation) everywhere(step switchstate.Step, matters func(sw int32, f subnet.Fault) bool) (ok bool) {
+	ok = true
+	in.actors.Step(step, in.writable(), func(_ int32, job *switchstate.Job) { job.Plan = in.next }, func(o *switchstate.Outcome) {
+		if slices.ContainsFunc(o.Faults, func(f subnet.Fault) bool { return f.Kind == "actor_restarted" || matters(o.Switch, f) }) {
+			in.fail(o.Switch)
+			in.failed[o.Switch], ok = true, false
 		}
-		for some := range slices.Chunk(switches, group) {
-			if u.goal == Rebalance && in.switches.Urgent() {
-				return false
-			}
-			in.writeRows(some, func(sw int32) *lft.Row { return u.order.Row(wave, sw) }, false)
-			if slices.ContainsFunc(some, in.holdsUp) {
-				return false
-			}
+	})
+	return ok
+}
+
+// stopMulticast takes the trunks out of the MFTs, if their tree would close a credit loop on the way.
+func (in *installation) stopMulticast() bool {
+	if !in.order.StopsMulticast() {
+		return true
+	}
+	in.net.DropTree()
+	if !in.everywhere(switchstate.StopMulticast, func(int32, subnet.Fault) bool { return true }) {
+		return false
+	}
+	in.settled = nil
+	return true
+}
+
+func (in *installation) writeWaves() bool {
+	plan, stored := in.next, in.sls.LoadSLs()
+	sls := plan.ExportSLs()
+	if len(stored) == 0 || !bytes.Equal(stored[0], sls) {
+		in.saveSLs(append(stored[:min(len(stored), 1):min(len(stored), 1)], sls)...)
+	}
+	for wave := range in.order.Waves() + 1 {
+		if wave == in.order.SLWave() && !in.switchSLs(sls) || wave < in.order.Waves() && !in.writeWave(wave) {
+			return false
 		}
 	}
 	return true
 }
 
-// holdsUp reports whether a switch makes later waves unsafe. One that keeps failing and forwards nothing does not.
-func (in *installation) holdsUp(sw int32) bool {
-	return in.failed[sw] && (in.failures[sw] < deafAfter || in.net.Tables[sw] != nil)
+func (in *installation) saveSLs(sets ...[]byte) {
+	in.sls.SaveSLs(sets)
+	_ = in.router.RestoreSLs(sets...) // what it cannot use has been reported
 }
 
-// finish gives the switches whose rows did not change their new top. Those that have failed before,
-// or lag behind, are tried with the table that they have.
-func (in *installation) finish(u *Update) {
+// switchSLs puts the plan's SL-to-VL tables and SLs in force.
+func (in *installation) switchSLs(sls []byte) bool {
+	plan := in.next
+	if in.UsesVLs {
+		known := in.slsKnown
+		in.slsKnown = false
+		if !in.everywhere(switchstate.WriteQoS, func(sw int32, f subnet.Fault) bool {
+			e := subnet.End{Node: sw, Port: f.Port}
+			return f.Kind == "qos" && f.GUID == in.net.Nodes[sw].Info.GUID() && in.net.IsTrunk(e) && in.net.Port(e).Info.State() == mad.Active
+		}) {
+			in.slsKnown = known && bytes.Equal(in.sls.LoadSLs()[0], sls)
+			return false
+		}
+	}
+	in.saveSLs(sls)
+	changed := plan.ChangesSLs(in.plan)
+	in.plan, in.slsKnown = plan, true
+	if changed {
+		in.actors.AnnounceSLs()
+	}
+	return true
+}
+
+func (in *installation) writeWave(wave int) bool {
+	switches := in.order.Switches(wave)
+	group := max(len(switches), 1)
+	if in.goal == Rebalance {
+		group = rebalanceGroup
+	}
+	for some := range slices.Chunk(switches, group) {
+		if in.goal == Rebalance && in.actors.Urgent() {
+			return false
+		}
+		in.writeRows(some, func(sw int32) *lft.Row { return in.order.Row(wave, sw) }, false)
+		if slices.ContainsFunc(some, func(sw int32) bool { return in.failed[sw] }) {
+			return false
+		}
+	}
+	return true
+}
+
+// finish gives the switches whose rows did not change their new top. Those that have failed before
+// are tried with the table that they have.
+func (in *installation) finish() {
 	var rest, suspect []int32
 	for sw, n := range in.net.Switches() {
-		if in.failures[sw] > 0 || slices.Contains(u.lagging, sw) {
+		if in.failures[sw] != nil {
 			suspect = append(suspect, sw)
-		} else if n.Switch.LinearTop() != switchstate.Top(n, in.net.TopLID()) {
+		} else if n.Switch.LinearTop() != switchstate.Top(n, in.top) && !slices.Contains(in.frozen, sw) {
 			rest = append(rest, sw)
 		}
 	}
-	final := func(sw int32) *lft.Row { return u.tables[sw] }
-	in.writeRows(rest, final, false)
-	in.writeRows(suspect, final, true)
+	held := func(sw int32) *lft.Row { return cmp.Or(in.net.Tables[sw], lft.New([]byte{})) }
+	in.writeRows(rest, held, false)
+	in.writeRows(suspect, held, true)
 	clear(in.altered)
-	in.NewSLs = u.plan.ChangesSLs(in.plan)
-	in.CatchUp = slices.ContainsFunc(u.lagging, func(sw int32) bool { return in.failures[sw] == 0 })
-	in.plan, in.exact, in.complete = u.plan, len(in.failures)+len(u.lagging) == 0, u.complete
+	in.CatchUp = slices.ContainsFunc(in.frozen, func(sw int32) bool { return in.failures[sw] == nil && !in.actors.OutOfTouch(sw) })
+	in.exact, in.complete = len(in.failures) == 0, in.proven
+	in.Thawed, in.Refresh = in.detoured && len(in.frozen) == 0, in.makeshift && len(in.frozen) == 0
+	in.detoured = len(in.frozen) > 0 && (in.detoured || in.next.Provisional())
+	in.makeshift = len(in.frozen) > 0 && (in.makeshift || in.goal == Reroute && in.next.Provisional())
 }
 
 // writeRows gives switches their rows. A probe writes a block even if none differs.
 func (in *installation) writeRows(switches []int32, row func(sw int32) *lft.Row, probe bool) {
-	fail := func(sw int32) { in.failures[sw], in.failed[sw] = in.failures[sw]+1, true }
-	var reachable []int32
-	for _, sw := range switches {
-		switch {
-		case in.failed[sw]:
-		case in.switches.OutOfTouch(sw):
-			fail(sw)
-		default:
-			reachable = append(reachable, sw)
-		}
-	}
-	in.switches.Step(switchstate.WriteLFT, reachable, func(sw int32, job *switchstate.Job) {
-		job.Row, job.Top, job.Probe = row(sw), in.net.TopLID(), probe
+	switches = slices.DeleteFunc(slices.Clone(switches), func(sw int32) bool { return in.failed[sw] || in.actors.OutOfTouch(sw) })
+	in.actors.Step(switchstate.WriteLFT, switches, func(sw int32, job *switchstate.Job) {
+		job.Row, job.Top, job.Probe = row(sw), in.top, probe
 	}, func(o *switchstate.Outcome) {
 		if o.Row == nil {
-			fail(o.Switch)
+			in.fail(o.Switch).unconfirmed, in.failed[o.Switch] = row(o.Switch), true
 			return
 		}
 		if in.net.Tables[o.Switch] == nil {
 			in.Ready = append(in.Ready, o.Switch)
 		}
 		in.net.SetTable(o.Switch, o.Row)
-		in.Recovered = in.Recovered || in.failures[o.Switch] >= deafAfter
 		delete(in.failures, o.Switch)
 	})
 }

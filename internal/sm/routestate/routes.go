@@ -4,12 +4,11 @@ package routestate
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
-	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/policy/cores"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
@@ -28,6 +27,16 @@ type Switches interface {
 	Urgent() bool
 	// OutOfTouch reports whether a switch is silent or lies behind one that is.
 	OutOfTouch(sw int32) bool
+	// Multicast reports whether the MFTs may be in use.
+	Multicast() bool
+	// AnnounceSLs publishes the plan whose SLs are now in force, and tells subscribers to ask again.
+	AnnounceSLs()
+}
+
+// SLs keeps the SLs of the routes in use through a restart. While they change there are two sets.
+type SLs interface {
+	LoadSLs() [][]byte
+	SaveSLs([][]byte)
 }
 
 // A Goal is what a sweep wants of the routes.
@@ -48,13 +57,23 @@ const (
 type Routes struct {
 	net     *subnet.Draft
 	links   *linkpolicy.Links
+	sls     SLs
 	eventf  func(kind, format string, args ...any)
 	router  *routing.Router
 	options routing.Options
 	cabling subnet.Cabling
-	// plan is the last one installed, and exact says that the switches hold just its tables.
+	// plan is the one whose SLs are in force, and exact says that the switches hold just its tables.
 	plan  *routing.Plan
 	exact bool
+	// slsKnown is false while only some switches have that plan's SL-to-VL tables.
+	slsKnown bool
+	// settled is the last plan that was installed whole, whose multicast tree may be in the MFTs.
+	settled       *routing.Plan
+	settledSilent []int32
+	// detoured means that routes have been fitted around a frozen switch, and makeshift that those were fresh ones.
+	detoured, makeshift bool
+	// Held lists the switches whose new trunks must stay down.
+	Held []int32
 	// complete means that the verifier followed plan between all hosts, and every route arrived.
 	complete bool
 	// read holds the epoch in which each switch's table was last known.
@@ -62,14 +81,16 @@ type Routes struct {
 	// unreachable means that some table is yet to be read back, from a switch that is out of touch.
 	unreachable bool
 	// altered holds the rows that switches had before others changed them.
-	altered map[int32]*lft.Row
-	// failures counts the reads and writes in a row that a switch has failed.
-	failures map[int32]int
+	altered  map[int32]*lft.Row
+	failures map[int32]*failure
 }
 
 // New returns the routes of a fabric of which no table is known.
-func New(net *subnet.Draft, links *linkpolicy.Links, eventf func(kind, format string, args ...any)) *Routes {
-	return &Routes{net: net, links: links, eventf: eventf, read: map[int32]uint32{}, altered: map[int32]*lft.Row{}, failures: map[int32]int{}}
+func New(net *subnet.Draft, links *linkpolicy.Links, sls SLs, eventf func(kind, format string, args ...any)) *Routes {
+	return &Routes{
+		net: net, links: links, sls: sls, eventf: eventf,
+		read: map[int32]uint32{}, altered: map[int32]*lft.Row{}, failures: map[int32]*failure{},
+	}
 }
 
 // Installed returns the last plan that was installed, or nil.
@@ -78,6 +99,9 @@ func (r *Routes) Installed() *routing.Plan { return r.plan }
 // Describe enters the installed plan in the draft. Current says that it was made for the fabric as it is.
 func (r *Routes) Describe(current bool) {
 	routed := r.plan != nil && current
+	if routed {
+		r.settled, r.settledSilent = r.plan, r.net.SilentSpines()
+	}
 	r.net.SetPlan(r.plan, routed, routed && r.exact && r.complete)
 }
 
@@ -107,25 +131,21 @@ type Planned struct {
 
 // An Update is a verified plan and the order in which to install it.
 type Update struct {
-	plan   *routing.Plan
-	tables routing.Tables
-	order  *routing.Update
-	goal   Goal
-	// complete is as in Routes.
-	complete bool
-	// unread holds the switches that this sweep has given up on, and lagging those whose rows in
-	// tables are not the plan's, since they cannot be written.
-	unread, lagging []int32
-	faults          []subnet.Fault
+	next  *routing.Plan
+	order *routing.Update
+	goal  Goal
+	// proven is what Routes.complete becomes.
+	proven bool
+	// unread holds the switches that this sweep has given up on, and frozen those that the plan leaves alone.
+	unread, frozen []int32
+	faults         []subnet.Fault
 }
-
-var errUnfilled = errors.New("a switch's actor restarted before it had filled its row")
 
 // Plan works out the tables that the fabric should have.
 func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned) {
 	unread := r.readTables(s)
 	p.Lagging = len(r.failures) > 0 || r.unreachable
-	if slices.ContainsFunc(unread, func(sw int32) bool { return r.failures[sw] < deafAfter }) {
+	if slices.ContainsFunc(unread, func(sw int32) bool { return r.strikes(sw) < frozenAfter }) {
 		p.Unfinished = true
 		return p
 	}
@@ -142,7 +162,7 @@ func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned
 	}
 	u, err := r.route(s, options, goal)
 	switch {
-	case err == nil || cold || errors.Is(err, errUnfilled):
+	case err == nil || cold:
 	case goal == Repair:
 		r.eventf("routing", "the routes in use cannot be repaired, so fresh ones replace them: %v", err)
 		u, err = r.route(s, options, Reroute)
@@ -152,7 +172,6 @@ func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned
 		u, err = r.route(s, options, Repair)
 	}
 	if err != nil {
-		p.Unfinished = errors.Is(err, errUnfilled)
 		p.Faults = []subnet.Fault{{Kind: "routing", Severity: subnet.Incomplete, Message: "no routes were installed: " + err.Error()}}
 		return p
 	}
@@ -164,30 +183,31 @@ func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned
 // readTables learns the tables that are not known, and returns the switches that did not answer.
 func (r *Routes) readTables(s Switches) (unread []int32) {
 	var unknown []int32
-	failures := map[int32]int{}
+	maps.DeleteFunc(r.failures, func(sw int32, _ *failure) bool { return r.net.Nodes[sw] == nil || !r.net.Nodes[sw].IsSwitch() })
 	r.unreachable = false
 	for sw, n := range r.net.Switches() {
-		if r.read[sw] != n.Epoch && r.net.Tables[sw] != nil && s.OutOfTouch(sw) {
-			r.unreachable = true // it most likely forwards as it did
-		} else if r.read[sw] != n.Epoch || r.failures[sw] > 0 || r.net.Tables[sw] == nil {
+		switch {
+		case r.read[sw] == n.Epoch && r.failures[sw] == nil && r.net.Tables[sw] != nil:
+		case s.OutOfTouch(sw):
+			r.unreachable = true
+		default:
 			unknown = append(unknown, sw)
 		}
-		if r.failures[sw] > 0 {
-			failures[sw] = r.failures[sw] // until a write succeeds
-		}
 	}
-	r.failures = failures
 	s.Step(switchstate.ReadLFT, unknown, nil, func(o *switchstate.Outcome) {
 		if len(o.Faults) > 0 {
-			r.failures[o.Switch]++
+			r.fail(o.Switch)
 			unread = append(unread, o.Switch)
 			return
 		}
 		r.read[o.Switch] = r.net.Nodes[o.Switch].Epoch
+		if f := r.failures[o.Switch]; f != nil {
+			f.unconfirmed = nil
+		}
 		switch old := r.net.Tables[o.Switch]; {
 		case (old == nil) == (o.Row == nil) && old.Equal(o.Row):
 			return
-		case old != nil && r.failures[o.Switch] == 0:
+		case old != nil && r.failures[o.Switch] == nil:
 			r.eventf("foreign_write", "the forwarding table of %s is not as it was written", r.net.Nodes[o.Switch].Name())
 			r.altered[o.Switch] = cmp.Or(r.altered[o.Switch], old)
 		default:
@@ -198,87 +218,111 @@ func (r *Routes) readTables(s Switches) (unread []int32) {
 	return unread
 }
 
+// chooseRouter follows the routing options.
+func (r *Routes) chooseRouter(options routing.Options) error {
+	options.Workers = cmp.Or(options.Workers, cores.Count())
+	if r.router != nil && reflect.DeepEqual(options, r.options) {
+		return nil
+	}
+	router, err := routing.NewRouter(options)
+	if err != nil {
+		return err
+	}
+	r.router, r.options = router, options
+	err = router.RestoreSLs(r.sls.LoadSLs()...)
+	if err != nil {
+		r.eventf("routing", "the stored SLs cannot be used: %v", err)
+	}
+	return nil
+}
+
 // route makes fresh or repaired tables, proves them, and orders their installation.
-func (r *Routes) route(s Switches, options routing.Options, goal Goal) (u *Update, err error) {
-	if options.Workers = cmp.Or(options.Workers, cores.Count()); r.router == nil || !reflect.DeepEqual(options, r.options) {
-		if r.router, err = routing.NewRouter(options); err != nil {
-			return nil, err
-		}
-		r.options, r.exact = options, false
-	}
-	u = &Update{goal: goal}
-	net, router, previous := r.net.Snapshot(), r.router, r.plan
-	if !r.exact {
-		previous = nil
-	}
-	excluded := r.links.Excluded(net, r.deafSwitches())
-	intended := slices.Clone(net.Tables)
-	for sw, row := range r.altered {
-		if intended[sw] != nil {
-			intended[sw] = row
-		}
-	}
-	var cabled *topology.Fabric
-	s.Compute(func() {
-		cabled = r.cabling.Of(net)
-		usable := linkpolicy.Without(cabled, excluded)
-		if goal != Repair {
-			u.plan, err = router.Plan(usable)
-		} else if u.plan, err = router.Repair(usable, intended, previous); err == nil {
-			u.tables = u.plan.Tables()
-		}
-	})
-	if err == nil && goal != Repair {
-		u.tables, err = r.fillRows(s, u.plan)
-	}
+func (r *Routes) route(s Switches, options routing.Options, goal Goal) (*Update, error) {
+	err := r.chooseRouter(options)
 	if err != nil {
 		return nil, err
 	}
-	var verdict routing.Verdict
-	frozen := r.frozenSwitches(s)
+	net, router, limits := r.net.Snapshot(), r.router, r.findLimits(s)
+	u, excluded, multicast := &Update{goal: goal, frozen: limits.switches()}, r.links.Excluded(net), s.Multicast()
+	var in routing.Installed
 	s.Compute(func() {
-		if verdict = u.plan.Verify(u.tables); verdict.Refusal == nil {
-			u.tables, u.lagging = aroundFrozen(cabled, net.Tables, u.tables, frozen)
-			u.order = router.OrderUpdate(cabled, net.Tables, u.tables)
+		in = limits.describe(net, r.cabling.Of(net))
+		if r.slsKnown {
+			in.Plan = r.plan
+		}
+		if multicast && r.settled != nil {
+			in.Tree = r.settled.MulticastTreeWithout(r.settledSilent)
+		}
+		usable := linkpolicy.Without(in.Fabric, excluded)
+		if goal == Repair {
+			u.next, err = router.RepairAround(usable, r.asWritten(in))
+		} else {
+			u.next, err = router.Plan(usable)
 		}
 	})
-	if verdict.Refusal != nil {
-		return nil, verdict.Refusal
+	if err != nil {
+		return nil, err
 	}
-	u.complete, u.faults = verdict.BrokenHostRoutes == 0 && len(excluded) == 0, r.announce(u, &verdict)
+	if goal != Repair { // each switch's actor fills its own row, in parallel
+		s.Step(switchstate.FillRow, r.switches(), func(_ int32, job *switchstate.Job) { job.Plan = u.next }, nil)
+	}
+	var verdict routing.Verdict
+	s.Compute(func() {
+		if goal != Repair {
+			u.next, err = router.Fit(u.next, in)
+		}
+		if err != nil {
+			return
+		}
+		if verdict = u.next.Verify(u.next.Tables()); verdict.Refusal == nil {
+			u.order = router.Order(u.next, in)
+		}
+	})
+	if err := cmp.Or(err, verdict.Refusal); err != nil {
+		return nil, err
+	}
+	u.proven, u.faults = verdict.BrokenHostRoutes == 0 && len(excluded)+len(u.frozen) == 0, r.announce(u, &verdict)
 	return u, nil
 }
 
-// fillRows has each switch's actor fill its own row of a fresh plan, in parallel.
-func (r *Routes) fillRows(s Switches, plan *routing.Plan) (tables routing.Tables, err error) {
-	tables = make(routing.Tables, len(r.net.Nodes))
-	var switches []int32
-	for sw := range r.net.Switches() {
-		switches = append(switches, sw)
+// asWritten undoes what others have changed, so that a repair restores it.
+func (r *Routes) asWritten(in routing.Installed) routing.Installed {
+	if len(r.altered) > 0 {
+		in.Tables = slices.Clone(in.Tables)
 	}
-	s.Step(switchstate.FillRow, switches, func(_ int32, job *switchstate.Job) { job.Plan = plan }, func(o *switchstate.Outcome) {
-		if tables[o.Switch] = o.Row; o.Row == nil {
-			err = errUnfilled
+	for sw, row := range r.altered {
+		if in.Tables[sw] != nil && !slices.ContainsFunc(in.Frozen, func(f routing.Frozen) bool { return f.Node == sw }) {
+			in.Tables[sw] = row
 		}
-	})
-	return tables, err
+	}
+	return in
+}
+
+func (r *Routes) switches() (all []int32) {
+	for sw := range r.net.Switches() {
+		all = append(all, sw)
+	}
+	return all
 }
 
 // announce logs what the engine has to say, and returns its warnings as standing faults.
 func (r *Routes) announce(u *Update, verdict *routing.Verdict) (faults []subnet.Fault) {
-	for _, note := range u.plan.Notes() {
+	for _, note := range u.next.Notes() {
 		if note.Warning {
 			faults = append(faults, subnet.Fault{Kind: "routing", Message: note.Text})
-		} else if u.goal != Repair || r.plan == nil || r.plan.Engine() != u.plan.Engine() {
+		} else if u.goal != Repair || r.plan == nil || r.plan.Engine() != u.next.Engine() {
 			r.eventf("routing", "%s", note.Text)
 		}
 	}
 	for _, warning := range verdict.Warnings {
 		faults = append(faults, subnet.Fault{Kind: "routing", Message: warning})
 	}
+	if stops := u.order.Stops(); stops > 0 {
+		r.eventf("routing", "%d routes are stopped for a moment, since no order of writes avoids a credit loop otherwise", stops)
+	}
 	if broken := verdict.BrokenHostRoutes + verdict.BrokenSMRoutes; broken > 0 {
 		faults = append(faults, subnet.Fault{Kind: "unrouted", Severity: subnet.Incomplete, Message: fmt.Sprintf(
-			"%s leaves %d routes of hosts or of the manager undelivered", u.plan.Engine(), broken)})
+			"%s leaves %d routes of hosts or of the manager undelivered", u.next.Engine(), broken)})
 	}
 	return faults
 }

@@ -242,8 +242,8 @@ func (d *decision) endPhase(result Event) {
 		d.Lagging = r.Lagging
 	case routestate.Installed:
 		s.Installed, s.Switches, s.AllSwitches = r, slices.Concat(s.Switches, r.Ready), s.AllSwitches || r.UsesVLs
-		d.Stale, d.Unfinished, d.Lagging = d.Stale && !r.Done, !r.Done || r.CatchUp, r.Lagging
-		d.FreshOwed, d.SurveyOwed = d.FreshOwed && (!r.Done || !s.Planned.Fresh), d.SurveyOwed || r.Done
+		d.Stale, d.Unfinished, d.Lagging = d.Stale && !r.Done, !r.Done || r.CatchUp || r.Refresh, r.Lagging
+		d.FreshOwed, d.SurveyOwed = d.FreshOwed && (!r.Done || !s.Planned.Fresh) || r.Refresh, d.SurveyOwed || r.Done
 	case Reported:
 		d.finish(r)
 		return
@@ -335,7 +335,7 @@ func (d *decision) planCheck() {
 // leavesPathsUnused reports whether there are cables that fresh routes would use better.
 func (s *Sweep) leavesPathsUnused() bool {
 	switch {
-	case s.Installed.Recovered:
+	case s.Installed.Thawed:
 		return true
 	case s.Planned.Fresh:
 		return !s.Installed.Done

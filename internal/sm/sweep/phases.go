@@ -34,6 +34,10 @@ type Actors interface {
 	Publish(*subnet.Subnet, *policy.Policy)
 	// Serve has the SA serve a fabric, and returns a test for the ports whose registrations it has.
 	Serve(*subnet.Subnet) (registered func(guid uint64) bool)
+	// Repath tells the SA's subscribers that SLs have changed.
+	Repath()
+	// Multicast reports whether any group has a member.
+	Multicast() bool
 	// Urgent reports whether a repair waits for this sweep to end.
 	Urgent() bool
 }
@@ -62,7 +66,7 @@ func NewTerm(actors Actors, s *status.Status, store *Store, links *linkpolicy.Li
 	net := subnet.NewDraft()
 	return &Term{
 		Actors: actors, status: s, store: store, links: links,
-		net: net, explorer: discovery.NewExplorer(net), routes: routestate.New(net, links, s.Eventf),
+		net: net, explorer: discovery.NewExplorer(net), routes: routestate.New(net, links, store, s.Eventf),
 		keys: pkeys.NewPlanner(store.marks, kept), faults: faults{steps: map[uint64]*stepFaults{}},
 	}
 }
@@ -230,13 +234,16 @@ func (p *phase) program() Event {
 		p.each(switchstate.WriteQoS)
 		return Configured{}
 	}
+	for _, own := range p.faults.steps {
+		own[switchstate.StopMulticast] = nil // each update has its own need of that step
+	}
 	installed := p.routes.Install(p, p.Planned.Update)
 	if installed.Done {
 		p.store.saveEngine(p.Policy.Config)
 	}
 	p.Switches, p.AllSwitches = slices.Concat(p.Switches, installed.Ready), p.AllSwitches || installed.UsesVLs
 	p.each(switchstate.WriteQoS)
-	if installed.UsesVLs {
+	if installed.UsesVLs && installed.Done {
 		p.each(switchstate.Address) // for the SL to the manager
 	}
 	return installed
@@ -245,6 +252,13 @@ func (p *phase) program() Event {
 func (p *phase) publish() {
 	p.routes.Describe(p.Routed())
 	p.Publish(p.net.Snapshot(), p.Policy)
+}
+
+// AnnounceSLs publishes the plan whose SLs are now in force, and tells subscribers to ask again.
+func (p *phase) AnnounceSLs() {
+	p.Unfinished = true
+	p.publish()
+	p.Repath()
 }
 
 // switches lists those that the sweep has to configure.
@@ -270,7 +284,7 @@ func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw i
 	}
 	common := switchstate.Job{
 		Step: step, Priority: p.priority(), Net: p.net.Snapshot(), Policy: p.Policy, Plan: p.routes.Installed(),
-		MKeyStored: !p.MKeyUnstored, HoldTrunks: p.keys.HoldTrunks,
+		MKeyStored: !p.MKeyUnstored,
 	}
 	// Enough to fill the window, yet so few that they neither crowd the other actors out nor hold much memory.
 	atOnce := max(256, 2*p.Policy.Config.MaxWireSMPs)
@@ -279,6 +293,8 @@ func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw i
 	}
 	p.Delegate(switches, atOnce, func(sw int32) switchstate.Job {
 		job := common
+		// Until the routes are those for the present cables, an old entry could send packets round in a circle.
+		job.HoldTrunks = p.keys.HoldTrunks || !p.Routed() || slices.Contains(p.routes.Held, sw)
 		job.Late = p.First || time.Since(p.Began) > promptSweep
 		if complete != nil {
 			complete(sw, &job)

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,6 +26,7 @@ const (
 	mkeysFile   = "former-mkeys"
 	drainedFile = "drained"
 	settledFile = "settled"
+	slsFile     = "sls"
 )
 
 type engineRecord struct {
@@ -39,6 +41,10 @@ type mkeysRecord struct {
 // A settledRecord names the partition policy that every port has confirmed, if there is one.
 type settledRecord struct {
 	Digest string `json:"digest"`
+}
+
+type slsRecord struct {
+	Sets [][]byte `json:"sets"`
 }
 
 type drainedRecord struct {
@@ -64,6 +70,7 @@ type Store struct {
 	marks    *pkeys.Marks
 	engine   *engineRecord
 	settled  settledRecord
+	sls      slsRecord
 	// unsaved holds the writes that failed, by file, to be tried again.
 	unsaved map[string]func() error
 	errs    map[string]error
@@ -81,7 +88,7 @@ func OpenStore(dir *statedir.Dir, b *status.Status) (*Store, []status.Place) {
 	var faults []subnet.Fault
 	for _, err := range []error{
 		lidsErr, keysErr, marksErr, load(dir, mkeysFile, &former), load(dir, engineFile, &s.engine), load(dir, drainedFile, &stored),
-		load(dir, settledFile, &s.settled),
+		load(dir, settledFile, &s.settled), load(dir, slsFile, &s.sls),
 	} {
 		if err != nil {
 			faults = append(faults, subnet.Fault{Kind: "stored_state", Message: err.Error()})
@@ -158,6 +165,17 @@ func (s *Store) saveSettled(p *partition.Policy) {
 	if settled != s.settled {
 		s.settled = settled
 		_ = s.save(settledFile, func() error { return s.dir.Save(settledFile, s.settled) })
+	}
+}
+
+// LoadSLs implements routestate.SLs.
+func (s *Store) LoadSLs() [][]byte { return s.sls.Sets }
+
+// SaveSLs implements routestate.SLs.
+func (s *Store) SaveSLs(sets [][]byte) {
+	if !slices.EqualFunc(sets, s.sls.Sets, bytes.Equal) {
+		s.sls.Sets = sets
+		_ = s.save(slsFile, func() error { return s.dir.Save(slsFile, s.sls) })
 	}
 }
 

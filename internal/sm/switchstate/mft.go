@@ -16,6 +16,8 @@ type MFT struct {
 	Blocks []*subnet.MFTBlock
 	// Planned is the switch as it was when the blocks were worked out.
 	Planned *subnet.Node
+	// Trees is that of the subnet at that time.
+	Trees uint32
 	// RemoveOnly asks to take away what is not wanted, and to add nothing yet.
 	RemoveOnly bool
 }
@@ -101,12 +103,18 @@ func (v *visit) writeBlocks(blocks []*subnet.MFTBlock, without func(subnet.End) 
 // rubbish, or a part of another tree. It reports whether they may be armed.
 func (v *visit) clearMFT() bool {
 	idle := func(e subnet.End) bool { return v.Net.IsTrunk(e) && v.Net.Port(e).Info.State() != mad.Active }
+	needless := v.Net.Tables[v.self.Node] == nil || v.node.Carrying() && !slices.ContainsFunc(v.links(), idle)
+	return needless || v.removeFromMFT(idle)
+}
+
+// removeFromMFT takes some ports out of every entry that the switch forwards by, and reports whether it could.
+func (v *visit) removeFromMFT(ports func(subnet.End) bool) bool {
 	blocks := len(v.wholeMFT(nil))
 	if top := cmp.Or(v.mftTop, v.switchInfo.MulticastTop()); v.node.HasMFTTop() && top != 0 {
 		blocks = min(blocks, mftBlocks(top))
 	}
 	switch {
-	case blocks <= 0 || v.Net.Tables[v.self.Node] == nil || v.node.Carrying() && !slices.ContainsFunc(v.links(), idle):
+	case blocks <= 0:
 		return true
 	case v.mft.wanted == nil && !v.node.Carrying():
 		v.mft.want(mftContents{v.wholeMFT(nil)[:blocks], v.node.MFTPositions()})
@@ -114,11 +122,11 @@ func (v *visit) clearMFT() bool {
 	default:
 		held := v.readMFT(blocks)
 		if v.mft.ready() {
-			v.writeBlocks(held, idle)
+			v.writeBlocks(held, ports)
 		}
 	}
 	if !v.mft.ready() {
-		v.fail(v.self, "multicast", "its multicast table cannot be cleared for new links: %v", v.mft.err())
+		v.fail(v.self, "multicast", "its multicast table cannot be cleared of old entries: %v", v.mft.err())
 	}
 	return v.mft.ready()
 }
@@ -137,7 +145,7 @@ func (v *visit) writeMFT() {
 		// A link joins the tree only once it is Active, and not by a plan from before it was last down.
 		v.writeBlocks(wanted, func(e subnet.End) bool {
 			planned := &v.MFT.Planned.Ports[e.Port]
-			return planned.Epoch != v.port(e).epoch || v.Net.IsTrunk(e) && planned.Info.State() != mad.Active
+			return planned.Epoch != v.port(e).epoch || v.Net.IsTrunk(e) && (planned.Info.State() != mad.Active || v.MFT.Trees < v.trees)
 		})
 	}
 	var err error

@@ -26,6 +26,7 @@ const (
 	Address
 	ReadLFT
 	FillRow
+	StopMulticast
 	WriteLFT
 	WriteQoS
 	Arm
@@ -78,6 +79,8 @@ type Switch struct {
 	lft, mft table
 	// ports holds each of the switch's ports, and then the end port cabled to it.
 	ports []port
+	// trees is the highest Subnet.Trees seen.
+	trees uint32
 	// lifeTime is the last LifeTimeValue written, and what the switch made of it.
 	lifeTime [2]uint8
 	// mftTop is the confirmed MulticastFDBTop, or 0, and mftTopAt the subnet's SwitchInfo at that time.
@@ -119,6 +122,7 @@ func (s *Switch) Do(x smp.Exchange, index int32, job *Job) *Outcome {
 	case v.node.Epoch > s.epoch:
 		*s = Switch{epoch: v.node.Epoch, lft: table{end: v.self}, mft: table{end: v.self}, ports: make([]port, 2*len(v.node.Ports))}
 	}
+	s.trees = max(s.trees, job.Net.Trees)
 	v.x, v.guard = v.exchange, guard{wire: x, newKeys: map[subnet.Route]uint64{}}
 	if !job.Late {
 		v.ours = time.Now()
@@ -145,6 +149,8 @@ func (v *visit) step() {
 		v.readLFT()
 	case FillRow:
 		v.out.Row = v.Plan.Row(v.self.Node)
+	case StopMulticast:
+		v.removeFromMFT(v.Net.IsTrunk)
 	case WriteLFT:
 		v.writeLFT()
 	case WriteQoS:

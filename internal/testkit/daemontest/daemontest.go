@@ -147,7 +147,7 @@ func (f *Fabric) Start(at topology.End, state *statedir.Dir, options ...string) 
 // Stop ends the manager without a handover, as kill -9 would. It may be called again.
 func (d *Daemon) Stop() { d.stop.Do(d.Manager.Stop) }
 
-// Until waits for a condition, which is asked again whenever the board changes.
+// Until waits for a condition, which is asked again whenever the status changes.
 func (d *Daemon) Until(what string, condition func() bool) {
 	d.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)

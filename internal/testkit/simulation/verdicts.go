@@ -111,6 +111,9 @@ func (w *world) watchWrites() {
 		for _, node := range slices.Sorted(maps.Keys(w.written)) {
 			w.fail(s.ForwardingLoop(node))
 		}
+		if !w.multiVL {
+			w.fail(s.CreditLoop(nil, nil, nil))
+		}
 	}
 	if w.multicastWritten && !w.routesSpoiled {
 		w.fail(s.MulticastLoop(someMLIDs))
