@@ -10,13 +10,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"go.uber.org/zap"
 
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sa/dump"
 	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sa/record"
+	"github.com/weft-sm/weft/internal/state/statedir"
 )
 
 // saveInterval is the least time between two dumps.
@@ -106,7 +106,7 @@ func (s *Server) save(final bool) {
 	}
 	d.Running = !final
 	path := filepath.Join(v.config.DumpDirectory(), dump.FileName)
-	if err := renameio.WriteFile(path, d.Encode(), 0o600, renameio.WithStaticPermissions(0o600)); err != nil {
+	if err := statedir.Replace(path, d.Encode(), 0o600, filepath.Dir(path)); err != nil {
 		s.unsaved.Store(true)
 		s.Log.Warn("the SA database was not saved", zap.Error(err))
 	}

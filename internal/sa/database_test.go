@@ -56,6 +56,12 @@ func TestDatabaseSparesHostsFromRegisteringAgain(t *testing.T) {
 			bubble(t, tree, func(r *rig) {
 				dir := r.t.TempDir()
 				path, fleet := filepath.Join(dir, dump.FileName), r.fleet(simhost.Options{})
+				r.must(os.WriteFile(path, nil, 0o644)) // as OpenSM leaves it, though it holds service keys
+				r.t.Cleanup(func() {
+					if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
+						t.Errorf("others can read the database: %v, %v", info, err)
+					}
+				})
 				host := r.up(secretKey, "sa_db_dump TRUE", "dump_files_dir "+dir).client(5).trusted()
 				r.must(fleet.Settle(nil, time.Minute))
 				service := r.service(5, 7, record.DefaultPKey)

@@ -200,8 +200,13 @@ func (d *Dir) replace(name string, content []byte, mode os.FileMode) error {
 		return err
 	}
 	defer os.Remove(scratch)
-	// renameio.WriteFile would keep the permissions of the file that it replaces.
-	pending, err := renameio.NewPendingFile(filepath.Join(d.path, name), renameio.WithTempDir(scratch), renameio.WithStaticPermissions(mode))
+	return Replace(filepath.Join(d.path, name), content, mode, scratch)
+}
+
+// Replace writes a file whole or not at all, by way of a scratch directory. Unlike renameio.WriteFile,
+// it does not keep the permissions of the file that it replaces.
+func Replace(path string, content []byte, mode os.FileMode, scratch string) error {
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(scratch), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
 	}
@@ -213,7 +218,7 @@ func (d *Dir) replace(name string, content []byte, mode os.FileMode) error {
 		return err
 	}
 	// A key is set on a port only once the rename would survive a power failure.
-	directory, err := os.Open(d.path)
+	directory, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
