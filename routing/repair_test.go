@@ -257,6 +257,19 @@ func TestRoutesOfALostSpineSpreadOverTheOthers(t *testing.T) {
 	}
 }
 
+// Routes between top switches turn round at the first leaf, which this spine's plane then no longer reaches.
+func TestARepairLeavesNoRouteToASwitchEmpty(t *testing.T) {
+	whole, router := generated(t, "fattree3:16", 0), routerFor(t, Options{})
+	whole.Origin = whole.Nodes[nodeNamed(t, whole, "leaf-3-3")].Ports[1].Peer
+	before := repaired(t, router, whole, nil, nil)
+	f := (&saboteur{whole: whole, out: []topology.End{{Node: nodeNamed(t, whole, "spine-0-3")}}}).fabric()
+	plan := repaired(t, router, f, before.Tables(), before)
+	found := newReferee(f).judge(plan, plan.Tables())
+	if lost := found.brokenOther + found.brokenRequired + found.loops; lost > 0 || found.all.cyclic() || len(plan.Notes()) > 1 {
+		t.Errorf("%d routes are lost; credit loop: %v; notes %v", lost, found.all.cyclic(), plan.Notes())
+	}
+}
+
 func TestAdoptionOfGarbage(t *testing.T) {
 	for seed := range uint64(24) {
 		rng := rand.New(rand.NewPCG(seed, 3))

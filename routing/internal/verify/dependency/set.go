@@ -3,7 +3,6 @@
 package dependency
 
 import (
-	"cmp"
 	"iter"
 	"math/bits"
 	"slices"
@@ -25,7 +24,9 @@ type Set struct {
 	refused map[Turn]bool
 	// Effort counts the vertices that searches for cycles have visited.
 	Effort int
-	seen   []bool
+	// cameFrom is for those searches: by vertex, one more than the vertex that led to it, or 0.
+	cameFrom []int32
+	hubs     hubs
 }
 
 // A Turn leads from a vertex to one of the next switch.
@@ -198,7 +199,7 @@ func (t *Set) Add(u Turn) bool {
 	if t.Has(u) {
 		return true
 	}
-	if !t.Fits(u) && (t.refused[u] || !t.makeFit(u)) {
+	if !t.Fits(u) && (t.refused[u] || t.hubs.refuse(u) || !t.makeFit(u)) {
 		if len(t.trial) == 0 {
 			if t.refused == nil {
 				t.refused = map[Turn]bool{}
@@ -226,59 +227,4 @@ func (t *Set) Conclude(keep bool) {
 		}
 	}
 	t.trial = t.trial[:0]
-}
-
-// makeFit follows the method of Pearce and Kelly: among the vertices between its ends,
-// those that lead to it move ahead of those that it leads to.
-func (t *Set) makeFit(u Turn) bool {
-	low, high := t.position[u.To], t.position[u.From]
-	later := t.reach(u.To, u.From, low, high, false)
-	if later == nil {
-		return false
-	}
-	earlier := t.reach(u.From, u.To, low, high, true)
-	byPosition := func(a, b int32) int { return cmp.Compare(t.position[a], t.position[b]) }
-	slices.SortFunc(earlier, byPosition)
-	slices.SortFunc(later, byPosition)
-	moved := append(earlier, later...)
-	places := make([]int32, len(moved))
-	for i, v := range moved {
-		places[i] = t.position[v]
-	}
-	slices.Sort(places)
-	for i, v := range moved {
-		t.position[v] = places[i]
-	}
-	return true
-}
-
-// reach returns the vertices between two positions that start is connected to, or nil if goal is one.
-func (t *Set) reach(start, goal, low, high int32, backwards bool) []int32 {
-	if t.seen == nil {
-		t.seen = make([]bool, t.Vertices())
-	}
-	found := []int32{start}
-	t.seen[start] = true
-	visit := func(v int32) bool {
-		if at := t.position[v]; at >= low && at <= high && !t.seen[v] {
-			t.seen[v], found = true, append(found, v)
-		}
-		return v != goal
-	}
-	for i := 0; i < len(found) && !t.seen[goal]; i++ {
-		if backwards {
-			t.predecessors(found[i])(visit)
-		} else {
-			t.successors(found[i])(visit)
-		}
-	}
-	cycle := t.seen[goal]
-	for _, v := range found {
-		t.seen[v] = false
-	}
-	t.Effort += len(found)
-	if cycle {
-		return nil
-	}
-	return found
 }
