@@ -15,6 +15,8 @@ const (
 	triesPerRoot = 8
 	// treeEffort is the number of vertices that searches for cycles may visit in all tries.
 	treeEffort = 30_000_000
+	// detourEffort is the same for one try round excluded switches. After that, only turns that fit are taken.
+	detourEffort = 300_000
 )
 
 // buildTree grows the multicast tree and adds its turns to the set. It stays as close as it can to
@@ -68,6 +70,9 @@ func (st *State) bestTree(like *Tree, excluded []bool) (best *Tree, turns *depen
 				break // this root is in a small part that the excluded switches cut off
 			}
 			effort += trial.turns.Effort + trial.turns.Vertices()
+			if excluded != nil && trial.turns.Effort >= detourEffort {
+				effort += treeEffort / 4
+			}
 		}
 	}
 	return best, turns
@@ -240,7 +245,8 @@ func (g *grower) admitBranch(s int32, port uint8, tier int) bool {
 	// Where the VL depends on it, multicast comes from the hosts of the switch before, and from its other entrances.
 	try := func(from, to int32) bool {
 		before, exit := g.Wires.Split(from)
-		return (tier != tierFitting || g.fits(from, to)) && g.admit(true, from, to) && (g.Lanes == nil || !relays(g.entrances[before], exit) || g.admit(false, from, to))
+		searches := tier != tierFitting && (g.excluded == nil || g.turns == nil || g.turns.Effort < detourEffort)
+		return (searches || g.fits(from, to)) && g.admit(true, from, to) && (g.Lanes == nil || !relays(g.entrances[before], exit) || g.admit(false, from, to))
 	}
 	onto := func(s int32, out int32) bool {
 		return !slices.ContainsFunc(g.entrances[s], func(in uint8) bool { return !try(g.Wires.Reverse(g.Wires.Channel(s, in)), out) })
