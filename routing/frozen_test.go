@@ -157,6 +157,16 @@ func TestAFrozenSwitchWithoutATableCarriesNothing(t *testing.T) {
 	}
 }
 
+func TestRoutesLeaveAFrozenSwitchThatHasRebooted(t *testing.T) {
+	f, router := generated(t, "fattree2:8", 0), routerFor(t, Options{})
+	in, spine := installedOn(f, repaired(t, router, f, nil, nil)), nodeNamed(t, f, "spine-0-1")
+	in.Tables, in.Frozen = slices.Clone(in.Tables), []Frozen{{Node: spine}}
+	in.Tables[spine] = nil
+	if lost := checkFitted(t, around(t, router, f, in), in); lost > 0 {
+		t.Errorf("%d routes are lost", lost)
+	}
+}
+
 func TestAFrozenSwitchThatNeedsNoChangeCostsNothing(t *testing.T) {
 	whole, router := generated(t, "fattree3:6", 0), routerFor(t, Options{})
 	first := repaired(t, router, whole, nil, nil)

@@ -344,7 +344,7 @@ func BenchmarkRepairOfOneCable(b *testing.B) {
 				if v := next.Verify(next.Tables()); v.Refusal != nil {
 					b.Fatal(v.Refusal)
 				}
-				update := router.OrderUpdate(f, plan.Tables(), next.Tables())
+				update := router.Order(next, installedOn(f, plan))
 				for wave := range update.Waves() {
 					for _, node := range update.Switches(wave) {
 						update.Row(wave, node)
@@ -354,6 +354,25 @@ func BenchmarkRepairOfOneCable(b *testing.B) {
 			}
 			b.ReportMetric(float64(changed)/float64(b.N), "rows/op")
 		})
+	}
+}
+
+func BenchmarkRepairBesideAnUnreadAdapter(b *testing.B) {
+	faults, router := &saboteur{whole: generated(b, "fattree3:56", 0), rng: rand.New(rand.NewPCG(1, 1))}, routerFor(b, Options{})
+	adapter := faults.whole.Port(faults.pick(false)).Peer.Node
+	in := installedOn(faults.whole, repaired(b, router, faults.whole, nil, nil))
+	in.Fabric, in.Unread = visible(faults.whole, adapter)
+	in = installedOn(in.Fabric, around(b, router, in.Fabric, in))
+	for b.Loop() {
+		b.StopTimer()
+		faults.out = []topology.End{faults.pick(true)}
+		in.Fabric, in.Unread = visible(faults.fabric(), adapter)
+		b.StartTimer()
+		plan := around(b, router, in.Fabric, in)
+		if v := plan.Verify(plan.Tables()); v.Refusal != nil || len(plan.UnseenLIDs()) != 1 {
+			b.Fatal(v.Refusal, plan.UnseenLIDs())
+		}
+		router.Order(plan, in)
 	}
 }
 

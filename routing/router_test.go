@@ -1,6 +1,9 @@
 package routing
 
 import (
+	"math/rand/v2"
+	"runtime"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"sync"
@@ -192,6 +195,34 @@ func TestARouterLeavesNothingOfOnePlanInTheNext(t *testing.T) {
 			if err != nil || !slices.EqualFunc(plan.Tables(), planned(t, f, using(engine, "updn")).Tables(), (*lft.Row).Equal) {
 				t.Errorf("%s on %s differs on a used router: %v", engine, spec, err)
 			}
+		}
+	}
+}
+
+func TestOneWorkerStartsNoGoroutine(t *testing.T) {
+	started := func() uint64 {
+		sample := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	runtime.GC() // which starts the collector's
+	for _, workers := range []int{1, 2} {
+		before := started()
+		for _, spec := range []string{"fattree3:6/cut=2", "torus:5,4,1,2"} {
+			faults := &saboteur{whole: generated(t, spec, 0), rng: rand.New(rand.NewPCG(1, 1))}
+			router := routerFor(t, Options{Workers: workers, Lanes: LaneOptions{VLs: 8}})
+			in := installedOn(faults.whole, repaired(t, router, faults.whole, nil, nil))
+			in.Fabric, in.Unread = visible(faults.cutOne(), faults.anySwitch())
+			in.Frozen = []Frozen{{Node: faults.anySwitch()}}
+			for _, plan := range []*Plan{around(t, router, in.Fabric, in), fitted(t, router, in.Fabric, in)} {
+				plan.Verify(in.Tables)
+				plan.MulticastTreeWithout([]int32{faults.anySwitch()})
+				router.Order(plan, in)
+				measured(t, plan)
+			}
+		}
+		if n := started() - before; n > 0 != (workers > 1) {
+			t.Errorf("%d workers started %d goroutines", workers, n)
 		}
 	}
 }

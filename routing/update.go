@@ -30,6 +30,11 @@ type Update struct {
 // Order orders the change from what is installed to a plan. If there are frozen switches or unread ports,
 // the plan must come from RepairAround or Fit. What the rows of both share costs nothing.
 func (r *Router) Order(plan *Plan, in Installed) *Update {
+	r.last = lastRepair{} // which would keep the old tables in memory
+	return r.order(plan, in)
+}
+
+func (r *Router) order(plan *Plan, in Installed) *Update {
 	in.Fabric = cmp.Or(in.Fabric, plan.fabric)
 	tables, wires := plan.Tables(), plan.wiresFor(&in)
 	job := updateorder.Job{
@@ -50,7 +55,7 @@ func (r *Router) Order(plan *Plan, in Installed) *Update {
 		job.ChangesLanes = true
 	case in.Plan != nil && wires.Beyond(in.Plan.state().Wires) == nil:
 		// The new routes are safe on any VLs, so the old ones can stay until they are all in.
-		if old, ok := inForce.On(in.Fabric); ok {
+		if old, ok := inForce.On(in.Fabric); ok && lanes.Available(in.Fabric, old.VLs()) == old.VLs() {
 			job.Lanes = old
 		}
 	}
@@ -134,9 +139,9 @@ func (r *Router) OrderUpdate(f *topology.Fabric, from, to Tables) *Update {
 	in := Installed{Fabric: f, Tables: from}
 	if last := r.last.plan; last != nil && slices.Equal(to, last.tables) {
 		in.Plan = r.last.previous
-		return r.Order(last, in)
+		return r.order(last, in)
 	}
-	return r.Order(&Plan{decision: &decision{workers: r.options.Workers}, fabric: f, tables: to, mayLoop: true}, in)
+	return r.order(&Plan{decision: &decision{workers: r.options.Workers}, fabric: f, tables: to, mayLoop: true}, in)
 }
 
 // Stops counts the routes between hosts that arrive before and after, but are stopped for some waves,

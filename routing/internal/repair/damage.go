@@ -87,7 +87,7 @@ func (r *repair) findDamage() map[int][]int32 {
 	for _, channel := range lost {
 		s, port := r.Wires.Split(channel)
 		for lid := range wiring.LIDsOf(r.rows[s].Bytes(), port) {
-			if home := r.Wires.Home[lid]; home >= 0 && r.Wires.Next(s, port, home) != wiring.Arrived {
+			if home := r.Wires.HomeOf(lid); home >= 0 && r.Wires.Next(s, port, home) != wiring.Arrived {
 				damage[lid] = append(damage[lid], s)
 			}
 		}

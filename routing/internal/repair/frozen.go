@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 	"github.com/weft-sm/weft/routing/internal/verify/dependency"
@@ -17,22 +18,29 @@ type Frozen struct {
 	Unconfirmed *lft.Row
 }
 
-// beginFrozen is begin for a repair that works round frozen switches.
-func beginFrozen(job Job) *repair {
-	if len(job.Frozen) == 0 {
-		return begin(job, job.Fabric)
-	}
-	r := begin(job, job.Cabled)
+// noteFrozen prepares a repair that works round frozen switches.
+func (r *repair) noteFrozen(closes bool) {
 	r.frozen, r.other = make([]bool, len(r.rows)), make([]*lft.Row, len(r.rows))
-	for _, frozen := range job.Frozen {
+	for _, frozen := range r.job.Frozen {
 		s := r.Wires.Index[frozen.Node]
 		r.frozen[s], r.other[s] = true, frozen.Unconfirmed
 	}
-	r.provisional = job.Cabled != job.Fabric && r.Wires.Close(job.Fabric, func(s int32) bool { return r.frozen[s] })
-	return r
+	if closes {
+		r.Wires.Close(r.job.Fabric, func(s int32) bool { return r.frozen[s] })
+		r.provisional = true
+	}
 }
 
-// freeze gives the frozen switches their own rows back after the survey, and marks as due the LIDs that
+// hasClosedCable reports whether a frozen switch can send over a cable that routes are to keep off.
+func (job *Job) hasClosedCable(frozen Frozen) bool {
+	if int(frozen.Node) >= len(job.Fabric.Nodes) {
+		return true
+	}
+	alike := func(a, b topology.Port) bool { return a.Linked() == b.Linked() }
+	return !slices.EqualFunc(job.Cabled.Nodes[frozen.Node].Ports, job.Fabric.Nodes[frozen.Node].Ports, alike)
+}
+
+// freeze gives the frozen switches their own rows back after the proposals and the survey, and marks as due the LIDs that
 // this changes. It adds the turns between frozen switches, on which no other entry has a say.
 func (r *repair) freeze(due []bool) error {
 	top := 0
@@ -57,7 +65,7 @@ func (r *repair) freeze(due []bool) error {
 		}
 		return r.frozenEntries(s, lid)
 	})
-	for ; lid < top; lid++ {
+	for ; lid < top && len(r.job.Frozen) > 1; lid++ {
 		walker.Open(r.Wires.HomeOf(lid))
 		if slices.ContainsFunc(r.job.Frozen, func(frozen Frozen) bool { return !r.conclude(walker.From(r.Wires.Index[frozen.Node])) }) {
 			return ErrCreditLoop
@@ -81,7 +89,11 @@ type limits struct {
 	frozen []bool
 	// forbidden lists ports that an entry may not name. With NoPort, no route may pass the switch.
 	forbidden []feeder
+	// lenient lets routes be lost.
+	lenient bool
 }
+
+func (l *limits) isLenient() bool { return l != nil && l.lenient }
 
 func (l *limits) isFrozen(s int32) bool { return l != nil && l.frozen != nil && l.frozen[s] }
 

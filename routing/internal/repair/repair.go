@@ -74,6 +74,8 @@ type repair struct {
 	sketched bool
 	// mayMove is as in a rerouter.
 	mayMove bool
+	// lenient lets frozen switches cost routes.
+	lenient bool
 	// frozen is nil or by switch, and so is other, which holds their unconfirmed rows.
 	frozen []bool
 	other  []*lft.Row
@@ -82,7 +84,11 @@ type repair struct {
 	before []*column
 }
 
-func begin(job Job, f *topology.Fabric) *repair {
+func begin(job Job) *repair {
+	f, closes := job.Fabric, slices.ContainsFunc(job.Frozen, job.hasClosedCable)
+	if closes {
+		f = job.Cabled
+	}
 	var known *wiring.Map
 	if job.Previous != nil {
 		known = job.Previous.Wires
@@ -102,15 +108,18 @@ func begin(job Job, f *topology.Fabric) *repair {
 		}
 		r.untried[s] = sw.Present && r.rows[s] == nil
 	}
+	if job.Frozen != nil {
+		r.noteFrozen(closes)
+	}
 	return r
 }
 
 // Follow repairs tables that are those of job.Previous, at a cost in proportion to the damage.
-// Turns that no route takes any longer stay in its set, and it gives up rather than work round
-// a frozen switch, so Rebuild may succeed where it fails.
+// Turns that no route takes any longer stay in its set, and it gives up if a frozen switch
+// costs any route but its own, so Rebuild may succeed where it fails.
 func Follow(job Job) (Result, error) {
-	r := begin(job, job.Fabric)
-	if !r.followsPrevious() {
+	r := begin(job)
+	if r.provisional || !r.followsPrevious() || slices.ContainsFunc(job.Frozen, func(f Frozen) bool { return f.Unconfirmed != nil }) {
 		return Result{}, ErrUnrelated
 	}
 	old := job.Previous
@@ -120,6 +129,13 @@ func Follow(job Job) (Result, error) {
 	r.whole, r.connectsAll = true, old.connectsAll
 	newSources := r.reweigh()
 	r.propose(r.compareLIDs())
+	if job.Frozen != nil {
+		due := make([]bool, len(r.proposed))
+		err := r.freeze(due)
+		if err != nil || len(r.lidsWhere(func(lid int) bool { return due[lid] && !r.proposed[lid] })) > 0 {
+			return Result{}, ErrUnrelated
+		}
+	}
 	// A switch with hosts needs a branch that is proved.
 	if err := r.renewTree(r.Scope == dependency.AllTraffic || newSources == nil); err != nil {
 		return Result{}, err
@@ -138,7 +154,7 @@ func Follow(job Job) (Result, error) {
 		})
 	}
 	past := newColumn(old, nil)
-	result, err := r.repairEach(lids, func(m *rerouter) {
+	return r.repairEach(lids, func(m *rerouter) {
 		for _, s := range damage[m.lid] {
 			m.markBroken(s)
 		}
@@ -155,12 +171,6 @@ func Follow(job Job) (Result, error) {
 		}
 		m.promote(newSources)
 	})
-	for _, frozen := range job.Frozen {
-		if s := r.Wires.Index[frozen.Node]; r.rows[s] != r.installed[s] || frozen.Unconfirmed != nil {
-			return Result{}, ErrUnrelated
-		}
-	}
-	return result, err
 }
 
 // promote has the routes of switches that gained their first hosts proved as host routes.
@@ -189,7 +199,8 @@ type Terms struct {
 
 // Rebuild repairs any tables, at the cost of following every route. Round frozen switches it delivers what it can.
 func Rebuild(job Job, terms Terms) (Result, error) {
-	r := beginFrozen(job)
+	r := begin(job)
+	r.lenient = true
 	var unowned []int
 	for lid := 1; lid < len(r.Wires.Home); lid++ {
 		if home := r.Wires.Home[lid]; home < 0 {
@@ -270,7 +281,7 @@ func (r *repair) repairEach(lids []int, diagnose func(*rerouter)) (Result, error
 		m.limits = nil
 		switch {
 		case unseen || r.frozen != nil:
-			origin, m.limits = kept, &limits{frozen: r.frozen}
+			origin, m.limits = kept, &limits{frozen: r.frozen, lenient: unseen || r.lenient}
 		case r.proposed[lid] && r.sketched:
 			origin = sketched
 		case r.proposed[lid]:
@@ -288,6 +299,9 @@ func (r *repair) repairEach(lids []int, diagnose func(*rerouter)) (Result, error
 				return Result{}, ErrStuck
 			}
 			settled = m.limits == nil || r.audit(m)
+			if !settled && !m.limits.lenient {
+				return Result{}, ErrStuck
+			}
 		}
 		if !m.finish() {
 			return Result{}, ErrStuck

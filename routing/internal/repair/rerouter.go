@@ -99,7 +99,7 @@ func (m *rerouter) carry(s int32, load int64) {
 }
 
 // repair reroutes the broken entries, and reports whether it found every wanted route that the cables allow.
-// Under limits it finds what it can.
+// Under lenient limits it finds what it can.
 func (m *rerouter) repair(origin origin) bool {
 	last, port := m.Wires.Split(m.home)
 	if m.depth(last) == broken && !m.Wires.IsUnseen(m.home) && !m.limits.isFrozen(last) {
@@ -115,7 +115,7 @@ func (m *rerouter) repair(origin origin) bool {
 		m.keepRoute(m.listed[i])
 	}
 	hosts := m.routeHosts(origin != inUse)
-	return (hosts || m.limits != nil) && m.routeOthers(origin == sketched)
+	return (hosts || m.limits.isLenient()) && m.routeOthers(origin == sketched)
 }
 
 // An origin says where the entries of a column come from.
@@ -314,7 +314,7 @@ func (m *rerouter) routeWanted() bool {
 			continue
 		}
 		found := m.mayMove && m.search(s, rule{visits: 8, invasive: true})
-		if !found && m.limits == nil {
+		if !found && !m.limits.isLenient() {
 			return false
 		}
 	}

@@ -61,15 +61,14 @@ func LIDsOf(row []byte, port uint8) iter.Seq[int] {
 func (m *Map) IsUnseen(home int32) bool { return home >= 0 && m.Channels[home].Peer == Unread }
 
 // Close closes the cables between switches that a fabric with the same node indexes lacks, except to
-// the entries of some switches. It reports whether there were any.
-func (m *Map) Close(usable *topology.Fabric, except func(s int32) bool) (found bool) {
+// the entries of some switches.
+func (m *Map) Close(usable *topology.Fabric, except func(s int32) bool) {
 	for c := range m.Channels {
 		s, port := m.Split(int32(c))
 		far, node := &m.Channels[c], int(m.Switches[s].Node)
 		if far.Peer < 0 || node < len(usable.Nodes) && int(port) < len(usable.Nodes[node].Ports) && usable.Nodes[node].Ports[port].Linked() {
 			continue
 		}
-		far.Closed, found = !except(s), true
+		far.Closed = !except(s)
 	}
-	return found
 }
