@@ -26,7 +26,8 @@ func checkFitted(t *testing.T, plan *Plan, in Installed) int {
 	if verdict.BrokenHostRoutes != lost || lost > 0 && !plan.Provisional() {
 		t.Fatalf("%d routes between hosts are undelivered, but the verdict has %d; provisional: %v", lost, verdict.BrokenHostRoutes, plan.Provisional())
 	}
-	if _, tables := differ(slsOf(in.Fabric, in.Plan), slsOf(in.Fabric, plan)); tables && plan.VLs() > 1 && in.Frozen != nil {
+	forwards := func(f Frozen) bool { return in.Tables[f.Node] != nil }
+	if _, tables := differ(slsOf(in.Plan.fabric, in.Plan), slsOf(in.Fabric, plan)); tables && plan.VLs() > 1 && slices.ContainsFunc(in.Frozen, forwards) {
 		t.Fatal("a frozen switch needs other SL-to-VL tables")
 	}
 	return lost
@@ -128,7 +129,56 @@ func TestUnansweredSetsAreSafeEitherWay(t *testing.T) {
 			checkFitted(t, plan, in)
 			checkOrder(t, router, plan, in)
 		}
-	})
+	}, 105, 113)
+}
+
+func TestEverythingAtOnce(t *testing.T) {
+	eachSeed(t, func(t *testing.T, rng *rand.Rand, whole *topology.Fabric, options Options) {
+		router, faults := routerFor(t, options), &saboteur{whole: whole, rng: rng}
+		in := installedOn(whole, repaired(t, router, whole, nil, nil))
+		for range 6 {
+			faults.strike()
+			var silent []int32
+			for range rng.IntN(3) {
+				silent = append(silent, []int32{faults.anySwitch(), whole.Port(faults.pick(false)).Peer.Node}[rng.IntN(2)])
+			}
+			in.Fabric, in.Unread = visible(faults.fabric(), silent...)
+			in.Tables, in.Frozen = slices.Clone(in.Tables), nil
+			for _, node := range newReferee(in.Fabric).switches {
+				if rng.IntN(16) == 0 {
+					in.Frozen = append(in.Frozen, Frozen{Node: node})
+				}
+				if rng.IntN(32) == 0 {
+					in.Tables[node] = nil
+				}
+			}
+			told := in
+			if rng.IntN(4) == 0 {
+				router, told.Plan = routerFor(t, options), nil
+				if err := router.RestoreSLs(in.Plan.ExportSLs()); err != nil {
+					t.Fatal(err)
+				}
+			}
+			plan := around(t, router, in.Fabric, told)
+			if rng.IntN(3) == 0 {
+				plan = fitted(t, router, in.Fabric, told)
+			}
+			checkFitted(t, plan, in)
+			update := router.Order(plan, told)
+			checkUpdate(t, update, plan, in)
+			if rng.IntN(3) == 0 {
+				in = abandon(rng, update, plan, in)
+			} else {
+				in = installedOn(in.Fabric, plan)
+			}
+			in.Tables = slices.Clone(in.Tables)
+			for node := range in.Tables {
+				if in.Fabric.Nodes[node].Type == 0 {
+					in.Tables[node] = nil
+				}
+			}
+		}
+	}, 74, 1051)
 }
 
 func TestRoutesGoRoundAFrozenSpineThatLostACable(t *testing.T) {

@@ -1,6 +1,9 @@
 package routing
 
 import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -156,4 +159,30 @@ func possible(tables Tables, frozen []Frozen) []Tables {
 		}
 	}
 	return []Tables{tables, other}
+}
+
+var safetySeeds = flag.Int("safety-seeds", 44, "fabrics for each property of stored SLs, frozen switches, unseen LIDs, trees and updates")
+
+var safeOptions = []Options{
+	onVLs("auto", 1), onVLs("auto", 8), onVLs("dfsssp", 0), onVLs("auto", 1), onVLs("nue", 2), onVLs("lash", 0), onVLs("updn", 0),
+	{Engines: []string{"torus-2QoS"}, Lanes: LaneOptions{VLs: 3}},
+}
+
+// eachSeed runs a property on fabrics of all shapes, with and without VLs, under engines that promise no credit loop.
+// rare adds seeds whose cases the first ones miss.
+func eachSeed(t *testing.T, check func(t *testing.T, rng *rand.Rand, whole *topology.Fabric, options Options), rare ...int) {
+	specs := []string{
+		"fattree3:4", "torus:4,4,1,3", "random:16,4,3", "dragonfly:3,1,2", "fattree2:6", "torus:6,5,1,1", "random:24,4,1", "dragonflyplus:3,3",
+		"fattree3:6/cut=4", "torus:9,1,1,1", "torus:5,3,2,1/cut=2",
+	}
+	for seed := 0; seed < *safetySeeds && (seed < len(specs) || !testing.Short()); seed++ {
+		rare = append(rare, seed)
+	}
+	for _, seed := range rare {
+		spec, options := fmt.Sprintf("%s/seed=%d", specs[seed%len(specs)], seed), safeOptions[seed%len(safeOptions)]
+		t.Run(fmt.Sprintf("%d/%s/%s/%d", seed, spec, options.Engines[0], options.Lanes.VLs), func(t *testing.T) {
+			t.Parallel()
+			check(t, rand.New(rand.NewPCG(uint64(seed), 11)), generated(t, spec, uint8(seed%7/6)), options)
+		})
+	}
 }

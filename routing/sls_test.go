@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
-	"flag"
-	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
 	"slices"
@@ -14,32 +12,6 @@ import (
 
 	"github.com/weft-sm/weft/hw/topology"
 )
-
-var safetySeeds = flag.Int("safety-seeds", 44, "fabrics for each property of stored SLs, frozen switches, unseen LIDs, trees and updates")
-
-// eachSeed runs a property on fabrics of all shapes, with and without VLs, under engines that promise no credit loop.
-func eachSeed(t *testing.T, check func(t *testing.T, rng *rand.Rand, whole *topology.Fabric, options Options)) {
-	specs := []string{
-		"fattree3:4", "torus:4,4,1,3", "random:16,4,3", "dragonfly:3,1,2", "fattree2:6", "torus:6,5,1,1", "random:24,4,1", "dragonflyplus:3,3",
-		"fattree3:6/cut=4", "torus:9,1,1,1", "torus:5,3,2,1/cut=2",
-	}
-	seeds := *safetySeeds
-	if testing.Short() {
-		seeds /= 4
-	}
-	for seed := range seeds {
-		spec, options := fmt.Sprintf("%s/seed=%d", specs[seed%len(specs)], seed), safeOptions[seed%len(safeOptions)]
-		t.Run(fmt.Sprintf("%d/%s/%s/%d", seed, spec, options.Engines[0], options.Lanes.VLs), func(t *testing.T) {
-			t.Parallel()
-			check(t, rand.New(rand.NewPCG(uint64(seed), 11)), generated(t, spec, uint8(seed%7/6)), options)
-		})
-	}
-}
-
-var safeOptions = []Options{
-	onVLs("auto", 1), onVLs("auto", 8), onVLs("dfsssp", 0), onVLs("auto", 1), onVLs("nue", 2), onVLs("lash", 0), onVLs("updn", 0),
-	{Engines: []string{"torus-2QoS"}, Lanes: LaneOptions{VLs: 3}},
-}
 
 // slsOf lists the SLs and SL-to-VL tables of a plan's fabric by GUID.
 func slsOf(f *topology.Fabric, plan *Plan) map[[4]uint64][16]uint8 {
@@ -109,6 +81,31 @@ func TestARestartKeepsEverySLAndEveryEntry(t *testing.T) {
 	})
 }
 
+// On a sparse fabric a repair soon runs out of turns, and leaves few multicast trees that are safe.
+func TestSLsSurviveRepairsThatRouteAfresh(t *testing.T) {
+	afresh := 0
+	for seed, options := range map[int]Options{0: onVLs("lash", 0), 9: onVLs("auto", 8), 22: onVLs("dfsssp", 0)} {
+		rng := rand.New(rand.NewPCG(uint64(seed), 1))
+		router, faults := routerFor(t, options), &saboteur{whole: generated(t, "random:48,4,1", 0), rng: rng}
+		first := repaired(t, router, faults.whole, nil, nil)
+		for plan, step := first, 0; step < 8; step++ {
+			f := faults.cutOne()
+			plan = repaired(t, router, f, plan.Tables(), plan)
+			if noted(plan, "to keep the SLs") {
+				afresh++
+			}
+			other, installed, next := restarted(t, rng, options, f, plan.Tables(), plan.ExportSLs())
+			sls, tables := differ(slsOf(faults.whole, first), slsOf(other, next))
+			if entries, _ := changedEntries(installed, next.Tables()); sls || tables || entries > 0 {
+				t.Fatalf("seed %d, cut %d: other SLs: %v; other tables: %v; a restart changes %d entries: %v", seed, step, sls, tables, entries, next.Notes())
+			}
+		}
+	}
+	if afresh == 0 {
+		t.Error("no repair had to route afresh")
+	}
+}
+
 func TestSLsSurviveSwitchesThatCameOrWentMeanwhile(t *testing.T) {
 	eachSeed(t, func(t *testing.T, rng *rand.Rand, whole *topology.Fabric, options Options) {
 		faults := &saboteur{whole: whole, rng: rng}
@@ -119,7 +116,7 @@ func TestSLsSurviveSwitchesThatCameOrWentMeanwhile(t *testing.T) {
 		if sls, tables := differ(slsOf(fabrics[0], plan), slsOf(other, next)); sls || tables || next.ChangesSLs(nil) {
 			t.Errorf("other SLs: %v; other tables: %v; grown: %v; notes %v", sls, tables, fabrics[1] == whole, next.Notes())
 		}
-	})
+	}, 434)
 }
 
 func TestTheCandidateThatSuitsTheTablesIsKept(t *testing.T) {

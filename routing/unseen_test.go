@@ -76,7 +76,7 @@ func TestLIDsBehindASilentSwitchStayThroughRepairsAndFreshPlans(t *testing.T) {
 		plan := around(t, router, actual, in)
 		checkRepair(t, actual, plan.Tables(), plan)
 		checkOrder(t, router, plan, in)
-	})
+	}, 776)
 }
 
 // checkUnseen demands that the LIDs which the manager cannot see are listed, and if told that their routes stay.

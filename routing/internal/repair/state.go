@@ -244,7 +244,10 @@ func (st *State) Covers(wires *wiring.Map, rows []*lft.Row, scope dependency.Sco
 			return nil, false
 		}
 	}
-	// Entries that lead to another switch than they did take other turns.
+	// Entries that lead to another switch than they did take other turns. A frozen one may name a cable that was missing.
+	if st.provisional && wires.Beyond(st.Wires) != nil {
+		return nil, false
+	}
 	lost = st.Wires.Beyond(wires)
 	return lost, !slices.ContainsFunc(slices.Concat(lost, st.Wires.Unread), func(c int32) bool { return wires.Channels[c].Peer >= 0 })
 }

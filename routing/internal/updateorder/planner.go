@@ -252,6 +252,7 @@ func (p *planner) step() {
 	allowed := p.allowed
 	if p.sealed && !p.exact {
 		p.allowed = p.turnsInUse()
+		p.allowed.Intersect(allowed) // the SLs of unseen LIDs are a guess, and so are their turns
 	}
 	p.each(false, (*worker).choose)
 	wanted, fits := p.gather(), true

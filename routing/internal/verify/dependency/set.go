@@ -106,6 +106,13 @@ func (t *Set) Merge(other *Set) {
 	}
 }
 
+// Intersect takes out the turns that another set for the same traffic lacks.
+func (t *Set) Intersect(other *Set) {
+	for i, word := range other.next {
+		t.next[i] &= word
+	}
+}
+
 // Beyond yields the turns that another set lacks. That may be for later wires with the same numbering.
 func (t *Set) Beyond(other *Set) iter.Seq[Turn] {
 	return func(yield func(Turn) bool) {
