@@ -18,7 +18,11 @@ func (r *Router) Fit(fresh *Plan, in Installed) (*Plan, error) {
 	plan, err := j.fit(fresh)
 	if j.forwarding() && (err != nil || plan.provisional || fresh.lanes != nil) {
 		kept, keptErr := j.repair()
-		if keptErr == nil && (err != nil || fresh.lanes != nil && !fresh.lanes.Continues(kept.lanes) || plan.provisional && undelivered(kept) < undelivered(plan)) {
+		switch {
+		case keptErr != nil && fresh.lanes != nil:
+			plan, err = nil, keptErr
+		case keptErr != nil:
+		case err != nil, fresh.lanes != nil && !fresh.lanes.Continues(kept.lanes), plan.provisional && undelivered(kept) < undelivered(plan):
 			plan, err, kept.provisional = kept, nil, true
 		}
 	}

@@ -3,9 +3,11 @@ package routing
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/routing/internal/graph/rows"
 )
 
 // checkFitted holds what will really be in the fabric to the promises of RepairAround and Fit,
@@ -214,6 +216,20 @@ func TestRoutesLeaveAFrozenSwitchThatHasRebooted(t *testing.T) {
 	in.Tables[spine] = nil
 	if lost := checkFitted(t, around(t, router, f, in), in); lost > 0 {
 		t.Errorf("%d routes are lost", lost)
+	}
+}
+
+func TestALoopAmongFrozenSwitchesIsAnError(t *testing.T) {
+	s := newSite()
+	leaves := s.addLeaves(2, 2)
+	s.join(leaves[:1], leaves[1:], 1)
+	s.cable(leaves[0], leaves[0])
+	f, router := s.finish(t, 0), routerFor(t, Options{})
+	tables := editable(planned(t, f, Options{}).Tables())
+	tables[leaves[0]][f.Nodes[leaves[1]].Ports[0].LID] = 4
+	_, err := router.RepairAround(f, Installed{Tables: rows.View(tables), Frozen: []Frozen{{Node: leaves[0]}}})
+	if err == nil || !strings.Contains(err.Error(), "cannot be written have a credit loop") {
+		t.Errorf("got %v", err)
 	}
 }
 

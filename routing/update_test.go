@@ -180,6 +180,29 @@ func BenchmarkOrderRebalance(b *testing.B) {
 	}
 }
 
+// BenchmarkOrderOffTheTree reports the share of the routes between hosts that an update stops.
+func BenchmarkOrderOffTheTree(b *testing.B) {
+	for _, spec := range []string{"torus:6,6,6,2", "dragonfly:8,2,2", "random:64,8,4"} {
+		whole, router := generated(b, spec, 0), routerFor(b, Options{})
+		first, r := planned(b, whole, Options{}), newReferee(whole)
+		f := (&saboteur{whole: whole, rng: rand.New(rand.NewPCG(0, 1))}).cutOne()
+		cut, hosts := repaired(b, router, f, first.Tables(), first), float64(len(r.owners)-len(r.switches))
+		run := func(name string, plan *Plan, in Installed) {
+			b.Run(spec+"/"+name, func(b *testing.B) {
+				for b.Loop() {
+					update := router.Order(plan, in)
+					b.ReportMetric(float64(update.Waves()), "waves")
+					b.ReportMetric(100*float64(update.Stops())/(hosts*(hosts-1)), "%stopped")
+				}
+			})
+		}
+		run("cut", cut, installedOn(f, first))
+		run("return", first, installedOn(whole, cut))
+		run("reroute", planned(b, f, Options{}), installedOn(f, cut))
+		run("updn", first, installedOn(whole, planned(b, whole, using("updn"))))
+	}
+}
+
 func TestFatTreeUpdatesStopNothingAndTakeFewWaves(t *testing.T) {
 	whole, router := generated(t, "fattree3:6", 0), routerFor(t, Options{})
 	first := repaired(t, router, whole, nil, nil)

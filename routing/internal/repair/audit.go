@@ -14,7 +14,7 @@ type limits struct {
 	// frozen is nil or by switch.
 	frozen []bool
 	// forbidden lists ports that an entry may not name. With NoPort, no route may pass the switch.
-	forbidden []feeder
+	forbidden []switchPort
 	// lenient lets routes be lost.
 	lenient bool
 }
@@ -24,12 +24,12 @@ func (l *limits) isLenient() bool { return l != nil && l.lenient }
 func (l *limits) isFrozen(s int32) bool { return l != nil && l.frozen != nil && l.frozen[s] }
 
 func (l *limits) forbid(s int32, port uint8) bool {
-	return slices.ContainsFunc(l.forbidden, func(f feeder) bool { return f.s == s && (f.port == port || f.port == graph.NoPort) })
+	return slices.ContainsFunc(l.forbidden, func(f switchPort) bool { return f.s == s && (f.port == port || f.port == graph.NoPort) })
 }
 
 // audit reports whether the column is safe with what the frozen and the unread switches do.
 func (r *repair) audit(m *rerouter) bool {
-	culprit := feeder{s: wiring.Nothing}
+	culprit := switchPort{s: wiring.Nothing}
 	if r.frozen != nil {
 		culprit = r.auditFrozen(m)
 	}
@@ -43,7 +43,7 @@ func (r *repair) audit(m *rerouter) bool {
 }
 
 // auditFrozen adds the turns of both entries of each frozen switch, wherever they lead.
-func (r *repair) auditFrozen(m *rerouter) feeder {
+func (r *repair) auditFrozen(m *rerouter) switchPort {
 	entries := func(s int32) [2]uint8 {
 		switch h := m.hop(s); {
 		case r.frozen[s]:
@@ -60,7 +60,7 @@ func (r *repair) auditFrozen(m *rerouter) feeder {
 	for s, is := range r.frozen {
 		if s := int32(s); is {
 			if isFork(s) && !r.alwaysArrives(s, m.home, entries, map[int32]bool{}) {
-				return feeder{s, graph.NoPort}
+				return switchPort{s, graph.NoPort}
 			}
 			sources, forked, r.provisional = append(sources, s), forked || isFork(s), r.provisional || m.depth(s) == broken
 		}
@@ -74,16 +74,16 @@ func (r *repair) auditFrozen(m *rerouter) feeder {
 	r.walker.Entries = entries
 	r.walker.Open(m.home)
 	if r.conclude(!slices.ContainsFunc(sources, func(s int32) bool { return !r.walker.From(s) })) {
-		return feeder{s: wiring.Nothing}
+		return switchPort{s: wiring.Nothing}
 	}
 	r.provisional = true
 	path := r.walker.Path
 	if i := slices.IndexFunc(path[1:], func(step dependency.Step) bool { return isFork(step.Switch) }); i >= 0 {
-		return feeder{path[1+i].Switch, graph.NoPort}
+		return switchPort{path[1+i].Switch, graph.NoPort}
 	}
 	// The packets start at a frozen switch, and freeze has added the turns up to the first other one.
 	s := path[slices.IndexFunc(path, func(step dependency.Step) bool { return !r.frozen[step.Switch] })].Switch
-	return feeder{s, m.hop(s).port}
+	return switchPort{s, m.hop(s).port}
 }
 
 func (r *repair) alwaysArrives(s, home int32, entries func(s int32) [2]uint8, known map[int32]bool) bool {
@@ -99,7 +99,7 @@ func (r *repair) alwaysArrives(s, home int32, entries func(s int32) [2]uint8, kn
 
 // auditUnseen guards against loops through unread switches. A packet may come back from one at any unread port,
 // so from there it must leave by the exit that it took before.
-func (r *repair) auditUnseen(m *rerouter) feeder {
+func (r *repair) auditUnseen(m *rerouter) switchPort {
 	if r.before == nil {
 		r.before = []*column{newColumn(&State{Traffic: r.Traffic, rows: r.installed}, nil)}
 		if r.job.Previous != nil {
@@ -113,10 +113,10 @@ func (r *repair) auditUnseen(m *rerouter) feeder {
 	for _, channel := range r.Wires.Unread {
 		s, _ := r.Wires.Split(channel)
 		if exit := m.exit(s); exit >= 0 && !slices.ContainsFunc(known, func(c *column) bool { return c.exit(s) == exit }) {
-			return feeder{s, graph.NoPort}
+			return switchPort{s, graph.NoPort}
 		}
 	}
-	return feeder{s: wiring.Nothing}
+	return switchPort{s: wiring.Nothing}
 }
 
 // exit returns the channel by which the route from s arrives, or Nothing.

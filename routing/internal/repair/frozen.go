@@ -64,7 +64,7 @@ func (r *repair) freeze(due []bool) error {
 		}
 		return r.frozenEntries(s, lid)
 	})
-	for ; lid < top && len(r.job.Frozen) > 1; lid++ {
+	for ; lid < top; lid++ {
 		walker.Open(r.Wires.HomeOf(lid))
 		if slices.ContainsFunc(r.job.Frozen, func(frozen Frozen) bool { return !r.conclude(walker.From(r.Wires.Index[frozen.Node])) }) {
 			return ErrCreditLoop

@@ -205,7 +205,7 @@ func (r *repair) lidsWhere(keep func(lid int) bool) []int {
 // repairEach repairs the entries that diagnose marks as broken, and all those of the proposed and the unseen LIDs.
 func (r *repair) repairEach(lids []int, diagnose func(*rerouter)) (Result, error) {
 	m := &rerouter{column: newColumn(r.State, r.untried), mayMove: r.mayMove, edits: r.edits}
-	m.knownFeeders, m.detours = map[int32][]feeder{}, map[int32][]int32{}
+	m.knownFeeders, m.detours = map[int32][]switchPort{}, map[int32][]int32{}
 	for _, lid := range lids {
 		unseen, origin := r.Wires.IsUnseen(r.Wires.Home[lid]), inUse
 		m.limits = nil

@@ -23,7 +23,7 @@ type rerouter struct {
 	trail    []int32
 	exits    []exit
 	// knownFeeders is by channel. detours holds the channels that last repaired a switch's own route, by switch.
-	knownFeeders map[int32][]feeder
+	knownFeeders map[int32][]switchPort
 	detours      map[int32][]int32
 	searches     uint32
 	edits        *editor
@@ -64,14 +64,14 @@ func (m *rerouter) markUpstream(old *State) {
 	}
 }
 
-type feeder struct {
+type switchPort struct {
 	s    int32
 	port uint8
 }
 
 // feeders lists the ports from which routes may come to a channel. Where all turns are on record,
 // they rule out most neighbours without a look at their tables.
-func (m *rerouter) feeders(old *State, channel int32) []feeder {
+func (m *rerouter) feeders(old *State, channel int32) []switchPort {
 	list, known := m.knownFeeders[channel]
 	if known {
 		return list
@@ -84,7 +84,7 @@ func (m *rerouter) feeders(old *State, channel int32) []feeder {
 		}
 		onRecord := recorded && old.Wires.Has(m.Wires.Channel(s, uint8(port)), far)
 		if !onRecord || old.turns.Has(dependency.Turn{From: m.Wires.Channel(far.Peer, far.PeerPort), To: channel}) {
-			list = append(list, feeder{far.Peer, far.PeerPort})
+			list = append(list, switchPort{far.Peer, far.PeerPort})
 		}
 	}
 	m.knownFeeders[channel] = list
