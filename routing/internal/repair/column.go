@@ -105,11 +105,11 @@ func (c *column) route(path []int32, s int32) []int32 {
 
 // beyond returns the switch that a new entry of s would lead to, or Nothing if it may not name the port.
 func (c *column) beyond(s int32, port uint8) int32 {
-	far := &c.Wires.Channels[c.Wires.Channel(s, port)]
-	if far.Peer < 0 || far.Closed || c.limits != nil && (c.limits.forbid(s, port) || c.limits.isFrozen(s) && port != c.hop(s).port) {
+	channel := c.Wires.Channel(s, port)
+	if c.limits != nil && (c.Wires.IsClosed(channel) || c.limits.forbid(s, port) || c.limits.isFrozen(s) && port != c.hop(s).port) {
 		return wiring.Nothing
 	}
-	return far.Peer
+	return max(c.Wires.Channels[channel].Peer, wiring.Nothing)
 }
 
 // routeOf is like route, but its result lasts only until the next call.

@@ -226,7 +226,7 @@ func (g *grower) join(s int32) {
 	g.joined[s] = true
 	for port, far := range g.Wires.Ports(s) {
 		channel := g.Wires.Channel(s, uint8(port))
-		if far.Peer < 0 || g.joined[far.Peer] || far.Closed || g.Wires.Channels[g.Wires.Reverse(channel)].Closed || g.excluded != nil && g.excluded[far.Peer] {
+		if far.Peer < 0 || g.joined[far.Peer] || g.Wires.IsClosed(channel) || g.Wires.IsClosed(g.Wires.Reverse(channel)) || g.excluded != nil && g.excluded[far.Peer] {
 			continue
 		}
 		tier := tierFitting

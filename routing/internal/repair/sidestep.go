@@ -44,7 +44,7 @@ func (m *rerouter) sidestep(s int32, longest int16, choices int) bool {
 func (m *rerouter) exitsOf(s int32) []exit {
 	m.exits = m.exits[:0]
 	for port, far := range m.Wires.Ports(s) {
-		if channel := m.Wires.Channel(s, uint8(port)); m.beyond(s, uint8(port)) >= 0 && far.Peer != s {
+		if channel := m.Wires.Channel(s, uint8(port)); far.Peer >= 0 && far.Peer != s && (m.limits == nil || m.beyond(s, uint8(port)) >= 0) {
 			m.exits = append(m.exits, exit{channel, m.usage(channel)})
 		}
 	}

@@ -50,7 +50,7 @@ func (m *Map) Peers() Peers {
 		}
 		m.peers = slices.Repeat(Peers{none}, len(m.Switches)+1)
 		for c, far := range m.Channels {
-			if s, port := m.Split(int32(c)); far.Peer >= 0 && !far.Closed {
+			if s, port := m.Split(int32(c)); far.Peer >= 0 && !m.IsClosed(int32(c)) {
 				m.peers[s][port] = uint16(far.Peer)
 			}
 		}

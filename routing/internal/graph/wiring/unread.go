@@ -18,6 +18,7 @@ func (m *Map) AddUnread(ports []topology.End, tables []*lft.Row) {
 		}
 	}
 	slices.Sort(m.Unread)
+	m.Shared = map[int32]bool{}
 	var row []byte
 	for i, c := range m.Unread {
 		s, port := m.Split(c)
@@ -37,7 +38,7 @@ func (m *Map) AddUnread(ports []topology.End, tables []*lft.Row) {
 func (m *Map) addExit(lid int, c int32) {
 	switch home := m.HomeOf(lid); {
 	case m.IsUnseen(home):
-		m.Channels[home].Shared, m.Channels[c].Shared = true, true
+		m.Shared[home], m.Shared[c] = true, true
 	case home < 0 && lid > 0 && lid <= graph.MaxLID:
 		m.Home = append(m.Home, graph.Nones(max((lid/graph.BlockSize+1)*graph.BlockSize-len(m.Home), 0))...)
 		m.Home[lid], m.Unseen = c, append(m.Unseen, uint16(lid))
@@ -63,12 +64,16 @@ func (m *Map) IsUnseen(home int32) bool { return home >= 0 && m.Channels[home].P
 // Close closes the cables between switches that a fabric with the same node indexes lacks, except to
 // the entries of some switches.
 func (m *Map) Close(usable *topology.Fabric, except func(s int32) bool) {
+	m.closed = make([]bool, len(m.Channels))
 	for c := range m.Channels {
 		s, port := m.Split(int32(c))
 		far, node := &m.Channels[c], int(m.Switches[s].Node)
 		if far.Peer < 0 || node < len(usable.Nodes) && int(port) < len(usable.Nodes[node].Ports) && usable.Nodes[node].Ports[port].Linked() {
 			continue
 		}
-		far.Closed = !except(s)
+		m.closed[c] = !except(s)
 	}
 }
+
+// IsClosed reports whether entries may not use a channel between switches.
+func (m *Map) IsClosed(c int32) bool { return m.closed != nil && m.closed[c] }

@@ -40,6 +40,10 @@ type Map struct {
 	// Unread lists those channels, and Unseen the LIDs without an owner that leave by them.
 	Unread []int32
 	Unseen []uint16
+	// Shared holds the unread channels whose LIDs have other exits too, so that they lead to a switch.
+	Shared map[int32]bool
+	// closed is nil or by channel.
+	closed []bool
 
 	listPeers sync.Once
 	peers     Peers
@@ -63,10 +67,6 @@ type Channel struct {
 	// LMC is that of an end port.
 	LMC  uint8
 	Rate mad.Rate
-	// Closed is set for a channel between switches that entries may not use.
-	Closed bool
-	// Shared is set for an unread channel whose LIDs have other exits too, so that it leads to a switch.
-	Shared bool
 }
 
 // End names the far end, as the fabric does.
@@ -237,7 +237,7 @@ func (m *Map) Next(s int32, port uint8, home int32) int32 {
 	}
 	c := m.Channel(s, port)
 	switch far := &m.Channels[c]; {
-	case far.Peer >= 0 && !far.Closed:
+	case far.Peer >= 0 && !m.IsClosed(c):
 		return far.Peer
 	case c == home || far.Peer == Unread && m.IsUnseen(home):
 		return Arrived

@@ -132,7 +132,7 @@ func (r *Recorder) Turns() *Set {
 	}
 	trunks := make([]uint64, len(wires.Switches)*int(set.words))
 	for c, far := range wires.Channels {
-		if s, port := wires.Split(int32(c)); far.Peer >= 0 && !far.Closed {
+		if s, port := wires.Split(int32(c)); far.Peer >= 0 && !wires.IsClosed(int32(c)) {
 			trunks[s*set.words+int32(port/64)] |= 1 << (port % 64)
 		}
 	}

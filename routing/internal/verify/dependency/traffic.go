@@ -39,7 +39,7 @@ func (t *Traffic) SLs(s, home int32) uint16 {
 		return 1
 	case home < 0:
 		return 0
-	case t.Wires.Channels[home].Shared:
+	case t.Wires.IsUnseen(home) && t.Wires.Shared[home]:
 		return cmp.Or(t.Lanes.SLsToAbsent(t.Wires.Switches[s].Node), uint16(1<<(int(t.Lanes.SLBits())+1)-1))
 	}
 	last, _ := t.Wires.Split(home)
