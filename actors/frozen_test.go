@@ -121,6 +121,27 @@ func TestSLsSurviveARestart(t *testing.T) {
 	}
 }
 
+func TestASilentSwitchCostsNoHostItsGroups(t *testing.T) {
+	for silent := 1; silent < 16; silent += 3 {
+		onFakeClock(t, fmt.Sprint("sw-", silent), func(t *testing.T) {
+			f, _ := daemontest.Up(t, "torus:4,4,1,1")
+			hosts, mlid := simhost.Adapters(f.Design), uint16(0)
+			for _, host := range hosts {
+				c, err := simhost.Dial(f.Fabric, host)
+				must(t, err)
+				broadcast, err := c.JoinBroadcast(0x7fff)
+				must(t, err)
+				mlid = broadcast.MLID()
+				c.Close()
+			}
+			pass(time.Second)
+			f.SetSilent(f.Node(fmt.Sprint("sw-", silent)), true)
+			pass(time.Minute)
+			must(t, judge.Read(f.Fabric).Multicast(mlid, hosts))
+		})
+	}
+}
+
 func TestANewGroupWorksWhileASpineIsSilent(t *testing.T) {
 	for _, spine := range []string{"spine-0-0", "spine-0-1"} {
 		onFakeClock(t, spine, func(t *testing.T) {

@@ -136,7 +136,7 @@ func (a *multicastActor) follow() {
 	if a.planner == nil {
 		a.planner = multicast.NewPlanner(a.groups)
 	}
-	tree := a.routed.Plan.MulticastTreeWithout(a.routed.SilentSpines())
+	tree := a.routed.MulticastTree()
 	moved := !tree.Same(a.tree)
 	if moved && !tree.Safe() {
 		a.log.Warn("multicast may deadlock: no tree was found that closes no credit loop with the routes in use")

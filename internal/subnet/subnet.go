@@ -5,6 +5,8 @@ package subnet
 import (
 	"fmt"
 	"iter"
+	"slices"
+	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
@@ -141,21 +143,26 @@ func (s *Subnet) Unread() (ports []End) {
 	return ports
 }
 
-// SilentSpines lists the switches that multicast has to go around, since they cannot be told of new
-// groups. One with hosts of its own stays in the tree for their sake.
-func (s *Subnet) SilentSpines() (switches []int32) {
+// MulticastTree returns the plan's tree, which goes around silent switches, since they cannot be told
+// of new groups. It stays as it is if that would leave a host out.
+func (s *Subnet) MulticastTree() *routing.MulticastTree {
+	var silent []int32
 	for sw, n := range s.Switches() {
-		if n.Ports[0].Silent && !s.IsLeaf(sw) {
-			switches = append(switches, sw)
+		if n.Ports[0].Silent && !s.hasHosts(sw) {
+			silent = append(silent, sw)
 		}
 	}
-	return switches
+	if tree := s.Plan.MulticastTreeWithout(silent); !slices.ContainsFunc(tree.LeftOut(), s.hasHosts) {
+		return tree
+	}
+	return s.Plan.MulticastTree()
 }
 
-// IsLeaf reports whether a switch has more end ports than a spine may, such as an aggregation node.
-func (s *Subnet) IsLeaf(sw int32) bool {
-	const spineEndPorts = 2
-	return len(s.EndPortsOf(sw))-1 > spineEndPorts
+// hasHosts does not count the adapter that some switch models carry inside.
+func (s *Subnet) hasHosts(sw int32) bool {
+	return slices.ContainsFunc(s.EndPortsOf(sw), func(e End) bool {
+		return e.Node != sw && !strings.Contains(s.Nodes[e.Node].Description, "Aggregation Node")
+	})
 }
 
 // Isolated reports whether the manager's own port has no link, so that nothing can be known of the fabric.

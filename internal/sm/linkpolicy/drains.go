@@ -12,13 +12,16 @@ import (
 // Drained lists what the operator has drained.
 func (l *Links) Drained() []status.Place { return l.drained }
 
+// spineEndPorts is how many end ports, such as an aggregation node, do not make a switch a leaf.
+const spineEndPorts = 2
+
 // Drain keeps routes off a cable between switches or, with port 0, off a whole switch.
 func (l *Links) Drain(net *subnet.Subnet, place status.Place) error {
 	e, found := locate(net, place)
 	switch {
 	case !found:
 		return fmt.Errorf("the fabric has no switch %#016x with a port %d", place.GUID, place.Port)
-	case place.Port == 0 && net.IsLeaf(e.Node):
+	case place.Port == 0 && len(net.EndPortsOf(e.Node))-1 > spineEndPorts:
 		return fmt.Errorf("%s is the only way to its hosts, so it cannot be drained", net.Nodes[e.Node].Name())
 	case place.Port != 0 && !net.IsTrunk(e):
 		return fmt.Errorf("%s is not cabled to another switch", net.PortName(e))

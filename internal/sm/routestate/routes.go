@@ -67,9 +67,8 @@ type Routes struct {
 	exact bool
 	// slsKnown is false while only some switches have that plan's SL-to-VL tables.
 	slsKnown bool
-	// settled is the last plan that was installed whole, whose multicast tree may be in the MFTs.
-	settled       *routing.Plan
-	settledSilent []int32
+	// settled is the last subnet that had its routes, whose multicast tree may be in the MFTs.
+	settled *subnet.Subnet
 	// detoured means that routes have been fitted around a frozen switch, and makeshift that those were fresh ones.
 	detoured, makeshift bool
 	// Held lists the switches whose new trunks must stay down.
@@ -99,10 +98,10 @@ func (r *Routes) Installed() *routing.Plan { return r.plan }
 // Describe enters the installed plan in the draft. Current says that it was made for the fabric as it is.
 func (r *Routes) Describe(current bool) {
 	routed := r.plan != nil && current
-	if routed {
-		r.settled, r.settledSilent = r.plan, r.net.SilentSpines()
-	}
 	r.net.SetPlan(r.plan, routed, routed && r.exact && r.complete)
+	if routed {
+		r.settled = r.net.Snapshot()
+	}
 }
 
 // FollowCabling does ahead of time what the next plan would have to.
@@ -251,7 +250,7 @@ func (r *Routes) route(s Switches, options routing.Options, goal Goal) (*Update,
 			in.Plan = r.plan
 		}
 		if multicast && r.settled != nil {
-			in.Tree = r.settled.MulticastTreeWithout(r.settledSilent)
+			in.Tree = r.settled.MulticastTree()
 		}
 		usable := linkpolicy.Without(in.Fabric, excluded)
 		if goal == Repair {
