@@ -183,7 +183,8 @@ type walk struct {
 	staleRoutes bool
 	// orphans are adapters and routers that lost a cable.
 	orphans map[int32]bool
-	lost    map[Cable]bool
+	// noted holds the cables that are in Lost, and the new trunks, whose ports' last states are another's.
+	noted map[Cable]bool
 }
 
 // Explore walks the fabric. It fails only if the manager's own port does not answer or has been relinked.
@@ -191,7 +192,7 @@ func (e *Explorer) Explore(each smp.Fanout, scope Scope, keys Keys, master bool)
 	w := &walk{
 		Explorer: e, examined: map[int32]bool{}, keys: keys, master: master,
 		wanted: map[int32]Depth{}, visited: map[int32]Depth{}, visits: map[int32]int{},
-		strangers: map[int32]bool{}, orphans: map[int32]bool{}, lost: map[Cable]bool{},
+		strangers: map[int32]bool{}, orphans: map[int32]bool{}, noted: map[Cable]bool{},
 	}
 	count := 0
 	for i, n := range e.net.Switches() {

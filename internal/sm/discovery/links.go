@@ -165,7 +165,8 @@ func (w *walk) connect(near, far subnet.End, probe *smp.Op, isNew bool) {
 		return
 	}
 	if w.net.Nodes[near.Node].IsSwitch() {
-		w.Added = append(w.Added, CableAt(&w.net.Subnet, near))
+		cable := CableAt(&w.net.Subnet, near)
+		w.Added, w.noted[cable] = append(w.Added, cable), true
 	}
 	switch {
 	case isNew:
@@ -223,8 +224,8 @@ func (w *walk) noteLoss(e subnet.End) {
 		Cable: CableAt(&w.net.Subnet, e), Name: w.net.PortName(e) + " to " + w.net.PortName(peer),
 		BetweenSwitches: w.net.Nodes[e.Node].IsSwitch() && w.net.Nodes[peer.Node].IsSwitch(),
 	}
-	if !w.lost[loss.Cable] {
-		w.lost[loss.Cable], w.Lost = true, append(w.Lost, loss)
+	if !w.noted[loss.Cable] {
+		w.noted[loss.Cable], w.Lost = true, append(w.Lost, loss)
 	}
 }
 

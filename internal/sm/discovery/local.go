@@ -60,6 +60,7 @@ func (w *walk) meetLocal(x smp.Exchange) error {
 	w.net.Local = w.net.EndPort(w.net.Local)
 	w.greet(w.net.Local, &probes[0])
 	if info.Type() == mad.Switch {
+		w.strangers[w.net.Local.Node] = true
 		w.want(w.net.Local.Node, Everything)
 	}
 	w.Cabling = true
