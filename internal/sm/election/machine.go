@@ -363,6 +363,8 @@ func (m *Machine) Faults() (faults []subnet.Fault) {
 			add("sm_not_allowed", "is not in allowed_sm_guids, and is ignored")
 		case p.heard && m.MKey != 0 && !p.keyed && time.Since(p.met) > keyGrace && p.info.State() != mad.SMNotActive:
 			add("m_key", "has not shown that it knows the M_Key, so neither can hand over to the other; give both the same m_key")
+		case p.heard && !p.missing && !m.sharesSMKey(&p.info) && p.info.Key() == 0 && m.net.Port(p.end).Info.MKeyProtection() > 0:
+			add("m_key", "hides its SM_Key from this one, so neither can hand over to the other; give both the same m_key")
 		case p.heard && !m.sharesSMKey(&p.info):
 			add("sm_key", "has another SM_Key, so neither can hand over to the other; give both the same sm_key")
 		case m.state == mad.SMMaster && p == m.leader:

@@ -67,6 +67,8 @@ func (p *peer) departure() string {
 		return p.name + " has stopped"
 	case p.reach != answering:
 		return p.name + " has been silent for too long"
+	case p.info.State() == mad.SMMaster:
+		return p.name + " has no right to be master"
 	}
 	return p.name + " is not master"
 }
