@@ -60,7 +60,7 @@ func TestANodeThatRebootsWhileItIsSetUpEndsUpRight(t *testing.T) {
 				f.Reboot(node)
 			}
 			pass(time.Second)
-			points := p.seen
+			points := int(p.seen.Load())
 			pass(15 * time.Second) // a switch without a LID sends no trap
 			if must(t, policy.isUp(f)); !d.Status.State().Up {
 				t.Errorf("the subnet is not reported as up: %v", d.Status.Faults())
@@ -136,7 +136,7 @@ func TestAMasterThatRejoinsInTheMiddleOfARepairWritesNothingStale(t *testing.T) 
 		filterBy(f, p.strike(isLFT, func() { f.Cut(master.at) }), loopFree(t, f))
 		f.Cut(first)
 		pass(moment)
-		points := p.seen
+		points := int(p.seen.Load())
 		pass(3 * time.Second)
 		f.Restore(first)
 		pass(moment)

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -176,14 +177,15 @@ var mostPoints = flag.Int("points", 40, "at how many SMPs of a sweep, evenly spr
 
 // A point is one SMP of a run, counted from 1.
 type point struct {
-	number, seen int
+	number int
+	seen   atomic.Int32
 }
 
 // strike calls fault just before the point's SMP arrives. It counts those for which counts, if not nil, is true.
 func (p *point) strike(counts filter, fault func()) filter {
 	return func(at topology.End, m mad.MAD) bool {
 		if m.Class() == mad.ClassDirected && !m.Returning() && (counts == nil || counts(at, m)) {
-			if p.seen++; p.seen == p.number {
+			if int(p.seen.Add(1)) == p.number {
 				fault()
 			}
 		}

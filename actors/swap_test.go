@@ -192,7 +192,7 @@ func swapInASweep(t *testing.T, takes time.Duration) {
 					_ = d.Reload(t.Context()) // it may fail, and is then finished later
 				}
 				pass(time.Second)
-				points := p.seen
+				points := int(p.seen.Load())
 				pass(takes + 12*time.Second)
 				must(t, last.isUp(f))
 				if takes > 0 {
