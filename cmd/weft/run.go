@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -126,13 +125,11 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	})
 	defer server.Close()
 	process.Ready()
-	return await(manager, signals, logs)
+	return await(manager, server, signals, logs)
 }
 
 // await serves signals until the manager ends or is told to stop.
-func await(manager process.Manager, signals <-chan os.Signal, logs *logging.Logs) error {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
+func await(manager process.Manager, server *control.Server, signals <-chan os.Signal, logs *logging.Logs) error {
 	for {
 		select {
 		case err := <-manager.Ended():
@@ -140,26 +137,17 @@ func await(manager process.Manager, signals <-chan os.Signal, logs *logging.Logs
 		case received := <-signals:
 			switch received {
 			case syscall.SIGHUP:
-				go reload(ctx, manager, logs.Logger)
+				server.Hangup()
 			case syscall.SIGUSR1:
 				if err := logs.Reopen(); err != nil {
 					logs.Logger.Error("the log file cannot be reopened", zap.Error(err))
 				}
 			default:
 				logs.Logger.Info("stopping", zap.Stringer("signal", received))
-				resigning, cancel := context.WithTimeout(ctx, resignTime)
+				resigning, cancel := context.WithTimeout(context.Background(), resignTime)
 				defer cancel()
 				return manager.Resign(resigning)
 			}
 		}
-	}
-}
-
-func reload(ctx context.Context, manager process.Manager, log *zap.Logger) {
-	// A refusal has been logged already.
-	if err := manager.Reload(ctx); err == nil {
-		log.Info("the files were reloaded, and the fabric has the policy")
-	} else if exit.Status(err) == 1 && !errors.Is(err, context.Canceled) {
-		log.Warn("the files were reloaded, but the fabric does not have all of the policy yet", zap.Error(err))
 	}
 }

@@ -4,6 +4,7 @@ package api
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/weft-sm/weft/internal/state/statedir"
 )
@@ -38,6 +39,12 @@ func (p Port) String() string {
 // An Outcome answers a command that succeeded.
 type Outcome struct {
 	Message string `json:"message"`
+}
+
+// Summary is the first line of the message.
+func (o Outcome) Summary() string {
+	line, _, _ := strings.Cut(o.Message, "\n")
+	return line
 }
 
 // A Failure is the body of every answer whose status is not 200.

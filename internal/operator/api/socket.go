@@ -82,16 +82,22 @@ func OnSocket(prepare func(fd int) error) func(string, string, syscall.RawConn) 
 	}
 }
 
+// Peer returns the user and the process at the other end of a control socket.
+func Peer(conn net.Conn) (peer *unix.Ucred, err error) {
+	raw, err := conn.(*net.UnixConn).SyscallConn()
+	if err == nil {
+		err = OnSocket(func(fd int) (err error) {
+			peer, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+			return err
+		})("", "", raw)
+	}
+	return peer, err
+}
+
 // isTrusted reports whether the other end is root's or this user's.
 func isTrusted(conn net.Conn) bool {
-	raw, err := conn.(*net.UnixConn).SyscallConn()
-	return err == nil && OnSocket(func(fd int) error {
-		peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-		if err == nil && peer.Uid != 0 && int(peer.Uid) != os.Geteuid() {
-			return fs.ErrPermission
-		}
-		return err
-	})("", "", raw) == nil
+	peer, err := Peer(conn)
+	return err == nil && (peer.Uid == 0 || int(peer.Uid) == os.Geteuid())
 }
 
 type trustedOnly struct{ net.Listener }

@@ -18,37 +18,35 @@ import (
 	"github.com/weft-sm/weft/internal/text/exit"
 )
 
-// A change carries out a command, and says what came of it.
-type change func(ctx context.Context, q url.Values) (string, error)
-
-// commands are the routes that change something, each with its arguments.
-func (s *Server) commands() map[string]change {
-	return map[string]change{
-		"resweep?kind":      s.resweep,
-		"sweep?state":       s.setSweeping,
-		"priority?priority": s.setPriority,
-		"set?name&value":    s.set,
-		"drain?place":       s.drain,
-		"undrain?place":     s.undrain,
-		"dump?directory":    s.dump,
-		"reload":            s.reload,
-		"reroute": func(ctx context.Context, _ url.Values) (string, error) {
+// commands are the changes to the manager, its sweeps and its routes.
+func (s *Server) commands() []route {
+	return []route{
+		command("resweep?kind", "Sweep now; kind is heavy or light", s.resweep),
+		command("sweep?state", "Turn automatic sweeps on or off", s.setSweeping).socketOnly(),
+		command("priority?priority:int", "Change the manager's priority", s.setPriority).socketOnly(),
+		// The value may be a key that was given by mistake. One that is accepted is in the outcome.
+		command("set?name&value:secret", "Change an option until the next reload", s.set).socketOnly(),
+		command("drain?place", "Move traffic off a switch or a cable", s.drain),
+		command("undrain?place", "Let traffic use a drained switch or cable again", s.undrain),
+		command("dump?directory", "Write OpenSM's dump files", s.dump).socketOnly(),
+		command("reload", "Read the files again", s.reload).socketOnly(),
+		command("reroute", "Replace the routes in use with fresh ones", func(ctx context.Context, _ url.Values) (string, error) {
 			err := s.Commands.Reroute(ctx)
 			return s.lastSweep(), err
-		},
-		"update_desc": func(ctx context.Context, _ url.Values) (string, error) {
+		}),
+		command("update_desc", "Read every node's description again", func(ctx context.Context, _ url.Values) (string, error) {
 			return "The descriptions have been read again.", s.Commands.UpdateDescriptions(ctx)
-		},
-		"forget": func(context.Context, url.Values) (string, error) {
+		}),
+		command("forget", "Stop reporting the cables that are down, and state that was lost", func(context.Context, url.Values) (string, error) {
 			s.Status.SetFaults(status.LostState, nil)
 			return fmt.Sprintf("Cables no longer missed: %d.", s.Status.ForgetMissing()), nil
-		},
-		"perfmgr/sweep": s.poll,
-		"perfmgr/clear_counters": func(context.Context, url.Values) (string, error) {
+		}),
+		command("perfmgr/sweep", "Poll the port counters now", s.poll),
+		command("perfmgr/clear_counters", "Zero weft's totals of the port counters", func(context.Context, url.Values) (string, error) {
 			s.Counters.Clear()
 			s.Status.SetFaults(perfmgr.FaultSource, nil)
 			return "The totals start again from zero.", nil
-		},
+		}),
 	}
 }
 

@@ -42,7 +42,7 @@ func (s *Server) follow() {
 	}
 }
 
-// watchState keeps a standing fault for as long as the state directory cannot record the policy in force.
+// watchState keeps a standing fault for as long as the state directory cannot record the policy in force, or the trail.
 // A standby saves nothing else, and a master nothing that is unchanged, so neither would notice.
 func (s *Server) watchState() {
 	const retry = 10 * time.Second
@@ -57,6 +57,7 @@ func (s *Server) watchState() {
 			faults = []subnet.Fault{{Kind: "stored_state", Message: fmt.Sprintf("the policy in force cannot be recorded in %s: %v", s.State.Path(), err)}}
 		}
 		s.Status.SetFaults("recording the policy", faults)
+		s.reportTrail(s.trail.Flush())
 		ctx, cancel := context.WithTimeout(s.ctx, retry)
 		_ = s.Status.Wait(ctx, func() bool { return s.Status.Policy() != p }) // or it is time to try again
 		cancel()

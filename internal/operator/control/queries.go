@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -30,71 +29,82 @@ func errNoTables(state mad.SMState) error {
 	return fmt.Errorf("this manager is %v; only the master knows the tables", state)
 }
 
-// queries are the routes that change nothing, each with its arguments. Only the private socket
-// has those whose cost a client could drive up.
-func (s *Server) queries(private bool) map[string]route {
-	routes := map[string]route{
-		"status?limit": s.status,
-		"sweeps":       func(context.Context, url.Values) (any, error) { return s.fabric().Sweeps(), nil },
-		"config":       s.dumpConfig,
-		"mailboxes":    func(context.Context, url.Values) (any, error) { return s.fabric().Mailboxes(s.Metrics), nil },
-		"search?text":  s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Search(q.Get("text")), nil) }),
-		"node?node": s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
-			e, err := f.Find(q.Get("node"))
-			if err != nil {
-				return nil, err
-			}
-			return f.Detail(e), nil
-		}),
-		"portstatus?type": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return f.PortStatus(cmp.Or(q.Get("type"), "all")) }),
-		"switchbalance?switch&verbose": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) {
-			verbose, err := isOn(q, "verbose")
-			if err != nil {
-				return nil, err
-			}
-			return list(f.SwitchBalance(q.Get("switch"), verbose))
-		}),
-		"lidbalance?switch":    s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.LIDBalance(q.Get("switch"))) }),
-		"trace?from&to":        s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return f.Trace(s.SA, q.Get("from"), q.Get("to")) }),
-		"map":                  s.about(func(f *inspect.Fabric, _ url.Values) (any, error) { return f.Map(&s.loads), nil }),
-		"groups":               s.aboutTables(func(f *inspect.Fabric, _ url.Values) (any, error) { return list(f.Groups(s.SA.Groups().List()), nil) }),
-		"partitions?partition": s.aboutTables(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.Partitions(q.Get("partition"))) }),
-		"topology?format":      s.about(topology),
-		"perfmgr":              s.perfmgr,
-		"counters?node&errors": s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return counters(f, q, private) }),
+// queries are the routes that change nothing. Only the socket has those whose cost a client could drive up.
+func (s *Server) queries() []route {
+	return []route{
+		query("status?limit:int", "The manager's state and the standing faults, at most limit of each kind", s.status),
+		query("events?after:int&last:int&wait:bool", "Recent history", s.events).awaiting(s.awaitEvents),
+		query("sweeps", "The recent sweeps", func(context.Context, url.Values) ([]api.Sweep, error) { return s.fabric().Sweeps(), nil }),
+		query("config", "The options in force, with keys hidden", s.dumpConfig),
+		query("mailboxes", "The actors' load", func(context.Context, url.Values) (api.Mailboxes, error) { return s.fabric().Mailboxes(s.Metrics), nil }),
+		query("search?text", "The nodes that a text names", about(s, func(f *inspect.Fabric, q url.Values) ([]api.Match, error) { return f.Search(q.Get("text")), nil })),
+		query("node?node", "A node and its ports", about(s, node)),
+		query("portstatus?type", "Ports by state and rate", about(s, func(f *inspect.Fabric, q url.Values) (api.PortStatus, error) {
+			return f.PortStatus(cmp.Or(q.Get("type"), "all"))
+		})),
+		query("switchbalance?switch&verbose:bool", "The switches whose ports carry unequal numbers of LIDs", aboutTables(s, switchBalance)),
+		query("lidbalance?switch", "The switches that spread a port's LIDs unevenly", aboutTables(s, func(f *inspect.Fabric, q url.Values) ([]api.LIDImbalance, error) {
+			return f.LIDBalance(q.Get("switch"))
+		})),
+		query("trace?from&to", "The way between two end ports", aboutTables(s, func(f *inspect.Fabric, q url.Values) (api.Trace, error) {
+			return f.Trace(s.SA, q.Get("from"), q.Get("to"))
+		})),
+		query("map", "The switches in rows", about(s, func(f *inspect.Fabric, _ url.Values) (api.Map, error) { return f.Map(&s.loads), nil })),
+		query("groups", "The multicast groups", aboutTables(s, func(f *inspect.Fabric, _ url.Values) ([]api.Group, error) { return f.Groups(s.SA.Groups().List()), nil })),
+		query("partitions?partition", "The partitions, or the members of one", aboutTables(s, func(f *inspect.Fabric, q url.Values) ([]api.Partition, error) {
+			return f.Partitions(q.Get("partition"))
+		})),
+		query("topology?format", "The cabling, as a file", about(s, topology)),
+		query("perfmgr", "The links that err, are congested or run below their rate", s.perfmgr),
+		query("counters?node&errors:bool", "Port counters", s.counters),
+		query("portguids?match:list", "The port GUIDs of the nodes whose names match", about(s, func(f *inspect.Fabric, q url.Values) ([]api.GUID, error) {
+			return f.PortGUIDs(q["match"])
+		})).socketOnly(),
 	}
-	if private {
-		routes["portguids?match"] = s.about(func(f *inspect.Fabric, q url.Values) (any, error) { return list(f.PortGUIDs(q["match"])) })
-	}
-	return routes
 }
 
-// about makes a route of a question that needs a fabric.
-func (s *Server) about(question func(*inspect.Fabric, url.Values) (any, error)) route {
-	return func(_ context.Context, q url.Values) (any, error) {
+// about answers a question that needs a fabric.
+func about[T any](s *Server, question func(*inspect.Fabric, url.Values) (T, error)) func(context.Context, url.Values) (T, error) {
+	return func(_ context.Context, q url.Values) (none T, _ error) {
 		f := s.fabric()
 		if len(f.Nodes) == 0 {
-			return nil, errNoFabric
+			return none, errNoFabric
 		}
 		return question(f, q)
 	}
 }
 
 // aboutTables is about for a question that needs the devices' tables, which a standby does not read.
-func (s *Server) aboutTables(question func(*inspect.Fabric, url.Values) (any, error)) route {
-	return s.about(func(f *inspect.Fabric, q url.Values) (any, error) {
+func aboutTables[T any](s *Server, question func(*inspect.Fabric, url.Values) (T, error)) func(context.Context, url.Values) (T, error) {
+	return about(s, func(f *inspect.Fabric, q url.Values) (none T, _ error) {
 		if state := s.Status.State().SM; state != mad.SMMaster {
-			return nil, errNoTables(state)
+			return none, errNoTables(state)
 		}
 		return question(f, q)
 	})
 }
 
-// status lists at most "limit" faults of each kind.
-func (s *Server) status(_ context.Context, q url.Values) (any, error) {
-	limit, err := number(q, "limit", math.MaxInt32, math.MaxInt32)
+func node(f *inspect.Fabric, q url.Values) (api.NodeDetail, error) {
+	e, err := f.Find(q.Get("node"))
+	if err != nil {
+		return api.NodeDetail{}, err
+	}
+	return f.Detail(e), nil
+}
+
+func switchBalance(f *inspect.Fabric, q url.Values) ([]api.SwitchBalance, error) {
+	verbose, err := isOn(q, "verbose")
 	if err != nil {
 		return nil, err
+	}
+	return f.SwitchBalance(q.Get("switch"), verbose)
+}
+
+// status lists at most "limit" faults of each kind.
+func (s *Server) status(_ context.Context, q url.Values) (api.Status, error) {
+	limit, err := number(q, "limit", math.MaxInt32, math.MaxInt32)
+	if err != nil {
+		return api.Status{}, err
 	}
 	state, f := s.Status.State(), s.fabric()
 	status := api.Status{
@@ -123,22 +133,18 @@ func (s *Server) status(_ context.Context, q url.Values) (any, error) {
 	return status, nil
 }
 
-// awaitingEvents holds a request with "wait" for a while, until an event follows its "after".
-func (s *Server) awaitingEvents(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		q := r.URL.Query()
-		wait, _ := isOn(q, "wait") // events reports a bad value
-		if after, err := number(q, "after", 0, math.MaxUint64); err == nil && wait {
-			ctx, cancel := context.WithTimeout(r.Context(), longestWait)
-			defer cancel()
-			_ = s.Status.Wait(ctx, func() bool { return len(s.Status.Events(after)) > 0 }) // no news is an answer too
-		}
-		next.ServeHTTP(w, r)
-	})
+// awaitEvents holds a request with "wait" for a while, until an event follows its "after".
+func (s *Server) awaitEvents(ctx context.Context, q url.Values) {
+	wait, _ := isOn(q, "wait") // events reports a bad value
+	if after, err := number(q, "after", 0, math.MaxUint64); err == nil && wait {
+		ctx, cancel := context.WithTimeout(ctx, longestWait)
+		defer cancel()
+		_ = s.Status.Wait(ctx, func() bool { return len(s.Status.Events(after)) > 0 }) // no news is an answer too
+	}
 }
 
 // events lists the "last" few events that follow "after".
-func (s *Server) events(_ context.Context, q url.Values) (any, error) {
+func (s *Server) events(_ context.Context, q url.Values) ([]api.Event, error) {
 	after, errAfter := number(q, "after", 0, math.MaxUint64)
 	last, errLast := number(q, "last", math.MaxInt32, math.MaxInt32)
 	_, errWait := isOn(q, "wait")
@@ -151,18 +157,18 @@ func (s *Server) events(_ context.Context, q url.Values) (any, error) {
 		e.Message = plain.Text(e.Message)
 		events = append(events, api.Event(e))
 	}
-	return list(events, nil)
+	return events, nil
 }
 
-func (s *Server) dumpConfig(context.Context, url.Values) (any, error) {
+func (s *Server) dumpConfig(context.Context, url.Values) (api.Config, error) {
 	cfg := s.config()
 	return api.Config{Options: cfg.Settings(), Text: api.Text{Text: cfg.Dump()}}, nil
 }
 
-func topology(f *inspect.Fabric, q url.Values) (any, error) {
+func topology(f *inspect.Fabric, q url.Values) (api.Text, error) {
 	format, err := choice(q, "format", "ibnetdiscover", "slurm")
 	if err != nil {
-		return nil, err
+		return api.Text{}, err
 	}
 	if format == "slurm" {
 		return api.Text{Text: f.Slurm()}, nil
@@ -172,7 +178,7 @@ func topology(f *inspect.Fabric, q url.Values) (any, error) {
 	return api.Text{Text: text.String()}, err
 }
 
-func (s *Server) perfmgr(context.Context, url.Values) (any, error) {
+func (s *Server) perfmgr(context.Context, url.Values) (api.Perfmgr, error) {
 	cfg, f, last := s.config(), s.fabric(), s.Counters.Summary()
 	answer := api.Perfmgr{
 		Enabled: cfg.Perfmgr, Interval: cfg.PerfmgrSweepTimeS.Seconds(), Polls: last.Polls, LastPoll: last.Start,
@@ -184,12 +190,16 @@ func (s *Server) perfmgr(context.Context, url.Values) (any, error) {
 	return answer, nil
 }
 
-func counters(f *inspect.Fabric, q url.Values, private bool) (any, error) {
+func (s *Server) counters(ctx context.Context, q url.Values) ([]api.Counters, error) {
+	f := s.fabric()
+	if len(f.Nodes) == 0 {
+		return nil, errNoFabric
+	}
 	onlyErrors, err := isOn(q, "errors")
 	if err != nil {
 		return nil, err
 	}
-	if !private && !onlyErrors && q.Get("node") == "" {
+	if callerOf(ctx).at != controlSocket && !onlyErrors && q.Get("node") == "" {
 		return nil, exit.BadInput(errors.New("give node or errors; only weft ctl lists the counters of all ports"))
 	}
 	keep := func(subnet.End) bool { return true }
@@ -200,5 +210,5 @@ func counters(f *inspect.Fabric, q url.Values, private bool) (any, error) {
 		}
 		keep = func(e subnet.End) bool { return e.Node == at.Node && (at.Port == 0 || e.Port == at.Port) }
 	}
-	return list(f.Counters(keep, onlyErrors), nil)
+	return f.Counters(keep, onlyErrors), nil
 }

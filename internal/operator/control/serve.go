@@ -21,12 +21,13 @@ import (
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/state/trail"
 	"github.com/weft-sm/weft/internal/telemetry/logging"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
-// Limits on clients. No route takes a body: arguments travel in the query.
+// Limits on clients.
 const (
 	maxConnections = 128
 	maxHeaderBytes = 16 << 10
@@ -59,6 +60,9 @@ type Server struct {
 	// asked is when the sweeper was sent a ping that it has not answered, or nil.
 	asked atomic.Pointer[time.Time]
 	loads inspect.Loads
+	trail *trail.Trail
+	// trailFailed means that a fault says so.
+	trailFailed atomic.Bool
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -84,18 +88,22 @@ func Listen(cfg *config.Config) (net.Listener, error) {
 func Serve(d Daemon) *Server {
 	s := &Server{Daemon: d, log: d.Logs.Logger}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	cfg := s.config()
+	cfg, dir := s.config(), ""
+	if d.State != nil {
+		dir = d.State.Path()
+	}
+	s.trail = trail.Open(dir)
 	if d.Listener != nil {
-		s.serve(d.Listener, s.publicHandler(), new(connections).track)
+		s.serve(d.Listener, &http.Server{Handler: limitBodies(0, s.publicHandler()), ConnState: new(connections).track})
 		s.log.Info("the fabric page is at http://" + d.Listener.Addr().String() + "/")
 	}
-	if d.State != nil && d.State.Path() != "" {
+	if dir != "" {
 		s.workers.Go(s.watchState)
-		listener, remove, err := api.Listen(d.State.Path())
+		listener, remove, err := api.Listen(dir)
 		if err != nil {
 			s.log.Warn("weft ctl will not work: " + err.Error())
 		} else {
-			s.serve(listener, s.privateHandler(), nil)
+			s.serve(listener, &http.Server{Handler: limitBodies(maxBodyBytes, s.privateHandler()), ConnContext: socketCaller})
 			s.workers.Go(func() {
 				<-s.ctx.Done()
 				remove()
@@ -104,7 +112,7 @@ func Serve(d Daemon) *Server {
 	}
 	if cfg.Console == "local" && d.Stdin != nil {
 		// Nothing can interrupt a read of standard input, so Close does not wait for this.
-		go ctl.Console(s.ctx, s.privateHandler(), d.Stdin, d.Stdout)
+		go ctl.Console(consoleCaller().in(s.ctx), s.privateHandler(), d.Stdin, d.Stdout)
 	}
 	s.workers.Go(s.follow)
 	s.workers.Go(s.watch)
@@ -116,6 +124,7 @@ func Serve(d Daemon) *Server {
 func (s *Server) Close() {
 	s.cancel()
 	s.workers.Wait()
+	s.reportTrail(s.trail.Flush())
 }
 
 func (s *Server) config() *config.Config { return s.Status.Policy().Config }
@@ -124,13 +133,10 @@ func (s *Server) fabric() *inspect.Fabric {
 	return inspect.New(s.Status, s.Counters)
 }
 
-func (s *Server) serve(listener net.Listener, handler http.Handler, track func(net.Conn, http.ConnState)) {
-	server := &http.Server{
-		Handler: withoutBodies(handler), MaxHeaderBytes: maxHeaderBytes, ConnState: track,
-		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
-		BaseContext: func(net.Listener) context.Context { return s.ctx },
-		ErrorLog:    zap.NewStdLog(s.log),
-	}
+func (s *Server) serve(listener net.Listener, server *http.Server) {
+	server.MaxHeaderBytes, server.ErrorLog = maxHeaderBytes, zap.NewStdLog(s.log)
+	server.ReadTimeout, server.WriteTimeout, server.IdleTimeout = readTimeout, writeTimeout, idleTimeout
+	server.BaseContext = func(net.Listener) context.Context { return s.ctx }
 	s.workers.Go(func() {
 		defer context.AfterFunc(s.ctx, func() { server.Close() })()
 		if err := server.Serve(listener); s.ctx.Err() == nil {
@@ -139,14 +145,16 @@ func (s *Server) serve(listener net.Listener, handler http.Handler, track func(n
 	})
 }
 
-func withoutBodies(next http.Handler) http.Handler {
+// limitBodies refuses a body that is too long, and any on a GET.
+func limitBodies(most int64, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength == 0 {
-			next.ServeHTTP(w, r)
+		if r.ContentLength > most || r.ContentLength != 0 && (most == 0 || r.Method == http.MethodGet) {
+			w.Header().Set("Connection", "close")
+			fail(w, errLargeBody)
 			return
 		}
-		w.Header().Set("Connection", "close")
-		respond(w, http.StatusRequestEntityTooLarge, api.Failure{Error: "requests have no body; put arguments in the query"})
+		r.Body = http.MaxBytesReader(w, r.Body, most)
+		next.ServeHTTP(w, r)
 	})
 }
 

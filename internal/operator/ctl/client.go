@@ -2,6 +2,7 @@
 package ctl
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,6 +25,9 @@ import (
 	"github.com/weft-sm/weft/internal/text/plain"
 	"github.com/weft-sm/weft/internal/text/textfile"
 )
+
+// longestQuery is well within the daemon's limit on headers. Longer arguments go in a body.
+const longestQuery = 8 << 10
 
 // A client holds the flags that every command has.
 type client struct {
@@ -90,7 +94,12 @@ func (c *client) call(ctx context.Context, method, route string, query url.Value
 		ctx, cancel = context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("no answer within %v; a command that has begun goes on", c.timeout))
 		defer cancel()
 	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://weft"+api.Prefix+route+"?"+query.Encode(), nil)
+	arguments, body := query.Encode(), []byte(nil)
+	if method == http.MethodPost && len(arguments) > longestQuery {
+		arguments = ""
+		body, _ = json.Marshal(query) // it holds only text
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://weft"+api.Prefix+route+"?"+arguments, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

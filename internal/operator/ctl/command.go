@@ -51,6 +51,7 @@ func (c *client) root() *cobra.Command {
 		{"Health:", c.healthCommands()},
 		{"The fabric:", c.fabricCommands()},
 		{"Changes:", c.changeCommands()},
+		{"Access:", c.accessCommands()},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {
