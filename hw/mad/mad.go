@@ -37,11 +37,20 @@ const (
 	ClassLIDRouted   Class = 0x01
 	ClassSA          Class = 0x03
 	ClassPerformance Class = 0x04
+	ClassCongestion  Class = 0x21
 	ClassDirected    Class = 0x81
 )
 
 // IsSMP reports whether the class travels on QP0.
 func (c Class) IsSMP() bool { return c == ClassLIDRouted || c == ClassDirected }
+
+// Version is the class's current one.
+func (c Class) Version() uint8 {
+	if c == ClassSA || c == ClassCongestion {
+		return 2
+	}
+	return 1
+}
 
 // A Method is what a MAD asks for or answers.
 type Method uint8
@@ -85,10 +94,7 @@ type MAD []byte
 // Init clears m and writes a header with the class's current version.
 func (m MAD) Init(class Class, method Method, attr Attr, modifier uint32) {
 	clear(m)
-	m[0], m[1], m[2], m[3] = 1, byte(class), 1, byte(method)
-	if class == ClassSA {
-		m[2] = 2
-	}
+	m[0], m[1], m[2], m[3] = 1, byte(class), class.Version(), byte(method)
 	be.PutUint16(m[16:], uint16(attr))
 	be.PutUint32(m[20:], modifier)
 }

@@ -53,6 +53,7 @@ func TestAgentsClaimWhatAManagerAnswers(t *testing.T) {
 		mad.ClassLIDRouted:   {class: 0x01, classVersion: 1, methods: [2]uint64{0xa6}},
 		mad.ClassSA:          {class: 0x03, classVersion: 2, qp: 1, rmppVersion: 1, methods: [2]uint64{0x3c0006}},
 		mad.ClassPerformance: {class: 0x04, classVersion: 1, qp: 1},
+		mad.ClassCongestion:  {class: 0x21, classVersion: 2, qp: 1},
 	}
 	for _, a := range managerAgents {
 		if got := *a.registration(); got != want[a.class] {

@@ -27,15 +27,16 @@ var managerAgents = []agent{
 	{"LID-routed SMP", mad.ClassLIDRouted, smpMethods},
 	{"SA", mad.ClassSA, []mad.Method{mad.Get, mad.Set, mad.GetTable, getTraceTable, mad.GetMulti, mad.Delete}},
 	{"performance", mad.ClassPerformance, nil},
+	{"congestion control", mad.ClassCongestion, nil},
 }
 
 func (a agent) registration() *registration {
-	r := &registration{class: uint8(a.class), classVersion: 1}
+	r := &registration{class: uint8(a.class), classVersion: a.class.Version()}
 	if !a.class.IsSMP() {
 		r.qp = 1
 	}
 	if a.class == mad.ClassSA {
-		r.classVersion, r.rmppVersion = 2, 1
+		r.rmppVersion = 1
 	}
 	for _, method := range a.methods {
 		r.methods[method/64] |= 1 << (method % 64)

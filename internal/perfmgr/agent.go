@@ -10,14 +10,9 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// agent addresses a port's performance agent. Unlike SMPs, queries travel on a data VL and in a partition.
+// agent addresses a port's performance agent.
 func agent(net *subnet.Subnet, e subnet.End) smp.Target {
-	t := smp.Target{LID: net.Port(net.EndPort(e)).LID, Performance: true}
-	t.PKeyIndex, _ = pKeyIndex(net, record.DefaultPKey)
-	if net.Plan != nil {
-		t.SL, _ = net.Plan.SL(net.Local, net.EndPort(e))
-	}
-	return t
+	return smp.Agent(net, e, mad.ClassPerformance)
 }
 
 // pKeyIndex finds the manager's strongest key for a partition.

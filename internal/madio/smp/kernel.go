@@ -32,11 +32,11 @@ func (p *Pipeline) kernelRoom() int {
 // kernelTimeout is how long the kernel is to accept the answer to a transaction's latest try.
 func (p *Pipeline) kernelTimeout(t *transaction) time.Duration {
 	switch crowded := len(p.abandoned) > fewAbandoned; {
-	case crowded && t.tries == 1 && !t.op.Patient:
+	case crowded && t.tries == 1 && !t.op.Patient && !t.op.Long:
 		return min(p.Timeout, unovertaken*p.window.patience(t.queue.roundTrip))
 	case crowded:
-		return p.Timeout
+		return p.timeout(t.op)
 	}
 	// A slow device gets longer with each try.
-	return p.Timeout * time.Duration(min(t.tries, p.Retries+1))
+	return p.timeout(t.op) * time.Duration(min(t.tries, p.Retries+1))
 }

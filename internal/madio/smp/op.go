@@ -16,9 +16,10 @@ type Target struct {
 	MKey  uint64
 	// LID, if not zero, is used in place of Route.
 	LID uint16
-	// Performance addresses the performance agent at LID, not the subnet management agent.
-	Performance bool
-	// SL, PKeyIndex and QP complete a performance agent's address. QP 0 stands for the usual QP 1.
+	// Class, if not zero, addresses that class's agent at LID, not the subnet management agent.
+	// For congestion control, MKey is the CC_Key.
+	Class mad.Class
+	// SL, PKeyIndex and QP complete such an agent's address. QP 0 stands for the usual QP 1.
 	SL        uint8
 	PKeyIndex uint16
 	QP        uint32
@@ -37,12 +38,16 @@ type Op struct {
 	Modifier uint32
 	// Data is what a Set writes. A successful response replaces it, and so does a performance agent's redirection.
 	Data [mad.DataSize]byte
+	// Rest is what follows Data in an attribute of congestion control, which is longer.
+	Rest string
 	// Tag is the caller's own.
 	Tag int32
 	// Until, if not zero, is the time after which it must not be sent.
 	Until time.Time
 	// Patient waits the whole timeout before another try, for a Set that must not be repeated lightly.
 	Patient bool
+	// Long is Patient for as long as Settings.LongTimeout, for a Set that is much work for its device.
+	Long bool
 
 	// Cause, if not nil, is why the op was not sent or its outcome does not count. It is then Lost.
 	Cause error
@@ -81,7 +86,7 @@ func (o *Op) Err() error {
 	} else if !o.Lost {
 		outcome = fmt.Sprintf("refused with status %#04x", uint16(o.Status))
 	}
-	return fmt.Errorf("%s %s(%#x) at %s: %s", verb, o.Attr, o.Modifier, where, outcome)
+	return fmt.Errorf("%s %s(%#x) at %s: %s", verb, o.Attr.In(o.Class), o.Modifier, where, outcome)
 }
 
 // An Exchange sends ops, retries those that are lost, and returns when each has its outcome.

@@ -22,6 +22,15 @@ type Settings struct {
 	// An op is given up after Timeout times Retries+1. It is tried more often than that meanwhile.
 	Timeout time.Duration
 	Retries int
+	// LongTimeout, if it is longer, takes the place of Timeout for an op that is Long.
+	LongTimeout time.Duration
+}
+
+func (s *Settings) timeout(op *Op) time.Duration {
+	if op.Long {
+		return max(s.Timeout, s.LongTimeout)
+	}
+	return s.Timeout
 }
 
 // An Observer is told what happens on the wire.
@@ -227,8 +236,11 @@ func (p *Pipeline) Receive(packet *hw.Packet, now time.Time) {
 	default:
 		p.measure(t, isLatest, now)
 		t.op.Lost, t.op.Status = false, m.Status()
-		if t.op.Status == 0 || t.op.Performance && t.op.Status == mad.StatusRedirect {
+		if t.op.Status == 0 || t.op.Class == mad.ClassPerformance && t.op.Status == mad.StatusRedirect {
 			t.op.Data = *m.Data()
+		}
+		if t.op.Status == 0 && t.op.Class == mad.ClassCongestion {
+			t.op.Rest = string(m[restOffset:])
 		}
 		p.close(t, isLatest)
 	}
@@ -248,7 +260,7 @@ func (p *Pipeline) measure(t *transaction, isLatest bool, now time.Time) {
 	if t.tries > 1 && isLatest {
 		// Only a retry that works shows overload. A dead device says nothing about the others.
 		p.window.overloaded(t.first, now)
-	} else {
+	} else if !t.op.Long {
 		p.window.answered(&p.Settings, sent, now)
 	}
 }
@@ -263,10 +275,10 @@ func (p *Pipeline) Expire(now time.Time) {
 			if !p.newestAnswered.After(t.latest) {
 				patience *= unovertaken
 			}
-			if t.op.Patient {
-				patience = p.Timeout
+			if patience = min(patience, p.Timeout); t.op.Patient || t.op.Long {
+				patience = p.timeout(t.op)
 			}
-			if now.Sub(t.latest) >= min(patience, p.Timeout) {
+			if now.Sub(t.latest) >= patience {
 				p.missed(t, t.pause(&p.Settings), now)
 			}
 		case resting:

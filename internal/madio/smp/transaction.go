@@ -20,6 +20,9 @@ const (
 	quickTries = 4
 )
 
+// restOffset is where Op.Rest lies in a MAD.
+const restOffset = 128
+
 type stage uint8
 
 const (
@@ -50,8 +53,8 @@ func (t *transaction) id() uint32 {
 
 func (o *Op) class() mad.Class {
 	switch {
-	case o.Performance:
-		return mad.ClassPerformance
+	case o.Class != 0:
+		return o.Class
 	case o.LID != 0:
 		return mad.ClassLIDRouted
 	}
@@ -65,6 +68,10 @@ func (t *transaction) encode(p *hw.Packet) {
 	m.SetTID(uint64(t.id()))
 	*m.Data() = op.Data
 	switch op.class() {
+	case mad.ClassCongestion:
+		m.SetMKey(op.MKey)
+		copy(m[restOffset:], op.Rest)
+		fallthrough
 	case mad.ClassPerformance:
 		p.Peer = hw.Address{LID: op.LID, QP: max(op.QP, 1), SL: op.SL, PKeyIndex: op.PKeyIndex}
 	case mad.ClassLIDRouted:
@@ -82,13 +89,13 @@ func (t *transaction) matches(m mad.MAD) bool {
 	id := uint32(m.TID())
 	try := int(id % (1 << tryBits))
 	return t.stage != idle && id>>tryBits == t.id()>>tryBits && try >= 1 && try <= t.tries &&
-		m.Class() == t.op.class() && (m.Attr() == t.op.Attr || t.op.Performance && m.Status() == mad.StatusRedirect)
+		m.Class() == t.op.class() && (m.Attr() == t.op.Attr || t.op.Class == mad.ClassPerformance && m.Status() == mad.StatusRedirect)
 }
 
 // exhausted reports whether the op has had all the tries and time that the settings promise.
 func (t *transaction) exhausted(s *Settings, now time.Time) bool {
 	return t.tries >= maxTries ||
-		t.tries > s.Retries && now.Sub(t.first) >= s.Timeout*time.Duration(s.Retries+1)
+		t.tries > s.Retries && now.Sub(t.first) >= s.timeout(t.op)*time.Duration(s.Retries+1)
 }
 
 // pause is how long to wait before the next try. The tries stretch over any configured patience.

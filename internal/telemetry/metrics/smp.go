@@ -31,12 +31,13 @@ func (l Limit) String() string {
 	return [...]string{"idle", "replies", "max_switch_smps", "max_wire_smps", "adaptive_window"}[l]
 }
 
-// The counts of requests are indexed by attribute. Performance MADs and attributes that are not
+// The counts of requests are indexed by attribute. MADs of other classes and attributes that are not
 // the standard's take slots that no attribute has.
 const (
 	attributeSlots  = int(mad.AttrSMInfo) + 1
 	otherSlot       = 0
 	performanceSlot = 1
+	congestionSlot  = 2
 )
 
 func slotName(slot int) string {
@@ -45,6 +46,8 @@ func slotName(slot int) string {
 		return "other"
 	case performanceSlot:
 		return "PerfMgt"
+	case congestionSlot:
+		return "CongestionControl"
 	}
 	return mad.Attr(slot).String()
 }
@@ -80,7 +83,7 @@ func newSMP(s series, now func() time.Duration) *SMP {
 	counter("smp_failures_total", "Requests that no try got an answer to.", nil, &p.failed)
 	counter("mads_discarded_total", "Malformed, late or duplicate MADs.", nil, &p.discarded)
 	for _, slot := range []mad.Attr{
-		otherSlot, performanceSlot, mad.AttrNodeDescription, mad.AttrNodeInfo, mad.AttrSwitchInfo, mad.AttrGUIDInfo, mad.AttrPortInfo,
+		otherSlot, performanceSlot, congestionSlot, mad.AttrNodeDescription, mad.AttrNodeInfo, mad.AttrSwitchInfo, mad.AttrGUIDInfo, mad.AttrPortInfo,
 		mad.AttrPKeyTable, mad.AttrSLToVL, mad.AttrVLArbitration, mad.AttrLFT, mad.AttrMFT, mad.AttrSMInfo,
 	} {
 		for method, name := range methodNames {
@@ -98,9 +101,12 @@ func newSMP(s series, now func() time.Duration) *SMP {
 // Sent counts a Get or Set that goes on the wire, each try.
 func (p *SMP) Sent(m mad.MAD) {
 	slot, method := int(m.Attr()), 0
-	if m.Class() == mad.ClassPerformance {
+	switch {
+	case m.Class() == mad.ClassPerformance:
 		slot = performanceSlot
-	} else if slot >= attributeSlots {
+	case m.Class() == mad.ClassCongestion:
+		slot = congestionSlot
+	case slot >= attributeSlots:
 		slot = otherSlot
 	}
 	if m.Method() == mad.Set {

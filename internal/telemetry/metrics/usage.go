@@ -69,12 +69,12 @@ func (u Usage) Since(earlier Usage) Usage {
 }
 
 // SMPs counts the requests sent, under names such as "Get PortInfo", and in all.
-// Counter queries are no sweep's work, and are left out.
+// Counter queries and congestion control are no sweep's work, and are left out.
 func (u Usage) SMPs() (counts map[string]uint64, total uint64) {
 	counts = map[string]uint64{}
 	for slot := range u.sent {
 		for method, n := range u.sent[slot] {
-			if n > 0 && slot != performanceSlot {
+			if n > 0 && slot != performanceSlot && slot != congestionSlot {
 				counts[methodNames[method]+" "+slotName(slot)] = n
 				total += n
 			}
