@@ -73,10 +73,12 @@ func (t *transport) identify(host string) error {
 	return nil
 }
 
-// detach clears IsSM first, because ibsim would leave it set.
+// detach clears IsSM first, because ibsim would leave it set. It would also clear another client's.
 func (t *transport) detach() error {
-	if _, err := t.command(simwire.SetIsSM, simwire.EncodeFlag(false)); err != nil {
-		return err
+	if t.isSM.Load() {
+		if _, err := t.command(simwire.SetIsSM, simwire.EncodeFlag(false)); err != nil {
+			return err
+		}
 	}
 	_, err := t.command(simwire.Disconnect, nil)
 	return err

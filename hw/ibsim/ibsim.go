@@ -33,7 +33,7 @@ type transport struct {
 
 	// inUse is held for reading by every call, so that Close frees no descriptor under one.
 	inUse         sync.RWMutex
-	closed        atomic.Bool
+	closed, isSM  atomic.Bool
 	control, data int
 
 	commanding sync.Mutex
@@ -64,6 +64,9 @@ func (t *transport) SetIsSM(on bool) error {
 		return hw.ErrClosed
 	}
 	_, err := t.command(simwire.SetIsSM, simwire.EncodeFlag(on))
+	if err == nil {
+		t.isSM.Store(on)
+	}
 	return err
 }
 

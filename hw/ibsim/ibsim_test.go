@@ -119,6 +119,7 @@ func TestCloseClearsIsSMAndFreesTheSlot(t *testing.T) {
 	for range 12 {
 		manager := dial(t, l, "beta")
 		must(t, manager.SetIsSM(true))
+		must(t, dial(t, l, "beta").Close()) // another client of the port leaves the flag alone
 		before := isSM()
 		must(t, manager.Close())
 		if after := isSM(); !before || after {
