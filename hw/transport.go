@@ -84,4 +84,6 @@ type LocalPort struct {
 	Number uint8
 	// MaxMessage is the longest MAD that Send carries, or 0 where RMPP lifts the limit.
 	MaxMessage int
+	// Planes is how many links an adapter that splits its SMI from its GSI joins into this port. It is 0 for others.
+	Planes int
 }

@@ -30,6 +30,14 @@ var managerAgents = []agent{
 	{"congestion control", mad.ClassCongestion, nil},
 }
 
+// askingAgents can send whatever a manager's can, and receive only the responses.
+func askingAgents() (agents []agent) {
+	for _, a := range managerAgents {
+		agents = append(agents, agent{name: a.name, class: a.class})
+	}
+	return agents
+}
+
 func (a agent) registration() *registration {
 	r := &registration{class: uint8(a.class), classVersion: a.class.Version()}
 	if !a.class.IsSMP() {
@@ -52,13 +60,13 @@ func registerAgent(fd uintptr, r *registration) error {
 }
 
 func (t *transport) register(a agent, ioctl func(uintptr, *registration) error) error {
-	r := a.registration()
+	r, d := a.registration(), t.deviceFor(a.class)
 	var refusal error
-	if err := t.raw.Control(func(fd uintptr) { refusal = ioctl(fd, r) }); err != nil {
+	if err := d.raw.Control(func(fd uintptr) { refusal = ioctl(fd, r) }); err != nil {
 		return err
 	}
 	if refusal != nil {
-		return t.explain(fmt.Sprintf("%s refused the %s agent", t.file.Name(), a.name), refusal, registrationRemedy(refusal))
+		return t.explain(fmt.Sprintf("%s refused the %s agent", d.file.Name(), a.name), refusal, registrationRemedy(refusal))
 	}
 	t.agents[a.class] = r.id
 	return nil

@@ -56,7 +56,7 @@ func addRxe(t *testing.T) port {
 }
 
 func openAs(t *testing.T, p port, a agent) hw.Transport {
-	opened, err := linux.openPort(p, []agent{a})
+	opened, err := linux.openPort(pairOf(nil, p), []agent{a})
 	must(t, err)
 	watchdog := time.AfterFunc(20*time.Second, func() { opened.Close() })
 	t.Cleanup(func() { watchdog.Stop(); opened.Close() })
@@ -87,10 +87,10 @@ func TestRxeIsListedInSysfsAndPassedOver(t *testing.T) {
 
 func TestRxeRefusedRegistrationsAreExplained(t *testing.T) {
 	p := addRxe(t)
-	_, err := linux.openPort(p, managerAgents)
+	_, err := linux.openPort(pairOf(nil, p), managerAgents)
 	wantError(t, err, "/dev/infiniband/umad0", "SMP agent", "lacks a management queue pair")
 	first := openAs(t, p, serverAgent)
-	_, err = linux.openPort(p, []agent{serverAgent})
+	_, err = linux.openPort(pairOf(nil, p), []agent{serverAgent})
 	wantError(t, err, "/dev/infiniband/umad0", "another subnet manager")
 	must(t, first.Close())
 	openAs(t, p, serverAgent)

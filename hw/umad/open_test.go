@@ -96,7 +96,7 @@ func TestPortChoice(t *testing.T) {
 			if got := opened.LocalPort(); got != want {
 				t.Errorf("opened %+v, want %+v", got, want)
 			}
-			if got := filepath.Base(opened.(*transport).file.Name()); got != fmt.Sprint("umad", c.want) {
+			if got := filepath.Base(opened.(*transport).smi.file.Name()); got != fmt.Sprint("umad", c.want) {
 				t.Errorf("opened %s", got)
 			}
 		})

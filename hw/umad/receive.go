@@ -1,8 +1,10 @@
 package umad
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -19,13 +21,45 @@ type reader struct {
 	fill    func(fd uintptr) (done bool)
 }
 
-func (r *reader) init() { r.buffer, r.fill = make([]byte, headerSize+mad.Size), r.readQueued }
+func (r *reader) init(smi, gsi *device) {
+	r.buffer, r.fill = make([]byte, headerSize+mad.Size), r.readQueued
+	if smi == gsi {
+		return
+	}
+	read := func(fd uintptr) { r.readQueued(fd) }
+	r.fill = func(uintptr) bool {
+		smi, gsi = gsi, smi // so that a flood at one does not starve the other
+		err := cmp.Or(smi.raw.Control(read), gsi.raw.Control(read))
+		r.err = cmp.Or(r.err, err)
+		return r.count > 0 || r.err != nil || len(r.packets) == 0
+	}
+}
+
+// watchBoth makes a file on which one goroutine can wait for two devices.
+func (t *transport) watchBoth() error {
+	poll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	err = unix.SetNonblock(poll, true)
+	watch := func(fd uintptr) {
+		err = cmp.Or(err, unix.EpollCtl(poll, unix.EPOLL_CTL_ADD, int(fd), &unix.EpollEvent{Events: unix.EPOLLIN}))
+	}
+	closed := cmp.Or(t.smi.raw.Control(watch), t.gsi.raw.Control(watch))
+	file := os.NewFile(uintptr(poll), "epoll")
+	t.files = append(t.files, file)
+	if err != nil || closed != nil {
+		return fmt.Errorf("%v: watching its two devices: %w", t.port, cmp.Or(err, closed))
+	}
+	t.ready, err = file.SyscallConn()
+	return err
+}
 
 func (t *transport) Receive(packets []hw.Packet) (int, error) {
 	r := &t.in
 	r.packets, r.count, r.err = packets, 0, nil
 	// The poller fails for a closed file, and for the bare POLLERR of a removed device.
-	if err := t.raw.Read(r.fill); err != nil {
+	if err := t.ready.Read(r.fill); err != nil {
 		return 0, t.ended(err)
 	}
 	switch {
@@ -34,7 +68,7 @@ func (t *transport) Receive(packets []hw.Packet) (int, error) {
 	case isRemoval(r.err):
 		return 0, t.ended(r.err)
 	}
-	return 0, fmt.Errorf("%v: reading %s: %w", t.port, t.file.Name(), r.err)
+	return 0, fmt.Errorf("reading from %v: %w", t.port, r.err)
 }
 
 // readQueued takes the messages that are waiting, one to a read.

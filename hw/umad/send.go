@@ -57,7 +57,7 @@ func (t *transport) send(p *hw.Packet) error {
 		h.retries = rmppRetries
 	}
 
-	_, err := t.file.Write(message)
+	_, err := t.deviceFor(m.Class()).file.Write(message)
 	if errors.Is(err, unix.EINVAL) && m.Class() == mad.ClassSA && m.Method().IsResponse() {
 		return nil // the client asked again while our first answer is still on its way
 	}

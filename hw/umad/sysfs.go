@@ -38,9 +38,35 @@ func (p port) unfit() string {
 	case p.linkLayer != "InfiniBand":
 		return "is " + p.linkLayer
 	case p.smDisabled:
-		return "may not run a subnet manager"
+		return "may not run a subnet manager (a multi-plane adapter needs `rdma dev add smi0 type SMI parent " + p.device + "`)"
 	}
 	return ""
+}
+
+// A pair is the port that carries SMPs, and the one that carries other MADs. On most adapters they are the same.
+type pair struct {
+	port
+	gsi    port
+	planes int
+}
+
+// pairOf finds the GSI of a fit port. An adapter that splits them shows the same GUID on a device that may run
+// no subnet manager, and on each port of another, which has one for each plane.
+func pairOf(ports []port, smi port) pair {
+	p := pair{port: smi, gsi: smi}
+	for _, other := range ports {
+		switch {
+		case other.guid != smi.guid || smi.guid == 0:
+		case other.smDisabled:
+			p.gsi = other
+		default:
+			p.planes++
+		}
+	}
+	if p.gsi == smi {
+		p.planes = 0
+	}
+	return p
 }
 
 // listPorts returns the ports in the order of their names, as ibstat lists them.

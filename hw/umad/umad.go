@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -23,6 +24,8 @@ import (
 type Options struct {
 	// GUID is a port GUID. Zero means the first InfiniBand port with a link, or else the first.
 	GUID uint64
+	// ReadOnly claims no requests, so that a subnet manager may have the port too. See hw.ReadOnly.
+	ReadOnly bool
 }
 
 // A kernel is where the package meets Linux.
@@ -34,11 +37,21 @@ type kernel struct {
 
 var linux = kernel{sysfs: "/sys", devices: "/dev/infiniband", openFile: os.OpenFile, registerAgent: registerAgent}
 
+// A device is the open ib_umad file of a port.
+type device struct {
+	port
+	file *os.File
+	raw  syscall.RawConn
+}
+
 type transport struct {
 	kernel kernel
-	port   port
-	file   *os.File
-	raw    syscall.RawConn
+	port   pair
+	// smi carries SMPs, and gsi all else. They are the same unless the adapter splits them.
+	smi, gsi *device
+	// files holds theirs, and last the one that is ready when either is.
+	files  []*os.File
+	ready  syscall.RawConn
 	agents map[mad.Class]uint32
 
 	sending sync.Mutex
@@ -51,7 +64,8 @@ type transport struct {
 }
 
 // Open claims a port for subnet management and administration, and for asking for performance
-// counters. Where there is no such port, the error matches hw.ErrGone.
+// counters. Where there is no such port, the error matches hw.ErrGone. On an adapter that has one
+// device for SMPs and another for other MADs, it opens both.
 func Open(options Options) (hw.Transport, error) { return linux.open(options) }
 
 // GUIDs returns those of this host's RDMA ports.
@@ -72,28 +86,70 @@ func (k kernel) open(options Options) (hw.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	return k.openPort(p, managerAgents)
-}
-
-func (k kernel) openPort(p port, agents []agent) (_ hw.Transport, err error) {
-	t := &transport{kernel: k, port: p, agents: map[mad.Class]uint32{}, out: make([]byte, headerSize+mad.Size)}
-	t.in.init()
-	if t.file, err = t.openDevice("umad"); err != nil {
+	if !options.ReadOnly {
+		return k.openPort(pairOf(ports, p), managerAgents)
+	}
+	t, err := k.openPort(pairOf(ports, p), askingAgents())
+	if err != nil {
 		return nil, err
 	}
-	t.raw, err = t.file.SyscallConn()
+	return hw.ReadOnly(t), nil
+}
+
+func (k kernel) openPort(p pair, agents []agent) (hw.Transport, error) {
+	t := &transport{kernel: k, port: p, agents: map[mad.Class]uint32{}, out: make([]byte, headerSize+mad.Size)}
+	err := t.openDevices()
 	for i := 0; i < len(agents) && err == nil; i++ {
 		err = t.register(agents[i], k.registerAgent)
 	}
 	if err != nil {
-		return nil, errors.Join(err, t.file.Close())
+		return nil, errors.Join(err, t.closeFiles())
 	}
+	t.in.init(t.smi, t.gsi)
 	return t, nil
 }
 
+func (t *transport) openDevices() (err error) {
+	if t.smi, err = t.openUMAD(t.port.port); err != nil {
+		return err
+	}
+	if t.gsi, t.ready = t.smi, t.smi.raw; t.port.gsi == t.port.port {
+		return nil
+	}
+	if t.gsi, err = t.openUMAD(t.port.gsi); err != nil {
+		return err
+	}
+	return t.watchBoth()
+}
+
+func (t *transport) openUMAD(p port) (d *device, err error) {
+	d = &device{port: p}
+	if d.file, err = t.openDevice("umad" + p.index); err != nil {
+		return nil, err
+	}
+	t.files = append(t.files, d.file)
+	d.raw, err = d.file.SyscallConn()
+	return d, err
+}
+
+// deviceFor returns the one that carries a class.
+func (t *transport) deviceFor(class mad.Class) *device {
+	if class.IsSMP() {
+		return t.smi
+	}
+	return t.gsi
+}
+
+func (t *transport) closeFiles() (err error) {
+	for _, file := range slices.Backward(t.files) {
+		err = errors.Join(err, file.Close())
+	}
+	return err
+}
+
 // openDevice never blocks: without O_NONBLOCK, opening issm waits for its holder to leave.
-func (t *transport) openDevice(kind string) (*os.File, error) {
-	path := filepath.Join(t.kernel.devices, kind+t.port.index)
+func (t *transport) openDevice(name string) (*os.File, error) {
+	path := filepath.Join(t.kernel.devices, name)
 	file, err := t.kernel.openFile(path, os.O_RDWR|unix.O_NONBLOCK, 0)
 	if err == nil {
 		return file, nil
@@ -123,7 +179,7 @@ func isRemoval(err error) bool {
 }
 
 func (t *transport) LocalPort() hw.LocalPort {
-	return hw.LocalPort{Name: t.port.String(), GUID: t.port.guid, Number: t.port.number}
+	return hw.LocalPort{Name: t.port.String(), GUID: t.port.guid, Number: t.port.number, Planes: t.port.planes}
 }
 
 func (t *transport) SetIsSM(on bool) (err error) {
@@ -135,7 +191,7 @@ func (t *transport) SetIsSM(on bool) (err error) {
 	case !on:
 		return t.releaseIsSM()
 	case t.issm == nil:
-		t.issm, err = t.openDevice("issm")
+		t.issm, err = t.openDevice("issm" + t.port.index)
 	}
 	return err
 }
@@ -154,7 +210,7 @@ func (t *transport) Close() error {
 		return hw.ErrClosed
 	}
 	t.closed = true
-	return errors.Join(t.releaseIsSM(), t.file.Close())
+	return errors.Join(t.releaseIsSM(), t.closeFiles())
 }
 
 // ended explains why the device can no longer be used.
