@@ -21,7 +21,10 @@ type fabricChoice struct {
 	sim   string
 }
 
-func (f *fabricChoice) opener(c *config.Config) (func() (hw.Transport, error), error) {
+// An opener opens the local port.
+type opener = func() (hw.Transport, error)
+
+func (f *fabricChoice) opener(c *config.Config) (opener, error) {
 	switch {
 	case f.ibsim:
 		return func() (hw.Transport, error) { return ibsim.Dial(ibsim.Options{}) }, nil

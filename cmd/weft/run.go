@@ -35,6 +35,7 @@ const gcPercent = 40
 
 func newRunCommand() *cobra.Command {
 	var fabric fabricChoice
+	var capture captureFlags
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Manage a fabric",
@@ -47,6 +48,7 @@ func newRunCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&fabric.ibsim, "ibsim", false, "attach to the ibsim at $IBSIM_SOCKNAME, as $SIM_HOST")
 	cmd.Flags().StringVar(&fabric.sim, "sim", "", "manage an embedded fabric of this `TOPOLOGY`, a file or a spec")
 	cmd.MarkFlagsMutuallyExclusive("ibsim", "sim")
+	capture.bind(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if fabric.sim != "" && flags.Create == "" {
 			release, err := confine(cmd.Flags(), flags)
@@ -64,12 +66,12 @@ func newRunCommand() *cobra.Command {
 		case p.Config.Daemon && !process.Detached():
 			return process.Detach()
 		}
-		return run(flags, p, &fabric)
+		return run(flags, p, &fabric, &capture)
 	}
 	return cmd
 }
 
-func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
+func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice, capture *captureFlags) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1)
 	signal.Ignore(syscall.SIGPIPE) // a log that nobody reads is no reason to leave the fabric
@@ -97,6 +99,11 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice) error {
 	if top := statedir.Path(p.Config.StateDir); state.Path() != "" && state.Path() != top {
 		logs.Logger.Info("the files in " + top + " are another port's, so this manager keeps its own in " + state.Path())
 	}
+	open, endCapture, err := capture.tap(open, func(err error) { logs.Logger.Warn(err.Error()) })
+	if err != nil {
+		return err
+	}
+	defer endCapture()
 	m := metrics.New()
 	services := process.Services{
 		Log: logs.Logger, Metrics: m, Status: status.New(logs.Logger, m), State: state,
