@@ -27,7 +27,9 @@ var attrNames = map[Attr]string{
 	AttrNotice: "Notice", AttrNodeDescription: "NodeDescription", AttrNodeInfo: "NodeInfo",
 	AttrSwitchInfo: "SwitchInfo", AttrGUIDInfo: "GUIDInfo", AttrPortInfo: "PortInfo",
 	AttrPKeyTable: "PKeyTable", AttrSLToVL: "SLToVL", AttrVLArbitration: "VLArbitration",
-	AttrLFT: "LFT", AttrMFT: "MFT", AttrSMInfo: "SMInfo", AttrExtendedPortInfo: "ExtendedPortInfo",
+	AttrLFT: "LFT", AttrMFT: "MFT", AttrSMInfo: "SMInfo",
+	AttrPrivateLFTInfo: "PrivateLFTInfo", AttrGeneralInfo: "GeneralInfo", AttrARInfo: "ARInfo",
+	AttrExtendedNodeInfo: "ExtendedNodeInfo", AttrVirtualizationInfo: "VirtualizationInfo", AttrExtendedPortInfo: "ExtendedPortInfo",
 }
 
 // String names the attribute as the subnet management classes do.

@@ -16,6 +16,8 @@ func Offers(vendorID uint32, deviceID uint16, attr Attr) bool {
 	switch attr {
 	case AttrExtendedPortInfo:
 		return among(sinceSwitchX) || vendorID == vendorBull && among(bullsSinceSwitchX)
+	case AttrGeneralInfo:
+		return vendorID == vendorMellanox && among(sinceSwitchIB)
 	}
 	return false
 }

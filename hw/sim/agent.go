@@ -87,6 +87,7 @@ func (f *Fabric) access(r *request) mad.Status {
 	case attr == mad.AttrVLArbitration:
 		return f.arbitrationTable(r)
 	case attr == mad.AttrLFT && n.isSwitch():
+		defer n.adapt(r)
 		return n.linearTable(r)
 	case attr == mad.AttrMFT && n.isSwitch():
 		return n.multicastTable(r)
@@ -102,7 +103,7 @@ func (f *Fabric) access(r *request) mad.Status {
 	case attr == mad.AttrNodeDescription && !r.set:
 		clear(r.data[copy(r.data[:], n.spec.Description):])
 	default:
-		return mad.StatusUnsupportedAttr
+		return n.modernAttribute(r)
 	}
 	return 0
 }

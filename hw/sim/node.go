@@ -54,7 +54,8 @@ type node struct {
 	device Device
 	ports  []port
 
-	off, silent bool
+	off, silent, planarized bool
+	adaptive                adaptive
 	// busyUntil is when the processor has done all that waits for it.
 	busyUntil time.Duration
 	// lastRequest and lastResponse are when the latest MAD to and from this node arrives.
@@ -156,7 +157,7 @@ func newNode(spec *topology.Node, device Device) node {
 // powerOn gives the node the state of one that has just started, with its links still down.
 func (n *node) powerOn(rubbish uint64) {
 	n.off, n.rubbish, n.lftPages, n.blocks = false, rubbish, nil, nil
-	n.switchInfo = n.newSwitchInfo()
+	n.switchInfo, n.adaptive = n.newSwitchInfo(), adaptive{}
 	for i := range n.ports {
 		p := &n.ports[i]
 		p.slToVL, p.slToVLByInput, p.counters, p.host = laneMap{}, nil, nil, nil

@@ -2,10 +2,12 @@ package process
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
 	"github.com/weft-sm/weft/hw"
+	"github.com/weft-sm/weft/internal/sm/discovery"
 )
 
 // A Port is a transport that outlives its device. It has IsSM for as long as it is open.
@@ -67,8 +69,12 @@ func openAsManager(open func() (hw.Transport, error), guid uint64) (hw.Transport
 	if err != nil {
 		return nil, err
 	}
-	err = errors.New("only another port is present, which may belong to another fabric")
-	if guid == 0 || t.LocalPort().GUID == guid {
+	switch local := t.LocalPort(); {
+	case guid != 0 && local.GUID != guid:
+		err = errors.New("only another port is present, which may belong to another fabric")
+	case local.Planes > 1:
+		err = fmt.Errorf("%w: %s (%#016x) is one of %d planes", discovery.ErrPlanarized, local.Name, local.GUID, local.Planes)
+	default:
 		err = t.SetIsSM(true)
 	}
 	if err != nil {

@@ -51,6 +51,8 @@ type Node struct {
 	// Epoch changes whenever what was known of the tables of a switch, and of the end ports cabled
 	// to it, no longer counts. No two nodes share one.
 	Epoch uint32
+	// Adaptive means that a switch has adaptive routing or private LFTs on, so that its LFT cannot be read.
+	Adaptive bool
 	// Route leads to a switch. Other nodes are reached port by port: see RouteTo.
 	Route Route
 	// Ports is indexed by port number. Only a switch uses entry 0.

@@ -106,6 +106,8 @@ var commands = map[string]command{
 	"reboot":         {`Reboot "NODE"`, onNode((*sim.Fabric).Reboot)},
 	"silence":        {`Silence "NODE"`, onNode(func(f *sim.Fabric, node int32) { f.SetSilent(node, true) })},
 	"wake":           {`Wake "NODE"`, onNode(func(f *sim.Fabric, node int32) { f.SetSilent(node, false) })},
+	"adaptive":       {`Adaptive "NODE"`, onNode(func(f *sim.Fabric, node int32) { f.SetAdaptive(node, false) })},
+	"planarize":      {`Planarize "NODE"`, onNode((*sim.Fabric).SetPlanarized)},
 	"describe":       {`Describe "NODE" TEXT`, (*Console).describe},
 }
 

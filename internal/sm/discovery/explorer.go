@@ -125,10 +125,15 @@ type Changes struct {
 	Moved, Strayed bool
 	// Managers is set when a port gained or lost IsSM.
 	Managers bool
+	// Planarized is why a manager must not take the fabric over, or nil.
+	Planarized error
 }
 
 // An Explorer remembers what earlier walks could not settle.
 type Explorer struct {
+	// ReadOnly keeps it from clearing PortStateChange, which is its only Set.
+	ReadOnly bool
+
 	net *subnet.Draft
 	// unlinked says why a port whose link is up has no peer.
 	unlinked map[subnet.End]subnet.Fault

@@ -66,8 +66,11 @@ func (w *walk) probe(x smp.Exchange, ports []subnet.End) {
 	}
 	w.keys.get(x, probes)
 	var endPorts []subnet.End
+	planarized := findPlanes(x, probes) // first, since planes look like duplicate GUIDs
 	for i, e := range ports {
-		if far, ok := w.resolve(x, e, &probes[i]); ok && !w.net.Nodes[far.Node].IsSwitch() && far != w.net.Local {
+		if adapter, found := planarized[i]; found && (*mad.NodeInfo)(&probes[i].Data).GUID() != w.net.Nodes[w.net.Local.Node].Info.GUID() {
+			w.rejectPlanes(e, adapter)
+		} else if far, ok := w.resolve(x, e, &probes[i]); ok && !w.net.Nodes[far.Node].IsSwitch() && far != w.net.Local {
 			endPorts = append(endPorts, far)
 		}
 	}

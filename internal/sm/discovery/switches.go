@@ -49,6 +49,7 @@ func (w *walk) examine(x smp.Exchange, sw int32, depth Depth) error {
 	}
 	if depth >= Everything { // a switch is managed even if it gives no name
 		w.describe(sw, x.One(smp.To(&w.net.Subnet, self).Get(mad.AttrNodeDescription, 0)))
+		w.readAdaptive(x, sw)
 	}
 	count := int(w.net.Nodes[sw].Info.Ports())
 	target, ports := smp.To(&w.net.Subnet, self), smp.Borrow(count)[:count]
@@ -146,7 +147,7 @@ func (w *walk) readSwitch(x smp.Exchange, sw int32) (restarted bool, err error) 
 	// Another master relies on the flag, so a manager that may not be master leaves it alone.
 	local := &w.net.Port(w.net.Local).Info
 	ours := w.master || local.SMLID() == local.LID() && (address.SMLID() == 0 || address.SMLID() == local.LID())
-	if info.PortStateChange() && ours {
+	if info.PortStateChange() && ours && !w.ReadOnly {
 		// If this fails the flag stays set, and the next poll comes back here.
 		proofs := 0
 		x.Proven([]smp.Op{target.Set(mad.AttrSwitchInfo, 0, info)}, func([]smp.Op) error {
@@ -202,10 +203,14 @@ func (w *walk) recheckRoute(sw int32) {
 }
 
 func (w *walk) describe(node int32, op *smp.Op) {
-	text, _, _ := bytes.Cut(op.Data[:], []byte{0})
-	if op.OK() && w.net.Nodes[node].Description != string(text) {
-		w.net.Edit(node).Description = string(text)
+	if text := description(op); op.OK() && w.net.Nodes[node].Description != text {
+		w.net.Edit(node).Description = text
 	}
+}
+
+func description(op *smp.Op) string {
+	text, _, _ := bytes.Cut(op.Data[:], []byte{0})
+	return string(text)
 }
 
 func (w *walk) recordPort(e subnet.End, data *[mad.DataSize]byte) {

@@ -51,7 +51,7 @@ func (m *Machine) leadsToADeadLink(x smp.Exchange, lid uint16) bool {
 	at := m.net.Owner(m.net.Local)
 	for range mad.MaxHops {
 		n := m.net.Nodes[at]
-		if !n.IsSwitch() || lid > n.Switch.LinearTop() {
+		if !n.IsSwitch() || n.Adaptive || lid > n.Switch.LinearTop() {
 			return false
 		}
 		op := x.One(m.target(subnet.End{Node: at}).Get(mad.AttrLFT, uint32(lid/mad.LFTBlockSize)))

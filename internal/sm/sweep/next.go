@@ -268,6 +268,8 @@ func (d *decision) fail(err error) {
 	case !d.end(false, err, errors.Is(err, errStrayed)):
 	case errors.Is(err, discovery.ErrRelinked) || errors.Is(err, errStrayed):
 		d.rediscover(err.Error())
+	case errors.Is(err, discovery.ErrPlanarized): // while it runs, a master might hand over to it
+		d.exit(d.Ended)
 	case errors.Is(err, ErrNotMaster):
 		d.suspend(Waiting, err)
 	default:

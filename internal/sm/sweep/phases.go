@@ -136,10 +136,11 @@ func (p *phase) priority() smp.Priority {
 }
 
 func (p *phase) discover() Discovered {
-	changes, err := p.explorer.Explore(p.Fanout(p.priority()), p.Scope, p.store.keysToTry(p.Policy.Config), !p.First)
+	changes, err := p.explore()
 	if err != nil {
 		return Discovered{Err: err}
 	}
+	p.status.SetFaults("devices", p.explorer.Warnings())
 	if changes.Cabling {
 		p.Spawn(p.net.Snapshot())
 	}
@@ -152,6 +153,21 @@ func (p *phase) discover() Discovered {
 		blocks += int(p.net.TopLID())/mad.LFTBlockSize + 4*len(n.Ports)
 	}
 	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Recabled: newPaths || lost}
+}
+
+// explore fails for a fabric that depends on planarized ports. One that this manager has run goes on without new ones.
+func (p *phase) explore() (discovery.Changes, error) {
+	each, keys := p.Fanout(p.priority()), p.store.keysToTry(p.Policy.Config)
+	if p.First && p.store.engine == nil {
+		if err := discovery.Scout(each, keys); err != nil {
+			return discovery.Changes{}, err
+		}
+	}
+	changes, err := p.explorer.Explore(each, p.Scope, keys, !p.First)
+	if p.First && err == nil {
+		err = changes.Planarized
+	}
+	return changes, err
 }
 
 func (p *phase) elect() Elected {
@@ -241,6 +257,8 @@ func (p *phase) program() Event {
 	if installed.Done {
 		p.store.saveEngine(p.Policy.Config)
 	}
+	p.explorer.RecheckAdaptive(p.Fanout(p.priority()), installed.Ready)
+	p.status.SetFaults("devices", p.explorer.Warnings())
 	p.Switches, p.AllSwitches = slices.Concat(p.Switches, installed.Ready), p.AllSwitches || installed.UsesVLs
 	p.each(switchstate.WriteQoS)
 	if installed.UsesVLs && installed.Done {

@@ -41,6 +41,10 @@ func (v *visit) readLFT() {
 	if c.top == 0 || !v.hasRoutes() {
 		return
 	}
+	if v.node.Adaptive { // no block is confirmed by reading it, so all are written
+		v.out.Row = v.Net.Tables[v.self.Node]
+		return
+	}
 	c.row = cmp.Or(c.row, v.Net.Tables[v.self.Node]) // so that what has not changed stays shared
 	v.lft.want(c)
 	found, row := v.compare(&v.lft)[&v.lft], c.row.Edit(c.blocks())
