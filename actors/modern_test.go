@@ -158,5 +158,9 @@ func TestVendorMADsGoOnlyToKnownDevicesAndNeedNoAnswer(t *testing.T) {
 		if wantText(t, faultOf(d, "xdr"), "such switches: 2"); asked == 0 || len(d.Status.Faults()) != 1 {
 			t.Errorf("%d were asked, and the faults are %v", asked, d.Status.Faults())
 		}
+		asked = 0
+		if must(t, d.Resweep(t.Context(), false)); asked > 0 {
+			t.Errorf("a later sweep waits for %d questions that go unanswered", asked)
+		}
 	})
 }

@@ -48,6 +48,8 @@ type Op struct {
 	Patient bool
 	// Long is Patient for as long as Settings.LongTimeout, for a Set that is much work for its device.
 	Long bool
+	// Optional ends after Retries tries more, for a question that some devices ignore.
+	Optional bool
 
 	// Cause, if not nil, is why the op was not sent or its outcome does not count. It is then Lost.
 	Cause error
@@ -59,6 +61,11 @@ type Op struct {
 // Get builds a read of an attribute.
 func (t Target) Get(attr mad.Attr, modifier uint32) Op {
 	return Op{Target: t, Method: mad.Get, Attr: attr, Modifier: modifier}
+}
+
+// Inquire builds a read of an attribute that the device may not answer at all.
+func (t Target) Inquire(attr mad.Attr, modifier uint32) Op {
+	return Op{Target: t, Method: mad.Get, Attr: attr, Modifier: modifier, Patient: true, Optional: true}
 }
 
 // Set builds a write of an attribute.

@@ -8,19 +8,30 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
+// features is a switch's answer, or none. It is asked once for each epoch of its port 0, since one
+// that ignores the question would hold up every sweep.
+type features struct {
+	mad.GeneralInfo
+	epoch uint32
+}
+
 // readAdaptive learns whether a switch forwards by more than its LFT. Without an answer, what was known stays.
 func (e *Explorer) readAdaptive(x smp.Exchange, sw int32) {
-	if !e.net.Nodes[sw].Info.Offers(mad.AttrGeneralInfo) {
+	self := subnet.End{Node: sw}
+	target, epoch := smp.To(&e.net.Subnet, self), e.net.Port(self).Epoch
+	if e.features[sw].epoch != epoch && e.net.Nodes[sw].Info.Offers(mad.AttrGeneralInfo) {
+		e.features[sw] = features{x.One(target.Inquire(mad.AttrGeneralInfo, mad.GeneralInfoFeatures)).Data, epoch}
+	}
+	features := e.features[sw]
+	if features.epoch != epoch {
 		return
 	}
-	target := smp.To(&e.net.Subnet, subnet.End{Node: sw})
-	features := mad.GeneralInfo(x.One(target.Get(mad.AttrGeneralInfo, mad.GeneralInfoFeatures)).Data)
 	var ops []smp.Op
 	if features.Has(mad.FeatureAR) || features.Has(mad.FeatureARRevised) {
-		ops = append(ops, target.Get(mad.AttrARInfo, 0))
+		ops = append(ops, target.Inquire(mad.AttrARInfo, 0))
 	}
 	if features.Has(mad.FeaturePrivateLFT) {
-		ops = append(ops, target.Get(mad.AttrPrivateLFTInfo, 0))
+		ops = append(ops, target.Inquire(mad.AttrPrivateLFTInfo, 0))
 	}
 	x(ops)
 	on, known := false, len(ops) > 0

@@ -145,13 +145,14 @@ type Explorer struct {
 	parents map[int32]subnet.End
 	// portGUIDs finds the last port that was seen with a GUID.
 	portGUIDs map[uint64]subnet.End
+	features  map[int32]features
 }
 
 // NewExplorer returns an explorer that keeps net up to date.
 func NewExplorer(net *subnet.Draft) *Explorer {
 	return &Explorer{
 		net: net, unlinked: map[subnet.End]subnet.Fault{}, silent: map[subnet.End]subnet.Fault{},
-		parents: map[int32]subnet.End{}, portGUIDs: map[uint64]subnet.End{},
+		parents: map[int32]subnet.End{}, portGUIDs: map[uint64]subnet.End{}, features: map[int32]features{},
 	}
 }
 

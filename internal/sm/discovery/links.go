@@ -66,9 +66,14 @@ func (w *walk) probe(x smp.Exchange, ports []subnet.End) {
 	}
 	w.keys.get(x, probes)
 	var endPorts []subnet.End
-	planarized := findPlanes(x, probes) // first, since planes look like duplicate GUIDs
+	// This comes first, since planes look like duplicate GUIDs.
+	planarized := findPlanes(x, probes, func(i int) bool {
+		node, known := w.net.Find((*mad.NodeInfo)(&probes[i].Data).GUID())
+		p := w.net.Port(ports[i])
+		return known && p.Linked() && p.Peer.Node == node && p.Info.State() == mad.Active || known && node == w.net.Local.Node
+	})
 	for i, e := range ports {
-		if adapter, found := planarized[i]; found && (*mad.NodeInfo)(&probes[i].Data).GUID() != w.net.Nodes[w.net.Local.Node].Info.GUID() {
+		if adapter, found := planarized[i]; found {
 			w.rejectPlanes(e, adapter)
 		} else if far, ok := w.resolve(x, e, &probes[i]); ok && !w.net.Nodes[far.Node].IsSwitch() && far != w.net.Local {
 			endPorts = append(endPorts, far)

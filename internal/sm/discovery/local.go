@@ -56,7 +56,7 @@ func (w *walk) meetLocal(x smp.Exchange) error {
 	if err := cmp.Or(probes[0].Err(), checkNodeInfo(info, true)); err != nil {
 		return fmt.Errorf("%w: %w", ErrLocalPort, err)
 	}
-	if adapter, found := findPlanes(x, probes)[0]; found {
+	if adapter, found := findPlanes(x, probes, nil)[0]; found {
 		w.Planarized = refusePlanes(adapter)
 	}
 	w.net.Local = subnet.End{Node: w.net.Add(info), Port: info.LocalPort()}

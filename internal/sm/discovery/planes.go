@@ -24,12 +24,17 @@ func mayHavePlanes(n *subnet.Node) bool {
 	return n.Info.DeviceID() == mad.DeviceQuantum3 && n.Info.Offers(mad.AttrGeneralInfo) || info.Has(mad.CapMask2) && info.Capabilities2()&xdr != 0
 }
 
-// findPlanes names the adapters that say that they have planes, by the index of the NodeInfo probe that they answered.
-func findPlanes(x smp.Exchange, probes []smp.Op) map[int]string {
+// findPlanes names the adapters that say that they have planes, by the index of the NodeInfo probe that they
+// answered. It leaves out those that are known, which may be nil.
+func findPlanes(x smp.Exchange, probes []smp.Op, known func(probe int) bool) map[int]string {
 	var ops []smp.Op
+	ask := func(probe int, attr mad.Attr, modifier uint32) {
+		ops = append(ops, probes[probe].Inquire(attr, modifier))
+		ops[len(ops)-1].Tag = int32(probe)
+	}
 	for i := range probes {
-		if info := (*mad.NodeInfo)(&probes[i].Data); probes[i].OK() && info.DeviceID() == mad.DeviceConnectX8 && info.Offers(mad.AttrGeneralInfo) {
-			ops = append(ops, smp.Op{Target: probes[i].Target, Method: mad.Get, Attr: mad.AttrGeneralInfo, Modifier: mad.GeneralInfoFeatures, Tag: int32(i)})
+		if info := (*mad.NodeInfo)(&probes[i].Data); info.DeviceID() == mad.DeviceConnectX8 && info.Offers(mad.AttrGeneralInfo) && (known == nil || !known(i)) {
+			ask(i, mad.AttrGeneralInfo, mad.GeneralInfoFeatures)
 		}
 	}
 	// next asks another question of those that have answered the last as wanted.
@@ -38,8 +43,8 @@ func findPlanes(x smp.Exchange, probes []smp.Op) map[int]string {
 		asked := ops
 		ops = nil
 		for i := range asked {
-			if op := &asked[i]; op.OK() && wanted(&op.Data) {
-				ops = append(ops, smp.Op{Target: op.Target, Method: mad.Get, Attr: attr, Tag: op.Tag})
+			if asked[i].OK() && wanted(&asked[i].Data) {
+				ask(int(asked[i].Tag), attr, 0)
 			}
 		}
 	}
@@ -125,7 +130,7 @@ func (s *scout) visit(index int32, x smp.Exchange) {
 }
 
 func (s *scout) meet(x smp.Exchange, probes []smp.Op) {
-	planarized := findPlanes(x, probes)
+	planarized := findPlanes(x, probes, nil)
 	for i := range probes {
 		info := (*mad.NodeInfo)(&probes[i].Data)
 		if adapter, found := planarized[i]; found && s.refusal == nil {
