@@ -8,8 +8,8 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/ibsim"
 	"github.com/weft-sm/weft/hw/sim"
-	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/hw/umad"
+	"github.com/weft-sm/weft/internal/operator/saved"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/text/exit"
@@ -29,12 +29,12 @@ func (f *fabricChoice) opener(c *config.Config) (opener, error) {
 	case f.ibsim:
 		return func() (hw.Transport, error) { return ibsim.Dial(ibsim.Options{}) }, nil
 	case f.sim != "":
-		t, err := topology.Load(f.sim)
+		read, err := saved.Load(f.sim)
 		if err != nil {
 			return nil, exit.BadInput(err)
 		}
-		fabric, err := sim.New(t, sim.Options{})
-		origin := t.Origin
+		fabric, _, err := read.Simulate(sim.Options{})
+		origin := read.Cables.Origin
 		return func() (hw.Transport, error) { return fabric.Attach(origin) }, exit.BadInput(err)
 	}
 	guid := c.GUID

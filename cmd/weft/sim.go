@@ -13,7 +13,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/sim/server"
-	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/operator/saved"
 	"github.com/weft-sm/weft/internal/operator/simconsole"
 	"github.com/weft-sm/weft/internal/policy/cores"
 	"github.com/weft-sm/weft/internal/text/exit"
@@ -27,7 +27,7 @@ func newSimCommand() *cobra.Command {
 		Use:   "sim TOPOLOGY",
 		Short: "Serve a simulated fabric to programs built for ibsim",
 		Long: "Serve the embedded fabric over ibsim's socket protocol, at $IBSIM_SOCKNAME.\n" +
-			"TOPOLOGY is a file or a spec such as fattree3:12. Commands are read from standard input:\n\n" + simconsole.Help() + "Quit",
+			"TOPOLOGY is a file, one that weft audit saved, or a spec such as fattree3:12.\nCommands are read from standard input:\n\n" + simconsole.Help() + "Quit",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
@@ -57,14 +57,14 @@ func newSimCommand() *cobra.Command {
 }
 
 func serveSim(cmd *cobra.Command, name string, options sim.Options, serving server.Options) error {
-	cables, err := topology.Load(name)
+	read, err := saved.Load(name)
 	if err != nil {
 		return exit.BadInput(err)
 	}
 	cores.Reserve()
 	// The diagnostics never ask for extended speeds, and would show every fast link as QDR.
 	options.Device = func(_ int32, d *sim.Device) { d.WithholdsSpeeds = false }
-	fabric, err := sim.New(cables, options)
+	fabric, cables, err := read.Simulate(options)
 	if err != nil {
 		return exit.BadInput(err)
 	}

@@ -32,6 +32,7 @@ func (f *Fabric) answerSMP(p *packet) {
 		f.respond(p, mad.StatusBadVersion)
 	case method != mad.Get && method != mad.Set:
 		f.respond(p, mad.StatusUnsupportedMethod)
+	case f.replay(p, 0):
 	default:
 		r := request{p.at, m.Attr(), m.Modifier(), m.Data(), method == mad.Set, hideKey}
 		status := f.access(&r)

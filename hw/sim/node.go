@@ -67,6 +67,8 @@ type node struct {
 	lftPages []*lftPage
 	// blocks holds what has been written to the sparse tables. Most ports hold the same few values.
 	blocks map[blockID]unique.Handle[block]
+	// recorded holds the loaded answers that the simulation would not give.
+	recorded map[question]Answer
 }
 
 type port struct {

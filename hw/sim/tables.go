@@ -78,11 +78,15 @@ func (n *node) gid(port, index uint8) (gid [16]byte) {
 func (f *Fabric) arbitrationTable(r *request) mad.Status {
 	n, index := &f.nodes[r.at.Node], r.modifier>>16
 	e, ok := f.portNamed(r.at, r.modifier&0xffff)
-	// Blocks 2 and 4 would hold entries past arbitrationCap.
-	if !ok || n.isBasePort0(e.Port) || index != 1 && index != 3 {
+	if !ok || n.isBasePort0(e.Port) || index < 1 || index > 4 {
 		return mad.StatusInvalidValue
 	}
-	return n.accessBlock(r, e.Port, index, 2*arbitrationCap)
+	entries := f.port(e).info.ArbitrationLowCap()
+	if index > 2 {
+		entries = f.port(e).info.ArbitrationHighCap()
+	}
+	// Blocks 2 and 4 hold the entries past the first 32.
+	return n.accessBlock(r, e.Port, index, 2*int(entries)-int(1-index%2)*mad.DataSize)
 }
 
 // portMask has a bit for each port that exists at a position of the MFT.

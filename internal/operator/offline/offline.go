@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/operator/saved"
 	"github.com/weft-sm/weft/internal/policy/routefiles"
 	"github.com/weft-sm/weft/internal/text/exit"
 	"github.com/weft-sm/weft/routing"
@@ -33,7 +34,7 @@ type Job struct {
 
 // Run does the job. Tables that are bad make a report, not an error.
 func (j Job) Run() (*Report, error) {
-	whole, err := j.prepare()
+	whole, installed, err := j.prepare()
 	if err != nil {
 		return nil, exit.BadInput(err)
 	}
@@ -43,21 +44,14 @@ func (j Job) Run() (*Report, error) {
 	}
 	// What the parser left behind is no part of routing.
 	runtime.GC()
-	start := time.Now()
-	router, err := routing.NewRouter(j.Options)
-	if err != nil {
-		return nil, exit.BadInput(err)
-	}
-	plan, err := router.Plan(f)
+	report, plan, err := Route(f, j.Options)
 	if err != nil {
 		return nil, err
 	}
-	tables := plan.Tables()
-	routed := time.Now()
-	verdict := plan.Verify(tables)
-	report := &Report{RoutingSeconds: routed.Sub(start).Seconds(), VerifySeconds: time.Since(routed).Seconds()}
-	if err := report.describe(f, plan, verdict); err != nil {
-		return nil, err
+	if installed != nil {
+		if report.Saved, err = Judge(whole, installed); err != nil {
+			return nil, err
+		}
 	}
 	if err := j.dump(f, plan); err != nil {
 		return nil, err
@@ -65,34 +59,61 @@ func (j Job) Run() (*Report, error) {
 	if len(j.Fail) > 0 {
 		report.HostsCutOff = countHosts(whole) - report.Hosts
 		if len(j.Judge) == 0 {
-			report.Repair, err = tryRepair(router, whole, f)
+			report.Repair, err = tryRepair(j.Options, whole, f, installed)
 		}
 	}
 	return report, err
 }
 
-// prepare loads the fabric and gives it LIDs. Those in a file may be missing or clash, so they are
-// kept only for saved tables that do not say whose LIDs they hold.
-func (j *Job) prepare() (*topology.Fabric, error) {
-	f, err := topology.Load(j.Topology)
+// Route makes and judges fresh routes for a fabric that has LIDs.
+func Route(f *topology.Fabric, options routing.Options) (*Report, *routing.Plan, error) {
+	start := time.Now()
+	router, err := routing.NewRouter(options)
 	if err != nil {
-		return nil, err
+		return nil, nil, exit.BadInput(err)
 	}
+	plan, err := router.Plan(f)
+	if err != nil {
+		return nil, nil, err
+	}
+	tables := plan.Tables()
+	routed := time.Now()
+	verdict := plan.Verify(tables)
+	report := &Report{RoutingSeconds: routed.Sub(start).Seconds(), VerifySeconds: time.Since(routed).Seconds()}
+	return report, plan, report.describe(f, plan, verdict)
+}
+
+// prepare loads the fabric. A saved one that was routed keeps its LIDs, and brings its tables.
+func (j *Job) prepare() (*topology.Fabric, routing.Tables, error) {
+	read, err := saved.Load(j.Topology)
+	if err != nil {
+		return nil, nil, err
+	}
+	if tables := read.Tables(); tables != nil && len(j.Judge) == 0 && j.LMC == 0 && Addressed(read.Cables) {
+		return read.Cables, tables, nil
+	}
+	f, err := j.address(read.Cables)
+	return f, nil, err
+}
+
+// address gives a fabric LIDs. Those in a file may be missing or clash, so they are
+// kept only for saved tables that do not say whose LIDs they hold.
+func (j *Job) address(f *topology.Fabric) (_ *topology.Fabric, err error) {
 	if len(j.Judge) > 0 {
 		if j.Options.Saved, err = routefiles.ReadTables(j.Judge...); err != nil {
 			return nil, err
 		}
 		j.Options.Engines, j.LMC = []string{"file", "no_fallback"}, max(j.LMC, savedLMC(j.Options.Saved))
 	}
-	if saved := j.Options.Saved; len(saved.Tables)+len(saved.Hops) > 0 && len(saved.Owners) == 0 && hasLIDs(f) {
+	if s := j.Options.Saved; len(s.Tables)+len(s.Hops) > 0 && len(s.Owners) == 0 && hasLIDs(f) {
 		return f, nil
 	}
 	return f, f.AssignLIDs(j.LMC)
 }
 
-func savedLMC(saved routing.SavedRoutes) uint8 {
+func savedLMC(routes routing.SavedRoutes) uint8 {
 	lids, most := map[uint64]uint{}, uint(1)
-	for _, guid := range saved.Owners {
+	for _, guid := range routes.Owners {
 		lids[guid]++
 		most = max(most, lids[guid])
 	}
@@ -125,13 +146,23 @@ func (j *Job) dump(f *topology.Fabric, plan *routing.Plan) error {
 }
 
 // tryRepair does what a running daemon would do when the fabric is damaged.
-func tryRepair(router *routing.Router, whole, damaged *topology.Fabric) (*Repair, error) {
-	before, err := router.Plan(whole)
+// Without installed tables it has fresh ones.
+func tryRepair(options routing.Options, whole, damaged *topology.Fabric, installed routing.Tables) (*Repair, error) {
+	router, err := routing.NewRouter(options)
 	if err != nil {
 		return nil, err
 	}
-	installed := before.Tables()
+	var before *routing.Plan
+	if installed == nil {
+		if before, err = router.Plan(whole); err != nil {
+			return nil, err
+		}
+		installed = before.Tables()
+	}
 	after, err := router.Repair(damaged, installed, before)
+	if err != nil && before == nil { // as the daemon does with tables that it cannot keep
+		after, err = router.Plan(damaged)
+	}
 	if err != nil {
 		return nil, err
 	}

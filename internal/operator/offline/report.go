@@ -23,6 +23,20 @@ type Report struct {
 	LFTBlocks      int     `json:"lft_blocks"`
 	VLs            int     `json:"vls"`
 
+	Figures
+
+	// Saved judges the tables in a saved fabric.
+	Saved       *Figures `json:"saved,omitempty"`
+	HostsCutOff int      `json:"hosts_cut_off,omitempty"`
+	Repair      *Repair  `json:"repair,omitempty"`
+
+	Notes    []string `json:"notes,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	refusal  error
+}
+
+// Figures judge a set of tables.
+type Figures struct {
 	BrokenHostRoutes       int       `json:"broken_host_routes"`
 	BrokenSMRoutes         int       `json:"broken_sm_routes"`
 	BrokenOtherRoutes      int       `json:"broken_other_routes"`
@@ -36,13 +50,6 @@ type Report struct {
 	MaxLinkLoad int     `json:"max_link_load"`
 	Bisection   float64 `json:"bisection"`
 	WorstShift  int     `json:"worst_shift"`
-
-	HostsCutOff int     `json:"hosts_cut_off,omitempty"`
-	Repair      *Repair `json:"repair,omitempty"`
-
-	Notes    []string `json:"notes,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
-	refusal  error
 }
 
 // A Channel is one step of a credit loop.
@@ -89,9 +96,15 @@ func (r *Report) describe(f *topology.Fabric, plan *routing.Plan, v routing.Verd
 		r.Warnings = append(r.Warnings, fmt.Sprintf("%d nodes are more than %d hops from the manager, which cannot configure them", count, mad.MaxHops))
 	}
 	r.Warnings, r.refusal = append(r.Warnings, v.Warnings...), v.Refusal
+	err := r.measure(f, plan, v)
+	r.OK = r.Err() == nil
+	return err
+}
+
+func (r *Figures) measure(f *topology.Fabric, plan *routing.Plan, v routing.Verdict) error {
 	r.BrokenHostRoutes, r.BrokenSMRoutes, r.BrokenOtherRoutes = v.BrokenHostRoutes, v.BrokenSMRoutes, v.BrokenOtherRoutes
 	r.CreditLoop, r.CreditLoopWithReplies, r.CreditLoopWithSwitches = v.CreditLoop, v.CreditLoopWithReplies, v.CreditLoopWithSwitches
-	r.ForwardingLoops, r.OK = v.ForwardingLoops, r.Err() == nil
+	r.ForwardingLoops = v.ForwardingLoops
 	for _, c := range v.Cycle {
 		node := &f.Nodes[c.From.Node]
 		r.Cycle = append(r.Cycle, Channel{fmt.Sprintf("%#016x", node.GUID), node.Description, c.From.Port, c.VL})
@@ -123,18 +136,23 @@ func (r *Report) WriteTable(w io.Writer) error {
 	row("Verifying time", "%.2f ms", r.VerifySeconds*1000)
 	row("Broken routes", "%d between hosts, %d from or to the subnet manager, %d others", r.BrokenHostRoutes, r.BrokenSMRoutes, r.BrokenOtherRoutes)
 	row("Forwarding loops", "%d", r.ForwardingLoops)
-	row("Credit loop", "%s", r.creditLoop())
+	row("Credit loop", "%s", r.CreditLoopText())
 	row("Mean hops", "%.3f", r.MeanHops)
 	row("Max link load", "%d routes", r.MaxLinkLoad)
 	row("Bisection", "%.3f of a link", r.Bisection)
 	row("Worst shift", "%d on one link", r.WorstShift)
+	if s := r.Saved; s != nil {
+		row("Saved tables", "%d broken routes between hosts, %d forwarding loops, max link load %d, bisection %.3f; credit loop: %s",
+			s.BrokenHostRoutes, s.ForwardingLoops, s.MaxLinkLoad, s.Bisection, s.CreditLoopText())
+	}
 	if p := r.Repair; p != nil {
 		row("Repair in place", "%d entries changed, max link load %d, bisection %.3f", p.EntriesChanged, p.MaxLinkLoad, p.Bisection)
 	}
 	return table.Flush()
 }
 
-func (r *Report) creditLoop() string {
+// CreditLoopText says which traffic closes one.
+func (r *Figures) CreditLoopText() string {
 	switch {
 	case r.CreditLoop:
 		return "yes, between hosts"
