@@ -7,7 +7,9 @@ import (
 
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/sm/linkpolicy"
 	"github.com/weft-sm/weft/internal/sm/sweep"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/text/exit"
@@ -20,6 +22,23 @@ import (
 func (m *manager) command(ctx context.Context, build func(done chan<- error) any) error {
 	done := make(chan error, 1)
 	m.root.Send(m.pid("sweeper"), build(done))
+	return await(ctx, done)
+}
+
+// stored changes shared records, and once they are stored sends the sweeper a message as command does.
+func (m *manager) stored(ctx context.Context, edit func(*shared.Tx) error, build func(done chan<- error) any) error {
+	done := make(chan error, 1)
+	m.shared.Submit(edit, func(err error) {
+		if err != nil {
+			done <- err
+			return
+		}
+		m.root.Send(m.pid("sweeper"), build(done))
+	})
+	return await(ctx, done)
+}
+
+func await(ctx context.Context, done <-chan error) error {
 	select {
 	case err := <-done:
 		return err
@@ -61,15 +80,20 @@ func (m *manager) SetPriority(ctx context.Context, priority uint8) error {
 }
 
 func (m *manager) Drain(ctx context.Context, place status.Place) error {
-	return m.drain(ctx, place, false)
+	return m.drain(ctx, func(tx *shared.Tx, net *subnet.Subnet) error { return linkpolicy.Drain(tx, net, place) })
 }
 
 func (m *manager) Undrain(ctx context.Context, place status.Place) error {
-	return m.drain(ctx, place, true)
+	return m.drain(ctx, func(tx *shared.Tx, _ *subnet.Subnet) error { return linkpolicy.Undrain(tx, place) })
 }
 
-func (m *manager) drain(ctx context.Context, place status.Place, undo bool) error {
-	err := m.command(ctx, func(done chan<- error) any { return messages.Drain{Place: place, Undo: undo, Done: done} })
+func (m *manager) drain(ctx context.Context, edit func(*shared.Tx, *subnet.Subnet) error) error {
+	latest := m.published.Load()
+	if latest == nil {
+		return shared.ErrNotMaster
+	}
+	err := m.stored(ctx, func(tx *shared.Tx) error { return exit.BadInput(edit(tx, latest.net)) },
+		func(done chan<- error) any { return messages.Stored{Done: done} })
 	if notUp, ok := errors.AsType[*sweep.NotUpError](err); ok && notUp.Routed {
 		return nil // a large fabric always has some host that is unwell
 	}

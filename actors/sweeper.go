@@ -20,7 +20,6 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
-	"github.com/weft-sm/weft/internal/text/exit"
 	"github.com/weft-sm/weft/messages"
 )
 
@@ -37,6 +36,7 @@ type sweeper struct {
 	election, multicast, performance *actor.PID
 	traps                            *quota
 	store                            *sweep.Store
+	records                          *records
 	links                            *linkpolicy.Links
 	filter                           *sweep.TrapFilter
 	wake, holds                      alarm
@@ -94,6 +94,7 @@ func (w *sweeper) events(message any) []sweep.Event {
 	}
 	switch m := message.(type) {
 	case *actor.Started:
+		w.followRecords()
 		return []sweep.Event{sweep.Loaded{Policy: w.policy.Load()}, sweep.Rediscover{Cause: "start"}}
 	case *actor.Restarting:
 		return one(sweep.Suspend{Why: errors.New("the sweeper has restarted")})
@@ -139,12 +140,10 @@ func (w *sweeper) events(message any) []sweep.Event {
 		w.status.Update(func(s *status.State) { s.Paused = m.On })
 		m.Done <- nil
 		return one(sweep.Pause{On: m.On})
-	case messages.Drain:
-		request, err := w.drain(m)
-		if err == nil {
-			return one(ask(request, m.Done))
-		}
-		m.Done <- err
+	case messages.Waiting:
+		return w.followRecords()
+	case messages.Stored:
+		return append(w.followRecords(), sweep.Awaited{Done: m.Done})
 	case messages.Apply:
 		p := w.policy.Load()
 		w.ctx.Send(w.election, messages.Poll{})
@@ -221,6 +220,7 @@ func (w *sweeper) forget(last *sweep.Outcome) {
 	w.cancel(w.ctx, w.task)
 	w.replaceSwitches(nil, nil)
 	w.sweeperTerm = sweeperTerm{}
+	w.records.published.Store(nil)
 	w.ctx.Send(w.multicast, messages.Published{})
 	w.announce(messages.SweepEnded{})
 	w.reportForgotten(last)
@@ -271,17 +271,4 @@ func (w *sweeper) releaseHolds() []sweep.Event {
 		return nil
 	}
 	return []sweep.Event{sweep.Released{}}
-}
-
-func (w *sweeper) drain(m messages.Drain) (request sweep.Request, err error) {
-	switch {
-	case w.term == nil:
-		return request, w.state.Why
-	case m.Undo:
-		request, err = sweep.Request{Reroute: true}.Because("the operator undrained a cable or switch"), w.links.Undrain(m.Place)
-	default:
-		request, err = sweep.Request{Repair: true}.Because("the operator drained a cable or switch"), w.links.Drain(w.term.Net(), m.Place)
-	}
-	w.store.SaveDrained(w.links.Drained())
-	return request, exit.BadInput(err)
 }

@@ -146,6 +146,7 @@ func (w *sweeper) offload(calculate func() any) {
 
 func (w *sweeper) Publish(net *subnet.Subnet, p *policy.Policy) {
 	w.latest = net
+	w.records.published.Store(&publication{net, p})
 	w.status.Publish(net)
 	if net.Isolated() {
 		return // hosts that are out of sight have not left their groups

@@ -24,6 +24,7 @@ import (
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
 	"github.com/weft-sm/weft/internal/sm/sweep"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
 )
@@ -34,9 +35,10 @@ type currentPolicy = atomic.Pointer[policy.Policy]
 // A manager is the running actors, as the process and the operator see them.
 type manager struct {
 	process.Services
-	port   *process.Port
-	root   *actor.RootContext
-	sa     *sa.Server
+	port *process.Port
+	root *actor.RootContext
+	sa   *sa.Server
+	records
 	policy currentPolicy
 	// editing serializes changes of policy.
 	editing sync.Mutex
@@ -54,6 +56,7 @@ func Start(services process.Services, p *policy.Policy) (process.Manager, error)
 		services.Executor = new(process.Goroutines)
 	}
 	m := &manager{Services: services, port: port, root: newActorSystem(services).Root, ended: make(chan error, 1)}
+	m.openRecords()
 	m.policy.Store(p)
 	m.Status.SetPolicy(p)
 	m.Status.Update(func(s *status.State) { s.Port, s.Priority = port.LocalPort(), p.Config.SMPriority })
@@ -97,12 +100,12 @@ func (m *manager) connect() {
 	spawn("election", &electionActor{
 		link: madio, port: m.port, sweeper: r.sweeper, status: m.Status, log: m.Log, managers: &managers, requests: &r.smInfos, poll: clock,
 	})
-	store, drained := sweep.OpenStore(m.State, m.Status)
-	links := linkpolicy.New(m.Status, drained)
+	store := sweep.OpenStore(m.State, m.shared, m.lost, m.Status)
+	links := linkpolicy.New(m.Status, linkpolicy.Drained(m.shared))
 	spawn("sweeper", &sweeper{
 		link: madio, port: m.port, sa: m.sa, status: m.Status, log: m.Log, metrics: m.Metrics, supervisor: supervisor,
 		election: r.election, multicast: m.pid("multicast"), performance: m.pid("performance"), traps: &r.traps,
-		store: store, links: links, filter: sweep.NewTrapFilter(m.Status, links), wake: clock, holds: clock,
+		store: store, records: &m.records, links: links, filter: sweep.NewTrapFilter(m.Status, links), wake: clock, holds: clock,
 	})
 	m.Executor.Listen(r.read)
 }
@@ -124,6 +127,8 @@ func newActorSystem(s process.Services) *actor.ActorSystem {
 
 func (m *manager) Administrator() *sa.Server { return m.sa }
 
+func (m *manager) Shared() *shared.Store { return m.shared }
+
 func (m *manager) Ended() <-chan error { return m.ended }
 
 // end reports the first reason to stop.
@@ -141,6 +146,7 @@ func (m *manager) Stop() {
 		m.Executor.Drain()
 	}
 	m.sa.Close()
+	m.shared.Close()
 }
 
 func (m *manager) Crash(kind string, guid uint64) {

@@ -2,7 +2,6 @@ package messages
 
 import (
 	"github.com/weft-sm/weft/internal/sm/sweep"
-	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
 // These are an operator's commands to the sweeper. Each gets one outcome on Done, which has room for it.
@@ -16,11 +15,8 @@ type (
 		On   bool
 		Done chan<- error
 	}
-	Drain struct {
-		Place status.Place
-		Undo  bool
-		Done  chan<- error
-	}
+	// Stored says that shared records have been changed. Done hears when the fabric has followed them.
+	Stored struct{ Done chan<- error }
 	// Apply says that the policy has been replaced, and Reload that its files were read for that.
 	Apply struct {
 		Cause  string

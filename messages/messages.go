@@ -16,7 +16,7 @@ import (
 type Alarm struct{ _ byte }
 
 // Waiting tells an actor that there is work for it: responses for MAD I/O, Reports or alias GUIDs
-// for the SA, and joins or leaves for multicast.
+// for the SA, joins or leaves for multicast, and shared records for the sweeper.
 type Waiting struct{}
 
 // Panic makes the actor that receives it panic. The sweeper passes on one with the GUID of a Switch.

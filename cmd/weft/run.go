@@ -128,7 +128,7 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice, capture *c
 	defer manager.Stop()
 	server := control.Serve(control.Daemon{
 		Status: services.Status, Metrics: m, Commands: manager, Logs: logs, Counters: services.Counters,
-		SA: manager.Administrator(), Listener: listener, State: state, Stdin: os.Stdin, Stdout: os.Stdout,
+		SA: manager.Administrator(), Shared: manager.Shared(), Listener: listener, State: state, Stdin: os.Stdin, Stdout: os.Stdout,
 	})
 	defer server.Close()
 	process.Ready()

@@ -12,6 +12,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/sa"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -52,6 +53,8 @@ type Manager interface {
 	control.Commands
 	// Administrator is for looking at the multicast groups and at paths.
 	Administrator() *sa.Server
+	// Shared is the records that all managers of the subnet have in common.
+	Shared() *shared.Store
 	// Ended delivers the reason why the manager cannot go on or, with --once, the sweep's outcome.
 	Ended() <-chan error
 	// Resign stops sweeping and hands the fabric to a standby, if there is one.

@@ -2,12 +2,12 @@ package control
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/logging"
 	"github.com/weft-sm/weft/routing"
@@ -49,12 +49,9 @@ func (s *Server) watchState() {
 	for {
 		p := s.Status.Policy()
 		err := p.Record(s.State)
-		for errors.Unwrap(err) != nil { // the names of temporary files differ at each try
-			err = errors.Unwrap(err)
-		}
 		var faults []subnet.Fault
 		if err != nil {
-			faults = []subnet.Fault{{Kind: "stored_state", Message: fmt.Sprintf("the policy in force cannot be recorded in %s: %v", s.State.Path(), err)}}
+			faults = []subnet.Fault{{Kind: "stored_state", Message: fmt.Sprintf("the policy in force cannot be recorded in %s: %v", s.State.Path(), statedir.Cause(err))}}
 		}
 		s.Status.SetFaults("recording the policy", faults)
 		s.reportTrail(s.trail.Flush())

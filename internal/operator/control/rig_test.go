@@ -79,7 +79,7 @@ func serve(t *testing.T, f *daemontest.Fabric, d *daemontest.Daemon, side contro
 		t.Fatal(err)
 	}
 	side.Status, side.Metrics, side.Counters, side.Logs = d.Status, d.Metrics, d.Counters, logs
-	side.SA = d.Administrator()
+	side.SA, side.Shared = d.Administrator(), d.Shared()
 	side.Commands = cmp.Or[control.Commands](side.Commands, d.Manager)
 	if side.State == nil {
 		side.State = openState(t, t.TempDir())

@@ -20,6 +20,7 @@ import (
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/sa"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/state/trail"
 	"github.com/weft-sm/weft/internal/telemetry/logging"
@@ -44,6 +45,7 @@ type Daemon struct {
 	Logs     *logging.Logs
 	Counters *perfmgr.Monitor
 	SA       *sa.Server
+	Shared   *shared.Store
 	// Listener, if not nil, gets the page and the routes that change nothing.
 	Listener net.Listener
 	// State gets the control socket, and must be open. If it is nil or in memory there is no socket.

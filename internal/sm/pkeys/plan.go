@@ -14,7 +14,7 @@ import (
 
 // A Planner is what plans have in common.
 type Planner struct {
-	Marks *Marks
+	Marks Marks
 	Kept  *Kept
 	// HoldTrunks means that no link between switches may be activated, since that would connect hosts
 	// to one that has failed to give up a key.
@@ -24,7 +24,7 @@ type Planner struct {
 }
 
 // NewPlanner returns a planner for one fabric.
-func NewPlanner(marks *Marks, kept *Kept) *Planner {
+func NewPlanner(marks Marks, kept *Kept) *Planner {
 	return &Planner{Marks: marks, Kept: kept, exposures: map[uint64][]exposure{}}
 }
 
@@ -130,7 +130,7 @@ func (p *Plan) layOutOwn(e subnet.End) []uint16 {
 	}
 	floor := 0
 	if held.Keyed || held.Info.State() != mad.Init { // or else no queue pair can refer to a slot
-		floor = max(len(held.PKeys), p.Marks.Used(held.GUID))
+		floor = max(len(held.PKeys), p.Marks[held.GUID])
 	}
 	keys := p.keysFor(e, e == p.net.Local)
 	l := arrange(held.PKeys, keys, capacity, floor)

@@ -12,7 +12,6 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/partition"
-	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -32,7 +31,7 @@ type site struct {
 
 // newSite has Active hosts with some tables, which their switch ports have too, and check.
 func newSite(t *testing.T, facingCap byte, tables ...keys) *site {
-	s := &site{Planner: NewPlanner(new(Marks), new(Kept)), t: t, net: subnet.NewDraft()}
+	s := &site{Planner: NewPlanner(Marks{}, new(Kept)), t: t, net: subnet.NewDraft()}
 	add := func(kind mad.NodeType, guid, ports byte) int32 {
 		return s.net.Add(&mad.NodeInfo{2: byte(kind), 3: ports, 19: guid, 27: guid, 29: 8})
 	}
@@ -195,19 +194,17 @@ func TestNoFileOpensNoPartition(t *testing.T) {
 }
 
 func TestAFreedSlotIsRememberedUntilItsPortIsReset(t *testing.T) {
-	s, state := newSite(t, 8, keys{full}, keys{limited, red}), statedir.Memory()
+	s := newSite(t, 8, keys{full}, keys{limited, red})
 	s.Plan(s.net, []int32{0}, s.policy("A=0x10 : ;"), false) // before anything is written
-	s.must(s.Marks.Save(state))
+	marks := s.Marks
 
 	s = newSite(t, 8, keys{full}, keys{limited})
-	marks, err := LoadMarks(state)
-	s.must(err)
 	s.Marks = marks
 	joined := s.policy("B=0x20 : 2=full;")
 	s.apply(joined, " | 2=[7fff 0 8020] S2=[7fff 8020] | ")
 	s.reboot(2)
 	s.apply(joined, " | 2=[7fff 8020] | ")
-	if used := s.Marks.Used(2); used != 0 {
+	if used := s.Marks[2]; used != 0 {
 		t.Errorf("the mark is still %d", used)
 	}
 }

@@ -21,6 +21,8 @@ type (
 	Stop struct{ Why error }
 	// Asked is an operator's request.
 	Asked struct{ Request }
+	// Awaited is an operator who waits for the sweeps that are called for already.
+	Awaited struct{ Done chan<- error }
 	// Noticed is a sweep that a trap or an actor calls for, at once or after a wait.
 	Noticed struct {
 		Request

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/routestate"
+	"github.com/weft-sm/weft/internal/state/shared"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 )
 
 // ErrNotMaster is wrapped by the error of a sweep that found another manager in charge.
-var ErrNotMaster = errors.New("this manager is not master, and changes nothing")
+var ErrNotMaster = shared.ErrNotMaster
 
 var (
 	errStrayed  = errors.New("cables were moved during the sweep, so all tables are read again")
@@ -65,6 +66,8 @@ func (d *decision) take(event Event) {
 		d.suspend(Stopped, e.Why)
 	case Asked:
 		d.ask(e.Request)
+	case Awaited:
+		d.await(Request{Waiters: []chan<- error{e.Done}})
 	case Noticed:
 		if e.Wait > 0 {
 			d.later(trapTimer, e.Request, cmp.Or(d.Timers[trapTimer].At, d.now.Add(e.Wait)))
@@ -99,6 +102,17 @@ func (d *decision) ask(r Request) {
 		return
 	}
 	d.Pending = d.Pending.with(r)
+}
+
+func (d *decision) await(r Request) {
+	switch {
+	case d.Role == Waiting || d.Role == Stopped || len(d.Pending.Causes) > 0:
+		d.ask(r)
+	case d.Running.Phase != 0:
+		d.Running.Request = d.Running.with(r)
+	default:
+		d.answer(r, d.Last)
+	}
 }
 
 func (d *decision) answer(r Request, err error) {
@@ -254,7 +268,8 @@ func (d *decision) endPhase(result Event) {
 // end closes the running sweep, and reports whether others may follow.
 func (d *decision) end(master bool, err error, retry bool) bool {
 	d.Ended, d.Running, d.Deadline = &Outcome{d.Running, master, err}, Sweep{}, time.Time{}
-	d.answer(d.Ended.Request, cmp.Or(d.Ended.Planned.Refused, err))
+	d.Last = cmp.Or(d.Ended.Planned.Refused, err)
+	d.answer(d.Ended.Request, d.Last)
 	d.Attempts++
 	if d.Policy.Config.Once && (!retry || d.Attempts == onceAttempts) {
 		d.exit(d.Ended)

@@ -67,7 +67,7 @@ func NewTerm(actors Actors, s *status.Status, store *Store, links *linkpolicy.Li
 	return &Term{
 		Actors: actors, status: s, store: store, links: links,
 		net: net, explorer: discovery.NewExplorer(net), routes: routestate.New(net, links, store, s.Eventf),
-		keys: pkeys.NewPlanner(store.marks, kept), faults: faults{steps: map[uint64]*stepFaults{}},
+		keys: pkeys.NewPlanner(store.marks.byGUID, kept), faults: faults{steps: map[uint64]*stepFaults{}},
 	}
 }
 
@@ -195,7 +195,7 @@ func (p *phase) elect() Elected {
 
 func (p *phase) assignLIDs() Assigned {
 	c := p.Policy.Config
-	changed, faults := lid.Assign(p.net, p.store.lids, lid.Rules{
+	changed, faults := lid.Assign(p.net, p.store.lids.byGUID, lid.Rules{
 		LMC: c.LMC, EnhancedPort0LMC: c.LMCESP0, PreferBook: c.HonorGUID2LIDFile, Afresh: c.ReassignLIDs && p.First,
 	})
 	p.faults.lids = faults

@@ -88,6 +88,8 @@ type Fabric struct {
 	// Failing holds the switches that the last sweep left to be tried again, after Backoff.
 	Failing discovery.Scope
 	Backoff time.Duration
+	// Last is what the last sweep answered.
+	Last error
 	// SurveyOwed means that the installed routes have not been surveyed.
 	SurveyOwed, Surveying bool
 }

@@ -1,8 +1,6 @@
 package sweep
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,8 +8,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/sm/discovery"
-	"github.com/weft-sm/weft/internal/sm/lid"
-	"github.com/weft-sm/weft/internal/sm/pkeys"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -24,9 +21,7 @@ const maxFormerMKeys = 4
 const (
 	engineFile  = "routing"
 	mkeysFile   = "former-mkeys"
-	drainedFile = "drained"
 	settledFile = "settled"
-	slsFile     = "sls"
 )
 
 type engineRecord struct {
@@ -43,53 +38,36 @@ type settledRecord struct {
 	Digest string `json:"digest"`
 }
 
-type slsRecord struct {
-	Sets [][]byte `json:"sets"`
-}
-
-type drainedRecord struct {
-	Places []placeRecord `json:"places"`
-}
-
-type placeRecord struct {
-	GUID statedir.Hex `json:"guid"`
-	Port uint8        `json:"port"`
-}
-
-// A Store is the sweeper's part of the state directory. A file that cannot be read or written is a
+// A Store is the sweeper's part of the state directory and of the shared records. A file that cannot be read or written is a
 // standing fault, but never stops the fabric from being managed.
 type Store struct {
 	dir    *statedir.Dir
+	shared *shared.Store
 	status *status.Status
 
-	lids   lid.Book
+	lids   *portRecords[statedir.LIDRange]
+	marks  *portRecords[int]
 	mkeys  map[uint64]uint64
 	former []uint64
 	// distinct caches a few of the values in mkeys.
 	distinct []uint64
-	marks    *pkeys.Marks
 	engine   *engineRecord
 	settled  settledRecord
-	sls      slsRecord
 	// unsaved holds the writes that failed, by file, to be tried again.
 	unsaved map[string]func() error
 	errs    map[string]error
 }
 
-// OpenStore reads the stored state, and returns it with the places that were drained.
-func OpenStore(dir *statedir.Dir, b *status.Status) (*Store, []status.Place) {
-	s := &Store{dir: dir, status: b, unsaved: map[string]func() error{}, errs: map[string]error{}}
-	var lidsErr, keysErr, marksErr error
-	s.lids, lidsErr = dir.LoadLIDs()
+// OpenStore reads the stored state. lost is why the shared records are not whole, if they are not.
+func OpenStore(dir *statedir.Dir, records *shared.Store, lost error, b *status.Status) *Store {
+	s := &Store{dir: dir, shared: records, status: b, unsaved: map[string]func() error{}, errs: map[string]error{}}
+	var keysErr error
 	s.mkeys, keysErr = dir.LoadMKeys()
-	s.marks, marksErr = pkeys.LoadMarks(dir)
 	var former mkeysRecord
-	var stored drainedRecord
 	var faults []subnet.Fault
-	for _, err := range []error{
-		lidsErr, keysErr, marksErr, load(dir, mkeysFile, &former), load(dir, engineFile, &s.engine), load(dir, drainedFile, &stored),
-		load(dir, settledFile, &s.settled), load(dir, slsFile, &s.sls),
-	} {
+	for _, err := range append(importFiles(dir, records),
+		lost, s.openPortRecords(), keysErr, load(dir, mkeysFile, &former), load(dir, engineFile, &s.engine), load(dir, settledFile, &s.settled),
+	) {
 		if err != nil {
 			faults = append(faults, subnet.Fault{Kind: "stored_state", Message: err.Error()})
 		}
@@ -97,14 +75,10 @@ func OpenStore(dir *statedir.Dir, b *status.Status) (*Store, []status.Place) {
 	if len(faults) > 0 {
 		b.SetFaults(status.LostState, faults)
 	}
-	var drained []status.Place
-	for _, p := range stored.Places {
-		drained = append(drained, status.Place{GUID: uint64(p.GUID), Port: p.Port})
-	}
 	for _, key := range former.Keys {
 		s.former = append(s.former, uint64(key))
 	}
-	return s, drained
+	return s
 }
 
 // load leaves v alone unless the whole file could be read.
@@ -129,10 +103,7 @@ func (s *Store) save(name string, write func() error) error {
 	}
 	var faults []subnet.Fault
 	for _, name := range slices.Sorted(maps.Keys(s.errs)) {
-		cause := s.errs[name]
-		for errors.Unwrap(cause) != nil { // the names of temporary files differ at each try
-			cause = errors.Unwrap(cause)
-		}
+		cause := statedir.Cause(s.errs[name])
 		faults = append(faults, subnet.Fault{Kind: "stored_state", Message: fmt.Sprintf("%s cannot be saved in %s: %v", name, s.dir.Path(), cause)})
 	}
 	s.status.SetFaults("saving state", faults)
@@ -144,14 +115,9 @@ func (s *Store) flush() {
 	for _, name := range slices.Sorted(maps.Keys(s.unsaved)) {
 		_ = s.save(name, s.unsaved[name]) // it stays a fault
 	}
-}
-
-func (s *Store) saveLIDs() {
-	_ = s.save("guid2lid", func() error { return s.dir.SaveLIDs(s.lids) })
-}
-
-func (s *Store) saveMarks() {
-	_ = s.save("the P_Key marks", func() error { return s.marks.Save(s.dir) })
+	if s.shared.Condition().Local != nil {
+		_ = s.shared.Sync()
+	}
 }
 
 func (s *Store) isSettled(p *partition.Policy) bool { return s.settled.Digest == p.Digest }
@@ -166,26 +132,6 @@ func (s *Store) saveSettled(p *partition.Policy) {
 		s.settled = settled
 		_ = s.save(settledFile, func() error { return s.dir.Save(settledFile, s.settled) })
 	}
-}
-
-// LoadSLs implements routestate.SLs.
-func (s *Store) LoadSLs() [][]byte { return s.sls.Sets }
-
-// SaveSLs implements routestate.SLs.
-func (s *Store) SaveSLs(sets [][]byte) {
-	if !slices.EqualFunc(sets, s.sls.Sets, bytes.Equal) {
-		s.sls.Sets = sets
-		_ = s.save(slsFile, func() error { return s.dir.Save(slsFile, s.sls) })
-	}
-}
-
-// SaveDrained keeps places drained across a restart.
-func (s *Store) SaveDrained(drained []status.Place) {
-	places := make([]placeRecord, len(drained))
-	for i, p := range drained {
-		places[i] = placeRecord{statedir.Hex(p.GUID), p.Port}
-	}
-	_ = s.save(drainedFile, func() error { return s.dir.Save(drainedFile, drainedRecord{places}) })
 }
 
 func (s *Store) engineChanged(c *config.Config) bool {

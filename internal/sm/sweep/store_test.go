@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -8,6 +9,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/process"
+	"github.com/weft-sm/weft/internal/sm/linkpolicy"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -15,22 +19,39 @@ import (
 
 // The files are as a release wrote them, so they never change.
 func TestStateOfFormat1OpensWhole(t *testing.T) {
-	dir, b := statedir.Inspect("testdata/format-1"), status.New(zap.NewNop(), metrics.New())
-	s, drained := OpenStore(dir, b)
-	for what, pair := range map[string][2]any{
-		"faults":  {len(b.Faults()), 0},
-		"LIDs":    {s.lids[0x0002c90300000021], statedir.LIDRange{First: 4, Last: 7}},
-		"M_Keys":  {s.mkeys, map[uint64]uint64{0x0002c90300000011: 0x77}},
-		"former":  {s.former, []uint64{0x66}},
-		"engine":  {s.engine, &engineRecord{"updn", 2}},
-		"drained": {drained, []status.Place{{GUID: 0x0002c90200000190, Port: 5}}},
-		"marks":   {s.marks.Used(0x0002c90300000021), 3},
-	} {
-		if diff := cmp.Diff(pair[1], pair[0]); diff != "" {
-			t.Errorf("%s: %s", what, diff)
-		}
+	path := t.TempDir()
+	if err := os.CopyFS(path, os.DirFS("testdata/format-1")); err != nil {
+		t.Fatal(err)
 	}
-	if err := policy.Default().Check(dir); err == nil || !strings.Contains(err.Error(), "/etc/opensm/partitions.conf was in force") {
-		t.Errorf("the partition file is forgotten: %v", err)
+	for _, start := range []string{"the first start", "the next"} {
+		dir, err := statedir.Open(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		b, executor := status.New(zap.NewNop(), metrics.New()), new(process.Goroutines)
+		records, lost := shared.Open(shared.Options{Dir: dir, Executor: executor})
+		s := OpenStore(dir, records, lost, b)
+		executor.Drain()
+		for what, pair := range map[string][2]any{
+			"faults":  {len(b.Faults()), 0},
+			"LIDs":    {s.lids.byGUID[0x0002c90300000021], statedir.LIDRange{First: 4, Last: 7}},
+			"M_Keys":  {s.mkeys, map[uint64]uint64{0x0002c90300000011: 0x77}},
+			"former":  {s.former, []uint64{0x66}},
+			"engine":  {s.engine, &engineRecord{"updn", 2}},
+			"drained": {linkpolicy.Drained(records), []status.Place{{GUID: 0x0002c90200000190, Port: 5}}},
+			"marks":   {s.marks.byGUID, map[uint64]int{0x0002c90300000021: 3}},
+			"SLs":     {s.LoadSLs(), [][]byte{[]byte("SLs")}},
+		} {
+			if diff := cmp.Diff(pair[1], pair[0]); diff != "" {
+				t.Errorf("%s at %s: %s", what, start, diff)
+			}
+		}
+		if err := policy.Default().Check(dir); err == nil || !strings.Contains(err.Error(), "/etc/opensm/partitions.conf was in force") {
+			t.Errorf("the partition file is forgotten: %v", err)
+		}
+		if _, err := os.Stat(dir.File("drained")); err == nil {
+			t.Error("the old file is left, and would bring back what is undrained")
+		}
+		dir.Close()
 	}
 }

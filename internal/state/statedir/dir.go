@@ -21,8 +21,9 @@ const (
 	stockPath = "/var/cache/opensm"
 	// scratchName holds files that are being written, so that a killed daemon's can be swept away.
 	scratchName = ".weft-tmp"
-	// maxFileSize is several times what the largest fabric needs.
-	maxFileSize = 32 << 20
+	// maxFileSize and maxJournalSize are several times what the largest fabric needs.
+	maxFileSize    = 32 << 20
+	maxJournalSize = 256 << 20
 )
 
 // ErrDamaged marks a file that could not be understood and was set aside.
@@ -101,8 +102,8 @@ func (d *Dir) read(name string, decode func([]byte) error) error {
 		}
 		return err
 	}
-	if len(content) > maxFileSize {
-		err = fmt.Errorf("larger than %d MiB", maxFileSize>>20)
+	if len(content) > limitOf(name) {
+		err = fmt.Errorf("larger than %d MiB", limitOf(name)>>20)
 	} else {
 		err = decode(content)
 	}
@@ -114,6 +115,13 @@ func (d *Dir) read(name string, decode func([]byte) error) error {
 	}
 	d.stored[name] = sha256.Sum256(content)
 	return nil
+}
+
+func limitOf(name string) int {
+	if name == journalFile {
+		return maxJournalSize
+	}
+	return maxFileSize
 }
 
 func (d *Dir) content(name string) ([]byte, error) {
@@ -131,7 +139,7 @@ func (d *Dir) content(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	return io.ReadAll(io.LimitReader(file, int64(limitOf(name))+1))
 }
 
 func (d *Dir) setAside(name string, cause error) error {
@@ -155,8 +163,8 @@ func (d *Dir) write(name string, content []byte, mode os.FileMode, permit func(o
 	if d.stored[name] == sum && d.exists(name) {
 		return nil
 	}
-	if len(content) > maxFileSize {
-		return fmt.Errorf("%s would be larger than %d MiB", filepath.Join(d.path, name), maxFileSize>>20)
+	if len(content) > limitOf(name) {
+		return fmt.Errorf("%s would be larger than %d MiB", filepath.Join(d.path, name), limitOf(name)>>20)
 	}
 	if permit != nil {
 		if old, err := d.content(name); err == nil {
@@ -178,6 +186,14 @@ func (d *Dir) write(name string, content []byte, mode os.FileMode, permit func(o
 	}
 	d.stored[name] = sum
 	return nil
+}
+
+// Cause returns the root of an error in saving, without the names of temporary files, which differ at each try.
+func Cause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
 }
 
 func (d *Dir) exists(name string) bool {

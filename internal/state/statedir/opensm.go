@@ -20,7 +20,10 @@ const (
 )
 
 // A LIDRange is the first and last LID of a port.
-type LIDRange struct{ First, Last uint16 }
+type LIDRange struct {
+	First uint16 `json:"first"`
+	Last  uint16 `json:"last"`
+}
 
 // LoadLIDs reads guid2lid, by port GUID. The map is never nil, and is empty after an error.
 // Whether its ranges suit the fabric is for the caller to judge.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strconv"
 )
@@ -42,13 +43,27 @@ func (d *Dir) Save(name string, v any) error {
 	if err != nil {
 		return err
 	}
-	content := fmt.Appendf(nil, "{\"version\":%d,\"data\":%s}\n", version, data)
-	return d.write(fileName(name), content, 0o600, func(old []byte) error {
+	return d.write(fileName(name), wrap(data), 0o600, func(old []byte) error {
 		if _, err := d.unwrap(name, old); errors.Is(err, ErrNewer) {
 			return err
 		}
 		return nil
 	})
+}
+
+// Remove deletes one of weft's own files, if it is there.
+func (d *Dir) Remove(name string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.memory, fileName(name))
+	if !d.opened || !d.exists(fileName(name)) {
+		return nil
+	}
+	return os.Remove(d.File(name))
+}
+
+func wrap(data []byte) []byte {
+	return fmt.Appendf(nil, "{\"version\":%d,\"data\":%s}\n", version, data)
 }
 
 func (d *Dir) unwrap(name string, content []byte) (json.RawMessage, error) {

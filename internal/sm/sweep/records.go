@@ -1,0 +1,191 @@
+package sweep
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/state/shared"
+	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// This file is what a sweep leaves to the next master. The fabric does not wait for any of it to reach etcd.
+
+const (
+	// LIDs and marks are named by port GUID.
+	LIDs  = shared.Kind[statedir.LIDRange]("lids")
+	marks = shared.Kind[int]("pkey-marks")
+	sls   = shared.Kind[[][]byte]("sls")
+	// slsName is that of the one record of its kind.
+	slsName = "in-use"
+)
+
+// portRecords is a kind of record as a map, which sweeps change freely.
+type portRecords[T comparable] struct {
+	store *shared.Store
+	kind  shared.Kind[T]
+	// agreed is what the store was last known to hold.
+	byGUID, agreed map[uint64]T
+
+	mu sync.Mutex
+	// changed names the records that byGUID may not show.
+	changed map[string]bool
+}
+
+func newPortRecords[T comparable](store *shared.Store, kind shared.Kind[T], byGUID map[uint64]T) *portRecords[T] {
+	r := &portRecords[T]{store: store, kind: kind, byGUID: byGUID, agreed: map[uint64]T{}, changed: map[string]bool{}}
+	note := func(names []string) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for _, name := range names {
+			r.changed[name] = true
+		}
+	}
+	kind.Watch(store, note)
+	note(kind.Names(store))
+	return r
+}
+
+// pull takes in what has changed in the store, and reports whether anything has.
+func (r *portRecords[T]) pull() bool {
+	r.mu.Lock()
+	changed := r.changed
+	r.changed = map[string]bool{}
+	r.mu.Unlock()
+	for name := range changed {
+		var guid statedir.Hex
+		if guid.UnmarshalText([]byte(name)) != nil {
+			continue
+		}
+		if v, ok := r.kind.Get(r.store, name); ok {
+			r.byGUID[uint64(guid)], r.agreed[uint64(guid)] = v, v
+		} else {
+			delete(r.byGUID, uint64(guid))
+			delete(r.agreed, uint64(guid))
+		}
+	}
+	return len(changed) > 0
+}
+
+// push notes what sweeps have changed, and reports whether they have.
+func (r *portRecords[T]) push() bool {
+	if maps.Equal(r.byGUID, r.agreed) {
+		return false
+	}
+	var names []string
+	r.store.Note(func(tx *shared.Tx) {
+		for guid, v := range r.byGUID {
+			if old, ok := r.agreed[guid]; !ok || old != v {
+				names = append(names, statedir.Hex(guid).String())
+				r.kind.Put(tx, names[len(names)-1], v)
+			}
+		}
+		for guid := range r.agreed {
+			if _, ok := r.byGUID[guid]; !ok {
+				r.kind.Delete(tx, statedir.Hex(guid).String())
+			}
+		}
+	})
+	r.agreed = maps.Clone(r.byGUID)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, name := range names {
+		delete(r.changed, name)
+	}
+	return true
+}
+
+// openPortRecords lets guid2lid count for more than the records, unless others write those.
+func (s *Store) openPortRecords() error {
+	book, err := s.dir.LoadLIDs()
+	s.lids, s.marks = newPortRecords(s.shared, LIDs, map[uint64]statedir.LIDRange{}), newPortRecords(s.shared, marks, map[uint64]int{})
+	s.marks.pull()
+	s.lids.pull()
+	if !s.shared.Shared() {
+		clear(s.lids.byGUID)
+	}
+	for guid, r := range book {
+		if _, known := s.lids.byGUID[guid]; !known {
+			s.lids.byGUID[guid] = r
+		}
+	}
+	s.dropRivalLIDs()
+	return err
+}
+
+// Follow takes in the LIDs and marks that another manager has stored.
+func (s *Store) Follow() {
+	s.marks.pull()
+	if s.lids.pull() {
+		s.dropRivalLIDs()
+		s.writeLIDs()
+	}
+}
+
+// dropRivalLIDs forgets those of guid2lid's entries that the shared records give to other ports.
+func (s *Store) dropRivalLIDs() {
+	if !s.shared.Shared() {
+		return
+	}
+	taken := make([]bool, mad.MaxUnicastLID+1)
+	span := func(r statedir.LIDRange) []bool {
+		end := min(int(r.Last)+1, len(taken))
+		return taken[min(int(r.First), end):end]
+	}
+	for _, r := range s.lids.agreed {
+		for i := range span(r) {
+			span(r)[i] = true
+		}
+	}
+	maps.DeleteFunc(s.lids.byGUID, func(guid uint64, r statedir.LIDRange) bool {
+		_, agreed := s.lids.agreed[guid]
+		return !agreed && slices.Contains(span(r), true)
+	})
+}
+
+func (s *Store) writeLIDs() {
+	_ = s.save("guid2lid", func() error { return s.dir.SaveLIDs(s.lids.byGUID) })
+}
+
+// saveLIDs keeps records only at a site that has ever shared them.
+func (s *Store) saveLIDs() {
+	s.writeLIDs()
+	if s.shared.Shared() || len(s.lids.agreed) > 0 {
+		s.lids.push()
+	}
+}
+
+func (s *Store) saveMarks() {
+	if s.marks.push() {
+		_ = s.shared.Sync() // which stays a fault
+	}
+}
+
+// LoadSLs implements routestate.SLs.
+func (s *Store) LoadSLs() [][]byte {
+	sets, _ := sls.Get(s.shared, slsName)
+	return sets
+}
+
+// SaveSLs implements routestate.SLs.
+func (s *Store) SaveSLs(sets [][]byte) {
+	s.shared.Note(func(tx *shared.Tx) { sls.Put(tx, slsName, sets) })
+	_ = s.shared.Sync() // which stays a fault
+}
+
+// OfSubnet returns a test for records that know none of a fabric's ports, and so are another subnet's.
+func OfSubnet(net *subnet.Subnet) func(shared.Reader) error {
+	var guids []statedir.Hex
+	for _, p := range net.EndPorts() {
+		guids = append(guids, statedir.Hex(p.GUID))
+	}
+	return func(r shared.Reader) error {
+		if LIDs.Len(r) == 0 || slices.ContainsFunc(guids, func(guid statedir.Hex) bool { _, ok := LIDs.Get(r, guid.String()); return ok }) {
+			return nil
+		}
+		return fmt.Errorf("the state in etcd is another subnet's, since none of its %d ports is in this fabric; give each subnet its own etcd_prefix", LIDs.Len(r))
+	}
+}
