@@ -14,6 +14,7 @@ import (
 //	fattree2:LEAVES,SPINES,HOSTS
 //	fattree3:RADIX
 //	fattree3:RADIX,PODS
+//	rails:UNITS,SERVERS,RAILS
 //	torus:X,Y,Z,HOSTS
 //	dragonfly:SWITCHES,HOSTS,GLOBAL
 //	dragonflyplus:GROUPS,LEAVES
@@ -64,6 +65,7 @@ var forms = []form{
 	{"fattree2:LEAVES,SPINES,HOSTS", func(n []int) shape { return twoLevel{n[0], n[1], n[2]} }},
 	{"fattree3:RADIX", func(n []int) shape { return threeLevel{n[0] / 2, n[0]} }},
 	{"fattree3:RADIX,PODS", func(n []int) shape { return threeLevel{n[0] / 2, n[1]} }},
+	{"rails:UNITS,SERVERS,RAILS", func(n []int) shape { return rails{n[0], n[1], n[2]} }},
 	{"torus:X,Y,Z,HOSTS", func(n []int) shape { return torus{[3]int(n), n[3]} }},
 	{"dragonfly:SWITCHES,HOSTS,GLOBAL", func(n []int) shape { return dragonfly{n[0], n[1], n[2]} }},
 	{"dragonflyplus:GROUPS,LEAVES", func(n []int) shape { return dragonflyPlus{n[0], n[1]} }},

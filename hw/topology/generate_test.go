@@ -80,6 +80,7 @@ func TestShapes(t *testing.T) {
 		"fattree2:3,2,5":    {5, 15, 6, 7, 4},
 		"fattree3:6":        {45, 54, 108, 6, 6},
 		"fattree3:6,2":      {21, 18, 36, 6, 6},
+		"rails:2,3,4":       {11, 24, 24, 8, 4},
 		"torus:5,4,3,2":     {60, 120, 180, 8, 7},
 		"torus:6,1,1,2":     {6, 12, 6, 4, 5},
 		"torus:2,2,1,1":     {4, 4, 8, 5, 4},
@@ -178,5 +179,21 @@ func TestAssignLIDsAtTheLimit(t *testing.T) {
 	f := mustLoad(t, "fattree2:127,130,3")
 	if err := f.AssignLIDs(7); err == nil || !strings.Contains(err.Error(), "need 49152 LIDs") || f.Port(f.Origin).LID != 0 {
 		t.Errorf("one LID too many gives %v", err)
+	}
+}
+
+func TestEachServerHasAnAdapterOnEachLeafOfItsUnit(t *testing.T) {
+	f, leaves := mustLoad(t, "rails:2,3,2"), map[string]string{}
+	for _, node := range f.Nodes {
+		if node.Type == mad.Adapter {
+			leaves[node.Description] = f.Nodes[node.Ports[1].Peer.Node].Description
+		}
+	}
+	for adapter, leaf := range map[string]string{
+		"gpu0000 mlx5_0": "leaf-0-0", "gpu0002 mlx5_1": "leaf-0-1", "gpu0003 mlx5_0": "leaf-0-2", "gpu0005 mlx5_1": "leaf-0-3",
+	} {
+		if leaves[adapter] != leaf || len(leaves) != 12 {
+			t.Errorf("%s is on %q, among %d adapters", adapter, leaves[adapter], len(leaves))
+		}
 	}
 }

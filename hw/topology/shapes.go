@@ -104,6 +104,21 @@ func (t twoLevel) buildGroup(b *builder, group int) (spines []int32) {
 	return spines
 }
 
+// rails is a two-level tree in which each unit of servers has a leaf for each of their adapters.
+type rails struct{ units, servers, rails int }
+
+func (r rails) tree() twoLevel { return twoLevel{r.units * r.rails, r.servers, r.servers} }
+
+func (r rails) size() size { return r.tree().size() }
+
+func (r rails) build(b *builder) {
+	r.tree().build(b)
+	for i := range b.hosts {
+		leaf, server := i/r.servers, i%r.servers
+		b.Nodes[b.switches+i].Description = fmt.Sprintf("gpu%04d mlx5_%d", leaf/r.rails*r.servers+server, leaf%r.rails)
+	}
+}
+
 // threeLevel joins two-level pods: the spines in one position share one plane of core switches.
 type threeLevel struct{ half, pods int }
 
