@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,11 +17,9 @@ const (
 	stockPollingTimeout = 10 * time.Second
 )
 
-// adaptiveEngines maps the engines of NVIDIA's manager to the nearest with fixed routes.
-var adaptiveEngines = map[string]string{
-	"ar_updn": "updn", "ar_ftree": "ftree", "ar_minhop": "minhop", "ar_dor": "dor",
-	"ar_torus": "torus-2QoS", "dfp": "auto", "dfp2": "auto",
-}
+// adaptiveEngines are those of NVIDIA's manager. They leave balance to the switches, so their namesakes
+// with fixed routes are a poor stand-in.
+var adaptiveEngines = []string{"ar_updn", "ar_ftree", "ar_minhop", "ar_dor", "ar_torus", "dfp", "dfp2"}
 
 // advise says what will not happen as written, and settles options that depend on each other.
 func (l *loader) advise() {
@@ -79,9 +78,9 @@ func (l *loader) asksFor(o *option) bool {
 func (l *loader) replaceAdaptiveEngines() {
 	engines := l.config.Engines()
 	for i, name := range engines {
-		if fixed, ok := adaptiveEngines[name]; ok {
-			l.lose("routing_engine", "%s runs as %s; adaptive routing is not configured", textfile.Quote(name), fixed)
-			engines[i] = fixed
+		if slices.Contains(adaptiveEngines, name) {
+			l.lose("routing_engine", "%s runs as auto; adaptive routing is not configured", textfile.Quote(name))
+			engines[i] = "auto"
 		}
 	}
 	l.config.RoutingEngine = strings.Join(engines, ",")

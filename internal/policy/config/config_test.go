@@ -161,12 +161,12 @@ m_key_protection_level 2
 m_key_lease_period 5
 `)
 	wantWarnings(t, warnings,
-		`"ar_updn" runs as updn; adaptive routing is not configured`, "o.conf:9: keep_pkey_indexes: not supported",
+		`"ar_updn" runs as auto; adaptive routing is not configured`, "o.conf:9: keep_pkey_indexes: not supported",
 		"o.conf:7: congestion_control: not supported: congestion control is not configured", "o.conf:13: console: not supported",
 		`o.conf:1: unknown option "sweep_intervall" has no effect; did you mean "sweep_interval"?`, "o.conf:12: lmc overrides",
 		`o.conf:2: unknown option "vendor_mode"`, `o.conf:4: unknown option "vendor_seed"`,
 		"m_key_lease_period: raised to 11")
-	if c.RoutingEngine != "updn,minhop" || c.MKeyLeasePeriod != 11 || strings.Contains(strings.Join(warnings, ""), "5ec4e7") {
+	if c.RoutingEngine != "auto,minhop" || c.MKeyLeasePeriod != 11 || strings.Contains(strings.Join(warnings, ""), "5ec4e7") {
 		t.Error(c.RoutingEngine, c.MKeyLeasePeriod, warnings)
 	}
 }
