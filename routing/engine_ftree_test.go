@@ -33,6 +33,8 @@ func TestFullTreesPutOneDestinationOnEachCable(t *testing.T) {
 	for name, build := range map[string]func(site){
 		"four levels":     func(s site) { s.addTree(3, 1, []int{3, 3, 4}, []int{3, 3, 3}) },
 		"parallel cables": func(s site) { s.addTree(6, 2, []int{4, 5}, []int{3, 4}) },
+		"double cables":   func(s site) { s.addTree(4, 2, []int{2, 4}, []int{2, 2}) },
+		"triple cables":   func(s site) { s.addTree(6, 3, []int{2, 2, 3}, []int{2, 2, 2}) },
 		"directors":       func(s site) { s.addDirectors(4, 6, 6, 2, 3, 6) },
 	} {
 		s, rng := newSite(), rand.New(rand.NewPCG(1, 1))

@@ -46,10 +46,13 @@ func (l *Layout) hostPorts(s int32, list []uint8) []uint8 {
 }
 
 // slotFor returns the slot at a level for one LID of a destination.
+// A digit is used up only as far as it tells parents apart: destinations that reach one parent over parallel
+// cables must still part ways above it.
 // Adding the LMC offset on every level sends siblings through different planes and different top switches.
 func (l *Layout) slotFor(height, number, offset int32) int32 {
-	for _, width := range l.width[:height] {
-		number, offset = number/width, offset+offset/width
+	for below, width := range l.width[:height] {
+		parents := min(l.stride[below], width)
+		number, offset = number/parents, offset+offset/parents
 	}
 	return (number + offset) % l.width[height]
 }
