@@ -13,27 +13,30 @@ func (v *visit) arm() {
 	}
 	v.advance(mad.Armed, v.allPorts())
 	if v.out.Changed {
-		v.recheckTrunks()
+		for _, u := range v.out.Ports {
+			v.port(u.End).suspect = v.Net.IsTrunk(u.End)
+		}
 		v.recheckHosts()
 	}
+	v.recheckTrunks()
 }
 
 // recheckTrunks keeps down the cables that were moved while they were in Init, which their states do not show.
 func (v *visit) recheckTrunks() {
 	var armed []subnet.End
 	var probes []smp.Op
-	for _, u := range v.out.Ports {
-		if v.Net.IsTrunk(u.End) {
-			beyond := smp.To(v.Net, v.Net.Port(u.End).Peer)
-			beyond.Route = v.node.Route.Via(u.End.Port)
-			armed, probes = append(armed, u.End), append(probes, beyond.Get(mad.AttrNodeInfo, 0))
+	for _, e := range v.allPorts() {
+		if v.Net.IsTrunk(e) && v.port(e).suspect {
+			beyond := smp.To(v.Net, v.Net.Port(e).Peer)
+			beyond.Route = v.node.Route.Via(e.Port)
+			armed, probes = append(armed, e), append(probes, beyond.Get(mad.AttrNodeInfo, 0))
 		}
 	}
 	v.wire(probes)
 	for i, e := range armed {
-		peer := v.Net.Port(e).Peer
-		if smp.Identify(v.Net, peer, &probes[i]) != nil || (*mad.NodeInfo)(&probes[i].Data).LocalPort() != peer.Port {
-			v.port(e).cleared = false
+		p, peer := v.port(e), v.Net.Port(e).Peer
+		p.suspect = smp.Identify(v.Net, peer, &probes[i]) != nil || (*mad.NodeInfo)(&probes[i].Data).LocalPort() != peer.Port
+		if p.suspect {
 			v.fail(e, "unsettled", "it no longer leads to %s", v.Net.PortName(peer))
 		}
 	}
@@ -104,7 +107,7 @@ func (v *visit) ready(e subnet.End, to mad.PortState) bool {
 		return false
 	}
 	if v.Net.IsTrunk(e) {
-		return !v.HoldTrunks
+		return !v.HoldTrunks && !v.port(e).suspect
 	}
 	host := v.hostEnd(e)
 	return v.Net.Port(host).Keyed && v.port(host).pkeys.ready() && v.port(host).cleared && v.addressed(host, &v.Net.Port(host).Info)

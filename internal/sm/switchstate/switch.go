@@ -91,8 +91,10 @@ type Switch struct {
 // A port is what is known of one beyond its PortInfo, for one epoch.
 type port struct {
 	epoch uint32
-	// cleared means that neither its QoS tables nor a doubt about its cable keep its link down.
+	// cleared means that its tables do not keep its link down.
 	cleared bool
+	// suspect marks an Armed trunk that has yet to be seen to lead where it was discovered to.
+	suspect bool
 	// ignored is the hash of a Set that the port accepts without taking on all of it, and of what it holds then.
 	ignored uint64
 	// pkeys and qos are nil until they are needed.
