@@ -20,6 +20,8 @@ type Kept struct {
 	// seen holds the ports whose keys have been compared with the policy, by GUID.
 	seen      map[uint64]bool
 	differing map[uint64]difference
+	// compared is the digest of the policy with which the first was compared.
+	compared string
 }
 
 type difference struct {
@@ -46,12 +48,14 @@ func (k *Kept) meet(p *Plan, e subnet.End) {
 	if !k.Wary(p.policy) || k.seen[held.GUID] || !held.PKeysKnown || !p.inUse(e) {
 		return
 	}
-	k.see(held.GUID)
+	k.see(p, held.GUID)
 	wanted := p.tableFor(e, e == p.net.Local)
 	// A host's root can write its own table, so a key counts only if the switch lets it through.
 	found := slices.Clone(held.PKeys)
-	if passed, checks := p.passed(e); checks {
-		found = reduce(found, slices.Concat(passed, wanted))
+	if passed, checks := p.passed(e); checks && p.facingIsFull(e) {
+		found = reduce(found, slices.Concat(passed, wanted)) // the others may have found no room there
+	} else if checks {
+		found = reduce(found, passed)
 	}
 	// The master's own port has the keys of SELF, so those move with the role.
 	isManager := e == p.net.Local || held.Info.Has(mad.CapIsSM) || held.Info.SMLID() == held.Info.LID()
@@ -68,7 +72,7 @@ func (k *Kept) admit(p *Plan, e subnet.End) {
 	if !k.Wary(p.policy) || k.seen[held.GUID] || !held.PKeysKnown || p.inUse(e) {
 		return
 	}
-	k.see(held.GUID)
+	k.see(p, held.GUID)
 	if len(k.differing) == 0 {
 		return
 	}
@@ -79,9 +83,14 @@ func (k *Kept) admit(p *Plan, e subnet.End) {
 	}
 }
 
-func (k *Kept) see(guid uint64) {
+// movedOn reports whether ports are given another policy than the one that they were found to have.
+func (k *Kept) movedOn(p *partition.Policy) bool {
+	return !k.Wary(p) || k.seen != nil && k.compared != p.Digest
+}
+
+func (k *Kept) see(p *Plan, guid uint64) {
 	if k.seen == nil {
-		k.seen, k.differing = map[uint64]bool{}, map[uint64]difference{}
+		k.seen, k.differing, k.compared = map[uint64]bool{}, map[uint64]difference{}, p.policy.Digest
 	}
 	k.seen[guid] = true
 }

@@ -78,7 +78,7 @@ func (pl *Planner) Plan(net *subnet.Draft, switches []int32, policy *partition.P
 		port.facing = p.layOutFacing(port.End, port.own)
 		p.changed = p.changed || p.inUse(port.End) && len(excess(net.Port(port.End).PKeys, port.own)) > 0
 	}
-	p.changed = p.changed || !settled && !p.Kept.Wary(policy)
+	p.changed = p.changed || !settled && p.Kept.movedOn(policy)
 	p.cut = p.unreadTables()
 	return p
 }
@@ -103,6 +103,13 @@ func (p *Plan) passed(e subnet.End) (keys []uint16, checks bool) {
 		return nil, false
 	}
 	return p.checked(facing)
+}
+
+// facingIsFull reports whether the table of an end port's switch port has no room for another key.
+func (p *Plan) facingIsFull(e subnet.End) bool {
+	facing := p.net.Port(e).Peer
+	keys := p.net.Port(facing).PKeys
+	return len(keys) >= p.net.PKeyCap(facing) && !slices.Contains(keys, 0)
 }
 
 // checked returns the table of a switch port that is known to check.

@@ -184,6 +184,28 @@ func TestAKeyThatAHostGaveItselfIsNotKept(t *testing.T) {
 	s.apply(s.policy("A=0x10 : ;"), "2=[7fff] |  | ")
 }
 
+func TestAKeyThatASwitchPortBlocksIsNotOpenedByATakeover(t *testing.T) {
+	s := newSite(t, 8, keys{full}, keys{limited}, keys{limited, red})
+	s.hold(s.host(2), keys{limited, red}) // it has failed to leave
+	s.Kept.StandBy()
+	s.apply(s.policy("A=0x10 : 2=full;"), "2=[7fff] |  | pkey_kept")
+}
+
+func TestKeysWithoutRoomAtTheSwitchPortAreNoDifference(t *testing.T) {
+	s := newSite(t, 2, keys{full}, keys{limited, red, blue})
+	s.Kept.StandBy()
+	s.apply(s.policy("A=0x10 : 2=full; B=0x20 : 2=full;", func(c *config.Config) { c.PartEnforceOverflow = "enforce" }), " |  | pkey_enforcement")
+}
+
+func TestAManagerThatTookOverCutsOffAnUnreadHostWhenItsPolicyChanges(t *testing.T) {
+	s := newSite(t, 8, keys{full}, keys{limited, red}, keys{limited})
+	s.net.Remove(s.host(2).Node)
+	s.hold(s.facing(2), keys{limited, red})
+	s.Kept.StandBy()
+	s.apply(s.policy("A=0x10 : 2=full;"), " |  | ")
+	s.apply(s.policy("A=0x10 : 3=full;"), "S2=[7fff] | 3=[7fff 8010] S3=[7fff 8010] | ")
+}
+
 func TestNoFileOpensNoPartition(t *testing.T) {
 	s := newSite(t, 8, keys{full}, keys{limited, red}, keys{limited, red})
 	none := s.policy("none")

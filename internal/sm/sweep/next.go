@@ -153,7 +153,9 @@ func (d *decision) suspend(role Role, why error) {
 		return
 	}
 	d.answer(d.Running.with(d.Pending), why)
-	d.State = State{Role: role, Why: why, Policy: d.Policy, Paused: d.Paused, Attempts: d.Attempts, Fabric: Fabric{Backoff: d.Backoff}}
+	// A reload's policy stays in force, so its release is owed too, unless another master has the fabric meanwhile.
+	release := (d.ReleaseOwed || d.Pending.Release) && role == Candidate
+	d.State = State{Role: role, Why: why, Policy: d.Policy, Paused: d.Paused, Attempts: d.Attempts, Fabric: Fabric{Backoff: d.Backoff, ReleaseOwed: release}}
 	d.Forget, d.Start = true, false
 }
 

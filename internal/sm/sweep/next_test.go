@@ -391,6 +391,18 @@ func TestAReloadReleasesKeptKeysEvenIfItsSweepStrays(t *testing.T) {
 	}
 }
 
+func TestAReloadReleasesKeptKeysAfterARediscoveryUnlessAnotherIsMaster(t *testing.T) {
+	for interruption, want := range map[Event]bool{Rediscover{"a hidden manager"}: true, Suspend{ErrNotMaster}: false} {
+		p := newPlayer(t, nil)
+		p.play(up)
+		p.play(step{do: do(trap(1)), hang: Discover})
+		p.state, _ = Next(p.state, do(Loaded{policyWith(nil)}, command(Request{Release: true}), interruption), p.now)
+		if p.state.ReleaseOwed != want {
+			t.Errorf("after %T, a release is owed: %t", interruption, !want)
+		}
+	}
+}
+
 func TestAStormLeavesFewCauses(t *testing.T) {
 	p := newPlayer(t, nil)
 	p.play(up)
