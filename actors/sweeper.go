@@ -34,6 +34,7 @@ type sweeper struct {
 	metrics                          *metrics.Metrics
 	supervisor                       *supervisor
 	election, multicast, performance *actor.PID
+	followUp                         *actor.PID
 	traps                            *quota
 	store                            *sweep.Store
 	records                          *records
@@ -172,6 +173,10 @@ func (w *sweeper) decide(events ...sweep.Event) {
 	if work.Overdue != nil {
 		w.log.Error(work.Overdue.Error())
 	}
+	var configured *subnet.Subnet
+	if work.Exit != nil && work.Exit.Master {
+		configured = w.latest
+	}
 	if work.Forget {
 		w.forget(work.Ended)
 	}
@@ -179,7 +184,7 @@ func (w *sweeper) decide(events ...sweep.Event) {
 		answer.To <- answer.Err
 	}
 	if work.Exit != nil {
-		w.supervisor.end(cmp.Or(work.Exit.Err, work.Exit.Planned.Refused))
+		w.ctx.Send(w.followUp, messages.LastSweep{Subnet: configured, Err: cmp.Or(work.Exit.Err, work.Exit.Planned.Refused)})
 	}
 	if work.Begin {
 		w.begin()
@@ -212,6 +217,7 @@ func (w *sweeper) begin() {
 func (w *sweeper) announce(message any) {
 	w.ctx.Send(w.election, message)
 	w.ctx.Send(w.performance, message)
+	w.ctx.Send(w.followUp, message)
 }
 
 // forget ends the term, and sends nothing more until the next begins.

@@ -1,5 +1,5 @@
 // Package actors runs the subnet manager: a sweeper, an actor for each switch, the MAD I/O actor,
-// and those for the election, the SA, multicast and port counters. The actors are thin: they pass
+// and those for the election, the SA, multicast, port counters and what follows a sweep. The actors are thin: they pass
 // messages and keep time for the protocol code under internal.
 //
 // An actor's struct holds what it was given and what outlives a panic. What does not is in an
@@ -93,6 +93,7 @@ func (m *manager) connect() {
 	}
 	spawn("madio", &madioActor{port: m.port, log: m.Log, metrics: m.Metrics.SMP, policy: &m.policy, responses: &r.responses, tick: clock})
 	spawn("performance", &performanceActor{link: madio, counters: m.Counters, status: m.Status, tick: clock})
+	spawn("followup", &followUpActor{link: madio, status: m.Status, end: m.end, retry: clock, report: clock})
 	spawn("sa", &saActor{link: madio, server: m.sa, bell: saBell, tick: clock, report: clock})
 	spawn("multicast", &multicastActor{
 		groups: m.sa.Groups(), bell: groupsBell, policy: &m.policy, status: m.Status, log: m.Log, settle: clock, repeat: clock, retry: clock,
@@ -106,6 +107,7 @@ func (m *manager) connect() {
 		link: madio, port: m.port, sa: m.sa, status: m.Status, log: m.Log, metrics: m.Metrics, supervisor: supervisor,
 		election: r.election, multicast: m.pid("multicast"), performance: m.pid("performance"), traps: &r.traps,
 		store: store, records: &m.records, links: links, filter: sweep.NewTrapFilter(m.Status, links), wake: clock, holds: clock,
+		followUp: m.pid("followup"),
 	})
 	m.Executor.Listen(r.read)
 }

@@ -13,6 +13,13 @@ type SweepBegan struct{}
 // SweepEnded says that it is over. Subnet is nil unless this manager is master.
 type SweepEnded struct{ Subnet *subnet.Subnet }
 
+// LastSweep asks the follow-up actor to end a run with --once, with an error or none, when it has done
+// its work. Subnet is nil unless this manager is master.
+type LastSweep struct {
+	Subnet *subnet.Subnet
+	Err    error
+}
+
 // Published gives the multicast actor the master's latest snapshot, or with nil takes it away.
 type Published struct {
 	Subnet *subnet.Subnet

@@ -77,8 +77,8 @@ func (f *Fabric) access(r *request) mad.Status {
 	switch attr := r.attr; {
 	case attr == mad.AttrPortInfo:
 		return f.portInfo(r)
-	case attr == attrVendorPortInfo:
-		return f.vendorPortInfo(r)
+	case attr == mad.AttrExtendedPortInfo:
+		return f.extendedPortInfo(r)
 	case attr == mad.AttrPKeyTable:
 		return f.pKeyTable(r)
 	case attr == mad.AttrGUIDInfo:

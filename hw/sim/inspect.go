@@ -70,6 +70,9 @@ func (f *Fabric) Topology() *topology.Fabric {
 				GUID: p.guid, Peer: p.peer, LID: p.info.LID(), LMC: p.info.LMC(),
 				VLs: uint8(mad.Lanes(p.info.OperationalVLs())), Rate: p.info.Rate(),
 			}
+			if p.rate.Speed == mad.FDR10 {
+				ports[number].Rate = p.rate
+			}
 		}
 		t.Nodes[i] = n.spec
 		t.Nodes[i].Ports = ports

@@ -61,6 +61,9 @@ func setActiveRate(info *mad.PortInfo, rate mad.Rate) {
 }
 
 func (p *port) allows(speed mad.Speed) bool {
+	if speed == mad.FDR10 && p.noFDR10 {
+		return false
+	}
 	enabled := p.info.SpeedsEnabled()
 	if speed >= mad.FDR {
 		enabled = p.info.ExtendedSpeedsEnabled()

@@ -25,6 +25,10 @@ type Device struct {
 	// WithholdsSpeeds (true on a switch) hides extended speeds from a PortInfo request
 	// that lacks mad.ExtendedSpeedsModifier.
 	WithholdsSpeeds bool
+	// CongestionBlocks (2; 0 on a router) is the size of an adapter's congestion control table.
+	// With 0 a node refuses all congestion control. With a CCKey (0) it ignores the MADs that lack it.
+	CongestionBlocks uint8
+	CCKey            uint64
 	// ExtraServiceTime (0) makes this node slower to answer than Conditions say.
 	ExtraServiceTime time.Duration
 }
@@ -39,6 +43,9 @@ func defaultDevice(spec *topology.Node) Device {
 		d.PartitionCap, d.GUIDCap = 8, 1
 		d.LinearCap, d.MulticastCap, d.EnforcementCap = mad.MaxUnicastLID+1, 1024, 32
 		d.OptimizedSLToVL, d.WithholdsSpeeds = true, true
+	}
+	if spec.Type != mad.Router {
+		d.CongestionBlocks = 2
 	}
 	if bestRate(spec).Speed >= mad.FDR {
 		d.Capabilities |= mad.CapExtendedSpeeds | mad.CapMask2
@@ -77,6 +84,8 @@ type port struct {
 	// peer is where the cable leads, even while it is cut.
 	peer end
 	cut  bool
+	// noFDR10 means that FDR10 has been disabled.
+	noFDR10 bool
 	// best is the fastest that the port can run, cable the fastest that its cable can,
 	// and rate what the link last trained to.
 	best, cable, rate mad.Rate
@@ -100,6 +109,8 @@ type host struct {
 	traps map[uint16]uint64
 	// leaseEnd is when M_Key protection lapses, or zero if no lease is running.
 	leaseEnd time.Duration
+	// congestion is nil until it is first asked for.
+	congestion *congestion
 }
 
 func (p *port) ensureHost() *host {
@@ -162,7 +173,7 @@ func (n *node) powerOn(rubbish uint64) {
 	n.switchInfo, n.adaptive = n.newSwitchInfo(), adaptive{}
 	for i := range n.ports {
 		p := &n.ports[i]
-		p.slToVL, p.slToVLByInput, p.counters, p.host = laneMap{}, nil, nil, nil
+		p.slToVL, p.slToVLByInput, p.counters, p.host, p.noFDR10 = laneMap{}, nil, nil, nil, false
 		p.info, p.sent, p.received = n.newPortInfo(uint8(i)), traffic{}, traffic{}
 		p.pKeys = factoryPKeys[:min(n.pKeyCap(uint8(i)), 1)]
 	}

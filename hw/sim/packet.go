@@ -223,6 +223,8 @@ func (f *Fabric) arrive(p *packet) {
 		f.deliverResponse(e, p)
 	case p.management && method != mad.Trap && m.Attr() != mad.AttrSMInfo:
 		f.awaitProcessor(p, f.conditions.ServiceTime+n.device.ExtraServiceTime, (*Fabric).answerSMP)
+	case m.Class() == mad.ClassCongestion:
+		f.answerCongestion(p)
 	case m.Class() == mad.ClassPerformance:
 		f.respond(p, f.performance(p.at, m))
 	default:

@@ -6,8 +6,6 @@ const (
 	defaultPrefix  = 0xfe80 << 48
 	arbitrationCap = 8
 
-	attrVendorPortInfo = 0xff90
-
 	// Offsets of PortInfo's violation counters.
 	mKeyViolations = 44
 	pKeyViolations = 46
@@ -73,18 +71,6 @@ func (f *Fabric) portInfo(r *request) mad.Status {
 		f.tellHost(f.onReregister, e)
 	}
 	return status
-}
-
-// vendorPortInfo is Mellanox's ExtendedPortInfo, which alone tells FDR10 from QDR. Sets change nothing.
-func (f *Fabric) vendorPortInfo(r *request) mad.Status {
-	e, ok := f.portNamed(r.at, r.modifier)
-	if !ok {
-		return mad.StatusInvalidValue
-	}
-	if *r.data = (block{}); f.port(e).rate.Speed == mad.FDR10 {
-		r.data[7], r.data[11], r.data[15] = 1, 1, 1 // supported, enabled and active
-	}
-	return 0
 }
 
 // setPortInfo applies all of want, or none of it.

@@ -89,6 +89,17 @@ type Port struct {
 	// EnforceInbound and EnforceOutbound say which P_Key checks a switch port is to make.
 	// They are set only once its table is confirmed.
 	EnforceInbound, EnforceOutbound bool
+	// FDR10 means that a link which PortInfo shows as QDR is known to run at FDR10, and AskedFDR10 that one of its ends has been asked.
+	FDR10, AskedFDR10 bool
+}
+
+// Rate is what the port's link has trained to.
+func (p *Port) Rate() mad.Rate {
+	rate := p.Info.Rate()
+	if p.FDR10 && rate.Speed == mad.QDR {
+		rate.Speed = mad.FDR10
+	}
+	return rate
 }
 
 // Linked reports whether the port's link is up and the node at Peer is known.

@@ -29,7 +29,7 @@ func (n *Node) graphNode(ports []topology.Port) topology.Node {
 	for number := range n.Ports {
 		if p := &n.Ports[number]; p.Linked() || number == 0 && n.IsSwitch() {
 			ports[number] = topology.Port{
-				GUID: p.GUID, Peer: p.Peer, LID: p.LID, LMC: p.LMC, Rate: p.Info.Rate(),
+				GUID: p.GUID, Peer: p.Peer, LID: p.LID, LMC: p.LMC, Rate: p.Rate(),
 				VLs: uint8(mad.Lanes(p.Info.OperationalVLs())),
 			}
 		}

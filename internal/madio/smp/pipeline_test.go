@@ -203,3 +203,21 @@ func FuzzResponses(f *testing.F) {
 		}
 	})
 }
+
+func TestALongOpIsWaitedForUntilTheLongTimeout(t *testing.T) {
+	b := newBench()
+	b.LongTimeout = 500 * time.Millisecond
+	op := Target{Route: "\x01"}.Set(mad.AttrSLToVL, 0x20001, [mad.DataSize]byte{})
+	op.Long = true
+	b.Submit(1, &Batch{Ops: []Op{op}})
+	began := b.now
+	if sent := b.Packets(b.now); len(sent) != 1 || sent[0].Timeout != b.LongTimeout {
+		t.Fatalf("sent %v", sent)
+	}
+	for len(b.sendable()) == 0 {
+		b.tick()
+	}
+	if waited := b.now.Sub(began); waited != b.LongTimeout {
+		t.Errorf("it was sent again after %v", waited)
+	}
+}

@@ -37,8 +37,11 @@ func (q *queue) canSend(priority Priority, s *Settings) bool {
 	if priority == Election { // it never waits behind a switch's bulk work
 		return len(q.due[priority])+len(q.jobs[priority]) > 0
 	}
-	return q.flying < s.PerSwitch &&
-		(len(q.due[priority]) > 0 || len(q.jobs[priority]) > 0 && q.open < 2*s.PerSwitch)
+	mostOpen := 2 * s.PerSwitch
+	if priority == Background { // or requests that a device ignores could leave no room for a repair
+		mostOpen = s.PerSwitch
+	}
+	return q.flying < s.PerSwitch && (len(q.due[priority]) > 0 || len(q.jobs[priority]) > 0 && q.open < mostOpen)
 }
 
 // turns serves queues in rotation, the most urgent priority first.

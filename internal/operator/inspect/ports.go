@@ -24,7 +24,7 @@ var (
 
 // degraded returns the best rate that both ends of a cable allow, and whether it runs below that.
 func (f *Fabric) degraded(e subnet.End) (mad.Rate, bool) {
-	widths, speeds, actual := uint8(0xff), uint8(0xff), f.Port(e).Info.Rate()
+	widths, speeds, actual := uint8(0xff), uint8(0xff), f.Port(e).Rate()
 	for _, end := range [...]subnet.End{e, f.Port(e).Peer} {
 		p := &f.Port(end).Info
 		widths &= p.WidthsEnabled() & p.WidthsSupported()
@@ -90,7 +90,7 @@ func (w *LinkWatch) Degraded(f *Fabric) (faults []subnet.Fault) {
 	})
 	for _, e := range w.suspects {
 		faults = append(faults, f.FaultAt(e, subnet.Warning, "degraded_link", "the link to %s runs at %v, below its enabled %v",
-			f.PortName(f.Port(e).Peer), f.Port(e).Info.Rate(), found[e]))
+			f.PortName(f.Port(e).Peer), f.Port(e).Rate(), found[e]))
 	}
 	return faults
 }
@@ -145,7 +145,7 @@ func (f *Fabric) PortStatus(nodeType string) (api.PortStatus, error) {
 			s.Ports++
 			s.States[state(p).String()]++
 			if p.Linked() {
-				s.Rates[p.Info.Rate().String()]++
+				s.Rates[p.Rate().String()]++
 			} else if p.Info.PhysicalState() == physicallyDisabled {
 				s.Disabled = append(s.Disabled, f.PortAt(subnet.End{Node: int32(i), Port: uint8(number)}))
 			}
@@ -158,12 +158,12 @@ func (f *Fabric) PortStatus(nodeType string) (api.PortStatus, error) {
 			continue
 		}
 		below := func(expected mad.Rate) api.Degraded {
-			return api.Degraded{Port: f.PortAt(e), Peer: f.PortAt(p.Peer), Rate: p.Info.Rate().String(), Expected: expected.String()}
+			return api.Degraded{Port: f.PortAt(e), Peer: f.PortAt(p.Peer), Rate: p.Rate().String(), Expected: expected.String()}
 		}
 		expected := slices.MinFunc([]mad.Rate{usual[e.Node], usual[f.Owner(p.Peer)]}, compareRates)
 		if best, degraded := f.degraded(e); degraded {
 			s.Degraded = append(s.Degraded, below(best))
-		} else if compareRates(p.Info.Rate(), expected) < 0 {
+		} else if compareRates(p.Rate(), expected) < 0 {
 			s.Slow = append(s.Slow, below(expected))
 		}
 	}
@@ -179,7 +179,7 @@ func (f *Fabric) usualRates() []mad.Rate {
 		var rates []mad.Rate
 		for i := range n.Ports {
 			if p := &n.Ports[i]; p.Linked() {
-				rates = append(rates, p.Info.Rate())
+				rates = append(rates, p.Rate())
 			}
 		}
 		slices.SortFunc(rates, compareRates)
@@ -200,7 +200,7 @@ func (f *Fabric) Detail(e subnet.End) api.NodeDetail {
 		counters := f.polled(at)
 		detail := api.PortDetail{Port: at.Port, State: state(p).String(), LIDs: lids[number], Errors: counters.ErrorCount()}
 		if p.Linked() {
-			detail.Peer, detail.Rate, detail.Problem = new(f.PortAt(p.Peer)), p.Info.Rate().String(), f.problem(at)
+			detail.Peer, detail.Rate, detail.Problem = new(f.PortAt(p.Peer)), p.Rate().String(), f.problem(at)
 		} else if state(p) != mad.Down {
 			detail.Problem = "nothing answers at the far end"
 		}

@@ -21,7 +21,7 @@ func (f *Fabric) Trace(administrator *sa.Server, fromText, toText string) (api.T
 	exits, problem := f.walk(from, to, dlid)
 	for _, e := range exits {
 		p := f.Port(e)
-		t.Hops = append(t.Hops, api.Hop{Out: f.PortAt(e), In: f.PortAt(p.Peer), Rate: p.Info.Rate().String(), Problem: f.problem(e)})
+		t.Hops = append(t.Hops, api.Hop{Out: f.PortAt(e), In: f.PortAt(p.Peer), Rate: p.Rate().String(), Problem: f.problem(e)})
 	}
 	t.Problem = problem
 	if problem != "" {

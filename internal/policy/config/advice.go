@@ -41,6 +41,7 @@ func (l *loader) advise() {
 			stockPollingTimeout)
 	}
 	l.fitLease()
+	l.adviseOnCongestion()
 }
 
 func (l *loader) lose(name, format string, args ...any) {

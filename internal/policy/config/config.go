@@ -38,8 +38,10 @@ type Config struct {
 	LocalPhyErrorsThreshold, OverrunErrorsThreshold   uint8
 	MaxOpVLs                                          uint8
 	ForceLinkSpeed, ForceLinkSpeedExt, ForceLinkWidth uint8
+	FDR10                                             uint8
 
 	SweepInterval, TransactionTimeout, RebalanceDelay time.Duration
+	LongTransactionTimeout                            time.Duration
 	ForceHeavySweep, SweepOnTrap, Rebalance           bool
 	TransactionRetries                                int
 	MaxWireSMPs, MaxSwitchSMPs, SMPBatch              int
@@ -85,6 +87,8 @@ type Config struct {
 	PerfmgrMaxOutstandingQueries                                    int
 	PerfmgrXmitWaitThreshold                                        uint32
 
+	Congestion Congestion
+
 	LogFile, LogPrefix                 string
 	LogFlags                           uint8
 	LogMaxSize                         int
@@ -100,6 +104,13 @@ type Config struct {
 	// tail is the last line of File, if it has no line end.
 	tail string
 }
+
+// The values of FDR10.
+const (
+	LeaveFDR10 = iota
+	EnableFDR10
+	DisableFDR10
+)
 
 // A PortQoS is the qos_* options for one kind of port. MaxVLs 0, HighLimit -1 and nil mean not set.
 type PortQoS struct {

@@ -149,9 +149,9 @@ vendor_mode 2
 vendor_seed 0x5ec4e7
 vendor_off FALSE
 vendor_zero 0x0000
-congestion_control TRUE
+sharp_enabled 2
 enable_quirks FALSE
-keep_pkey_indexes FALSE
+event_plugin_name x
 use_ucast_cache TRUE
 lmc 1
 lmc 2
@@ -161,8 +161,8 @@ m_key_protection_level 2
 m_key_lease_period 5
 `)
 	wantWarnings(t, warnings,
-		`"ar_updn" runs as auto; adaptive routing is not configured`, "o.conf:9: keep_pkey_indexes: not supported",
-		"o.conf:7: congestion_control: not supported: congestion control is not configured", "o.conf:13: console: not supported",
+		"o.conf:7: sharp_enabled: not supported: SHARP is not configured", `"ar_updn" runs as auto; adaptive routing is not configured`,
+		"o.conf:9: event_plugin_name: not supported", "o.conf:13: console: not supported",
 		`o.conf:1: unknown option "sweep_intervall" has no effect; did you mean "sweep_interval"?`, "o.conf:12: lmc overrides",
 		`o.conf:2: unknown option "vendor_mode"`, `o.conf:4: unknown option "vendor_seed"`,
 		"m_key_lease_period: raised to 11")
@@ -279,7 +279,7 @@ func TestWithChangesOnlyACopy(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{
-		"max_wire_smp": "did you mean", "guid": "only when weft starts", "part_enforce": "reload", "fdr10": "cannot be set", "lmc": "outside",
+		"max_wire_smp": "did you mean", "guid": "only when weft starts", "part_enforce": "reload", "enable_quirks": "cannot be set", "lmc": "outside",
 	} {
 		if _, err := old.With(name, "9"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", name, err, want)

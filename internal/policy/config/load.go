@@ -130,7 +130,8 @@ func (l *loader) readFile(path string) error {
 
 func (l *loader) parse(lines []textfile.Line) error {
 	var strangers []textfile.Line
-	seen := map[string]bool{}
+	// latest is by option, and for one that is repeated also by SL.
+	seen, latest := map[string]bool{}, map[[2]string]setting{}
 	for _, line := range lines {
 		name, text := textfile.FirstWord(line.Text)
 		if strings.ContainsAny(name, "=:") || strings.HasPrefix(text, "=") || strings.HasPrefix(text, ":") && name != "listen" {
@@ -157,11 +158,15 @@ func (l *loader) parse(lines []textfile.Line) error {
 		if o.name != name && text == null {
 			continue
 		}
-		earlier, ok := l.config.given[o.name]
-		if ok && o.value != nil && earlier.text != text {
+		s, what := setting{text: text, where: line.String(), lines: l.config.given[o.name].lines + 1, unended: line.Unended}, [2]string{o.name}
+		if o.repeated {
+			what[1], _ = textfile.FirstWord(text)
+		}
+		if earlier, ok := latest[what]; ok && o.value != nil && earlier.text != text {
 			l.warnings = append(l.warnings, line.Sprintf("%s overrides the value at %s", name, earlier.where))
 		}
-		if err := l.set(o.name, setting{text: text, where: line.String(), lines: earlier.lines + 1, unended: line.Unended}); err != nil {
+		latest[what] = s
+		if err := l.set(o.name, s); err != nil {
 			return err
 		}
 	}

@@ -18,6 +18,8 @@ type option struct {
 	flagOnly bool
 	// derived marks a default that depends on other options, or differs from the same value spelled out.
 	derived bool
+	// repeated marks one whose lines add up, each for the SL that it begins with.
+	repeated bool
 	// guarded marks what a file cannot lose by accident, unless it has the value weakest.
 	guarded bool
 	weakest string
@@ -78,7 +80,6 @@ func (o *option) derive() *option    { o.derived = true; return o }
 func (o *option) weftOnly() *option  { o.own = true; return o }
 func (o *option) atStart() *option   { o.startOnly = true; return o }
 func (o *option) notInFile() *option { o.flagOnly = true; return o }
-func (o *option) hidden() *option    { o.secret = true; return o }
 
 type table []*option
 

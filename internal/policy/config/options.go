@@ -43,7 +43,7 @@ func (c *Config) options() table {
 		honour("force_link_speed", code(&c.ForceLinkSpeed, 7, 15).orElse("15"), "15", "speeds to enable, as a sum of 1 (SDR), 2 (DDR) and 4 (QDR); 15 for all, 0 to leave them"),
 		honour("force_link_speed_ext", code(&c.ForceLinkSpeedExt, 15, 30, 31).orElse("31"), "31", "extended speeds to enable, as a sum of 1 (FDR), 2 (EDR), 4 (HDR) and 8 (NDR); 30 for none, 31 for all, 0 to leave them"),
 		honour("force_link_width", code(&c.ForceLinkWidth, 31, 255).orElse("255"), "255", "widths to enable, as a sum of 1 (1x), 2 (4x), 4 (8x), 8 (12x) and 16 (2x); 255 for all, 0 to leave them"),
-		lacking("fdr10", "1", "FDR10 stays as each device has it, and its links are reported as QDR"),
+		honour("fdr10", number(&c.FDR10, 0, 2).orElse("1"), "1", "1 enables FDR10 and 2 disables it, from when a link next trains; 0 sends no MAD about it; unless it is given, links faster than FDR10 are left alone").derive(),
 		lacking("babbling_port_policy", "FALSE", "a port that floods the manager with traps is not disabled"),
 		lacking("enable_quirks", "FALSE", "paths to Tavor adapters are not limited to an MTU of 1024"),
 	)
@@ -60,7 +60,7 @@ func (c *Config) options() table {
 		honour("smp_batch", number(&c.SMPBatch, 1, maxWindow), "32", "SMPs that an actor hands over at a time").weftOnly(),
 		noMeaning("max_wire_smps2", "4", "the window adapts to loss and latency by itself"),
 		noMeaning("max_smps_timeout", "600000", "the window adapts to loss and latency by itself"),
-		lacking("long_transaction_timeout", "500", "optimized SL-to-VL writes wait for transaction_timeout like any other"),
+		honour("long_transaction_timeout", milliseconds(&c.LongTransactionTimeout, 0), "500", "milliseconds to wait for the answer to an optimized SL-to-VL write, if that is longer"),
 		noMeaning("exit_on_fatal", "TRUE", "weft names a duplicate GUID or a bad link and configures the rest").turnedOffBy("stay_on_fatal", "y"),
 	)
 	t.add(partitionSection,
@@ -170,7 +170,7 @@ func (c *Config) options() table {
 		lacking("event_plugin_name", null, "OpenSM's plugins are not loaded"),
 		noMeaning("event_plugin_options", null, "it belongs to event_plugin_name"),
 	)
-	t.add("Congestion control", congestionOptions()...)
+	t.add(congestionSection, congestionOptions(&c.Congestion)...)
 	// Of its hundreds of options, these are those whose loss a site must know of before it moves.
 	t.add(vendorSection,
 		lacking("m_key_per_port", "FALSE", "all ports get m_key itself, so whoever learns one port's key has them all"),
@@ -194,24 +194,4 @@ func portQoSOptions(prefix, ports string, set *PortQoS) table {
 		honour(prefix+"vlarb_low", weightList(&set.VLArbLow), null, "low-priority VL:WEIGHT list for "+ports),
 		honour(prefix+"sl2vl", laneList(&set.SL2VL), null, "VLs of SLs 0 to 15 for "+ports),
 	}
-}
-
-func congestionOptions() table {
-	const why = "it belongs to congestion_control"
-	t := table{
-		lacking("congestion_control", "FALSE", "congestion control is not configured").turnedOnBy("congestion_control", ""),
-		noMeaning("cc_key", "0", why).flag("cc_key", "").hidden(),
-		noMeaning("cc_max_outstanding_mads", "500", why),
-		noMeaning("cc_cct", null, why),
-	}
-	for _, name := range []string{
-		"control_map", "victim_mask", "credit_mask", "threshold", "packet_size",
-		"credit_starvation_threshold", "credit_starvation_return_delay", "marking_rate",
-	} {
-		t = append(t, noMeaning("cc_sw_cong_setting_"+name, "0", why))
-	}
-	for _, name := range []string{"port_control", "control_map", "ccti_timer", "ccti_increase", "trigger_threshold", "ccti_min"} {
-		t = append(t, noMeaning("cc_ca_cong_setting_"+name, "0", why))
-	}
-	return t
 }

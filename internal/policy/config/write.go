@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -40,7 +41,7 @@ func (c *Config) Dump() string { return c.render(false) }
 // WriteFile writes an opensm.conf with comments. It is private if it holds a key of the operator's.
 func (c *Config) WriteFile(path string) error {
 	mode := os.FileMode(0o644)
-	if c.Changed("m_key") || c.Changed("sm_key") || c.Changed("sa_key") || !isOff(c.given["cc_key"].text) {
+	if slices.ContainsFunc(c.options(), func(o *option) bool { return o.secret && c.Changed(o.name) }) {
 		mode = 0o600
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			if err := os.Chmod(path, mode); err != nil {
@@ -81,6 +82,9 @@ func (c *Config) render(showKeys bool) string {
 		text := c.spell(o, showKeys)
 		if strings.Contains(text, "#") || text != strings.TrimSpace(text) {
 			text = `"` + text + `"`
+		}
+		if o.repeated {
+			text = strings.ReplaceAll(text, lineSeparator, "\n"+o.name+" ")
 		}
 		fmt.Fprintf(&b, "# %s\n%s%s %s\n\n", o.describe(), disabled, o.name, text)
 	}

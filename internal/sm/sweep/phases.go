@@ -9,6 +9,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/lid"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
@@ -141,6 +142,9 @@ func (p *phase) discover() Discovered {
 		return Discovered{Err: err}
 	}
 	p.status.SetFaults("devices", p.explorer.Warnings())
+	if p.Policy.Config.FDR10 != config.LeaveFDR10 {
+		p.explorer.ReadFDR10(p.Fanout(p.priority()), changes.Examined)
+	}
 	if changes.Cabling {
 		p.Spawn(p.net.Snapshot())
 	}

@@ -121,6 +121,7 @@ func (v *visit) expect(ops []smp.Op, sending bool) {
 	for i := 0; sending && i < len(ops); i++ {
 		op, e := &ops[i], v.endOf(&ops[i])
 		switch info := (*mad.PortInfo)(&op.Data); {
+		case op.Class != 0:
 		case op.Attr == mad.AttrSwitchInfo:
 			v.top = append(v.top, (*mad.SwitchInfo)(&op.Data).LinearTop())
 		case op.Attr == mad.AttrPortInfo && uint8(op.Modifier) == e.Port:
@@ -145,7 +146,7 @@ func (v *visit) check(ops []smp.Op, written bool) error {
 		v.checked = v.broken == nil && !blocksOnly
 	}
 	err := v.broken
-	if err == nil && (v.out.Changed || !v.node.IsSwitch() || ops[0].Attr == mad.AttrPKeyTable && ops[0].Method == mad.Set) {
+	if err == nil && (v.out.Changed || !v.node.IsSwitch() || ops[0].Class == 0 && ops[0].Attr == mad.AttrPKeyTable && ops[0].Method == mad.Set) {
 		v.checkHosts(ops, written)
 	}
 	v.checked = v.checked && time.Since(began) < promptCheck
@@ -193,7 +194,7 @@ func (v *visit) checkHosts(ops []smp.Op, written bool) {
 	var probes []smp.Op
 	for i := range ops {
 		if op := &ops[i]; op.Cause == nil && v.endOf(op) != v.self && !slices.ContainsFunc(probes, func(p smp.Op) bool { return p.Route == op.Route }) {
-			probes = append(probes, op.Get(mad.AttrNodeInfo, 0))
+			probes = append(probes, smp.To(v.Net, v.endOf(op)).Get(mad.AttrNodeInfo, 0))
 		}
 	}
 	v.ask(probes)

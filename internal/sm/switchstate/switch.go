@@ -70,6 +70,8 @@ type Outcome struct {
 	Row *lft.Row
 	// Blocks counts the LFT blocks written.
 	Blocks int
+	// Again means that something in a FollowUp went unanswered.
+	Again bool
 }
 
 // A Switch is what one actor remembers. The zero value knows nothing.
@@ -103,6 +105,7 @@ type port struct {
 
 // A visit is one step in progress.
 type visit struct {
+	// Switch is nil in a FollowUp.
 	*Switch
 	*Job
 	out Outcome
@@ -116,7 +119,8 @@ type visit struct {
 
 // Do carries out a job for the node at an index.
 func (s *Switch) Do(x smp.Exchange, index int32, job *Job) *Outcome {
-	v := &visit{Switch: s, Job: job, out: Outcome{Switch: index}, self: subnet.End{Node: index}, node: job.Net.Nodes[index]}
+	v := newVisit(x, index, job)
+	v.Switch = s
 	switch {
 	case v.node.Epoch < s.epoch:
 		v.fault(v.self, subnet.Warning, "multicast", "the switch has changed since its table was planned")
@@ -125,6 +129,12 @@ func (s *Switch) Do(x smp.Exchange, index int32, job *Job) *Outcome {
 		*s = Switch{epoch: v.node.Epoch, lft: table{end: v.self}, mft: table{end: v.self}, ports: make([]port, 2*len(v.node.Ports))}
 	}
 	s.trees = max(s.trees, job.Net.Trees)
+	v.step()
+	return &v.out
+}
+
+func newVisit(x smp.Exchange, index int32, job *Job) *visit {
+	v := &visit{Job: job, out: Outcome{Switch: index}, self: subnet.End{Node: index}, node: job.Net.Nodes[index]}
 	v.x, v.guard = v.exchange, guard{wire: x, newKeys: map[subnet.Route]uint64{}}
 	if !job.Late {
 		v.ours = time.Now()
@@ -133,8 +143,7 @@ func (s *Switch) Do(x smp.Exchange, index int32, job *Job) *Outcome {
 		v.switchInfo = *v.node.Switch
 		v.lid, v.top = []addressing{addressingOf(&v.node.Ports[0].Info)}, []uint16{v.switchInfo.LinearTop()}
 	}
-	v.step()
-	return &v.out
+	return v
 }
 
 func (v *visit) step() {

@@ -19,7 +19,9 @@ const blocksAtOnce = 128
 //
 // A new kind of table needs a type with the methods of contents, a field in Switch or port, and a Step.
 type table struct {
-	end       subnet.End
+	end subnet.End
+	// class is that of the port's agent, or 0 for the subnet management agent.
+	class     mad.Class
 	wanted    contents
 	confirmed big.Int // a bit for each block
 	// failure is the last op that failed, if any has since the table was ready.
@@ -32,7 +34,7 @@ type contents interface {
 	block(number int) block
 }
 
-// A block is the part of a table that one SMP carries.
+// A block is the part of a table that one MAD carries.
 type block struct {
 	attr     mad.Attr
 	modifier uint32
@@ -41,6 +43,8 @@ type block struct {
 	size int
 	// wildcards are bits that only a Set adds to the modifier.
 	wildcards uint32
+	// A block of congestion control goes on in rest. In place of a size it has counted, a mask of the bits that the device keeps.
+	rest, counted string
 }
 
 // Large contents have a quicker way to find what changed than to compare every block.
@@ -114,14 +118,16 @@ func (t *table) err() error {
 type answer struct {
 	number int
 	data   [mad.DataSize]byte
+	rest   string
 }
 
 // write sets the unknown blocks of some tables, and returns how many that took.
 func (v *visit) write(tables ...*table) (written int) {
 	v.settle(mad.Set, tables, func(t *table, a answer) {
-		// Not every device returns a table as it was given, but a wrong P_Key must never pass.
+		// Not every device returns a table as it was given, but a wrong P_Key must never pass,
+		// and nothing else would show that a device has dropped its congestion settings.
 		b := t.wanted.block(a.number)
-		t.setConfirmed(a.number, b.attr != mad.AttrPKeyTable || b.holds(&a.data))
+		t.setConfirmed(a.number, t.class == 0 && b.attr != mad.AttrPKeyTable || b.holds(&a))
 		written++
 	})
 	return written
@@ -132,7 +138,7 @@ func (v *visit) write(tables ...*table) (written int) {
 func (v *visit) compare(tables ...*table) map[*table][]answer {
 	differing := map[*table][]answer{}
 	v.settle(mad.Get, tables, func(t *table, a answer) {
-		if b := t.wanted.block(a.number); b.holds(&a.data) {
+		if b := t.wanted.block(a.number); b.holds(&a) {
 			t.setConfirmed(a.number, true)
 		} else {
 			differing[t] = append(differing[t], a)
@@ -149,11 +155,30 @@ func (t *table) adopt(held contents, found []answer) {
 	}
 }
 
-func (b *block) holds(data *[mad.DataSize]byte) bool {
-	if b.attr == mad.AttrPKeyTable {
-		clearEmptyPKeys(data)
+func (b *block) holds(a *answer) bool {
+	if b.counted != "" {
+		wanted, held := string(b.data[:])+b.rest, string(a.data[:])+a.rest
+		for i := range len(b.counted) {
+			if (wanted[i]^held[i])&b.counted[i] != 0 {
+				return false
+			}
+		}
+		return true
 	}
-	return bytes.Equal(b.data[:b.size], data[:b.size])
+	if b.attr == mad.AttrPKeyTable {
+		clearEmptyPKeys(&a.data)
+	}
+	return bytes.Equal(b.data[:b.size], a.data[:b.size])
+}
+
+// target keeps the directed route even where the LID is used, since the guard checks who is at its end.
+func (v *visit) target(t *table) smp.Target {
+	if t.class == 0 {
+		return smp.To(v.Net, t.end)
+	}
+	target := smp.Agent(v.Net, t.end, t.class)
+	target.Route, target.MKey = v.Net.RouteTo(t.end), v.Policy.Config.Congestion.Key
+	return target
 }
 
 // settle exchanges one op for each unknown block. It gives a table up once the device has not answered.
@@ -163,7 +188,7 @@ func (v *visit) settle(method mad.Method, tables []*table, answered func(*table,
 		v.x(ops)
 		for i, t := range owners {
 			if op := &ops[i]; op.OK() {
-				answered(t, answer{int(op.Tag), op.Data})
+				answered(t, answer{int(op.Tag), op.Data, op.Rest})
 			} else if t.failure == nil || !t.failure.Lost {
 				t.failure = new(*op)
 			}
@@ -172,7 +197,7 @@ func (v *visit) settle(method mad.Method, tables []*table, answered func(*table,
 	}
 	for _, t := range tables {
 		t.failure = nil
-		target := smp.To(v.Net, t.end)
+		target := v.target(t)
 		for number := range t.unknown() {
 			if t.failure != nil && t.failure.Lost {
 				break
@@ -181,6 +206,7 @@ func (v *visit) settle(method mad.Method, tables []*table, answered func(*table,
 			op := target.Get(b.attr, b.modifier)
 			if method == mad.Set {
 				op = target.Set(b.attr, b.modifier|b.wildcards, b.data)
+				op.Rest, op.Long = b.rest, b.wildcards != 0
 			}
 			op.Tag = int32(number)
 			if ops, owners = append(ops, op), append(owners, t); len(ops) == blocksAtOnce {

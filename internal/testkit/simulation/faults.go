@@ -255,7 +255,7 @@ func operate(w *world) func() {
 
 func panicActor(w *world) func() {
 	m, node := pick(w, w.managers), &w.design.Nodes[pick(w, w.switches)]
-	kind := pick(w, []string{"sweeper", "switch", "switch", "madio", "election", "sa", "multicast"})
+	kind := pick(w, []string{"sweeper", "switch", "switch", "madio", "election", "sa", "multicast", "followup"})
 	if m.daemon != nil {
 		w.note("panic the %s actor at %s (a switch's is that of %s)", kind, w.name(m.at), node.Description)
 		m.Crash(kind, node.GUID)

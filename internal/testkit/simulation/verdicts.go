@@ -278,7 +278,7 @@ func (w *world) judgeCalm() error {
 	}
 	s := judge.Read(w.Fabric)
 	members, err := w.fleet.Members()
-	err = cmp.Or(w.judgeUp(master), err, s.MulticastLoop(someMLIDs), w.judgeTables(master))
+	err = cmp.Or(w.judgeUp(master), err, s.MulticastLoop(someMLIDs), w.judgeTables(master), w.judgeFollowUp())
 	for _, mlid := range slices.Sorted(maps.Keys(members)) {
 		err = cmp.Or(err, s.Multicast(mlid, members[mlid]))
 	}

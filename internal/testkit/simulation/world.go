@@ -151,6 +151,9 @@ func (w *world) populate() {
 		pick(w, []string{"stay_master FALSE", "stay_master FALSE", "stay_master TRUE"}),
 		pick(w, []string{"sweep_interval 2", "sweep_interval 10"}),
 	}
+	if w.followsUp() {
+		shared = append(shared, followUpOptions...)
+	}
 	w.note("%s", strings.Join(shared, ", "))
 	for i, host := range w.random.Perm(len(w.hosts))[:1+w.random.IntN(3)] {
 		w.managers = append(w.managers, &manager{
