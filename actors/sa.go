@@ -10,15 +10,16 @@ import (
 )
 
 // The saActor does what is left when a request has been answered: it sends Reports, writes alias
-// GUIDs to their ports and keeps time. Requests themselves never pass through a mailbox. The server
-// outlives the actor's restarts, so a panic loses nothing that hosts have registered.
+// GUIDs to their ports, reads the QoS tables that a request waits for, and keeps time.
+// Requests themselves never pass through a mailbox. The server outlives the actor's restarts,
+// so a panic loses nothing that hosts have registered.
 type saActor struct {
 	link
 	server       *sa.Server
 	bell         *bell
 	tick, report alarm
 
-	writing *task.Task
+	writing, reading *task.Task
 	// resting keeps a port that does not answer from being asked again before the next tick.
 	resting bool
 }
@@ -32,6 +33,7 @@ func (a *saActor) Receive(ctx actor.Context) {
 		a.tick.stop()
 		a.report.stop()
 		a.cancel(ctx, a.writing)
+		a.cancel(ctx, a.reading)
 		return
 	case messages.Waiting:
 		a.bell.answer()
@@ -56,8 +58,17 @@ func (a *saActor) Receive(ctx actor.Context) {
 			}
 		})
 	}
-	if a.writing.Running() {
-		a.writing.Resume()
+	if !a.reading.Running() && a.server.TablesUnread() {
+		a.reading = task.New(func(t *task.Task) {
+			for a.server.TablesUnread() {
+				a.server.ReadTables(a.fanout(t, smp.Background))
+			}
+		})
+	}
+	for _, t := range []*task.Task{a.writing, a.reading} {
+		if t.Running() {
+			t.Resume()
+		}
 	}
 	a.flush(ctx)
 }

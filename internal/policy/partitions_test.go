@@ -122,6 +122,16 @@ func TestKeysKeepTheirIndexes(t *testing.T) {
 	})
 }
 
+func TestKeysCloseUpIfTheirIndexesAreNotToBeKept(t *testing.T) {
+	onSite(t, sim.Options{}, func(t *testing.T, s *site) {
+		s.start("1 : H0 ; 2 : H0 ; 3 : H0 ;", "keep_pkey_indexes FALSE")
+		s.reload("2 : H0=full ; 4 : H0 ;")
+		s.wantKeys(s.hosts[0], "7fff 8002 4")
+		s.reload("1 : H0 ; 2 : H0 ; 4 : H0 ;")
+		s.wantKeys(s.hosts[0], "7fff 1 2 4")
+	})
+}
+
 func TestAFullEndPortTable(t *testing.T) {
 	onSite(t, sim.Options{Device: func(_ int32, d *sim.Device) { d.PartitionCap = 3 }}, func(t *testing.T, s *site) {
 		s.start(partitions(4))

@@ -8,6 +8,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/nodename"
 	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/policy/prefixroute"
 	"github.com/weft-sm/weft/internal/policy/qos"
 	"github.com/weft-sm/weft/internal/policy/routefiles"
 	"github.com/weft-sm/weft/internal/text/plain"
@@ -21,6 +22,8 @@ type Policy struct {
 	QoS        *qos.Policy
 	Routing    routing.Options
 	NodeNames  nodename.Map
+	// PrefixRoutes are in the order in which they are tried.
+	PrefixRoutes []prefixroute.Route
 	// Warnings say what will not happen as written. Each is safe to print, and the first are Config.Losses.
 	Warnings []string
 
@@ -67,7 +70,7 @@ func Load(flags *config.Flags, previous *Policy) (*Policy, error) {
 }
 
 func (p *Policy) readFiles(history partition.History) (err error) {
-	var aboutPartitions, aboutQoS, aboutRoutes, aboutNames []string
+	var aboutPartitions, aboutQoS, aboutRoutes, aboutPrefixes, aboutNames []string
 	if p.Partitions, aboutPartitions, err = partition.Load(p.Config, history); err != nil {
 		return err
 	}
@@ -77,8 +80,11 @@ func (p *Policy) readFiles(history partition.History) (err error) {
 	if p.Routing, aboutRoutes, err = routefiles.Load(p.Config); err != nil {
 		return err
 	}
+	if p.PrefixRoutes, aboutPrefixes, err = prefixroute.Load(p.Config.PrefixRoutesFile, p.Config.SubnetPrefix); err != nil {
+		return err
+	}
 	p.NodeNames, aboutNames, err = nodename.Load(p.Config.NodeNameMapName)
-	p.Warnings = slices.Concat(p.aboutOptions, aboutPartitions, aboutQoS, aboutRoutes, aboutNames)
+	p.Warnings = slices.Concat(p.aboutOptions, aboutPartitions, aboutQoS, aboutRoutes, aboutPrefixes, aboutNames)
 	return err
 }
 

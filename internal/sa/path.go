@@ -18,9 +18,13 @@ type pathEnd struct {
 	// The end's LIDs are first and the count-1 after it.
 	first uint16
 	count int
+	// offSubnet means that gid is in another subnet, and the endpoint is the router to it.
+	offSubnet bool
 }
 
-func (q *query) endAt(e *endpoint) pathEnd { return pathEnd{e, q.gid(e.guid), e.lid, 1 << e.lmc} }
+func (q *query) endAt(e *endpoint) pathEnd {
+	return pathEnd{endpoint: e, gid: q.gid(e.guid), first: e.lid, count: 1 << e.lmc}
+}
 
 // A pathSearch is what is wished of each path, whatever its ends.
 type pathSearch struct {
@@ -79,13 +83,16 @@ func pathRecords(q *query) mad.Status {
 // A port that is hidden from the requester is treated just like one that does not exist.
 func (q *query) resolve(byGID record.Mask, gid *record.GID, byLID record.Mask, lid uint16) (end pathEnd, status mad.Status) {
 	if q.mask.Has(byGID) {
-		e := q.byGID(gid)
+		e, offSubnet := q.byGID(gid), byGID == record.PathDGID && !q.isLocal(gid)
+		if offSubnet {
+			e = q.routerTo(gid.Prefix())
+		}
 		if e == nil {
 			return end, record.NoRecords
 		}
 		end = q.endAt(e)
-		end.gid = q.gid(gid.GUID())
-		if byGID == record.PathSGID {
+		end.gid, end.offSubnet = q.gid(gid.GUID()), offSubnet
+		if byGID == record.PathSGID || offSubnet {
 			end.gid = *gid
 		}
 	}
@@ -214,6 +221,9 @@ func (s *pathSearch) build(p *record.Path, from, to *pathEnd, slid, dlid uint16)
 		return false
 	}
 	*p.SGID(), *p.DGID() = from.gid, to.gid
+	if to.offSubnet {
+		p.SetGlobalRoute(0, 0xff, 0)
+	}
 	p.SetSLID(slid)
 	p.SetDLID(dlid)
 	p.SetPKey(terms.pkey)

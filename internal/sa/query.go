@@ -76,9 +76,12 @@ type query struct {
 	// room is how many more records the answer may have. Overflow means that there were more.
 	room     int
 	overflow bool
+	// unread lists the blocks that the answer needs from devices, unless they have been read.
+	unread []blockName
+	read   map[blockName][mad.DataSize]byte
 }
 
-// answer appends the reply to buffer, or says why there is none.
+// answer appends the reply to buffer, or says why there is none. With neither, the reply comes later.
 func (s *Server) answer(q *query, r *request, buffer []byte) (mad.MAD, dropReason) {
 	m := record.Message{MAD: r.mad}
 	if changesState(m.Method()) {
@@ -101,9 +104,16 @@ func (s *Server) answer(q *query, r *request, buffer []byte) (mad.MAD, dropReaso
 	q.method, q.modifier, q.mask = m.Method(), m.Modifier(), m.Mask()
 	q.template, q.length = m.Payload(), r.length-mad.SAHeaderSize
 	q.reply, q.overflow = append(buffer, r.mad[:mad.SAHeaderSize]...), false
+	q.unread, q.read = nil, r.read
+	if !q.withinTrustModel(m.Attr()) {
+		return nil, dropUntrusted
+	}
 	status := q.dispatch(m)
-	if status == notReady {
+	switch {
+	case status == notReady:
 		return nil, dropNotReady
+	case len(q.unread) > 0 && len(q.unread) <= maxUnread:
+		return nil, q.awaitReading(r)
 	}
 	return q.finish(status), ""
 }

@@ -31,6 +31,8 @@ type request struct {
 	mad     mad.MAD
 	length  int
 	arrived time.Time
+	// read is nil unless the request has waited for tables to be read.
+	read map[blockName][mad.DataSize]byte
 }
 
 var requests = sync.Pool{New: func() any { return &request{mad: make(mad.MAD, mad.Size)} }}

@@ -40,7 +40,7 @@ type Options struct {
 	Managers func() []mad.SMInfo
 	// MFT returns the blocks in use that a switch has confirmed.
 	MFT func(node int32) []*subnet.MFTBlock
-	// Wake asks for SendReports and WriteAliases to be called.
+	// Wake asks for SendReports, WriteAliases and ReadTables to be called.
 	Wake func()
 	// GroupsChanged says that the multicast tables may be out of date.
 	GroupsChanged func()
@@ -79,6 +79,7 @@ type Server struct {
 	subscriptions subscriptions
 	aliases       aliases
 	reports       reports
+	readings      readings
 	replays       replays
 	allowances    allowances
 
@@ -152,6 +153,7 @@ func (s *Server) Resign() {
 	s.subscriptions.clear()
 	s.aliases.clear()
 	s.reports.clear()
+	s.readings.removeIf(func(*reading) bool { return true })
 }
 
 // Publish replaces the view, in time that depends mostly on what has changed. Only the caller of

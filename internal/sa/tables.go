@@ -145,26 +145,39 @@ func slToVLRecords(q *query) mad.Status {
 			if e.kind == mad.Switch {
 				rec[2], rec[3] = uint8(in), out.Port
 			}
-			if (!q.mask.Has(byInput) || rec[2] == q.template[2]) && (!q.mask.Has(byOutput) || rec[3] == q.template[3]) {
-				table, _ := q.Net.Port(out).QoS.From(uint8(in))
+			if q.mask.Has(byInput) && rec[2] != q.template[2] || q.mask.Has(byOutput) && rec[3] != q.template[3] {
+				continue
+			}
+			if table, known := q.Net.Port(out).QoS.From(uint8(in)); known {
 				copy(rec[tableOffset:], table[:])
 				q.offer(rec)
+			} else if q.Net.Port(e.at).Info.Has(mad.CapSLMapping) {
+				q.offerUnread(rec, e, mad.AttrSLToVL, uint32(be.Uint16(rec[2:])))
 			}
 		}
 	}
 	return 0
 }
 
+// arbitrationRecords has four blocks for each port, as OpenSM does. Those past the end of its tables are empty.
 func arbitrationRecords(q *query) mad.Status {
-	const byPort = 1 << 1
+	const byPort, entriesPerBlock = 1 << 1, 32
 	q.ignoreOnHosts(byPort)
 	for e, at := range q.ports() {
+		p := q.Net.Port(at)
 		for block := uint8(1); block <= 4; block++ {
 			rec := q.blank(e.lid)
 			rec[2], rec[3] = at.Port, block
-			weights := q.Net.Port(at).QoS.ArbitrationData(block)
-			copy(rec[tableOffset:], weights[:])
-			q.offer(rec)
+			capacity := [...]uint8{p.Info.ArbitrationLowCap(), p.Info.ArbitrationHighCap()}[(block-1)/2]
+			if p.QoS != nil || p.Info.VLCap() <= 1 || capacity <= (block-1)%2*entriesPerBlock {
+				weights := p.QoS.ArbitrationData(block)
+				copy(rec[tableOffset:], weights[:])
+				q.offer(rec)
+			} else if e.kind == mad.Switch {
+				q.offerUnread(rec, e, mad.AttrVLArbitration, uint32(block)<<16|uint32(at.Port))
+			} else {
+				q.offerUnread(rec, e, mad.AttrVLArbitration, uint32(block)<<16)
+			}
 		}
 	}
 	return 0

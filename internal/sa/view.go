@@ -26,7 +26,8 @@ type view struct {
 	// hops is indexed by node and port, and is nil for what is not a switch.
 	hops [][]hop
 	// floor is what every link between switches can carry.
-	floor func() capacity
+	floor   func() capacity
+	routers func() []*endpoint
 	// bottlenecks holds nil unless the tables are Proven and it has been worked out.
 	bottlenecks *atomic.Pointer[[]bottleneck]
 	// discards means that some port may discard an SL.
@@ -83,6 +84,7 @@ func newView(net *subnet.Subnet, p *policy.Policy, old *view) (*view, change) {
 	}
 	v := &view{Net: net, Policy: p, config: p.Config, ends: old.ends, lids: old.lids, hops: old.hops}
 	v.floor, v.bottlenecks, v.discards = sync.OnceValue(v.findFloor), new(atomic.Pointer[[]bottleneck]), p.QoS.Drops()
+	v.routers = sync.OnceValue(v.findRouters)
 	var c change
 	var ownsHops bool
 	tables := map[string]record.PKeys{}

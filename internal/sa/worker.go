@@ -20,6 +20,7 @@ const (
 	dropNotReady  dropReason = "not_ready"
 	dropStranger  dropReason = "unknown_port"
 	dropWrongKey  dropReason = "wrong_key"
+	dropUntrusted dropReason = "untrusted"
 	dropFlood     dropReason = "flood"
 	dropDuplicate dropReason = "duplicate"
 	dropStale     dropReason = "stale"
@@ -67,7 +68,7 @@ func (s *Server) Offer(p *hw.Packet) {
 func isQuick(m record.Message) bool {
 	switch mask := m.Mask(); {
 	case m.Attr() == record.AttrPath:
-		return mask&(record.PathSGID|record.PathSLID) != 0 && mask&(record.PathDGID|record.PathDLID) != 0
+		return namesBothEnds(mask)
 	case (m.Attr() == record.AttrNode || m.Attr() == record.AttrPortInfo) && m.Method() == mad.Get:
 		return mask.Has(byOwnLID)
 	case m.Attr() == record.AttrMember && m.Method() == mad.Get:
@@ -112,18 +113,23 @@ func (s *Server) serve(q *query, r *request, buffer []byte) (reply mad.MAD) {
 		}
 	}()
 	reason := dropStale
-	if maxWait := time.Duration(s.maxWait.Load()); maxWait == 0 || time.Since(r.arrived) <= maxWait {
+	if !s.isStale(r) {
 		reply, reason = s.answer(q, r, buffer)
 	}
 	if reply != nil && !s.allowances.spend(q.from.lid, len(reply), time.Now()) {
 		reply, reason = nil, dropFlood
 	}
-	if reply == nil {
+	if reply != nil {
+		s.Metrics.Answered(q.attribute.name, time.Since(r.arrived))
+	} else if reason != "" {
 		s.Metrics.Dropped(string(reason))
-		return nil
 	}
-	s.Metrics.Answered(q.attribute.name, time.Since(r.arrived))
 	return reply
+}
+
+func (s *Server) isStale(r *request) bool {
+	maxWait := time.Duration(s.maxWait.Load())
+	return maxWait != 0 && time.Since(r.arrived) > maxWait
 }
 
 func (s *Server) send(packets []hw.Packet) {

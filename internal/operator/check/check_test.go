@@ -49,13 +49,15 @@ func TestFit(t *testing.T) {
 	levels := fmt.Sprintf("port-groups\nport-group\nname: g\nport-name: %s/P1, nobody/P1\nport-guid: 1-9, 1-%d\nend-port-group\nend-port-groups\n"+
 		"qos-ulps\ndefault : 0\nend-qos-ulps", host.Description, guid)
 	roots := textfiletest.Write(t, "roots", fmt.Sprintf("0x77\n%d\n", host.GUID))
-	got := Fit(load(t, "lmc 7\nroot_guid_file "+roots, partitions, levels), f, Capacities{Adapter: 3, SwitchPort: 2, Port0: 1})
+	routers := textfiletest.Write(t, "routers", fmt.Sprintf("1 *\n2 %x\n3 77\n", guid))
+	got := Fit(load(t, "lmc 7\nroot_guid_file "+roots+"\nprefix_routes_file "+routers, partitions, levels), f, Capacities{Adapter: 3, SwitchPort: 2, Port0: 1})
 	want := []string{
 		"p.conf:2: 0x0000000000000999 matches no port",
 		fmt.Sprintf("it is the node GUID of %q, whose port 1 is %#016x", host.Description, guid),
 		`q.conf:4: "nobody/P1" matches no port`,
 		"q.conf:5: 0x0000000000000001-0x0000000000000009 matches no port",
 		"roots: 0x0000000000000077 matches no node or port",
+		"routers:1: the fabric has no router", "is not a router's port", "routers:3: 0x0000000000000077 matches no port",
 		"needs 4 P_Keys, which will not fit a table of 3",
 		"needs 3 P_Keys, which will not fit a table of 2; enforcement will be off",
 		"o.conf:1: lmc: ",

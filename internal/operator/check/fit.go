@@ -42,6 +42,7 @@ func Fit(p *policy.Policy, f *topology.Fabric, capacities Capacities) []string {
 	s.partitionGUIDs(p)
 	s.qosPorts(p)
 	s.routingGUIDs(p)
+	s.routers(p)
 	s.keyTables(p, capacities)
 	if err := f.AssignLIDs(p.Config.LMC); err != nil {
 		s.note("%s: %v", p.Config.Where("lmc"), err)
@@ -121,6 +122,26 @@ func (s *inventory) routingGUIDs(p *policy.Policy) {
 			if s.nodes[guid] == nil && !s.hasPortIn(guid, guid) {
 				s.note("%s: %#016x matches no node or port", file.path, guid)
 			}
+		}
+	}
+}
+
+func (s *inventory) routers(p *policy.Policy) {
+	routers := map[uint64]bool{}
+	for e, port := range s.EndPorts() {
+		if s.Nodes[e.Node].Type == mad.Router {
+			routers[port.GUID] = true
+		}
+	}
+	for _, route := range p.PrefixRoutes {
+		switch {
+		case routers[route.Router], route.Router == 0 && len(routers) > 0:
+		case route.Router == 0:
+			s.note("%s: the fabric has no router", route.At)
+		case s.hasPortIn(route.Router, route.Router):
+			s.note("%s: %#016x is not a router's port", route.At, route.Router)
+		default:
+			s.matchGUID(route.At, route.Router)
 		}
 	}
 }

@@ -32,6 +32,9 @@ func (l *loader) advise() {
 	if c.MKey != 0 && c.PartEnforceOverflow == "open" {
 		l.warn("part_enforce_overflow", "a host with more P_Keys than its switch port holds can send into any partition; write enforce, which is the default")
 	}
+	if c.TrustModel.On && !c.Changed("sa_key") {
+		l.warn("sa_enhanced_trust_model", "anybody knows the default sa_key, so no request is trusted; set a secret one for tools such as saquery")
+	}
 	if c.MaxWireSMPs == stockWireSMPs && !c.given["max_wire_smps"].byFlag {
 		l.warn("max_wire_smps", "OpenSM's default of %d is honoured; without this line the window adapts up to %s, and large fabrics come up sooner",
 			stockWireSMPs, l.table.find("max_wire_smps").initial)

@@ -49,6 +49,7 @@ type Config struct {
 	PartitionConfigFile                    string
 	PartEnforce, PartEnforceOverflow       string
 	NoPartitionEnforcement, AllowBothPKeys bool
+	KeepPKeyIndexes                        bool
 
 	QoS, UseOptimizedSLVL, SuppressSL2VLMADStatusErrors bool
 	QoSPolicyFile                                       string
@@ -75,7 +76,8 @@ type Config struct {
 	SAWorkers                                             int
 	MaxMsgFIFOTimeout                                     time.Duration
 	SMAssignedGUID, MaxRateEnum                           uint8
-	SADBFile                                              string
+	TrustModel                                            TrustModel
+	SADBFile, PrefixRoutesFile                            string
 	SADBDump, DropEventSubscriptions                      bool
 	UseOriginalExtendedSARatesOnly                        bool
 	DisableMulticast, UseMFTTop, ConsolidateIPv6SNMReq    bool
@@ -103,6 +105,12 @@ type Config struct {
 	filled []string
 	// tail is the last line of File, if it has no line end.
 	tail string
+}
+
+// A TrustModel is sa_enhanced_trust_model and the sa_etm_* options. A limit of 0 is none.
+type TrustModel struct {
+	On, AllowProxies, AllowAliases           bool
+	MaxGroups, MaxServices, MaxSubscriptions int
 }
 
 // The values of FDR10.

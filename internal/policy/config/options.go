@@ -45,7 +45,7 @@ func (c *Config) options() table {
 		honour("force_link_width", code(&c.ForceLinkWidth, 31, 255).orElse("255"), "255", "widths to enable, as a sum of 1 (1x), 2 (4x), 4 (8x), 8 (12x) and 16 (2x); 255 for all, 0 to leave them"),
 		honour("fdr10", number(&c.FDR10, 0, 2).orElse("1"), "1", "1 enables FDR10 and 2 disables it, from when a link next trains; 0 sends no MAD about it; unless it is given, links faster than FDR10 are left alone").derive(),
 		lacking("babbling_port_policy", "FALSE", "a port that floods the manager with traps is not disabled"),
-		lacking("enable_quirks", "FALSE", "paths to Tavor adapters are not limited to an MTU of 1024"),
+		lacking("enable_quirks", "FALSE", "its one quirk, an MTU of 1024 on paths to InfiniHost (Tavor) adapters, is for hardware of 2003"),
 	)
 	t.add(sweepSection,
 		honour("sweep_interval", seconds(&c.SweepInterval, 0), "10", "seconds between checks for changes that no trap reported; 0 for none").flag("sweep", "s"),
@@ -69,7 +69,7 @@ func (c *Config) options() table {
 		honour("no_partition_enforcement", boolean(&c.NoPartitionEnforcement), "FALSE", "the same as part_enforce off").turnedOnBy("no_part_enforce", "N").guardUnless("TRUE"),
 		honour("part_enforce_overflow", choice(&c.PartEnforceOverflow, "open", "enforce"), "open", "where a switch port cannot hold its end port's keys: open stops checking there, enforce checks with the keys that fit; with an m_key the default is enforce").weftOnly().derive().guardUnless("open"),
 		honour("allow_both_pkeys", boolean(&c.AllowBothPKeys), "FALSE", "let a port hold the full and the limited key of one partition").turnedOnBy("allow_both_pkeys", "W"),
-		lacking("keep_pkey_indexes", "TRUE", "P_Key tables are not compacted, since a key that stays always keeps its index"),
+		honour("keep_pkey_indexes", boolean(&c.KeepPKeyIndexes), "TRUE", "leave each P_Key at its index; with FALSE, tables have no gaps, and keys move under the queue pairs that use them"),
 	)
 	t.add(qosSection,
 		honour("qos", boolean(&c.QoS), "FALSE", "program SL-to-VL and arbitration tables, and apply the QoS policy to paths").turnedOnBy("qos", "Q"),
@@ -106,8 +106,8 @@ func (c *Config) options() table {
 		honour("avoid_throttled_links", boolean(&c.AvoidThrottledLinks), "FALSE", "count a cable that is slower than its neighbours as twice as long"),
 		honour("nue_max_num_vls", number(&c.NueMaxNumVLs, 0, 15).orElse("0"), "1", "most VLs that nue may use; 0 for all that the ports have").flag("nue_max_num_vls", ""),
 		honour("lash_start_vl", number(&c.LashStartVL, 0, 14), "0", "first VL that lash uses").flag("lash_start_vl", ""),
-		lacking("nue_include_switches", "FALSE", "nue treats routes to switches as it does without this option"),
-		lacking("quasi_ftree_indexing", "FALSE", "ftree orders switches in its own way"),
+		noMeaning("nue_include_switches", "FALSE", "weft's nue always keeps the switches' own traffic free of credit loops"),
+		noMeaning("quasi_ftree_indexing", "FALSE", "it chooses where OpenSM's ftree begins to number switches, and weft's numbers them in another way"),
 		noMeaning("do_mesh_analysis", "FALSE", "weft recognises meshes from their cabling").turnedOnBy("do_mesh_analysis", ""),
 		noMeaning("use_ucast_cache", "FALSE", "weft always keeps the routes that still work").turnedOnBy("ucast_cache", "A"),
 	)
@@ -135,7 +135,7 @@ func (c *Config) options() table {
 		honour("consolidate_ipv6_snm_req", boolean(&c.ConsolidateIPv6SNMReq), "TRUE", "give a partition's IPv6 solicited-node groups one MLID").turnedOnBy("consolidate_ipv6_snm_req", ""),
 		honour("ipoib_mcgroup_creation_validation", boolean(&c.IPoIBMCGroupCreationValidation), "TRUE", "refuse IPoIB groups that disagree with their broadcast group"),
 		honour("mcgroup_join_validation", boolean(&c.MCGroupJoinValidation), "TRUE", "refuse joins that disagree with their group"),
-		lacking("prefix_routes_file", stockDirectory+"prefix-routes.conf", "queries for paths to other subnets find none").flag("prefix_routes_file", ""),
+		inputFile("prefix_routes_file", &c.PrefixRoutesFile, stockDirectory+"prefix-routes.conf", "the routers by which paths lead to other subnets").flag("prefix_routes_file", ""),
 	)
 	t.add(counterSection,
 		honour("perfmgr", boolean(&c.Perfmgr), "FALSE", "poll the ports' error and traffic counters").turnedOnBy("perfmgr", ""),
@@ -163,11 +163,11 @@ func (c *Config) options() table {
 		honour("accum_log_file", boolean(&c.AccumLogFile), "TRUE", "keep what the log file holds at start").turnedOffBy("erase_log_file", "e").atStart(),
 		honour("log_prefix", text(&c.LogPrefix, "TEXT"), null, "text to put in every log line").flag("log_prefix", "").atStart(),
 		noMeaning("force_log_flush", "FALSE", "every line is written at once"),
-		lacking("per_module_logging_file", stockDirectory+"per-module-logging.conf", "log_flags applies to the whole daemon"),
+		lacking("per_module_logging_file", stockDirectory+"per-module-logging.conf", "log_flags applies to the whole daemon, since the modules in that file are OpenSM's source files"),
 		honour("dump_files_dir", text(&c.DumpFilesDir, "DIR"), null, "directory for dump files; else $OSM_TMP_DIR, else /var/log").flag("dump_files_dir", ""),
 		inputFile("node_name_map_name", &c.NodeNameMapName, null, "names to show for nodes, by GUID").flag("node-name-map", ""),
 		noMeaning("fsync_high_avail_files", "TRUE", "state files are always synced"),
-		lacking("event_plugin_name", null, "OpenSM's plugins are not loaded"),
+		lacking("event_plugin_name", null, "a plugin is C code that reads OpenSM's own structures, so none is loaded; weft ctl events --follow --json gives the events"),
 		noMeaning("event_plugin_options", null, "it belongs to event_plugin_name"),
 	)
 	t.add(congestionSection, congestionOptions(&c.Congestion)...)
@@ -175,13 +175,19 @@ func (c *Config) options() table {
 	t.add(vendorSection,
 		lacking("m_key_per_port", "FALSE", "all ports get m_key itself, so whoever learns one port's key has them all"),
 		lacking("tenants_policy_enabled", "FALSE", "the tenants' policy is not applied; only partitions keep hosts apart"),
-		lacking("sa_enhanced_trust_model", "FALSE", "the SA answers requests without a key, within the requester's partitions"),
-		lacking("service_name2key_map_file", null, "a host needs no key to register a service's name"),
-		lacking("vs_key_enable", "0", "no key is set for vendor-specific MADs"),
-		lacking("cc_key_enable", "0", "no key is set for congestion control MADs"),
-		lacking("n2n_key_enable", "0", "no key is set for node-to-node MADs"),
+		honour("sa_enhanced_trust_model", boolean(&c.TrustModel.On), "FALSE", "drop SA requests that lack a secret sa_key, but for those that hosts need in order to work").weftOnly().guardUnless("FALSE"),
+		honour("sa_etm_allow_untrusted_proxy_requests", boolean(&c.TrustModel.AllowProxies), "TRUE", "under that model, let a host change another port's groups and services").weftOnly(),
+		honour("sa_etm_allow_untrusted_guidinfo_rec", boolean(&c.TrustModel.AllowAliases), "TRUE", "under that model, let a host change its alias GUIDs").weftOnly(),
+		honour("sa_etm_max_num_mcgs", number(&c.TrustModel.MaxGroups, 0, math.MaxInt32), "0", "under that model, most groups of one port; 0 for the SA's own limit").weftOnly(),
+		honour("sa_etm_max_num_srvcs", number(&c.TrustModel.MaxServices, 0, math.MaxInt32), "0", "under that model, most services of one port; 0 for the SA's own limit").weftOnly(),
+		honour("sa_etm_max_num_event_subs", number(&c.TrustModel.MaxSubscriptions, 0, math.MaxInt32), "0", "under that model, most subscriptions of one port; 0 for the SA's own limit").weftOnly(),
+		lacking("service_name2key_map_file", null, "a host needs no key to register a service's name; the file is NVIDIA's, and weft has no description of its format"),
+		lacking("vs_key_enable", "0", "no key is set for vendor-specific MADs; NVIDIA's manager derives one for each port, by a rule that weft does not have"),
+		lacking("cc_key_enable", "0", "no key is set for congestion control MADs; NVIDIA's manager derives one for each port, by a rule that weft does not have"),
+		lacking("n2n_key_enable", "0", "no key is set for node-to-node MADs; NVIDIA's manager derives one for each port, by a rule that weft does not have"),
 		lacking("virt_enabled", "0", "virtual ports are not configured, so SR-IOV functions that need them get no address"),
-		lacking("sharp_enabled", "0", "SHARP is not configured on the switches"),
+		lacking("sharp_enabled", "0", "SHARP is not configured on the switches, since that takes NVIDIA's vendor MADs"),
+		lacking("congestion_control_policy_file", null, "NVIDIA's own congestion control is not configured, since that takes its vendor MADs"),
 	)
 	return t
 }

@@ -60,7 +60,7 @@ func build(lines []textfile.Line, c *config.Config, earlier History) (*Policy, [
 	}
 	b := &builder{
 		Policy: &Policy{
-			fromFile: c.PartitionConfigFile != "", EnforceOverflow: c.PartEnforceOverflow == "enforce",
+			fromFile: c.PartitionConfigFile != "", EnforceOverflow: c.PartEnforceOverflow == "enforce", Compact: !c.KeepPKeyIndexes,
 			inbound: enforce == "both" || enforce == "in", outbound: enforce == "both" || enforce == "out",
 			byGUID: map[uint64][]rule{},
 		},

@@ -33,6 +33,8 @@ type Policy struct {
 	inbound, outbound bool
 	// EnforceOverflow has a switch port that cannot hold its end port's keys check with those that fit.
 	EnforceOverflow bool
+	// Compact lays each end port's table out afresh, whichever indexes its keys had.
+	Compact bool
 
 	// Each list of rules is in table order, with one rule for a partition.
 	byType [mad.Router + 1][]rule

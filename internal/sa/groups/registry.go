@@ -289,12 +289,21 @@ func (r *Registry) TakeChanges(everyPort bool) map[uint64][]Use {
 
 // hasRoom counts proxy joins apart, and always admits a port's first few own, so that no port can lock another out.
 func (r *Registry) hasRoom(m Member) bool {
-	port := r.ports[m.Port]
-	held := port.own
-	if m.Proxy {
-		held = len(port.memberships) - port.own
+	return r.isModest(m.Port, m.Proxy) || r.held(m.Port, m.Proxy) < MaxGroupsPerPort && r.total < MaxMemberships
+}
+
+// Held counts the groups that a port has joined itself, or those that others have joined for it.
+func (r *Registry) Held(port uint64, proxy bool) int {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.held(port, proxy)
+}
+
+func (r *Registry) held(port uint64, proxy bool) int {
+	if p := r.ports[port]; proxy {
+		return len(p.memberships) - p.own
 	}
-	return r.isModest(m.Port, m.Proxy) || held < MaxGroupsPerPort && r.total < MaxMemberships
+	return r.ports[port].own
 }
 
 func (r *Registry) isModest(port uint64, proxy bool) bool {

@@ -140,7 +140,11 @@ func (p *Plan) layOutOwn(e subnet.End) []uint16 {
 		floor = max(len(held.PKeys), p.Marks[held.GUID])
 	}
 	keys := p.keysFor(e, e == p.net.Local)
-	l := arrange(held.PKeys, keys, capacity, floor)
+	staying := held.PKeys
+	if p.policy.Compact {
+		staying, floor = nil, 0
+	}
+	l := arrange(staying, keys, capacity, floor)
 	if !held.PKeysKnown {
 		return l.table // for its switch port, which follows the policy all the same
 	}
