@@ -28,8 +28,8 @@ type job struct {
 	used    [optionCount]bool
 	// blank holds rows that were allocated ahead of need.
 	blank [][]byte
-	// avoidSlow makes search double the length of throttled links.
-	avoidSlow bool
+	// tolerance, if not 0, makes search double the length of a link than which most others are over so many times faster.
+	tolerance int
 }
 
 // A result is what an engine decides. It sets either rows or newFiller.
@@ -94,9 +94,12 @@ func (j *job) search(rule hops.Rule) *hops.Table {
 		}
 		rule.Weight[link] = max(weight, 1)
 	}
-	if j.avoidSlow && j.MixedRates {
+	if j.options.AvoidThrottledLinks {
+		j.tolerance = 1
+	}
+	if j.tolerance > 0 && j.MixedRates {
 		for l, link := range j.Links {
-			if j.mostlyFaster(link.From, link.Rate.Mbps()) && j.mostlyFaster(link.To, link.Rate.Mbps()) {
+			if mbps := j.tolerance * link.Rate.Mbps(); j.mostlyFaster(link.From, mbps) && j.mostlyFaster(link.To, mbps) {
 				weigh(int32(l), 2)
 			}
 		}

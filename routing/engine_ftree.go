@@ -108,7 +108,9 @@ func (j *job) planTree(level []int32, compute []bool) (*result, *balance.Setting
 	fits := layout.Fits(numbers) && j.evenSpeeds(level, costs)
 	balanced := !fits && len(j.Links) > 0 && (ragged || lids*len(j.Switches) <= maxRelievedEntries)
 	// The closed form knows nothing of load, so all that it can do for a slow link is to stay off it.
-	j.avoidSlow = j.avoidSlow || !balanced
+	if !balanced {
+		j.tolerance = 1
+	}
 	paths := j.search(hops.Rule{Rank: updown.FromLeaf(j.Graph, level)})
 	routes := ftree.NewRoutes(layout, numbers, paths)
 	routed := &result{
@@ -118,6 +120,7 @@ func (j *job) planTree(level []int32, compute []bool) (*result, *balance.Setting
 	if !balanced {
 		return routed, nil
 	}
+	routed.prefer = nil // a host's position no longer says where there is room
 	settings := &balance.Settings{
 		Graph: j.Graph, Destinations: j.destinations(), Cost: costs, NewGrower: balance.Shortest(j.Graph, paths),
 		Price: func(load float32) float32 { return load }, Apart: 8, Workers: j.options.Workers,
@@ -164,16 +167,19 @@ func (j *job) balanceTree(settings balance.Settings, start [][]byte, level []int
 	if settings.Passes > 0 {
 		b.Run()
 	}
-	// Some switch's uplinks must carry their mean, and nothing is won by splitting a single destination.
+	// Some switch's uplinks must carry its traffic in proportion to their speed, and nothing is won by splitting one destination.
 	var unavoidable int64
 	for s, sw := range j.Switches {
-		var up, down, links int64
+		var up, down, capacity float64
 		for l := sw.FirstLink; l < sw.EndLink; l++ {
 			if link := j.Links[l]; level[link.To] > level[s] {
-				up, down, links = up+b.Load[l], down+b.Load[link.Back], links+1
+				speed := 1 / float64(settings.Cost[l])
+				up, down, capacity = up+float64(b.Load[l])*speed, down+float64(b.Load[link.Back])*speed, capacity+speed
 			}
 		}
-		unavoidable = max(unavoidable, max(up, down)/max(links, 1))
+		if capacity > 0 {
+			unavoidable = max(unavoidable, int64(max(up, down)/capacity))
+		}
 	}
 	oneDestination := int64(len(j.Ends)-len(j.Switches)) * int64(slices.Min(settings.Cost))
 	b.Relieve(paths, max(unavoidable+unavoidable/10, oneDestination), reliefPasses)

@@ -8,7 +8,12 @@ import (
 	"github.com/weft-sm/weft/routing/internal/graph/hops"
 )
 
+// countingTolerance keeps the engines that count LIDs off very slow links. A switch sees the speed of its own
+// links alone, so they would send as much down a slow one as down any other.
+const countingTolerance = 3
+
 func routeMinHop(j *job) (*result, error) {
+	j.tolerance = countingTolerance
 	routed := j.countLIDs(j.search(hops.Rule{}))
 	routed.mayLoop = true
 	return routed, nil

@@ -89,6 +89,7 @@ func (j *job) heights() []int32 {
 // the fabric needs, it reports that and ranks from a single root, which connects any fabric.
 func (j *job) searchByLevel(level []int32, report func(string, ...any)) *hops.Table {
 	j.use(idsOption, connectRootsOption)
+	j.tolerance = countingTolerance
 	var ids []uint64
 	if len(j.options.SwitchIDs) > 0 {
 		for _, sw := range j.Switches {

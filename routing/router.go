@@ -91,7 +91,7 @@ func (r *Router) choose(f *topology.Fabric) (*job, *result, error) {
 	}
 	var refusals []error
 	for _, name := range r.chain {
-		j.used, j.avoidSlow = [optionCount]bool{}, r.options.AvoidThrottledLinks
+		j.used, j.tolerance = [optionCount]bool{}, 0
 		routed, err := engines[name](j)
 		if err == nil {
 			routed.name = cmp.Or(routed.name, name)
