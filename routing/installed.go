@@ -26,6 +26,8 @@ type Installed struct {
 	Frozen []Frozen
 	// Unread lists the switch ports whose link is live, but has no cable in Fabric because its far end could not be read.
 	Unread []topology.End
+	// Jobs lists groups of LIDs that talk to each other. A rebalance moves the routes within a group only off a throttled link.
+	Jobs [][]uint16
 }
 
 // Frozen is a switch that goes on forwarding by its installed row.

@@ -10,6 +10,7 @@ import (
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/hops"
+	"github.com/weft-sm/weft/routing/internal/mover"
 	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/repair"
 	"github.com/weft-sm/weft/routing/lft"
@@ -43,6 +44,11 @@ type Plan struct {
 	provisional bool
 	// baseline holds nil until fresh routes have been surveyed.
 	baseline *atomic.Pointer[baseline]
+	// settled holds the loads that the routes had when they were last fresh or rebalanced, unless trunks have changed since.
+	// earlier holds some plans that were settled on other trunks, the latest first.
+	earlier []*Plan
+	settled *atomic.Pointer[[]int64]
+	terrain func() *mover.Terrain
 
 	// restored holds the Router's candidates at the time. refusedLanes is set if a repair found
 	// that the installed tables were not safe on the SLs that it expected.
@@ -64,6 +70,7 @@ type decision struct {
 	workers     int
 	guide       repair.Guide
 	prefer      preference
+	hopWeights  map[SwitchPort]uint8
 }
 
 // filling fills each row when it is first asked for.
@@ -99,12 +106,14 @@ func (j *job) plan(routed *result, loan *hopLoan) *Plan {
 	p := &Plan{
 		decision: &decision{
 			engine: routed.name, engineNotes: slices.Clip(j.notes), workers: j.options.Workers, guide: routed.guide(g), prefer: routed.prefer,
+			hopWeights: j.options.HopWeights,
 		},
 		fabric: g.Fabric, notes: j.notes, tables: make(Tables, len(g.Fabric.Nodes)), hops: loan,
 		graph:    func() (*graph.Graph, error) { return g, nil },
-		baseline: new(atomic.Pointer[baseline]), lanes: routed.lanes, mayLoop: routed.mayLoop,
+		baseline: new(atomic.Pointer[baseline]), settled: new(atomic.Pointer[[]int64]), lanes: routed.lanes, mayLoop: routed.mayLoop,
 	}
 	p.state = sync.OnceValue(p.survey)
+	p.terrain = p.lazyTerrain()
 	if ends := routed.hostOrder; ends != nil {
 		p.hostOrder = func() []topology.End { return locateAll(g, ends) }
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/rebalance"
 	"github.com/weft-sm/weft/routing/internal/repair"
 	"github.com/weft-sm/weft/routing/internal/verify/dependency"
 	"github.com/weft-sm/weft/routing/lft"
@@ -104,7 +105,7 @@ func (j *repairJob) repair() (*Plan, error) {
 	if previous := j.in.Plan; previous != nil {
 		j.Previous = previous.state()
 		if j.buildOn(previous, previous.lanes) {
-			j.Prefer = previous.prefer
+			j.Prefer, j.Copy = previous.prefer, previous.prefer == nil && previous.engine != "file"
 			result, failure := repair.Follow(j.Job)
 			if failure != nil {
 				result, failure = j.rebuild()
@@ -156,7 +157,7 @@ func (j *repairJob) buildOn(basis *Plan, m *lanes.Map) bool {
 	if !ok || lanes.Available(j.Fabric, m.VLs()) < m.VLs() {
 		return false
 	}
-	j.basis, j.Settings, j.Prefer = basis, basis.settings(), nil
+	j.basis, j.Settings, j.Prefer, j.Copy = basis, basis.settings(), nil, false
 	j.Settings.Lanes = moved
 	return true
 }
@@ -218,10 +219,21 @@ func (j *repairJob) plan(result repair.Result) *Plan {
 	p := &Plan{
 		decision: basis.decision, fabric: f, notes: basis.engineNotes, tables: result.Tables(), repaired: true, provisional: result.Provisional(),
 		graph: sync.OnceValues(func() (*graph.Graph, error) { return graph.Build(f) }),
-		state: func() *repair.State { return result.State }, baseline: new(atomic.Pointer[baseline]),
+		state: func() *repair.State { return result.State }, baseline: new(atomic.Pointer[baseline]), settled: new(atomic.Pointer[[]int64]),
 		lanes: j.Settings.Lanes, mayLoop: basis.mayLoop || result.Scope < dependency.AllTraffic,
 	}
+	p.terrain = p.lazyTerrain()
 	p.baseline.Store(basis.baseline.Load())
+	if len(result.Copied) > 0 && !p.provisional {
+		m := (&Installed{Plan: p, Frozen: j.in.Frozen}).newMover(false)
+		rebalance.Place(result.State, m, result.Copied)
+		p = p.with(m.Finish())
+	}
+	if j.Start != nil && !p.provisional {
+		p.settle(1)
+	} else if basis == j.in.Plan {
+		p.follow(basis, result.Undisturbed)
+	}
 	if result.Moved > 0 {
 		p.addNote(fmt.Sprintf("moved %d table entries that still worked, to stay free of credit loops", result.Moved), true)
 	}

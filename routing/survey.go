@@ -19,6 +19,7 @@ func (p *Plan) survey() *repair.State {
 	state := repair.Survey(p.fabric, p.Tables(), p.settings())
 	busiest := state.Busiest()
 	p.baseline.Store(&baseline{state.Wires, busiest, busiest})
+	p.settled.Store(new(state.RawLoads()))
 	return state
 }
 

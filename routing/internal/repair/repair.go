@@ -40,6 +40,8 @@ type Job struct {
 	// Prefer, which may be nil, saves that cost for a new host: it gives a node's port for the
 	// host's LID at an offset, from the switch port that the host is cabled to. 0 is no opinion.
 	Prefer func(node int32, leaf topology.End, offset int) uint8
+	// Copy saves it too, by giving a new host the routes to another port of its switch.
+	Copy bool
 }
 
 // HasUnseen reports whether the installed tables have unseen LIDs.
@@ -57,6 +59,10 @@ type Result struct {
 	*State
 	// Moved counts the entries that were changed although they delivered.
 	Moved int
+	// Copied lists the new LIDs that have been given another's routes, with no regard for load.
+	Copied []int
+	// Undisturbed is set if no route that there was has had to change.
+	Undisturbed bool
 }
 
 // A repair is a Job in progress.
@@ -68,10 +74,12 @@ type repair struct {
 	installed []*lft.Row
 	// proposed marks the LIDs, and untried the switches, whose entries are not among the known turns.
 	proposed, untried []bool
-	// lost lists the channels of Previous whose cables are gone.
-	lost []int32
-	// sketched is set if the proposals come from Prefer.
+	// lost lists the channels of Previous whose cables are gone, if followed is set.
+	lost     []int32
+	followed bool
+	// sketched is set if the proposals come from Prefer, or from the LIDs in models.
 	sketched bool
+	models   map[int]int
 	// mayMove is as in a rerouter.
 	mayMove bool
 	// lenient lets frozen switches cost routes.
@@ -123,7 +131,7 @@ func Follow(job Job) (Result, error) {
 		return Result{}, ErrUnrelated
 	}
 	old := job.Previous
-	r.lost = old.Wires.Beyond(r.Wires)
+	r.lost, r.followed = old.Wires.Beyond(r.Wires), true
 	r.turns, r.Scope = old.turns.Rewired(r.Wires, r.lost), old.Scope
 	r.load = append(slices.Clone(old.load), make([]int64, len(r.Wires.Channels)-len(old.load))...)
 	r.whole, r.connectsAll = true, old.connectsAll
@@ -248,7 +256,7 @@ func (r *repair) repairEach(lids []int, diagnose func(*rerouter)) (Result, error
 			r.unconfirmed[s] = row
 		}
 	}
-	return Result{r.State, m.moved}, nil
+	return Result{State: r.State, Moved: m.moved, Copied: slices.Sorted(maps.Keys(r.models)), Undisturbed: r.followed && len(r.lost)+m.moved == 0}, nil
 }
 
 // renewTree keeps or regrows the multicast tree, before the routes can take the turns that it needs.

@@ -174,6 +174,21 @@ func (st *State) Turns() *dependency.Set { return st.turns }
 // Tree returns the spanning tree for multicast.
 func (st *State) Tree() *Tree { return st.tree }
 
+// Rows returns the tables by switch. The caller must not change them.
+func (st *State) Rows() []*lft.Row { return st.rows }
+
+// RawLoads returns the load on each channel, in a unit of its own. The caller must not change it.
+func (st *State) RawLoads() []int64 { return st.load }
+
+// Loads returns the host pairs on each channel.
+func (st *State) Loads() []float64 {
+	loads := make([]float64, len(st.load))
+	for c, load := range st.load {
+		loads[c] = float64(load) / wholePair
+	}
+	return loads
+}
+
 // Busiest returns the load on the busiest channel, in host pairs for each Mb/s.
 func (st *State) Busiest() (most float64) {
 	for c, load := range st.load {

@@ -21,6 +21,18 @@ func Survey(f *topology.Fabric, tables []*lft.Row, settings Settings) *State {
 	return st
 }
 
+// Pruned returns the state without the turns that no route takes any longer, and with another guide.
+func (st *State) Pruned(guide Guide, workers int) *State {
+	pruned := *st
+	pruned.guide, pruned.workers = guide, workers
+	pruned.survey(st.Scope, nil, nil)
+	if pruned.Scope < st.Scope || pruned.turns != nil && st.tree.safe && !all(st.tree.Turns(st.Traffic), pruned.turns.Keep) {
+		return st // the SLs of unseen LIDs are a guess
+	}
+	pruned.workers = st.workers
+	return &pruned
+}
+
 // findings is what a survey has against the tables.
 type findings struct {
 	// faulty lists the LIDs with an entry to repair, and gappy those with an empty one that the fabric can do without.
