@@ -17,7 +17,7 @@ func PortCounters() []CounterField {
 		{"PortXmitDiscards", 112, 16}, {"PortXmitConstraintErrors", 128, 8}, {"PortRcvConstraintErrors", 136, 8},
 		{"LocalLinkIntegrityErrors", 152, 4}, {"ExcessiveBufferOverrunErrors", 156, 4}, {"VL15Dropped", 176, 16},
 		{"PortXmitData", 192, 32}, {"PortRcvData", 224, 32}, {"PortXmitPkts", 256, 32}, {"PortRcvPkts", 288, 32},
-		{"PortXmitWait", 320, 32},
+		{"PortXmitWait", 320, 32}, {"QP1Dropped", 160, 16},
 	}
 }
 

@@ -32,3 +32,6 @@ func (n *Notice) IssuerLID() uint16 { return be.Uint16(n[6:]) }
 
 // Details is the part whose layout depends on the trap number.
 func (n *Notice) Details() []byte { return n[10:] }
+
+// Port is the one that a trap from 129 to 131 is about.
+func (n *Notice) Port() (lid uint16, number uint8) { return be.Uint16(n[12:]), n[14] }

@@ -9,25 +9,26 @@ type Attr uint16
 
 // Subnet management attributes.
 const (
-	AttrNotice          Attr = 0x02
-	AttrNodeDescription Attr = 0x10
-	AttrNodeInfo        Attr = 0x11
-	AttrSwitchInfo      Attr = 0x12
-	AttrGUIDInfo        Attr = 0x14
-	AttrPortInfo        Attr = 0x15
-	AttrPKeyTable       Attr = 0x16
-	AttrSLToVL          Attr = 0x17
-	AttrVLArbitration   Attr = 0x18
-	AttrLFT             Attr = 0x19
-	AttrMFT             Attr = 0x1b
-	AttrSMInfo          Attr = 0x20
+	AttrNotice           Attr = 0x02
+	AttrNodeDescription  Attr = 0x10
+	AttrNodeInfo         Attr = 0x11
+	AttrSwitchInfo       Attr = 0x12
+	AttrGUIDInfo         Attr = 0x14
+	AttrPortInfo         Attr = 0x15
+	AttrPKeyTable        Attr = 0x16
+	AttrSLToVL           Attr = 0x17
+	AttrVLArbitration    Attr = 0x18
+	AttrLFT              Attr = 0x19
+	AttrMFT              Attr = 0x1b
+	AttrSMInfo           Attr = 0x20
+	AttrPortInfoExtended Attr = 0x33
 )
 
 var attrNames = map[Attr]string{
 	AttrNotice: "Notice", AttrNodeDescription: "NodeDescription", AttrNodeInfo: "NodeInfo",
 	AttrSwitchInfo: "SwitchInfo", AttrGUIDInfo: "GUIDInfo", AttrPortInfo: "PortInfo",
 	AttrPKeyTable: "PKeyTable", AttrSLToVL: "SLToVL", AttrVLArbitration: "VLArbitration",
-	AttrLFT: "LFT", AttrMFT: "MFT", AttrSMInfo: "SMInfo",
+	AttrLFT: "LFT", AttrMFT: "MFT", AttrSMInfo: "SMInfo", AttrPortInfoExtended: "PortInfoExtended",
 	AttrPrivateLFTInfo: "PrivateLFTInfo", AttrGeneralInfo: "GeneralInfo", AttrARInfo: "ARInfo",
 	AttrExtendedNodeInfo: "ExtendedNodeInfo", AttrVirtualizationInfo: "VirtualizationInfo", AttrExtendedPortInfo: "ExtendedPortInfo",
 }

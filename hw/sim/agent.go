@@ -79,6 +79,8 @@ func (f *Fabric) access(r *request) mad.Status {
 		return f.portInfo(r)
 	case attr == mad.AttrExtendedPortInfo:
 		return f.extendedPortInfo(r)
+	case attr == mad.AttrPortInfoExtended && !r.set:
+		return f.portInfoExtended(r)
 	case attr == mad.AttrPKeyTable:
 		return f.pKeyTable(r)
 	case attr == mad.AttrGUIDInfo:

@@ -34,7 +34,7 @@ func setSupported(info *mad.PortInfo, best mad.Rate) {
 		} else {
 			extended |= uint16(speedBits[speed])
 		}
-		capabilities2 |= [mad.XDR + 1]uint16{mad.HDR: 0x30, mad.NDR: 0x400, mad.XDR: 0x1800}[speed]
+		capabilities2 |= [mad.XDR + 1]uint16{mad.EDR: capPortInfoExtended, mad.HDR: 0x30, mad.NDR: 0x400, mad.XDR: 0x1800}[speed]
 	}
 	info[29], info[30] = uint8(widths), uint8(widths)
 	info[32], info[35] = uint8(speeds<<4), uint8(speeds)

@@ -10,12 +10,13 @@ import (
 
 // Attributes of the performance class.
 const (
-	attrClassPortInfo        = 0x01
-	attrPortCounters         = 0x12
-	attrPortCountersExtended = 0x1d
+	attrClassPortInfo          = 0x01
+	attrPortCounters           = 0x12
+	attrPortCountersExtended   = 0x1d
+	attrExtendedSpeedsCounters = 0x1f
 )
 
-var narrowCounters = [17]mad.CounterField(mad.PortCounters())
+var narrowCounters = [18]mad.CounterField(mad.PortCounters())
 
 // wideCounters are the traffic counters again, which PortCountersExtended keeps and resets apart.
 var wideCounters = [...]mad.CounterField{{Offset: 64, Width: 64}, {Offset: 128, Width: 64}, {Offset: 192, Width: 64}, {Offset: 256, Width: 64}}
@@ -34,6 +35,8 @@ const (
 type counters struct {
 	narrow [len(narrowCounters)]uint64
 	wide   [len(wideCounters)]uint64
+	// fec is nil until one of them has counted.
+	fec *[len(fecCounters)]uint64
 }
 
 // add stops at the field's largest value, as hardware does.
@@ -70,9 +73,14 @@ func (p *port) currentCounters() *counters {
 }
 
 // AddToCounter raises one of a port's counters, named as perfquery prints it,
-// such as "SymbolErrorCounter" or "PortXmitData".
+// such as "SymbolErrorCounter", "PortXmitData" or "PortFECUncorrectableBlockCtr".
 func (f *Fabric) AddToCounter(at topology.End, name string, n uint64) error {
-	counter := slices.IndexFunc(narrowCounters[:], func(c mad.CounterField) bool { return c.Name == name })
+	named := func(c mad.CounterField) bool { return c.Name == name }
+	if counter := slices.IndexFunc(fecCounters[:], named); counter >= 0 {
+		f.change(func() { f.port(at).countFEC(counter, n) })
+		return nil
+	}
+	counter := slices.IndexFunc(narrowCounters[:], named)
 	if counter < 0 {
 		return fmt.Errorf("no port counter is named %q", name)
 	}
@@ -82,7 +90,7 @@ func (f *Fabric) AddToCounter(at topology.End, name string, n uint64) error {
 
 // performance is the performance management agent.
 func (f *Fabric) performance(at end, m mad.MAD) mad.Status {
-	const capabilities = 0x0200 | 0x1000 // extended counters, and PortXmitWait
+	const capabilities = 0x0200 | 0x1000 | 0x4000 | 0x8000 // extended counters, PortXmitWait, those of Reed-Solomon FEC, and QP1Dropped
 	data, attr, set := m[64:], m.Attr(), m.Method() == mad.Set
 	switch {
 	case m.ClassVersion() != 1:
@@ -94,12 +102,15 @@ func (f *Fabric) performance(at end, m mad.MAD) mad.Status {
 		data[0], data[1], data[7] = 1, 1, 18 // the versions, and RespTimeValue
 		be.PutUint16(data[2:], capabilities)
 		return 0
-	case attr != attrPortCounters && attr != attrPortCountersExtended:
+	case attr != attrPortCounters && attr != attrPortCountersExtended && attr != attrExtendedSpeedsCounters:
 		return mad.StatusUnsupportedAttr
 	}
 	e, ok := f.portNamed(at, uint32(data[1]))
 	if !ok {
 		return mad.StatusInvalidValue
+	}
+	if attr == attrExtendedSpeedsCounters {
+		return f.port(e).extendedSpeedsCounters(data, set)
 	}
 	c := f.port(e).currentCounters()
 	fields, values := narrowCounters[:], c.narrow[:]

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/topology"
 )
 
 // trapInterval is how often a trap repeats until it is repressed.
@@ -61,6 +62,17 @@ func (f *Fabric) trapLinkState(node int32) {
 	e := end{Node: node}
 	f.trap(e, noticeUrgent, mad.TrapLinkState, func(details []byte) {
 		be.PutUint16(details, f.port(e).info.LID())
+	})
+}
+
+// Trap has a port report trouble with its link, by trap 129, 130 or 131.
+func (f *Fabric) Trap(at topology.End, number uint16) {
+	f.change(func() {
+		e := f.endPort(at)
+		f.trap(e, noticeUrgent, number, func(details []byte) {
+			be.PutUint16(details[2:], f.port(e).info.LID())
+			details[4] = at.Port
+		})
 	})
 }
 

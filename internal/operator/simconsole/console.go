@@ -103,6 +103,7 @@ var commands = map[string]command{
 	"error":          {`Error "NODE"[PORT] PERCENT`, (*Console).loss},
 	"performanceset": {`PerformanceSet "NODE"[PORT] PortCounters.NAME=INCREASE`, (*Console).count},
 	"degrade":        {`Degrade "NODE"[PORT] RATE, such as 1xSDR`, (*Console).degrade},
+	"trap":           {`Trap "NODE"[PORT] 129|130|131 [TIMES]`, (*Console).trap},
 	"reboot":         {`Reboot "NODE"`, onNode((*sim.Fabric).Reboot)},
 	"silence":        {`Silence "NODE"`, onNode(func(f *sim.Fabric, node int32) { f.SetSilent(node, true) })},
 	"wake":           {`Wake "NODE"`, onNode(func(f *sim.Fabric, node int32) { f.SetSilent(node, false) })},
@@ -202,6 +203,21 @@ func (c *Console) degrade(at place, rest string) error {
 		}
 	}
 	return errUsage
+}
+
+func (c *Console) trap(at place, rest string) error {
+	word, rest := textfile.FirstWord(rest)
+	number, errNumber := textfile.Number(word, mad.TrapLinkIntegrity, mad.TrapFlowControl)
+	times, errTimes := textfile.Number(cmp.Or(strings.TrimSpace(rest), "1"), 1, 1000)
+	if errNumber != nil || errTimes != nil {
+		return errUsage
+	}
+	for range times {
+		for _, e := range at.ports {
+			c.fabric.Trap(e, uint16(number))
+		}
+	}
+	return nil
 }
 
 func (c *Console) describe(at place, text string) error {
