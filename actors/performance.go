@@ -21,10 +21,12 @@ type performanceActor struct {
 	link
 	counters *perfmgr.Monitor
 	status   *status.Status
+	sweeper  *actor.PID
 	tick     alarm
 	// net is nil unless this manager is master.
-	net      *subnet.Subnet
-	sweeping bool
+	net *subnet.Subnet
+	// swept means that a sweep has ended since the ports of new links were read.
+	sweeping, swept bool
 
 	poll *task.Task
 }
@@ -39,11 +41,11 @@ func (a *performanceActor) Receive(ctx actor.Context) {
 	case messages.SweepBegan:
 		a.sweeping = true
 	case messages.SweepEnded:
-		a.sweeping, a.net = false, m.Subnet
+		a.sweeping, a.swept, a.net = false, true, m.Subnet
 	case *messages.Alarm:
 		if a.tick.take(m) {
 			a.tick.set(ctx, performanceTick)
-			a.startIfDue()
+			a.startIfDue(ctx.ActorSystem().Root)
 		}
 	case messages.Exchanged:
 		a.returned(m)
@@ -54,14 +56,25 @@ func (a *performanceActor) Receive(ctx actor.Context) {
 	a.flush(ctx)
 }
 
-func (a *performanceActor) startIfDue() {
+func (a *performanceActor) startIfDue(root *actor.RootContext) {
 	net, c := a.net, a.config()
-	report := func(faults []subnet.Fault) { a.status.SetFaults(perfmgr.FaultSource, faults) }
-	switch {
+	poll := &perfmgr.Poll{Monitor: a.counters, Net: net, Config: c, History: a.status.History()}
+	report := func(found []perfmgr.Excess) {
+		var congested []subnet.Fault
+		if c.PerfmgrXmitWaitLog {
+			congested = a.counters.Congested(net)
+		}
+		if a.status.SetFaults(perfmgr.FaultSource, congested); found != nil {
+			root.Send(a.sweeper, messages.Polled{Excesses: found})
+		}
+	}
+	switch routed := net != nil && net.Plan != nil; {
 	case a.poll.Running() || a.sweeping: // queries travel by LID, so they wait for a sweep's routes
-	case net != nil && net.Plan != nil && a.counters.Due(c):
-		a.poll = task.New(func(t *task.Task) { a.counters.Poll(a.fanout(t, smp.Background), net, c, report) })
+	case routed && a.counters.Due(c):
+		a.poll = task.New(func(t *task.Task) { poll.All(a.fanout(t, smp.Background), report) })
 	case net == nil || !c.Perfmgr:
-		report(nil) // nothing would ever clear them
+		a.status.SetFaults(perfmgr.FaultSource, nil) // nothing would ever clear them
+	case routed && a.swept:
+		a.poll, a.swept = task.New(func(t *task.Task) { poll.NewLinks(a.fanout(t, smp.Background)) }), false
 	}
 }

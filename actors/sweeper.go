@@ -106,7 +106,7 @@ func (w *sweeper) events(message any) []sweep.Event {
 		if w.wake.take(m) {
 			return one(sweep.Woken{})
 		} else if w.holds.take(m) {
-			return w.releaseHolds()
+			return w.review()
 		}
 	case messages.Trap:
 		w.traps.Add(-1)
@@ -133,6 +133,13 @@ func (w *sweeper) events(message any) []sweep.Event {
 			w.status.SetFaults("balance", m.Faults)
 			return one(sweep.Surveyed{})
 		}
+	case messages.Polled:
+		w.links.NoteErrors(m.Excesses, w.config(), time.Now())
+		return w.review()
+	case messages.Pardon:
+		w.links.Pardon(m.Place, m.ErrorsOnly)
+		defer func() { m.Done <- nil }()
+		return w.review()
 	case messages.Ping:
 		m.Done <- nil
 	case messages.Sweep:
@@ -149,7 +156,7 @@ func (w *sweeper) events(message any) []sweep.Event {
 		p := w.policy.Load()
 		w.ctx.Send(w.election, messages.Poll{})
 		request := sweep.Request{Release: m.Reload, Elect: p.Config.SMPriority != w.state.Policy.Config.SMPriority}.Because(m.Cause)
-		return []sweep.Event{sweep.Loaded{Policy: p}, ask(request, m.Done)}
+		return append([]sweep.Event{sweep.Loaded{Policy: p}, ask(request, m.Done)}, w.review()...)
 	case messages.Resign:
 		w.ctx.Send(w.election, m)
 		return one(sweep.Stop{Why: errors.New("the manager is stopping")})
@@ -244,6 +251,7 @@ func (w *sweeper) yield(standby bool) {
 }
 
 func (w *sweeper) trapped(m messages.Trap) []sweep.Event {
+	w.noteBadLink(&m)
 	p, key := m.Packet, w.config().MKey
 	notice, from := mad.Notice(*p.MAD.Data()), p.Peer.LID
 	if net := w.latest; net != nil {
@@ -267,14 +275,4 @@ func (w *sweeper) trapped(m messages.Trap) []sweep.Event {
 		return nil
 	}
 	return []sweep.Event{noticed}
-}
-
-// releaseHolds lets routes use the cables whose time out is over.
-func (w *sweeper) releaseHolds() []sweep.Event {
-	released := w.links.Expire(time.Now())
-	w.holds.setAt(w.ctx, w.links.NextRelease())
-	if !released {
-		return nil
-	}
-	return []sweep.Event{sweep.Released{}}
 }

@@ -56,7 +56,7 @@ func (w *sweeper) ended(o *sweep.Outcome) {
 	if o.Master && !o.Policy.Config.Once {
 		w.announce(messages.SweepEnded{Subnet: w.latest})
 	}
-	w.holds.setAt(w.ctx, w.links.NextRelease())
+	w.holds.setAt(w.ctx, w.links.Due())
 }
 
 // reportForgotten follows the end of a term. last is the sweep that ended it, or nil.

@@ -59,6 +59,7 @@ func Start(services process.Services, p *policy.Policy) (process.Manager, error)
 	m.openRecords()
 	m.policy.Store(p)
 	m.Status.SetPolicy(p)
+	m.Status.Restore(m.State, p.Config.HistoryMaxSize)
 	m.Status.Update(func(s *status.State) { s.Port, s.Priority = port.LocalPort(), p.Config.SMPriority })
 	m.connect()
 	return m, nil
@@ -92,7 +93,7 @@ func (m *manager) connect() {
 		m.spawned = append(m.spawned, pid)
 	}
 	spawn("madio", &madioActor{port: m.port, log: m.Log, metrics: m.Metrics.SMP, policy: &m.policy, responses: &r.responses, tick: clock})
-	spawn("performance", &performanceActor{link: madio, counters: m.Counters, status: m.Status, tick: clock})
+	spawn("performance", &performanceActor{link: madio, counters: m.Counters, status: m.Status, sweeper: r.sweeper, tick: clock})
 	spawn("followup", &followUpActor{link: madio, status: m.Status, end: m.end, retry: clock, report: clock})
 	spawn("sa", &saActor{link: madio, server: m.sa, bell: saBell, tick: clock, report: clock})
 	spawn("multicast", &multicastActor{

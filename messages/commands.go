@@ -2,6 +2,7 @@ package messages
 
 import (
 	"github.com/weft-sm/weft/internal/sm/sweep"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
 // These are an operator's commands to the sweeper. Each gets one outcome on Done, which has room for it.
@@ -17,6 +18,12 @@ type (
 	}
 	// Stored says that shared records have been changed. Done hears when the fabric has followed them.
 	Stored struct{ Done chan<- error }
+	// Pardon forgets the evidence against the cables at a place, or only their errors.
+	Pardon struct {
+		Place      status.Place
+		ErrorsOnly bool
+		Done       chan<- error
+	}
 	// Apply says that the policy has been replaced, and Reload that its files were read for that.
 	Apply struct {
 		Cause  string

@@ -3,6 +3,7 @@ package messages
 import (
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
 )
@@ -51,3 +52,6 @@ type Surveyed struct {
 	Generation uint64
 	Faults     []subnet.Fault
 }
+
+// Polled gives the sweeper the counters that a poll has found over their limits.
+type Polled struct{ Excesses []perfmgr.Excess }

@@ -4,13 +4,16 @@ import (
 	"encoding/binary"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
+	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/testkit/daemontest"
 	"github.com/weft-sm/weft/internal/testkit/simhost"
@@ -143,4 +146,68 @@ func TestQueriesTravelOnTheSLOfTheirRoute(t *testing.T) {
 			t.Errorf("the routes use only the SLs %v", used)
 		}
 	})
+}
+
+// A forger answers every query for one port's counters before that port can, from its own LID.
+type forger struct {
+	hw.Transport
+	lid     atomic.Uint32
+	arrived chan hw.Packet
+	forged  atomic.Int32
+}
+
+func (f *forger) Receive(packets []hw.Packet) (int, error) {
+	select {
+	case packets[0] = <-f.arrived:
+		return 1, nil
+	default:
+	}
+	n, err := f.Transport.Receive(packets[:1])
+	if p, lid := &packets[0], uint16(f.lid.Load()); n == 1 && lid != 0 && p.Peer.LID != lid && p.MAD.Class() == mad.ClassPerformance && p.MAD.Attr() == 0x12 {
+		f.arrived <- hw.Packet{MAD: slices.Clone(p.MAD), Peer: p.Peer}
+		p.Peer.LID, p.MAD.Data()[4] = lid, 0x7f
+		f.forged.Add(1)
+	}
+	return n, err
+}
+
+func TestAHostCannotAnswerForAnotherPort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, host := daemontest.NewFabric(t, daemontest.Load(t, "fattree2:4"), sim.Options{}), &forger{arrived: make(chan hw.Packet, 1)}
+		f.Wrap = func(t hw.Transport) hw.Transport { host.Transport = t; return host }
+		d := f.Start(f.Design.Origin, statedir.Memory())
+		d.WaitUp()
+		must(t, d.Counters.Request(t.Context()))
+		host.lid.Store(uint32(f.PortInfo(simhost.Adapters(f.Design)[3]).LID()))
+		must(t, d.Counters.Request(t.Context()))
+		synctest.Wait()
+		if s := d.Status.State(); len(s.Suspects) > 0 || d.Counters.Summary().Unanswered > 0 || host.forged.Load() < 30 {
+			t.Errorf("%d forged answers leave %+v, and %+v", host.forged.Load(), s.Suspects, d.Counters.Summary())
+		}
+	})
+}
+
+func TestFECCountersGoOnInBothForms(t *testing.T) {
+	for _, rate := range []mad.Rate{{Lanes: 4, Speed: mad.QDR}, {Lanes: 4, Speed: mad.EDR}, {Lanes: 4, Speed: mad.HDR}} {
+		synctest.Test(t, func(t *testing.T) {
+			design := daemontest.Load(t, "fattree2:4")
+			for i := range design.Nodes {
+				for number := range design.Nodes[i].Ports {
+					design.Nodes[i].Ports[number].Rate = rate
+				}
+			}
+			f := daemontest.NewFabric(t, design, sim.Options{})
+			d, at := f.Start(f.Design.Origin, statedir.Memory()), f.End("leaf-0-1", 3)
+			d.WaitUp()
+			for range 2 { // the total is right only if the counter was cleared in between
+				must(t, f.AddToCounter(at, "PortFECCorrectableBlockCtr", 4e9))
+				must(t, d.Counters.Request(t.Context()))
+			}
+			port, _ := d.Counters.Port(f.Design.Nodes[at.Node].GUID, at.Port)
+			asked := f.Counts()[sim.Kind{Method: mad.Get, Attr: 0x1f}] + f.Counts()[sim.Kind{SMP: true, Method: mad.Get, Attr: mad.AttrPortInfoExtended}]
+			if has := rate.Speed >= mad.EDR; has != (port.Totals[perfmgr.FECCorrectedBlocks] == 8e9) || has != (asked > 0) || port.Has.Has(perfmgr.FECCorrectedSymbols) != (rate.Speed == mad.HDR) {
+				t.Errorf("%v: %d queries found %v", rate, asked, port.Totals)
+			}
+		})
+	}
 }

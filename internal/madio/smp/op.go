@@ -38,7 +38,7 @@ type Op struct {
 	Modifier uint32
 	// Data is what a Set writes. A successful response replaces it, and so does a performance agent's redirection.
 	Data [mad.DataSize]byte
-	// Rest is what follows Data in an attribute of congestion control, which is longer.
+	// Rest is what follows Data in a longer attribute. A performance agent's comes without its trailing zeros.
 	Rest string
 	// Tag is the caller's own.
 	Tag int32

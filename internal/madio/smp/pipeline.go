@@ -1,6 +1,7 @@
 package smp
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"time"
@@ -81,8 +82,8 @@ func NewPipeline(settings Settings, observer Observer) *Pipeline {
 }
 
 // Load returns the present window, its ceiling, and the ops on the wire and not yet started.
-func (p *Pipeline) Load() (window, ceiling, flying, queued int) {
-	return p.window.limit(&p.Settings), p.MaxWindow, p.flying, p.unsettled - len(p.open)
+func (p *Pipeline) Load() (window, ceiling, flying, queued, open int) {
+	return p.window.limit(&p.Settings), p.MaxWindow, p.flying, p.unsettled - len(p.open), len(p.open)
 }
 
 // Busy reports whether any op waits for its outcome.
@@ -229,6 +230,8 @@ func (p *Pipeline) Receive(packet *hw.Packet, now time.Time) {
 		}
 	case t == nil || m.Method() != mad.GetResp:
 		p.observer.Discarded()
+	case t.op.Class != 0 && packet.Peer.LID != t.op.LID: // any host can reach QP1, and guess a transaction ID
+		p.observer.Discarded()
 	case m.Status() == mad.StatusBusy:
 		if t.stage == flying {
 			p.missed(t, max(t.pause(&p.Settings), Tick), now)
@@ -239,8 +242,12 @@ func (p *Pipeline) Receive(packet *hw.Packet, now time.Time) {
 		if t.op.Status == 0 || t.op.Class == mad.ClassPerformance && t.op.Status == mad.StatusRedirect {
 			t.op.Data = *m.Data()
 		}
-		if t.op.Status == 0 && t.op.Class == mad.ClassCongestion {
-			t.op.Rest = string(m[restOffset:])
+		switch rest := m[restOffset:]; {
+		case t.op.Status != 0:
+		case t.op.Class == mad.ClassCongestion:
+			t.op.Rest = string(rest)
+		case t.op.Class == mad.ClassPerformance:
+			t.op.Rest = string(bytes.TrimRight(rest, "\x00"))
 		}
 		p.close(t, isLatest)
 	}

@@ -63,7 +63,7 @@ func (b *bench) tick() {
 }
 
 func (b *bench) windowSize() int {
-	size, _, _, _ := b.Load()
+	size, _, _, _, _ := b.Load()
 	return size
 }
 

@@ -24,6 +24,7 @@ type Status struct {
 	Faults      []Fault        `json:"faults"`
 	Held        []Hold         `json:"held"`
 	Drained     []Port         `json:"drained"`
+	Disabled    []Disabled     `json:"disabled"`
 }
 
 // Isolation says whom the partitions hold against: "nobody", a host's "users", or its "root" too.
@@ -40,6 +41,9 @@ type Census struct {
 	Cables   int            `json:"cables"`
 	LIDs     int            `json:"lids"`
 	Ports    map[string]int `json:"ports"`
+	// MissingSwitches and MissingHosts count those that are expected but gone. A host counts once for each port.
+	MissingSwitches int `json:"missing_switches"`
+	MissingHosts    int `json:"missing_hosts"`
 }
 
 // Severities of faults.
@@ -62,11 +66,13 @@ type Fault struct {
 	Since    time.Time `json:"since,omitzero"`
 }
 
-// A Hold is a cable that is kept out of routing because it flapped.
+// A Hold is a cable that is kept out of routing. Reason completes "it", as in "errs". Until is when it is
+// used again if it stays clean, and is left out for one that is only degraded.
 type Hold struct {
 	Port
-	Flaps int       `json:"flaps"`
-	Until time.Time `json:"until"`
+	Reason string    `json:"reason"`
+	Flaps  int       `json:"flaps"`
+	Until  time.Time `json:"until,omitzero"`
 }
 
 // A Sweep is a finished sweep.

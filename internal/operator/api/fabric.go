@@ -135,6 +135,7 @@ type Perfmgr struct {
 	Seconds    float64   `json:"poll_seconds"`
 	Ports      int       `json:"ports"`
 	Unanswered int       `json:"unanswered"`
+	Queries    int       `json:"queries"`
 	Faults     []Fault   `json:"faults"`
 }
 

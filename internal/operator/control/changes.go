@@ -12,7 +12,6 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/inspect"
-	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/text/exit"
@@ -37,16 +36,7 @@ func (s *Server) commands() []route {
 		command("update_desc", "Read every node's description again", func(ctx context.Context, _ url.Values) (string, error) {
 			return "The descriptions have been read again.", s.Commands.UpdateDescriptions(ctx)
 		}),
-		command("forget", "Stop reporting the cables that are down, and state that was lost", func(context.Context, url.Values) (string, error) {
-			s.Status.SetFaults(status.LostState, nil)
-			return fmt.Sprintf("Cables no longer missed: %d.", s.Status.ForgetMissing()), nil
-		}),
 		command("perfmgr/sweep", "Poll the port counters now", s.poll),
-		command("perfmgr/clear_counters", "Zero weft's totals of the port counters", func(context.Context, url.Values) (string, error) {
-			s.Counters.Clear()
-			s.Status.SetFaults(perfmgr.FaultSource, nil)
-			return "The totals start again from zero.", nil
-		}),
 	}
 }
 
@@ -178,6 +168,9 @@ func (s *Server) poll(ctx context.Context, _ url.Values) (string, error) {
 		return "", errors.New("only the master polls counters")
 	}
 	err := s.Counters.Request(ctx)
+	if err == nil {
+		err = s.Commands.Ping(ctx) // the sweeper has judged what the poll found
+	}
 	last := s.Counters.Summary()
 	return fmt.Sprintf("Polled %d ports in %.3f s; %d did not answer.", last.Ports, last.Took.Seconds(), last.Unanswered), err
 }

@@ -30,6 +30,8 @@ type Commands interface {
 	Drain(ctx context.Context, place status.Place) error
 	// Undrain takes a place as State.Drained lists it, and lets routes use it again.
 	Undrain(ctx context.Context, place status.Place) error
+	// Pardon forgets the evidence against the cables at a place, or only what their counters have shown.
+	Pardon(ctx context.Context, place status.Place, errorsOnly bool) error
 	// Set changes one option of the running daemon, named as in the configuration file.
 	Set(ctx context.Context, name, value string) error
 }

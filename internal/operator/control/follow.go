@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -16,7 +15,6 @@ import (
 // follow does what a new snapshot or policy calls for, between sweeps and off the sweeper's goroutine.
 func (s *Server) follow() {
 	var (
-		links  inspect.LinkWatch
 		seen   *subnet.Subnet
 		loaded *policy.Policy
 		dumped *routing.Plan
@@ -29,7 +27,7 @@ func (s *Server) follow() {
 		loaded = s.Status.Policy()
 		s.Logs.SetFlags(loaded.Config.LogFlags)
 		if net != seen {
-			s.Status.SetFaults("links", links.Degraded(s.fabric()))
+			s.findSlowSwitches()
 		}
 		if seen = net; net == nil || s.Logs.Flags()&logging.FlagRouting == 0 {
 			dumped = nil

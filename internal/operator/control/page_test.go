@@ -79,7 +79,7 @@ func TestPageLeadsToAPulledCableAndADegradedLink(t *testing.T) {
 	}
 	t.Parallel()
 	lab.Require(t, "chromium")
-	r := start(t)
+	r := start(t, "max_held_percent 0")
 	b := browse(r)
 	b.shows("verdict", "Subnet up")
 	b.until(`document.getElementById("map").dataset.switches == 6`)

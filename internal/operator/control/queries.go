@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/operator/inspect"
-	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/telemetry/version"
 	"github.com/weft-sm/weft/internal/text/exit"
@@ -111,7 +111,7 @@ func (s *Server) status(_ context.Context, q url.Values) (api.Status, error) {
 		Version: version.String(), State: state.SM.String(), Priority: state.Priority, PortGUID: api.GUID(state.Port.GUID),
 		Device: plain.Text(state.Port.Name), Master: api.GUID(state.Master), Started: state.Started, Up: state.Up,
 		Sweeping: !state.Paused, Phase: state.Phase, Engine: f.Engine(), Fabric: f.Census(),
-		FaultCounts: map[string]int{}, Faults: []api.Fault{}, Held: []api.Hold{}, Drained: []api.Port{},
+		FaultCounts: map[string]int{}, Faults: []api.Fault{}, Held: []api.Hold{}, Drained: []api.Port{}, Disabled: f.Disabled(),
 	}
 	if sweeps := f.Sweeps(); len(sweeps) > 0 {
 		status.LastSweep = &sweeps[len(sweeps)-1]
@@ -125,7 +125,7 @@ func (s *Server) status(_ context.Context, q url.Values) (api.Status, error) {
 		}
 	}
 	for _, hold := range state.Held {
-		status.Held = append(status.Held, api.Hold{Port: f.Name(hold.Place), Flaps: hold.Flaps, Until: hold.Until})
+		status.Held = append(status.Held, api.Hold{Port: f.Name(hold.Place), Reason: hold.Reason, Flaps: hold.Flaps, Until: hold.Until})
 	}
 	for _, place := range state.Drained {
 		status.Drained = append(status.Drained, f.Name(place))
@@ -182,10 +182,17 @@ func (s *Server) perfmgr(context.Context, url.Values) (api.Perfmgr, error) {
 	cfg, f, last := s.config(), s.fabric(), s.Counters.Summary()
 	answer := api.Perfmgr{
 		Enabled: cfg.Perfmgr, Interval: cfg.PerfmgrSweepTimeS.Seconds(), Polls: last.Polls, LastPoll: last.Start,
-		Seconds: last.Took.Seconds(), Ports: last.Ports, Unanswered: last.Unanswered, Faults: []api.Fault{},
+		Seconds: last.Took.Seconds(), Ports: last.Ports, Unanswered: last.Unanswered, Queries: last.Queries, Faults: []api.Fault{},
 	}
-	for _, fault := range append(s.Counters.Faults(f.Subnet, true, true), new(inspect.LinkWatch).Degraded(f)...) {
-		answer.Faults = append(answer.Faults, f.Fault(status.Fault{Fault: fault}))
+	for _, fault := range s.Status.Faults() {
+		if slices.Contains([]string{"link_errors", "link_traps", "degraded_link"}, fault.Kind) {
+			answer.Faults = append(answer.Faults, f.Fault(fault))
+		}
+	}
+	if f.Measured() {
+		for _, fault := range s.Counters.Congested(f.Subnet) {
+			answer.Faults = append(answer.Faults, f.Fault(status.Fault{Fault: fault}))
+		}
 	}
 	return answer, nil
 }
@@ -202,13 +209,9 @@ func (s *Server) counters(ctx context.Context, q url.Values) ([]api.Counters, er
 	if callerOf(ctx).at != controlSocket && !onlyErrors && q.Get("node") == "" {
 		return nil, exit.BadInput(errors.New("give node or errors; only weft ctl lists the counters of all ports"))
 	}
-	keep := func(subnet.End) bool { return true }
-	if q.Get("node") != "" {
-		at, err := f.Find(q.Get("node"))
-		if err != nil {
-			return nil, err
-		}
-		keep = func(e subnet.End) bool { return e.Node == at.Node && (at.Port == 0 || e.Port == at.Port) }
+	keep, err := portsOf(f, q.Get("node"))
+	if err != nil {
+		return nil, err
 	}
 	return f.Counters(keep, onlyErrors), nil
 }

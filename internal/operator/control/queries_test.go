@@ -31,6 +31,7 @@ var everyQuery = map[string]string{
 	"switchbalance verbose": "(L0)\nPort 5: 6\nPort 6: 6\n", "lidbalance": "", "trace H0 H15": "SL 0, 10 Gb/s, MTU 4096, P_Key 0xffff",
 	"groups verbose": "MGID", "partitions": "Default", "partitions 0x7fff": "port 1: full", "topology": "Switch\t8",
 	"topology --format slurm": "SwitchName=S1 Switches=L0,L1,L2,L3\n", "perfmgr": "Polling is off", "perfmgr pc": "", "pm pe": "",
+	"history L1": "Active at 4xSDR", "history H15": "not measured", "cables": "Nothing is known", "missing": "Nothing is missing", "traffic": "Not measured",
 	"priority": "priority 0", "loglevel": "log_flags 0x03", "perfmgr sweep_time": "180",
 }
 
@@ -93,7 +94,7 @@ func TestNodesAreNamedInEveryWay(t *testing.T) {
 }
 
 func TestOperatorFindsAPulledCableAndADegradedLink(t *testing.T) {
-	r := start(t)
+	r := start(t, "max_held_percent 0")
 	r.fabric.Cut(r.fabric.End("L3", 5))
 	r.fabric.Degrade(r.fabric.End("L1", 6), mad.Rate{Lanes: 1, Speed: mad.SDR})
 	r.awaitFault("cable_down", 1)
@@ -102,7 +103,7 @@ func TestOperatorFindsAPulledCableAndADegradedLink(t *testing.T) {
 	r.sees(r.ctl("status"), "Faults:      2", `"L3"`, "port 4 is down", `"L1"`, "runs at 1xSDR, below its enabled 4xSDR")
 	r.sees(r.ctl("portstatus"), "46 active", "1 link(s) with reduced speed or width", "1xSDR, not 4xSDR")
 	r.sees(r.ctl("events"), "link_down")
-	r.sees(r.ctl("trace", "H4", "H15"), "1xSDR  below its enabled 4xSDR", "2.5 Gb/s")
+	r.sees(r.ctl("trace", "H4", "H15"), "1xSDR  runs at 1xSDR, below its enabled 4xSDR", "2.5 Gb/s")
 	r.sees(r.get("/metrics"), `weft_faults{kind="cable_down",severity="warning"} 1`, `weft_ports{state="Active"} 46`)
 	r.sees(r.ctl("forget"), ": 1")
 	r.fabric.Degrade(r.fabric.End("L1", 6), mad.Rate{Lanes: 4, Speed: mad.SDR})

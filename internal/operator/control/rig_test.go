@@ -187,3 +187,10 @@ func (r *rig) get(path string) string {
 	}
 	return body
 }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -16,6 +16,7 @@ func (s *Server) routes() []route {
 	return slices.Concat(
 		s.queries(),
 		s.commands(),
+		s.linkRoutes(),
 		s.trailRoutes(),
 	)
 }

@@ -33,11 +33,14 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 	gauge("subnet_up", "1 if the manager is master and every linked port is Active.", one[state.Up])
 	gauge("sweeps_paused", "1 if the operator has turned sweeps off.", one[state.Paused])
 	gauge("sweeper_silence_seconds", "How long the sweeper has left a ping unanswered.", s.silence().Seconds())
-	gauge("cables_held", "Cables held out of routing because they flap.", float64(len(state.Held)))
+	gauge("cables_held", "Cables held out of routing because they flap, err or run degraded.", float64(len(state.Held)))
+	gauge("ports_disabled", "Ports that are kept off.", float64(len(state.Disabled)))
 	gauge("drained_places", "Cables and switches that the operator has drained.", float64(len(state.Drained)))
 
 	census := f.Census()
 	gauge("cables", "Cables with a link.", float64(census.Cables))
+	gauge("nodes_missing", "Switches, and ports of hosts, that are expected but gone.", float64(census.MissingSwitches), "type", "switch")
+	gauge("nodes_missing", "Switches, and ports of hosts, that are expected but gone.", float64(census.MissingHosts), "type", "host")
 	gauge("lids", "Unicast LIDs in use.", float64(census.LIDs))
 	for name, count := range map[string]int{"switch": census.Switches, "ca": census.Adapters, "router": census.Routers} {
 		gauge("nodes", "Nodes by type.", float64(count), "type", name)

@@ -62,7 +62,9 @@ type Server struct {
 	// asked is when the sweeper was sent a ping that it has not answered, or nil.
 	asked atomic.Pointer[time.Time]
 	loads inspect.Loads
-	trail *trail.Trail
+	// acceptedRates holds the Mb/s of slow switches, by node GUID.
+	acceptedRates sync.Map
+	trail         *trail.Trail
 	// trailFailed means that a fault says so.
 	trailFailed atomic.Bool
 
@@ -101,6 +103,7 @@ func Serve(d Daemon) *Server {
 	}
 	if dir != "" {
 		s.workers.Go(s.watchState)
+		s.workers.Go(func() { s.Status.Keep(s.ctx, d.State) })
 		listener, remove, err := api.Listen(dir)
 		if err != nil {
 			s.log.Warn("weft ctl will not work: " + err.Error())

@@ -21,7 +21,7 @@ func (c *client) changeCommands() []*cobra.Command {
 		command("reload", "Read the files again, and wait until the fabric has the policy", 0, 0, c.post("reload")),
 		command("drain SWITCH|NODE:PORT", "Move traffic off a switch or a cable", 1, 1, c.post("drain", "place")),
 		command("undrain SWITCH|NODE:PORT", "Let traffic use a drained switch or cable again", 1, 1, c.post("undrain", "place")),
-		command("forget", "Stop reporting the cables that are down, and state that was lost", 0, 0, c.post("forget")),
+		command("forget [NODE[:PORT]]", "Accept the fabric as it is, or forget what is known against one cable or node", 0, 1, c.post("forget", "place")),
 		command("set NAME VALUE", "Change an option until the next reload or restart", 2, 2, c.post("set", "name", "value"),
 			"max_wire_smps", "max_switch_smps", "smp_batch", "routing_workers", "sa_workers"),
 	}

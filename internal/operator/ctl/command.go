@@ -49,6 +49,7 @@ func (c *client) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Health:", c.healthCommands()},
+		{"Links:", c.linkCommands()},
 		{"The fabric:", c.fabricCommands()},
 		{"Changes:", c.changeCommands()},
 		{"Access:", c.accessCommands()},

@@ -70,6 +70,9 @@ func printStatus(w io.Writer, s api.Status) {
 		}
 		f := s.Fabric
 		fmt.Fprintf(w, "Fabric:\t%d switches, %d adapters, %d routers, %d cables, %d LIDs\n", f.Switches, f.Adapters, f.Routers, f.Cables, f.LIDs)
+		if f.MissingSwitches+f.MissingHosts > 0 {
+			fmt.Fprintf(w, "Missing:\t%d switches, %d hosts\n", f.MissingSwitches, f.MissingHosts)
+		}
 		fmt.Fprintf(w, "Ports:\t%d Active, %d Armed, %d Init, %d Down\n", f.Ports["Active"], f.Ports["Armed"], f.Ports["Init"], f.Ports["Down"])
 		fmt.Fprintf(w, "Routing:\t%s\n", cmp.Or(s.Engine, "none yet"))
 		fmt.Fprintf(w, "Isolation:\t%s\n", cmp.Or(s.Isolation.Message, "unknown"))
@@ -82,7 +85,13 @@ func printStatus(w io.Writer, s api.Status) {
 			fmt.Fprintln(w, "Sweeping:\tOFF; failures are not repaired until 'sweep on'")
 		}
 		for _, hold := range s.Held {
-			fmt.Fprintf(w, "Held:\t%v, after %d flaps, until %s\n", hold.Port, hold.Flaps, hold.Until.Local().Format(time.TimeOnly))
+			if fmt.Fprintf(w, "Held:\t%v, because it %s", hold.Port, hold.Reason); !hold.Until.IsZero() {
+				fmt.Fprintf(w, ", until %s", stamp(hold.Until))
+			}
+			fmt.Fprintln(w)
+		}
+		for _, d := range s.Disabled {
+			fmt.Fprintf(w, "Disabled:\t%v, by %s at %s%s\n", d.Port, d.By, stamp(d.Since), strings.TrimSuffix(": "+d.Reason, ": "))
 		}
 		for _, place := range s.Drained {
 			fmt.Fprintf(w, "Drained:\t%v\n", place)

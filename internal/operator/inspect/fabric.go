@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/api"
@@ -23,24 +24,40 @@ type Fabric struct {
 	status   *status.Status
 	names    nodename.Map
 	counters *perfmgr.Monitor
-	// unused says why a place is kept out of routing.
-	unused map[status.Place]string
-	// indexes is made by the first call of index.
-	indexes map[uint64]int32
+	state    status.State
+	// unused says why a place is kept out of routing, and troubles what is wrong with the cable at a first end.
+	unused, troubles map[status.Place]string
+	// These are made when they are first needed.
+	indexes     map[uint64]int32
+	missing     []status.Cable
+	formerPeers map[status.Place]status.Place
+	formerNames map[uint64]string
 }
+
+const disabled = "disabled"
 
 // New prepares the latest snapshot for questions. Before the first discovery the fabric is empty.
 func New(s *status.Status, counters *perfmgr.Monitor) *Fabric {
 	state := s.State()
 	f := &Fabric{
 		Subnet: cmp.Or(s.Subnet(), &subnet.Subnet{}), policy: s.Policy(), status: s, names: s.Names(), counters: counters,
-		unused: map[status.Place]string{},
+		state: state, unused: map[status.Place]string{}, troubles: map[status.Place]string{},
 	}
 	for _, hold := range state.Held {
-		f.unused[hold.Place] = "held out of routing because it flaps"
+		f.unused[hold.Place] = "held out of routing because it " + hold.Reason
 	}
 	for _, place := range state.Drained {
 		f.unused[place] = "drained"
+	}
+	for _, d := range state.Disabled {
+		f.unused[d.Ends[0].Place] = disabled
+	}
+	for _, suspect := range state.Suspects {
+		for _, t := range suspect.Troubles {
+			if t.Standing {
+				f.troubles[suspect.Ends[0].Place] = strings.TrimPrefix(f.troubles[suspect.Ends[0].Place]+"; "+t.Evidence, "; ")
+			}
+		}
 	}
 	return f
 }
@@ -73,7 +90,14 @@ func (f *Fabric) Name(p status.Place) api.Port {
 	if i, ok := f.index(p.GUID); ok {
 		return api.Port{Node: f.node(i), Port: p.Port}
 	}
-	return api.Port{Node: api.Node{Name: plain.Text(f.names.Name(p.GUID, "absent")), GUID: api.GUID(p.GUID)}, Port: p.Port}
+	f.remember()
+	return f.remembered(status.CableEnd{Place: p, Description: cmp.Or(f.formerNames[p.GUID], "absent")})
+}
+
+// end finds a place in the fabric.
+func (f *Fabric) end(p status.Place) (subnet.End, bool) {
+	i, ok := f.index(p.GUID)
+	return subnet.End{Node: i, Port: p.Port}, ok && int(p.Port) < len(f.Nodes[i].Ports)
 }
 
 // index finds a node by its GUID.
@@ -123,14 +147,11 @@ func (f *Fabric) whyUnused(e subnet.End) string {
 
 // problem says what is wrong with the cable at e, if anything.
 func (f *Fabric) problem(e subnet.End) string {
-	if why := f.whyUnused(e); why != "" {
-		return why
+	problems := []string{f.troubles[f.Place(f.FirstEnd(e))], f.whyUnused(e)}
+	if f.Measured() {
+		problems = append(problems, f.polled(e).Congestion)
 	}
-	if best, degraded := f.degraded(e); degraded {
-		return "below its enabled " + best.String()
-	}
-	near, far := f.polled(e), f.polled(f.Port(e).Peer)
-	return cmp.Or(near.Errors, far.Errors, near.Congestion)
+	return plain.Text(strings.Join(slices.DeleteFunc(problems, func(p string) bool { return p == "" }), "; "))
 }
 
 func (f *Fabric) polled(e subnet.End) perfmgr.Port {

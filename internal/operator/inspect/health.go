@@ -30,16 +30,7 @@ func (f *Fabric) Faults() []api.Fault {
 	for _, fault := range f.status.Faults() {
 		faults = append(faults, f.Fault(fault))
 	}
-	for _, c := range f.status.Missing() {
-		fault := api.Fault{
-			Kind: "cable_down", Severity: api.Warning, GUID: api.GUID(c.Ends[0].GUID), Port: c.Ends[0].Port,
-			Message: f.names.Rename(c.String()) + " is down", Since: c.Since,
-		}
-		if !c.Ends[1].Switch {
-			fault.Kind, fault.Severity = "host_link_down", api.Notice
-		}
-		faults = append(faults, fault)
-	}
+	faults = append(faults, f.missingFaults()...)
 	slices.SortStableFunc(faults, func(a, b api.Fault) int { return cmp.Compare(gravity[b.Severity], gravity[a.Severity]) })
 	return faults
 }

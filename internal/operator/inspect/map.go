@@ -6,7 +6,6 @@ import (
 	"weak"
 
 	"github.com/weft-sm/weft/internal/operator/api"
-	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/routing"
 	"github.com/weft-sm/weft/routing/lft"
@@ -90,15 +89,14 @@ func (f *Fabric) looksLikeLeaf() func(sw int32) bool {
 func (f *Fabric) faultySwitches() (severity map[int32]string, cables [][2]api.GUID) {
 	severity = map[int32]string{}
 	blame := func(place status.Place, grade string) {
-		i, ok := f.index(place.GUID)
-		if !ok || int(place.Port) >= len(f.Nodes[i].Ports) {
+		e, ok := f.end(place)
+		if !ok {
 			return
 		}
-		e := subnet.End{Node: i, Port: place.Port}
 		switches := []int32{f.Owner(f.endPort(e))}
 		if f.IsTrunk(e) {
 			peer := f.Port(e).Peer.Node
-			switches, cables = append(switches, peer), append(cables, [2]api.GUID{f.guid(i), f.guid(peer)})
+			switches, cables = append(switches, peer), append(cables, [2]api.GUID{f.guid(e.Node), f.guid(peer)})
 		}
 		for _, sw := range switches {
 			if gravity[grade] > gravity[severity[sw]] {
@@ -112,8 +110,8 @@ func (f *Fabric) faultySwitches() (severity map[int32]string, cables [][2]api.GU
 	for place := range f.unused {
 		blame(place, api.Notice)
 	}
-	for _, c := range f.status.Missing() {
-		if near, far := c.Ends[0], c.Ends[1]; far.Switch {
+	for _, c := range f.missingCables() {
+		if near, far := c.Ends[0], c.Ends[1]; far.Switch && !f.isDisabled(c) {
 			blame(far.Place, api.Warning)
 			cables = append(cables, [2]api.GUID{api.GUID(near.GUID), api.GUID(far.GUID)})
 		}

@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -15,85 +14,6 @@ import (
 )
 
 const physicallyDisabled = 3
-
-// What the bits of PortInfo's masks of widths and speeds stand for, the lowest first. Extended speeds are shifted up.
-var (
-	widthBits = [8]uint8{1, 4, 8, 12, 2}
-	speedBits = [8]mad.Speed{mad.SDR, mad.DDR, mad.QDR, 0, mad.FDR, mad.EDR, mad.HDR, mad.NDR}
-)
-
-// degraded returns the best rate that both ends of a cable allow, and whether it runs below that.
-func (f *Fabric) degraded(e subnet.End) (mad.Rate, bool) {
-	widths, speeds, actual := uint8(0xff), uint8(0xff), f.Port(e).Rate()
-	for _, end := range [...]subnet.End{e, f.Port(e).Peer} {
-		p := &f.Port(end).Info
-		widths &= p.WidthsEnabled() & p.WidthsSupported()
-		allowed := p.SpeedsEnabled() & p.SpeedsSupported()
-		// All ones but the lowest bit disables the extended speeds.
-		if p.ExtendedSpeedsEnabled() != 0x1e {
-			allowed |= p.ExtendedSpeedsEnabled() & p.ExtendedSpeedsSupported() << 4
-		}
-		speeds &= allowed
-	}
-	best := actual
-	for bit := range 8 {
-		if widths>>bit&1 != 0 {
-			best.Lanes = max(best.Lanes, widthBits[bit])
-		}
-		if speeds>>bit&1 != 0 {
-			best.Speed = max(best.Speed, speedBits[bit])
-		}
-	}
-	return best, best != actual && actual.Mbps() > 0
-}
-
-// isFirstEnd picks one end of every cable: a switch's where there is one, and else the lower GUID's.
-func (f *Fabric) isFirstEnd(e subnet.End) bool {
-	peer := f.Port(e).Peer
-	near, far := f.Nodes[e.Node], f.Nodes[peer.Node]
-	if near.IsSwitch() != far.IsSwitch() {
-		return near.IsSwitch()
-	}
-	return cmp.Or(cmp.Compare(near.Info.GUID(), far.Info.GUID()), cmp.Compare(e.Port, peer.Port)) < 0
-}
-
-// A LinkWatch follows one fabric after another, and looks only at the cables of nodes that have changed.
-type LinkWatch struct {
-	seen *subnet.Subnet
-	// suspects holds the first ends of the cables that were degraded.
-	suspects []subnet.End
-}
-
-// Degraded returns a fault for each link that runs below its enabled speed or width.
-func (w *LinkWatch) Degraded(f *Fabric) (faults []subnet.Fault) {
-	found := map[subnet.End]mad.Rate{}
-	examine := func(e subnet.End) {
-		if int(e.Node) >= len(f.Nodes) || f.Nodes[e.Node] == nil || int(e.Port) >= len(f.Nodes[e.Node].Ports) || !f.Port(e).Linked() {
-			return
-		}
-		if best, degraded := f.degraded(e); degraded && f.isFirstEnd(e) {
-			found[e] = best
-		} else if degraded {
-			found[f.Port(e).Peer] = best
-		}
-	}
-	for _, e := range w.suspects {
-		examine(e)
-	}
-	for i, pair := range f.ChangedSince(w.seen) {
-		for number := 0; pair[1] != nil && number < len(pair[1].Ports); number++ {
-			examine(subnet.End{Node: i, Port: uint8(number)})
-		}
-	}
-	w.seen, w.suspects = f.Subnet, slices.SortedFunc(maps.Keys(found), func(a, b subnet.End) int {
-		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Port, b.Port))
-	})
-	for _, e := range w.suspects {
-		faults = append(faults, f.FaultAt(e, subnet.Warning, "degraded_link", "the link to %s runs at %v, below its enabled %v",
-			f.PortName(f.Port(e).Peer), f.Port(e).Rate(), found[e]))
-	}
-	return faults
-}
 
 // state counts a port that was never read as Down: no link led to it.
 func state(p *subnet.Port) mad.PortState { return max(p.Info.State(), mad.Down) }
@@ -122,6 +42,8 @@ func (f *Fabric) Census() api.Census {
 		}
 	}
 	c.Switches, c.Adapters, c.Routers, c.Cables, c.Ports = types[mad.Switch], types[mad.Adapter], types[mad.Router], c.Cables/2, map[string]int{}
+	missing := f.Missing()
+	c.MissingSwitches, c.MissingHosts = len(missing.Switches), len(missing.Hosts)
 	for s := mad.Down; s <= mad.Active; s++ {
 		c.Ports[s.String()] = states[s]
 	}
@@ -154,14 +76,14 @@ func (f *Fabric) PortStatus(nodeType string) (api.PortStatus, error) {
 	usual := f.usualRates()
 	for e := range f.LinkedPorts() {
 		p := f.Port(e)
-		if !f.isFirstEnd(e) || !wanted(e.Node) && !wanted(p.Peer.Node) {
+		if f.FirstEnd(e) != e || !wanted(e.Node) && !wanted(p.Peer.Node) {
 			continue
 		}
 		below := func(expected mad.Rate) api.Degraded {
 			return api.Degraded{Port: f.PortAt(e), Peer: f.PortAt(p.Peer), Rate: p.Rate().String(), Expected: expected.String()}
 		}
 		expected := slices.MinFunc([]mad.Rate{usual[e.Node], usual[f.Owner(p.Peer)]}, compareRates)
-		if best, degraded := f.degraded(e); degraded {
+		if best, degraded := f.BestRate(e); degraded {
 			s.Degraded = append(s.Degraded, below(best))
 		} else if compareRates(p.Rate(), expected) < 0 {
 			s.Slow = append(s.Slow, below(expected))
@@ -217,7 +139,7 @@ func (f *Fabric) Counters(keep func(subnet.End) bool, onlyErrors bool) []api.Cou
 		if !polled || !keep(e) || onlyErrors && p.ErrorCount() == 0 {
 			continue
 		}
-		c := api.Counters{Port: f.PortAt(e), Counters: map[string]uint64{}, XmitRate: p.XmitRate, RcvRate: p.RcvRate, Saturated: p.Saturated}
+		c := api.Counters{Port: f.PortAt(e), Counters: map[string]uint64{}, XmitRate: p.Xmit, RcvRate: p.Rcv, Saturated: p.Saturated}
 		for i, total := range p.Totals {
 			if counter := perfmgr.Counter(i); total > 0 && (!onlyErrors || counter.IsError()) {
 				c.Counters[counter.String()] = total

@@ -89,6 +89,12 @@ type Config struct {
 	PerfmgrMaxOutstandingQueries                                    int
 	PerfmgrXmitWaitThreshold                                        uint32
 
+	MaxSymbolErrors, MaxLinkRecoveries, MaxLinkDowns, MaxRcvErrors uint32
+	MaxIntegrityErrors, MaxBufferOverruns, MaxFECFailures          uint32
+	MaxHeldPercent, HistoryMaxSize                                 int
+	LinkCleanTime                                                  time.Duration
+	BabblingPortPolicy                                             bool
+
 	Congestion Congestion
 
 	LogFile, LogPrefix                 string
@@ -246,7 +252,7 @@ func (c *Config) deriveDefaults() {
 // Tunable refuses the options that change what the fabric holds: set without a file, the next reload would undo that.
 func (c *Config) Tunable(name string) error {
 	o := c.options().find(name)
-	if o == nil || o.value == nil || o.startOnly || o.section == sweepSection && name != "sweep_interval" || o.section == counterSection ||
+	if o == nil || o.value == nil || o.startOnly || o.section == sweepSection && name != "sweep_interval" || o.section == counterSection || o.section == healthSection ||
 		slices.Contains([]string{"routing_workers", "sa_workers", "max_msg_fifo_timeout", "sm_priority", "stay_master", "log_flags"}, name) {
 		return nil // With says what is wrong with the first three kinds
 	}

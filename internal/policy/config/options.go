@@ -5,6 +5,7 @@ import "math"
 const (
 	sweepSection     = "Sweeps and pacing"
 	counterSection   = "Port counters"
+	healthSection    = "Bad links"
 	partitionSection = "Partitions"
 	qosSection       = "QoS"
 	routingSection   = "Routing"
@@ -44,7 +45,6 @@ func (c *Config) options() table {
 		honour("force_link_speed_ext", code(&c.ForceLinkSpeedExt, 15, 30, 31).orElse("31"), "31", "extended speeds to enable, as a sum of 1 (FDR), 2 (EDR), 4 (HDR) and 8 (NDR); 30 for none, 31 for all, 0 to leave them"),
 		honour("force_link_width", code(&c.ForceLinkWidth, 31, 255).orElse("255"), "255", "widths to enable, as a sum of 1 (1x), 2 (4x), 4 (8x), 8 (12x) and 16 (2x); 255 for all, 0 to leave them"),
 		honour("fdr10", number(&c.FDR10, 0, 2).orElse("1"), "1", "1 enables FDR10 and 2 disables it, from when a link next trains; 0 sends no MAD about it; unless it is given, links faster than FDR10 are left alone").derive(),
-		lacking("babbling_port_policy", "FALSE", "a port that floods the manager with traps is not disabled"),
 		lacking("enable_quirks", "FALSE", "its one quirk, an MTU of 1024 on paths to InfiniHost (Tavor) adapters, is for hardware of 2003"),
 	)
 	t.add(sweepSection,
@@ -142,7 +142,7 @@ func (c *Config) options() table {
 		honour("perfmgr_sweep_time_s", seconds(&c.PerfmgrSweepTimeS, 1).orElse("180"), "180", "seconds between polls of the counters").flag("perfmgr_sweep_time_s", ""),
 		honour("perfmgr_max_outstanding_queries", number(&c.PerfmgrMaxOutstandingQueries, 1, math.MaxInt32).orElse("500"), "500", "most unanswered counter queries"),
 		honour("perfmgr_ignore_cas", boolean(&c.PerfmgrIgnoreCAs), "FALSE", "poll only switches"),
-		honour("perfmgr_log_errors", boolean(&c.PerfmgrLogErrors), "TRUE", "log error counters that rise"),
+		honour("perfmgr_log_errors", boolean(&c.PerfmgrLogErrors), "TRUE", "raise a fault for a link that errs"),
 		honour("perfmgr_xmit_wait_log", boolean(&c.PerfmgrXmitWaitLog), "FALSE", "log congested ports"),
 		honour("perfmgr_xmit_wait_threshold", number(&c.PerfmgrXmitWaitThreshold, 0, math.MaxUint32), "65535", "rise of PortXmitWait in one poll that counts as congestion"),
 		lacking("perfmgr_rm_nodes", "TRUE", "the counters of a node that leaves are not kept"),
@@ -150,8 +150,21 @@ func (c *Config) options() table {
 		honour("perfmgr_redir", boolean(&c.PerfmgrRedir), "TRUE", "follow a performance agent that redirects queries within its node"),
 		lacking("event_db_dump_file", null, "counters are not written to a file; weft ctl perfmgr prints them"),
 	)
+	t.add(healthSection,
+		errorLimit("max_symbol_errors", &c.MaxSymbolErrors, "120", "SymbolErrorCounter"),
+		errorLimit("max_link_recoveries", &c.MaxLinkRecoveries, "10", "LinkErrorRecoveryCounter"),
+		errorLimit("max_link_downs", &c.MaxLinkDowns, "3", "LinkDownedCounter"),
+		errorLimit("max_rcv_errors", &c.MaxRcvErrors, "60", "PortRcvErrors"),
+		errorLimit("max_integrity_errors", &c.MaxIntegrityErrors, "10", "LocalLinkIntegrityErrors"),
+		errorLimit("max_buffer_overruns", &c.MaxBufferOverruns, "10", "ExcessiveBufferOverrunErrors"),
+		errorLimit("max_fec_failures", &c.MaxFECFailures, "120", "PortFECUncorrectableBlockCtr"),
+		honour("max_held_percent", number(&c.MaxHeldPercent, 0, 100), "25", "share of a switch's cables to other switches that may be held out of routing, but at least one; 0 holds none that errs or is degraded").weftOnly(),
+		honour("link_clean_time", seconds(&c.LinkCleanTime, 1), "600", "seconds without errors or traps after which a link is well again; doubles with each relapse").weftOnly(),
+		honour("babbling_port_policy", boolean(&c.BabblingPortPolicy), "FALSE", "disable a port that sends 250 traps of numbers 129 to 131 in a row"),
+	)
 	t.add("Process and log",
 		honour("state_dir", text(&c.StateDir, "DIR"), null, "directory for guid2lid, the control socket and other state; else $OSM_CACHE_DIR, else /var/cache/opensm").flag("state-dir", "").weftOnly().atStart().notInFile(),
+		honour("history_max_size", number(&c.HistoryMaxSize, 0, 1<<16), "512", "MiB that the history of links may take in the state directory, at least 16; 0 keeps a little in memory").weftOnly().atStart(),
 		honour("listen", address(&c.Listen), null, "address for the read-only page, API and metrics").flag("listen", "").weftOnly().atStart(),
 		honour("daemon", boolean(&c.Daemon), "FALSE", "run in the background").turnedOnBy("daemon", "B").atStart(),
 		honour("pidfile", text(&c.Pidfile, "FILE"), null, "file to write the process ID to").flag("pidfile", "J").weftOnly().atStart(),
@@ -190,6 +203,10 @@ func (c *Config) options() table {
 		lacking("congestion_control_policy_file", null, "NVIDIA's own congestion control is not configured, since that takes its vendor MADs"),
 	)
 	return t
+}
+
+func errorLimit(name string, field *uint32, initial, counter string) *option {
+	return honour(name, number(field, 0, math.MaxUint32), initial, "rise of "+counter+" in an hour above which a link errs; 0 for no limit").weftOnly()
 }
 
 func portQoSOptions(prefix, ports string, set *PortQoS) table {

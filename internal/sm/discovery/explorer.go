@@ -13,6 +13,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
 const (
@@ -101,8 +102,7 @@ func CableAt(net *subnet.Subnet, e subnet.End) Cable {
 type Loss struct {
 	Cable
 	BetweenSwitches bool
-	// Name gives both ends, and is safe to print.
-	Name string
+	Ends            [2]status.CableEnd
 }
 
 // Changes is what one walk found.

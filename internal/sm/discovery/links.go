@@ -8,6 +8,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
 // checkLink acts on the state just read from a port, and reports whether to look beyond it.
@@ -229,7 +230,7 @@ func (w *walk) disconnect(e subnet.End) {
 func (w *walk) noteLoss(e subnet.End) {
 	peer := w.net.Port(e).Peer
 	loss := Loss{
-		Cable: CableAt(&w.net.Subnet, e), Name: w.net.PortName(e) + " to " + w.net.PortName(peer),
+		Cable: CableAt(&w.net.Subnet, e), Ends: status.EndsAt(&w.net.Subnet, e),
 		BetweenSwitches: w.net.Nodes[e.Node].IsSwitch() && w.net.Nodes[peer.Node].IsSwitch(),
 	}
 	if !w.noted[loss.Cable] {

@@ -12,6 +12,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/testkit/scenario"
 )
 
@@ -96,7 +97,7 @@ func (m *manager) printChanges(c *discovery.Changes) {
 	slices.Sort(flags)
 	m.rig.Printf("examined %s; changes: %s", cmp.Or(strings.Join(examined, " "), "none"), cmp.Or(strings.Join(flags, " "), "none"))
 	for _, loss := range c.Lost {
-		m.rig.Printf("lost %s", loss.Name)
+		m.rig.Printf("lost %s", status.Cable{Ends: loss.Ends}.String())
 	}
 }
 

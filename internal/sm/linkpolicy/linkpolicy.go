@@ -1,9 +1,8 @@
-// Package linkpolicy decides which cables routes keep off.
+// Package linkpolicy decides which cables routes keep off, and gathers the evidence against bad ones.
 package linkpolicy
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -13,131 +12,55 @@ import (
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
-const (
-	// A cable that goes down flapsToHold times, each within flapMemory of the last, is held out
-	// of routing. The hold doubles with every further flap.
-	flapsToHold = 3
-	flapMemory  = 10 * time.Minute
-	firstHold   = 30 * time.Second
-	longestHold = time.Hour
-)
-
 // Links holds the cables that routes keep off unless they are the only way to something:
-// those that flap, and those that the operator has drained. It outlives terms.
+// those that are held for their troubles, and those that the operator has drained. It outlives terms.
 type Links struct {
 	status  *status.Status
-	flaps   map[discovery.Cable]*flapping
 	drained []status.Place
-}
 
-type flapping struct {
-	name        string
-	count       int
-	last, until time.Time
+	// net has the nodes as they were last discovered, and indexes finds them by GUID, once it is needed.
+	net      *subnet.Subnet
+	indexes  map[uint64]int32
+	suspects map[discovery.Cable]*suspect
+	// due is when Review is next needed, or zero.
+	due time.Time
 }
 
 // New returns a set that begins with the drained places.
 func New(s *status.Status, drained []status.Place) *Links {
-	l := &Links{status: s, flaps: map[discovery.Cable]*flapping{}, drained: drained}
+	l := &Links{status: s, drained: drained, net: &subnet.Subnet{}, suspects: map[discovery.Cable]*suspect{}}
 	l.changed()
 	return l
 }
 
-// NoteLosses counts flaps, and holds the cables that have had too many.
-func (l *Links) NoteLosses(lost []discovery.Loss, now time.Time) {
-	maps.DeleteFunc(l.flaps, func(_ discovery.Cable, f *flapping) bool { return f.until.IsZero() && now.Sub(f.last) > flapMemory })
-	held := false
-	for _, loss := range lost {
-		if !loss.BetweenSwitches {
-			continue
-		}
-		f := l.flaps[loss.Cable]
-		if f == nil {
-			f = &flapping{}
-			l.flaps[loss.Cable] = f
-		}
-		f.name, f.count, f.last = loss.Name, f.count+1, now
-		if f.count >= flapsToHold {
-			f.until, held = now.Add(min(firstHold<<min(f.count-flapsToHold, 10), longestHold)), true
-		}
-	}
-	if held {
-		l.changed()
-	}
-}
-
-// Expire ends the holds that have run their time, and reports whether there were any.
-func (l *Links) Expire(now time.Time) (released bool) {
-	for _, f := range l.flaps {
-		if !f.until.IsZero() && !now.Before(f.until) {
-			f.last, f.until, released = now, time.Time{}, true
-		}
-	}
-	if released {
-		l.changed()
-	}
-	return released
-}
-
-// NextRelease returns when the first hold ends, or zero.
-func (l *Links) NextRelease() (next time.Time) {
-	for _, f := range l.flaps {
-		if !f.until.IsZero() && (next.IsZero() || f.until.Before(next)) {
-			next = f.until
-		}
-	}
-	return next
-}
+func (l *Links) changed() { l.status.Update(func(s *status.State) { s.Drained = l.drained }) }
 
 // Usable reports whether a cable is not held.
-func (l *Links) Usable(c discovery.Cable) bool {
-	return l.flaps[c] == nil || l.flaps[c].until.IsZero()
-}
+func (l *Links) Usable(c discovery.Cable) bool { return l.suspects[c] == nil || !l.suspects[c].held }
 
-// Holding reports whether a switch has a cable that is held.
+// Holding reports whether a switch has a cable that is held because it flaps.
 func (l *Links) Holding(guid uint64) bool {
-	for cable, f := range l.flaps {
-		if !f.until.IsZero() && slices.Contains(cable.GUIDs[:], guid) {
+	for cable, s := range l.suspects {
+		if s.held && s.Troubles[flapping].Standing && slices.Contains(cable.GUIDs[:], guid) {
 			return true
 		}
 	}
 	return false
 }
 
-func (l *Links) changed() {
-	var holds []status.Hold
-	var faults []subnet.Fault
-	for _, cable := range slices.SortedFunc(maps.Keys(l.flaps), compareCables) {
-		if f, place := l.flaps[cable], placeOf(cable); !f.until.IsZero() {
-			holds = append(holds, status.Hold{Place: place, Flaps: f.count, Until: f.until})
-			faults = append(faults, subnet.Fault{Kind: "flapping", GUID: place.GUID, Port: place.Port, Message: fmt.Sprintf(
-				"the cable from %s has gone down %d times, and is held out of routing for %v", f.name, f.count, f.until.Sub(f.last))})
-		}
-	}
-	l.status.Update(func(s *status.State) { s.Held, s.Drained = holds, l.drained })
-	l.status.SetFaults("flaps", faults)
-}
-
-func placeOf(c discovery.Cable) status.Place { return status.Place{GUID: c.GUIDs[0], Port: c.Ports[0]} }
-
 func compareCables(a, b discovery.Cable) int {
 	return cmp.Or(slices.Compare(a.GUIDs[:], b.GUIDs[:]), slices.Compare(a.Ports[:], b.Ports[:]))
 }
 
 // Excluded lists a port of each excluded cable, those that are least bad to use first.
-func (l *Links) Excluded(net *subnet.Subnet) []subnet.End {
-	var places []status.Place
-	for _, cable := range slices.SortedFunc(maps.Keys(l.flaps), compareCables) {
-		if l.Usable(cable) {
-			continue
-		}
-		if e, found := locate(net, placeOf(cable)); found && net.Port(e).Linked() && discovery.CableAt(net, e) == cable {
-			places = append(places, placeOf(cable))
+func (l *Links) Excluded(net *subnet.Subnet) (ends []subnet.End) {
+	for _, cable := range slices.SortedFunc(maps.Keys(l.suspects), compareCables) {
+		if s := l.suspects[cable]; s.held && s.linked {
+			ends = append(ends, s.at)
 		}
 	}
 	// Where one of them is needed after all, the first is the least harm.
-	places = append(places, l.drained...)
-	return cablesAt(net, places)
+	return append(ends, cablesAt(net, l.drained)...)
 }
 
 // cablesAt lists the ports at some places that lead to other switches.
@@ -160,4 +83,18 @@ func locate(net *subnet.Subnet, place status.Place) (subnet.End, bool) {
 		}
 	}
 	return subnet.End{}, false
+}
+
+// find is locate for many places in a row, and for adapters too.
+func (l *Links) find(place status.Place) (subnet.End, bool) {
+	if l.indexes == nil {
+		l.indexes = make(map[uint64]int32, len(l.net.Nodes))
+		for i, n := range l.net.Nodes {
+			if n != nil {
+				l.indexes[n.Info.GUID()] = int32(i)
+			}
+		}
+	}
+	i, found := l.indexes[place.GUID]
+	return subnet.End{Node: i, Port: place.Port}, found && int(place.Port) < len(l.net.Nodes[i].Ports)
 }

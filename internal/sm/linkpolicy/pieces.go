@@ -70,3 +70,37 @@ func (p pieces) flood(node, mark int32) {
 		}
 	}
 }
+
+// parts is a union-find over node indexes.
+type parts []int32
+
+// joinSwitches returns the parts that the switches form by the cables that count.
+func joinSwitches(net *subnet.Subnet, counts func(subnet.End) bool) parts {
+	p := make(parts, len(net.Nodes))
+	for i := range p {
+		p[i] = int32(i)
+	}
+	for sw, n := range net.Switches() {
+		for number := range n.Ports {
+			e, peer := subnet.End{Node: sw, Port: uint8(number)}, n.Ports[number].Peer
+			if peer.Node > sw && net.IsTrunk(e) && p.of(sw) != p.of(peer.Node) && counts(e) {
+				p.join(sw, peer.Node)
+			}
+		}
+	}
+	return p
+}
+
+func (p parts) of(node int32) int32 {
+	for ; p[node] != node; node = p[node] {
+		p[node] = p[p[node]]
+	}
+	return node
+}
+
+// join reports whether two nodes were apart.
+func (p parts) join(a, b int32) bool {
+	a, b = p.of(a), p.of(b)
+	p[b] = a
+	return a != b
+}

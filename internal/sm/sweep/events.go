@@ -32,7 +32,8 @@ type (
 	Pause struct{ On bool }
 	// Loaded is a new policy. The fabric has it once a sweep has run.
 	Loaded struct{ Policy *policy.Policy }
-	// Released says that a cable is no longer held out of routing.
+	// Held says that a cable is held out of routing, and Released that one no longer is.
+	Held     struct{}
 	Released struct{}
 	// Woken says that the time which State.Wake gave has come.
 	Woken struct{}
@@ -52,7 +53,9 @@ type (
 		// NewPaths means that fresh routes could use cables or switches that the present ones do not,
 		// and Recabled that a cable which routes may use came or went.
 		NewPaths, Recabled bool
-		Err                error
+		// Held means that routes are to keep off a cable that they may be using.
+		Held bool
+		Err  error
 	}
 	Elected struct {
 		// NotMaster says who is.

@@ -82,6 +82,8 @@ func (d *decision) take(event Event) {
 	case Loaded:
 		d.FreshOwed = d.FreshOwed || d.Role == Master && !routestate.SameRoutes(d.Policy.Routing, e.Policy.Routing)
 		d.Policy, d.Timers[intervalTimer] = e.Policy, Timer{}
+	case Held:
+		d.take(Noticed{Request: Request{Repair: true}.Because("a bad link is held out")})
 	case Released:
 		d.planRebalance()
 	case Woken:
@@ -242,7 +244,7 @@ func (d *decision) endPhase(result Event) {
 			d.fail(r.Err)
 			return
 		}
-		d.Nodes, d.Blocks, d.Stale = r.Nodes, r.Blocks, d.Stale || r.Cabling
+		d.Nodes, d.Blocks, d.Stale = r.Nodes, r.Blocks, d.Stale || r.Cabling || r.Held
 		d.Strayed = r.Strayed || r.Moved && d.Unchecked
 	case Elected:
 		if r.NotMaster != nil {

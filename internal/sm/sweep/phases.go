@@ -109,7 +109,7 @@ func (p *phase) run() Event {
 		}
 		p.each(switchstate.Address)
 	case Route:
-		planned := p.routes.Plan(p, p.Policy.Routing, p.Routing)
+		planned := p.plan()
 		if planned.Update != nil || planned.Faults != nil {
 			p.faults.routing = planned.Faults
 		}
@@ -148,15 +148,28 @@ func (p *phase) discover() Discovered {
 	if changes.Cabling {
 		p.Spawn(p.net.Snapshot())
 	}
-	p.links.NoteLosses(changes.Lost, time.Now())
+	p.links.Observe(p.net.Snapshot(), &changes, time.Now())
+	verdict := p.links.Review(p.Policy.Config, time.Now())
 	// A cable that flaps on while it is held must neither cause a rebalance nor put one off for ever.
-	newPaths := changes.Restarted || slices.ContainsFunc(changes.Added, p.links.Usable)
+	newPaths := changes.Restarted || verdict.Released || slices.ContainsFunc(changes.Added, p.links.Usable)
 	lost := slices.ContainsFunc(changes.Lost, func(l discovery.Loss) bool { return l.BetweenSwitches && p.links.Usable(l.Cable) })
 	blocks := 0
 	for _, n := range p.net.Switches() {
 		blocks += int(p.net.TopLID())/mad.LFTBlockSize + 4*len(n.Ports)
 	}
-	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Recabled: newPaths || lost}
+	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Recabled: newPaths || lost, Held: verdict.Held}
+}
+
+// plan gives up holds before it accepts routes that leave a host out.
+func (p *phase) plan() routestate.Planned {
+	planned := p.routes.Plan(p, p.Policy.Routing, p.Routing)
+	for _, all := range []bool{false, true} {
+		if !slices.ContainsFunc(planned.Faults, incomplete) || !p.links.Relent(all, p.Policy.Config, time.Now()) {
+			break
+		}
+		planned = p.routes.Plan(p, p.Policy.Routing, max(p.Routing, routestate.Repair))
+	}
+	return planned
 }
 
 // explore fails for a fabric that depends on planarized ports. One that this manager has run goes on without new ones.

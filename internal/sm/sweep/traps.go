@@ -1,11 +1,13 @@
 package sweep
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
@@ -22,9 +24,9 @@ const (
 )
 
 var trapMeanings = map[uint16]string{
-	mad.TrapLinkIntegrity: "a link passed its threshold of physical errors",
-	mad.TrapBufferOverrun: "a link passed its threshold of buffer overruns",
-	mad.TrapFlowControl:   "a link's flow control watchdog expired",
+	mad.TrapLinkIntegrity: "passed its threshold of physical errors",
+	mad.TrapBufferOverrun: "passed its threshold of buffer overruns",
+	mad.TrapFlowControl:   "let its flow control watchdog expire",
 	mad.TrapBadMKey:       "an SMP with a wrong M_Key",
 	mad.TrapBadPKey:       "a packet with a wrong P_Key",
 	mad.TrapBadQKey:       "a packet with a wrong Q_Key",
@@ -67,6 +69,9 @@ func (f *TrapFilter) Notice(net *subnet.Subnet, notice *mad.Notice, from uint16,
 		depth = discovery.Everything
 	default:
 		if meaning, ok := trapMeanings[number]; ok && f.reports.AllowN(at, 1) {
+			if _, port := notice.Port(); number <= mad.TrapFlowControl {
+				meaning = fmt.Sprintf("that the link at port %d %s", port, meaning)
+			}
 			f.status.Eventf("trap", "%s reports %s (trap %d)", sender, meaning, number)
 		}
 		return Noticed{}, false
@@ -91,4 +96,20 @@ func (f *TrapFilter) Notice(net *subnet.Subnet, notice *mad.Notice, from uint16,
 		wait = 0
 	}
 	return Noticed{request, wait}, true
+}
+
+// BadLink returns the port that a trap from 129 to 131 is about, if it comes from that port's own node.
+// Only a LID-routed packet shows that: one by directed route gets the LID of the last switch on its way,
+// and any port that has no LID yet sends from LID 0.
+func BadLink(net *subnet.Subnet, trap *hw.Packet) (status.Place, bool) {
+	notice := (*mad.Notice)(trap.MAD.Data())
+	if net == nil || trap.MAD.Class() != mad.ClassLIDRouted || !notice.Generic() || notice.Number() < mad.TrapLinkIntegrity || notice.Number() > mad.TrapFlowControl {
+		return status.Place{}, false
+	}
+	lid, port := notice.Port()
+	sender, known := net.ByLID(trap.Peer.LID)
+	if named, exists := net.ByLID(lid); !known || !exists || named != sender {
+		return status.Place{}, false
+	}
+	return status.Place{GUID: net.Nodes[sender.Node].Info.GUID(), Port: cmp.Or(sender.Port, port)}, true
 }

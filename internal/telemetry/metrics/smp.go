@@ -127,8 +127,8 @@ func (p *SMP) Failed() { p.failed.Add(1) }
 // Discarded counts a malformed, late or duplicate MAD.
 func (p *SMP) Discarded() { p.discarded.Add(1) }
 
-// Pipeline records the pipeline's state once it has sent all that it may.
-func (p *SMP) Pipeline(window, ceiling, inFlight, queued int) {
+// Pipeline records the pipeline's state once it has sent all that it may. An open request is in flight or awaits its next try.
+func (p *SMP) Pipeline(window, ceiling, inFlight, queued, open int) {
 	p.window.Store(int64(window))
 	p.inFlight.Store(int64(inFlight))
 	p.queued.Store(int64(queued))
@@ -140,7 +140,7 @@ func (p *SMP) Pipeline(window, ceiling, inFlight, queued int) {
 		limit = Window
 	case queued > 0:
 		limit = Switches
-	case inFlight > 0:
+	case open > 0:
 		limit = Replies
 	}
 	p.mu.Lock()

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap/zapcore"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -24,78 +25,136 @@ type Cable struct {
 // A CableEnd is a port, and what its node was when last seen.
 type CableEnd struct {
 	Place
-	Description string
-	Switch      bool
+	Description string `json:"description"`
+	Switch      bool   `json:"switch"`
 }
 
-func (c Cable) String() string {
-	a, b := c.Ends[0], c.Ends[1]
-	return fmt.Sprintf("%q (%#016x) port %d to %q (%#016x) port %d", a.Description, a.GUID, a.Port, b.Description, b.GUID, b.Port)
+func (e CableEnd) String() string {
+	return fmt.Sprintf("%q (%#016x) port %d", e.Description, e.GUID, e.Port)
 }
+
+func (c Cable) String() string { return c.Ends[0].String() + " to " + c.Ends[1].String() }
 
 func endAt(net *subnet.Subnet, e subnet.End) CableEnd {
 	n := net.Nodes[e.Node]
 	return CableEnd{Place{n.Info.GUID(), e.Port}, n.Description, n.IsSwitch()}
 }
 
-// onlyIn lists the cables that one snapshot has and another lacks, a switch's end first.
-func onlyIn(net, other *subnet.Subnet) []Cable {
-	var cables []Cable
-	for i, pair := range net.ChangedSince(other) {
-		twin, n := pair[0], pair[1]
-		if n == nil {
-			continue
-		}
-		sameNode := twin != nil && twin.Info.GUID() == n.Info.GUID()
-		for number := range n.Ports {
-			p := &n.Ports[number]
-			if !p.Linked() {
-				continue
-			}
-			far := endAt(net, p.Peer)
-			if sameNode && number < len(twin.Ports) && twin.Ports[number].Linked() && endAt(other, twin.Ports[number].Peer).Place == far.Place {
-				continue
-			}
-			if near := endAt(net, subnet.End{Node: i, Port: uint8(number)}); compareEnds(near, far) < 0 {
-				cables = append(cables, Cable{Ends: [2]CableEnd{near, far}})
-			}
-		}
-	}
-	return cables
+// EndsAt returns those of the cable at a linked port, in the order of subnet.FirstEnd.
+func EndsAt(net *subnet.Subnet, e subnet.End) [2]CableEnd {
+	first := net.FirstEnd(e)
+	return [2]CableEnd{endAt(net, first), endAt(net, net.Port(first).Peer)}
 }
 
-func compareEnds(a, b CableEnd) int {
-	if a.Switch != b.Switch {
-		if a.Switch {
-			return -1
-		}
-		return 1
-	}
-	return cmp.Or(cmp.Compare(a.GUID, b.GUID), cmp.Compare(a.Port, b.Port))
+// A link is a cable as one snapshot has it. Its rate is unknown unless it is active.
+type link struct {
+	ends   [2]CableEnd
+	active bool
+	rate   mad.Rate
 }
 
-// compare announces the cables that came and went, and remembers those that went.
-func (s *Status) compare(before, after *subnet.Subnet) {
-	if before == nil || after == nil || before == after {
-		return
+func (l link) places() [2]Place { return [2]Place{l.ends[0].Place, l.ends[1].Place} }
+
+// linkAt returns the link that has its first end at a port, which need not exist.
+func linkAt(net *subnet.Subnet, n *subnet.Node, e subnet.End) (l link, ok bool) {
+	if n == nil || int(e.Port) >= len(n.Ports) || !n.Ports[e.Port].Linked() || net.FirstEnd(e) != e {
+		return l, false
 	}
-	gone, come, now := onlyIn(before, after), onlyIn(after, before), time.Now()
-	for _, c := range gone {
-		if c.Since = now; len(s.missing) < 2*maxMissing {
-			s.missing[c.Ends[0].Place], s.missing[c.Ends[1].Place] = c, c
+	if l.ends, l.active = EndsAt(net, e), n.Ports[e.Port].Info.State() == mad.Active; l.active {
+		l.rate = n.Ports[e.Port].Rate()
+	}
+	return l, true
+}
+
+// differingLinks returns those of each snapshot that the other does not have alike, at the same node index.
+func differingLinks(before, after *subnet.Subnet) (was, is []link) {
+	for i, pair := range after.ChangedSince(before) {
+		ports := 0
+		for _, n := range pair {
+			if n != nil {
+				ports = max(ports, len(n.Ports))
+			}
 		}
+		for number := 1; number < ports; number++ {
+			e := subnet.End{Node: i, Port: uint8(number)}
+			old, wasLinked := linkAt(before, pair[0], e)
+			now, isLinked := linkAt(after, pair[1], e)
+			if wasLinked && old != now {
+				was = append(was, old)
+			}
+			if isLinked && old != now {
+				is = append(is, now)
+			}
+		}
+	}
+	return was, is
+}
+
+// follow takes the step from some links to others: it tells of those that came and went, and remembers those that went.
+func (s *Status) follow(was, is []link, tell bool) {
+	now, former := time.Now(), make(map[[2]Place]link, len(was))
+	enter := func(l link, kind string) {
+		for i := 0; tell && i < 2; i++ {
+			s.enter(Entry{Place: l.ends[i].Place, Time: now, Kind: kind, Peer: l.ends[1-i].Place, Rate: l.rate})
+		}
+	}
+	for _, l := range was {
+		former[l.places()] = l
+	}
+	var gone, come, changed []link
+	for _, l := range is {
+		old, known := former[l.places()]
+		if delete(former, l.places()); !known {
+			come = append(come, l)
+		}
+		if l.active != old.active || l.rate != old.rate && old.rate != (mad.Rate{}) {
+			changed = append(changed, l)
+		}
+	}
+	for _, l := range was {
+		if _, isGone := former[l.places()]; isGone {
+			gone = append(gone, l)
+			enter(link{ends: l.ends}, "down")
+			s.miss(Cable{l.ends, now})
+		}
+	}
+	for _, l := range changed {
+		enter(l, map[bool]string{true: "up", false: "bounced"}[l.active])
 	}
 	// A cable is no longer missed once either of its ports has a link again, wherever that leads.
-	for _, c := range come {
-		for _, end := range c.Ends {
-			if old, ok := s.missing[end.Place]; ok {
-				delete(s.missing, old.Ends[0].Place)
-				delete(s.missing, old.Ends[1].Place)
-			}
-		}
+	for _, l := range come {
+		s.missNoMore(l.ends[0].Place)
+		s.missNoMore(l.ends[1].Place)
 	}
-	s.announceSome(zapcore.WarnLevel, "link_down", "links down", len(gone), func(i int) string { return "link down: " + gone[i].String() })
-	s.announceSome(zapcore.InfoLevel, "link_up", "links up", len(come), func(i int) string { return "link up: " + come[i].String() })
+	if tell && (len(was) > 0 || s.seen != nil) {
+		s.announceSome(zapcore.WarnLevel, "link_down", "links down", len(gone), func(i int) string { return "link down: " + Cable{Ends: gone[i].ends}.String() })
+		s.announceSome(zapcore.InfoLevel, "link_up", "links up", len(come), func(i int) string { return "link up: " + Cable{Ends: come[i].ends}.String() })
+	}
+}
+
+func (s *Status) miss(c Cable) {
+	if len(s.missing) < 2*maxMissing {
+		s.missing[c.Ends[0].Place], s.missing[c.Ends[1].Place] = c, c
+	}
+}
+
+func (s *Status) missNoMore(at Place) {
+	if c, ok := s.missing[at]; ok {
+		delete(s.missing, c.Ends[0].Place)
+		delete(s.missing, c.Ends[1].Place)
+	}
+}
+
+// Publish replaces the snapshot, and records the cables that came and went since the last one.
+// A manager that has lost its own link cannot tell.
+func (s *Status) Publish(net *subnet.Subnet) {
+	s.change(func() {
+		if s.net.Store(net); !net.Isolated() {
+			was, is := differingLinks(s.seen, net)
+			s.follow(was, is, true)
+			s.seen = &subnet.Subnet{Nodes: net.Nodes}
+		}
+	})
 }
 
 // Missing returns the cables that have gone and not come back: those between switches first,
@@ -110,20 +169,22 @@ func (s *Status) Missing() []Cable {
 			cables = append(cables, c)
 		}
 	}
+	rank := map[bool]int{true: -1}
 	slices.SortFunc(cables, func(a, b Cable) int {
-		if a.Ends[1].Switch != b.Ends[1].Switch {
-			return compareEnds(a.Ends[1], b.Ends[1])
-		}
-		return cmp.Or(b.Since.Compare(a.Since), compareEnds(a.Ends[0], b.Ends[0]))
+		return cmp.Or(cmp.Compare(rank[a.Ends[1].Switch], rank[b.Ends[1].Switch]), b.Since.Compare(a.Since), a.Ends[0].Compare(b.Ends[0].Place))
 	})
 	return cables
 }
 
-// ForgetMissing accepts the present cabling, and returns the number of cables that were missed.
-func (s *Status) ForgetMissing() (count int) {
+// ForgetMissing stops expecting the cables at a place, or with the zero Place all that are missed, and counts them.
+func (s *Status) ForgetMissing(at Place) (count int) {
 	s.change(func() {
-		count = len(s.missing) / 2
-		clear(s.missing)
+		for place := range s.missing {
+			if at.Covers(place) {
+				s.missNoMore(place)
+				count++
+			}
+		}
 	})
 	return count
 }

@@ -16,7 +16,7 @@ const (
 
 // An Event is a line of recent history.
 type Event struct {
-	// Sequence counts from 1.
+	// Sequence counts from 1, and goes on through restarts.
 	Sequence uint64
 	Time     time.Time
 	// Kind is a short, stable word for programs, such as "link_down".
@@ -27,6 +27,7 @@ type Event struct {
 func (s *Status) addEvent(kind, message string) {
 	s.lastEvent++
 	s.events = appendRecent(s.events, Event{s.lastEvent, time.Now(), kind, message}, keptEvents)
+	s.enterEvent(s.events[len(s.events)-1])
 }
 
 // appendRecent appends to a slice that keeps only its last few elements.

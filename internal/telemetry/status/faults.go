@@ -36,12 +36,15 @@ func (s *Status) SetFaults(source string, faults []subnet.Fault) {
 	s.change(func() {
 		before, after := s.faults[source], make(map[faultKey]Fault, len(faults))
 		now := time.Now()
+		if source == LostState && len(faults) > 0 {
+			maps.Copy(after, before)
+		}
 		for _, f := range faults {
 			key := keyOf(f)
 			if twin, ok := after[key]; ok && twin.Severity >= f.Severity {
 				continue
 			}
-			after[key] = Fault{f, cmp.Or(before[key].Since, now)}
+			after[key] = Fault{f, cmp.Or(before[key].Since, s.earlier[key].Since, now)}
 		}
 		s.faults[source] = after
 		s.announceFaults(zapcore.InfoLevel, "fault_cleared", "cleared: ", before, after)
@@ -55,6 +58,9 @@ func (s *Status) announceFaults(level zapcore.Level, event, prefix string, some,
 	for key, f := range some {
 		if _, ok := others[key]; !ok {
 			byKind[f.Kind] = append(byKind[f.Kind], f)
+			if f.GUID != 0 {
+				s.Record(key.place, event, prefix+f.Message)
+			}
 		}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
@@ -85,5 +91,6 @@ func (s *Status) Faults() []Fault {
 	return faults
 }
 
-// LostState is the source of the faults about files that could not be read at start. Only the operator clears them.
+// LostState is the source of the faults about files that could not be read. They add up, and outlast restarts,
+// until the operator clears them.
 const LostState = "loading state"

@@ -3,6 +3,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/nodename"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/history"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 )
 
@@ -39,18 +41,34 @@ type State struct {
 	// Held and Drained are kept out of routing. Replace the slices; never change them.
 	Held    []Hold
 	Drained []Place
+	// Disabled and Suspects are replaced in the same way.
+	Disabled []Disabled
+	Suspects []Suspect
 }
 
 // A Place is a cable, named by either end's node GUID and port. With port 0 it is a whole switch.
 type Place struct {
-	GUID uint64
-	Port uint8
+	GUID uint64 `json:"guid"`
+	Port uint8  `json:"port"`
 }
 
-// A Hold is a cable that flapped.
+// Compare orders places.
+func (p Place) Compare(other Place) int {
+	return cmp.Or(cmp.Compare(p.GUID, other.GUID), cmp.Compare(p.Port, other.Port))
+}
+
+// Covers reports whether a port is the place or lies at it. The zero Place covers all.
+func (p Place) Covers(port Place) bool {
+	return p.GUID == 0 || p.GUID == port.GUID && (p.Port == 0 || p.Port == port.Port)
+}
+
+// A Hold is a cable that routes keep off for its troubles.
 type Hold struct {
 	Place
-	Flaps int
+	// Reason completes "it", as in "errs".
+	Reason string
+	Flaps  int
+	// Until is when it is used again if it stays clean. It is zero for one that is only degraded.
 	Until time.Time
 }
 
@@ -58,6 +76,7 @@ type Hold struct {
 type Status struct {
 	log     *zap.Logger
 	metrics *metrics.Metrics
+	history *history.Store
 	net     atomic.Pointer[subnet.Subnet]
 	policy  atomic.Pointer[policy.Policy]
 	// mfts holds the []*subnet.MFTBlock that each switch has confirmed, by node index.
@@ -65,9 +84,13 @@ type Status struct {
 
 	mu sync.Mutex
 	// changed is closed at the next change. It is nil while nobody waits.
-	changed   chan struct{}
-	state     State
-	faults    map[string]map[faultKey]Fault
+	changed chan struct{}
+	state   State
+	faults  map[string]map[faultKey]Fault
+	// earlier holds the faults that the last daemon left, until the first sweep has ended.
+	earlier map[faultKey]Fault
+	// seen has the nodes of the last snapshot that showed the fabric, and missing each cable that has gone, by both its ends.
+	seen      *subnet.Subnet
 	missing   map[Place]Cable
 	sweeps    sweepLog
 	events    []Event
@@ -77,22 +100,26 @@ type Status struct {
 // New returns an empty status, which logs faults and events and times sweeps.
 func New(log *zap.Logger, m *metrics.Metrics) *Status {
 	return &Status{
-		log: log, metrics: m, state: State{Started: time.Now(), SM: mad.SMDiscovering},
-		faults: map[string]map[faultKey]Fault{}, missing: map[Place]Cable{}, sweeps: sweepLog{byKind: map[string][]Sweep{}},
+		log: log, metrics: m, history: history.New(), state: State{Started: time.Now(), SM: mad.SMDiscovering},
+		faults: map[string]map[faultKey]Fault{LostState: {}}, earlier: map[faultKey]Fault{},
+		missing: map[Place]Cable{}, sweeps: sweepLog{byKind: map[string][]Sweep{}},
 	}
 }
 
 // Subnet returns the latest snapshot, or nil until the first discovery ends.
 func (s *Status) Subnet() *subnet.Subnet { return s.net.Load() }
 
-// Publish replaces the snapshot, and records the cables that came and went since the last one.
-func (s *Status) Publish(net *subnet.Subnet) { s.change(func() { s.compare(s.net.Swap(net), net) }) }
-
 // Policy returns the policy last loaded. It is nil until the manager starts.
 func (s *Status) Policy() *policy.Policy { return s.policy.Load() }
 
 // SetPolicy replaces the policy that is shown.
-func (s *Status) SetPolicy(p *policy.Policy) { s.change(func() { s.policy.Store(p) }) }
+func (s *Status) SetPolicy(p *policy.Policy) {
+	s.change(func() {
+		if old := s.policy.Swap(p); old != nil && old.Config != p.Config {
+			s.sweeps.earlierUsage = s.metrics.Usage()
+		}
+	})
+}
 
 // Names returns the node-name map in force.
 func (s *Status) Names() nodename.Map {
@@ -129,6 +156,9 @@ func (s *Status) Update(edit func(*State)) {
 		edit(&s.state)
 		if s.state.SM != before.SM {
 			s.addEvent("state", "this manager is now "+s.state.SM.String())
+		}
+		if s.state.SM == mad.SMStandby {
+			clear(s.earlier) // it will not look for them
 		}
 		if s.state.Up && !before.Up {
 			s.addEvent("subnet", "the subnet is up")

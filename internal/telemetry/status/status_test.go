@@ -79,7 +79,7 @@ func TestSweepRecordsItsOwnWork(t *testing.T) {
 		m.SMP.Sent(request)
 		request.Init(mad.ClassPerformance, mad.Get, mad.AttrSwitchInfo, 0)
 		m.SMP.Sent(request)
-		m.SMP.Pipeline(8, 8, 8, 100)
+		m.SMP.Pipeline(8, 8, 8, 100, 8)
 		time.Sleep(3 * time.Second)
 		s := b.EndSweep("full", 1)
 		counts, _ := s.Usage.SMPs()

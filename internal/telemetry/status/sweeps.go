@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 )
 
@@ -22,6 +24,8 @@ type Sweep struct {
 	Blocks int
 	// Up is State.Up as the sweep left it.
 	Up bool
+	// Config is the one under which it began.
+	Config *config.Config
 	// Usage is all that the daemon did meanwhile. Its Span is the sweep's duration.
 	Usage metrics.Usage
 }
@@ -36,6 +40,8 @@ type sweepLog struct {
 	byKind     map[string][]Sweep
 	running    Sweep
 	phaseBegan time.Time
+	// earlierUsage is what RecentUsage leaves out.
+	earlierUsage metrics.Usage
 }
 
 // BeginSweep starts a sweep's record, and drops that of one that never ended.
@@ -43,6 +49,9 @@ func (s *Status) BeginSweep(cause string) {
 	s.change(func() {
 		s.sweeps.running = Sweep{
 			Number: s.sweeps.running.Number + 1, Cause: cause, Start: time.Now(), Usage: s.metrics.Usage(),
+		}
+		if p := s.Policy(); p != nil {
+			s.sweeps.running.Config = p.Config
 		}
 		s.state.Phase = ""
 	})
@@ -68,9 +77,19 @@ func (s *Status) EndSweep(kind string, blocks int) (ended Sweep) {
 		ended, s.state.Swept = l.running, l.running.Number
 		ended.Kind, ended.Blocks, ended.Up, ended.Usage = kind, blocks, s.state.Up, s.metrics.Usage().Since(ended.Usage)
 		l.byKind[ended.Kind] = appendRecent(l.byKind[ended.Kind], ended, keptSweeps)
+		if len(s.earlier) > 0 && s.state.SM == mad.SMMaster && s.seen != nil {
+			s.settleEarlier()
+		}
 		s.metrics.Swept(ended.Kind, ended.Usage.Span, blocks)
 	})
 	return ended
+}
+
+// RecentUsage is the daemon's work since the options were last loaded or set.
+func (s *Status) RecentUsage() metrics.Usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.metrics.Usage().Since(s.sweeps.earlierUsage)
 }
 
 // Sweeps returns the recent sweeps, the oldest first.

@@ -42,7 +42,7 @@ function showStatus(status) {
   const place = port => [nodeLink(port, port.name), port.port ? ` port ${port.port}` : ''];
   const lines = [
     ...status.faults.map(fault => line(fault.severity, fault.kind, `since ${clock(fault.since)}`, linked(fault.message))),
-    ...status.held.map(hold => line('warning', 'held', `until ${clock(hold.until)}`, place(hold), ` flapped ${hold.flaps} times`)),
+    ...status.held.map(hold => line('warning', 'held', hold.until ? `until ${clock(hold.until)}` : '', place(hold), ` ${hold.reason}`)),
     ...status.drained.map(port => line('notice', 'drained', '', place(port))),
   ];
   fill('faults', lines.length ? lines : el('li', { className: 'quiet' }, 'None.'));

@@ -1,0 +1,83 @@
+package inspect
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/perfmgr"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// Measured reports whether this manager has polled the counters lately.
+func (f *Fabric) Measured() bool {
+	return f.state.SM == mad.SMMaster && f.counters.Summary().Current(f.policy.Config)
+}
+
+// eachCurrent visits the linked ports that answered the last poll, if that was lately. visit must not wait.
+func (f *Fabric) eachCurrent(visit func(subnet.End, *perfmgr.Port)) {
+	if !f.Measured() {
+		return
+	}
+	began := f.counters.Summary().Start
+	for i, n := range f.Nodes {
+		if n != nil {
+			f.counters.Ports(n.Info.GUID(), func(number uint8, p *perfmgr.Port) {
+				if int(number) < len(n.Ports) && n.Ports[number].Linked() && !p.Polled.Before(began) {
+					visit(subnet.End{Node: int32(i), Port: number}, p)
+				}
+			})
+		}
+	}
+}
+
+// laneGbps has the rate of data, and of signals, on one lane of each speed.
+var laneGbps = map[mad.Speed][2]float64{
+	mad.SDR: {2, 2.5}, mad.DDR: {4, 5}, mad.QDR: {8, 10}, mad.FDR10: {10, 10.3125}, mad.FDR: {13.64, 14.0625},
+	mad.EDR: {25, 25.78125}, mad.HDR: {50, 50}, mad.NDR: {100, 100}, mad.XDR: {200, 200},
+}
+
+// bytesPerSecond gives a link's rates as infiniband_exporter does, but for XDR, which that takes for 250 Gb/s a lane.
+func bytesPerSecond(r mad.Rate) (data, raw float64) {
+	gbps, scale := laneGbps[r.Speed], float64(r.Lanes)*1e9/8
+	return gbps[0] * scale, gbps[1] * scale
+}
+
+// Traffic lists the busiest directions of cables, of all or at a node, by the last poll.
+func (f *Fabric) Traffic(keep func(subnet.End) bool, limit int) api.Traffic {
+	t := api.Traffic{Measured: f.Measured(), Polled: f.counters.Summary().Start, Links: []api.LinkTraffic{}, Switches: []api.SwitchTraffic{}}
+	type direction struct {
+		subnet.End
+		load float32
+	}
+	var all []direction
+	switches := map[int32]*api.SwitchTraffic{}
+	f.eachCurrent(func(e subnet.End, p *perfmgr.Port) {
+		bytes, _ := bytesPerSecond(f.Port(e).Rate())
+		load := min(p.Xmit/float32(max(bytes, 1)), 1)
+		if keep(e) || keep(f.Port(e).Peer) {
+			all = append(all, direction{e, load})
+		}
+		for _, node := range [...]int32{e.Node, f.Port(e).Peer.Node} {
+			if f.Nodes[node].IsSwitch() {
+				sw := cmp.Or(switches[node], &api.SwitchTraffic{GUID: f.guid(node)})
+				if switches[node], sw.Load = sw, max(sw.Load, load); p.Congestion != "" {
+					sw.Congested++
+				}
+			}
+		}
+	})
+	slices.SortStableFunc(all, func(a, b direction) int { return cmp.Compare(b.load, a.load) })
+	for _, d := range all[:min(len(all), limit)] {
+		p, link := f.polled(d.End), f.Port(d.End)
+		t.Links = append(t.Links, api.LinkTraffic{
+			Port: f.PortAt(d.End), Peer: f.PortAt(link.Peer), Rate: link.Rate().String(), Load: d.load, Rates: api.Rates(p.Rates), Congestion: p.Congestion,
+		})
+	}
+	for _, node := range slices.Sorted(maps.Keys(switches)) {
+		t.Switches = append(t.Switches, *switches[node])
+	}
+	return t
+}
