@@ -3,6 +3,7 @@ tests:
   - name: a master with a broken fabric alerts, and its standby does not
     interval: 1m
     input_series:
+      - {series: 'up{job="weft",instance="a"}', values: 1x10}
       - {series: 'weft_subnet_up{job="weft",instance="a"}', values: 0x10}
       - {series: 'weft_sm_state{job="weft",instance="a",state="master"}', values: 1x10}
       - {series: 'weft_subnet_up{job="weft",instance="b"}', values: 0x10}
@@ -27,3 +28,29 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, kind: unresponsive, severity: warning}
             exp_annotations: {summary: 3 faults of kind unresponsive stand. Run weft ctl status on a.}
+  - name: all managers are dead
+    interval: 1m
+    input_series:
+      - {series: 'up{job="weft",instance="a"}', values: 1x4 0x10}
+      - {series: 'weft_sm_state{job="weft",instance="a",state="master"}', values: 1x4 stale}
+      - {series: 'up{job="weft",instance="b"}', values: 1x4 0x10}
+      - {series: 'weft_sm_state{job="weft",instance="b",state="master"}', values: 0x4 stale}
+      - {series: 'up{job="weft-other",instance="c"}', values: 1x14}
+      - {series: 'weft_sm_state{job="weft-other",instance="c",state="master"}', values: 1x14}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: WeftNoMaster}
+      - eval_time: 8m
+        alertname: WeftNoMaster
+        exp_alerts:
+          - exp_labels: {job: weft, severity: critical}
+            exp_annotations: {summary: "No weft of weft is master. Unless OpenSM is, nothing repairs the fabric."}
+  - name: no manager is a target any longer
+    interval: 1m
+    input_series:
+      - {series: 'up{job="node",instance="a"}', values: 1x10}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: WeftNoMaster
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No weft is master. Unless OpenSM is, nothing repairs the fabric."}

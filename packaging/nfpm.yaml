@@ -17,6 +17,7 @@ contents:
   - {src: packaging/systemd/*, dst: /usr/lib/systemd/system/}
   - {src: packaging/weft.default, dst: /etc/default/weft, type: config|noreplace}
   - {src: packaging/alerts.yml, dst: /usr/share/weft/alerts.yml}
+  - {src: packaging/dashboard.json, dst: /usr/share/weft/dashboard.json}
   - {src: dist/stage/man/*, dst: /usr/share/man/man8/}
   - {src: dist/stage/bash, dst: /usr/share/bash-completion/completions/weft}
   - {src: dist/stage/fish, dst: /usr/share/fish/vendor_completions.d/weft.fish}

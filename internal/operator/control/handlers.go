@@ -25,7 +25,7 @@ func (s *Server) privateHandler() http.Handler {
 
 // publicHandler serves only what changes nothing.
 func (s *Server) publicHandler() http.Handler {
-	mux := s.mux(openListener, newPacer().pace)
+	mux := s.mux(openListener, newPacer(1).pace)
 	files, _ := fs.Sub(page, "page") // the folder is compiled in
 	mux.Handle("GET /", http.FileServerFS(files))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -47,6 +47,7 @@ func (s *Server) mux(at entrance, pace func(http.Handler) http.Handler) *http.Se
 		mux.HandleFunc(method+" "+api.Prefix, noRoute)
 	}
 	mux.Handle("GET /metrics", pace(s.metricsHandler()))
+	mux.Handle("GET /metrics/ports", s.portMetricsHandler())
 	mux.HandleFunc("GET /healthz", s.healthz)
 	mux.HandleFunc("GET /readyz", s.readyz)
 	return mux

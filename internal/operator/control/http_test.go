@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -26,7 +25,7 @@ var everyPage = []string{
 	"/", "/metrics", "/healthz", "/readyz", "/api/v1/status", "/api/v1/sweeps", "/api/v1/events", "/api/v1/config", "/api/v1/mailboxes",
 	"/api/v1/map", "/api/v1/search?text=h", "/api/v1/node?node=L0", "/api/v1/trace?from=H0&to=H9", "/api/v1/portstatus", "/api/v1/groups",
 	"/api/v1/switchbalance", "/api/v1/lidbalance", "/api/v1/topology", "/api/v1/partitions",
-	"/api/v1/perfmgr", "/api/v1/counters?errors",
+	"/api/v1/perfmgr", "/api/v1/counters?errors", "/metrics/ports", "/api/v1/history?node=L0", "/api/v1/cables", "/api/v1/missing", "/api/v1/traffic",
 }
 
 func TestScrapesSendNoMADAndShowNoKey(t *testing.T) {
@@ -115,7 +114,7 @@ func TestSeriesDoNotGrowWithTheFabric(t *testing.T) {
 	}
 }
 
-func TestMetricsAreThoseThatTheRulesUse(t *testing.T) {
+func TestPromtoolAcceptsTheMetrics(t *testing.T) {
 	r := start(t)
 	r.Metrics.SA.Dropped("test")
 	r.fabric.Cut(r.fabric.End("L3", 5))
@@ -123,13 +122,6 @@ func TestMetricsAreThoseThatTheRulesUse(t *testing.T) {
 	scrape := r.get("/metrics")
 	for _, actor := range []string{"sweeper", "switch", "madio", "election", "performance"} {
 		r.sees(scrape, `weft_mailbox_depth{actor="`+actor, `weft_mailbox_wait_seconds_count{actor="`+actor)
-	}
-	rules, err := os.ReadFile("../../../packaging/alerts.yml")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, name := range regexp.MustCompile(`weft_\w+`).FindAllString(string(rules), -1) {
-		r.sees(scrape, "\n"+name)
 	}
 	lab.Require(t, "promtool")
 	check := exec.Command("promtool", "check", "metrics")

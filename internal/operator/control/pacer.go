@@ -11,6 +11,8 @@ import (
 const (
 	// longestQueue is how long a request waits for its turn.
 	longestQueue = 10 * time.Second
+	// longestRest keeps a client that read a streamed answer slowly from holding up the next.
+	longestRest = 3 * time.Second
 	// Few clients at a time may keep a large answer in memory while they read it.
 	largeAnswer     = 1 << 20
 	maxLargeAnswers = 2
@@ -24,9 +26,12 @@ type pacer struct {
 	large chan struct{}
 }
 
-func newPacer() *pacer {
-	p := &pacer{turn: make(chan time.Time, 1), large: make(chan struct{}, maxLargeAnswers)}
-	p.turn <- time.Time{}
+// newPacer takes how many requests may run at once, each with half a core.
+func newPacer(places int) *pacer {
+	p := &pacer{turn: make(chan time.Time, places), large: make(chan struct{}, maxLargeAnswers)}
+	for range places {
+		p.turn <- time.Time{}
+	}
 	return p
 }
 
@@ -55,7 +60,7 @@ func (p *pacer) pace(next http.Handler) http.Handler {
 func (p *pacer) inTurn(r *http.Request, work func()) bool {
 	select {
 	case rested := <-p.turn:
-		time.Sleep(time.Until(rested))
+		time.Sleep(min(time.Until(rested), longestRest))
 	case <-time.After(longestQueue):
 		return false
 	case <-r.Context().Done():

@@ -20,7 +20,7 @@ func (r slowReader) Write(p []byte) (int, error) {
 
 // flood sends 100 requests at once, and counts their answers by status.
 func flood(handler http.HandlerFunc) map[int]int {
-	paced, answers := newPacer().pace(handler), make([]slowReader, 100)
+	paced, answers := newPacer(1).pace(handler), make([]slowReader, 100)
 	var clients sync.WaitGroup
 	for i := range answers {
 		answers[i] = slowReader{httptest.NewRecorder()}
