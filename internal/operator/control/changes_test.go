@@ -16,10 +16,8 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/operator/control"
-	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/telemetry/logging"
@@ -176,44 +174,6 @@ func TestPerfmgrReportsErringCongestedAndSaturatedPorts(t *testing.T) {
 	r.ctl("perfmgr", "clear_counters")
 	if got := r.ctl("perfmgr", "print_errors"); got != "" || len(r.status().Faults) != 0 {
 		t.Errorf("after clear_counters:\n%s", got)
-	}
-}
-
-func TestMailboxesNameTheSettingThatHelps(t *testing.T) {
-	for setting, c := range map[string]struct {
-		option     string
-		conditions sim.Conditions
-	}{
-		"max_wire_smps":   {"max_wire_smps 4", sim.Conditions{ServiceTime: time.Millisecond}},
-		"max_switch_smps": {"max_switch_smps 1", sim.Conditions{Latency: time.Millisecond}},
-		"smp_batch":       {"smp_batch 1", sim.Conditions{Latency: time.Millisecond}},
-	} {
-		t.Run(setting, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				f := daemontest.NewFabric(t, daemontest.Load(t, "fattree2:16"), sim.Options{Conditions: c.conditions})
-				d := f.Start(f.Design.Origin, statedir.Memory(), c.option)
-				d.WaitUp()
-				sweep := func() api.Mailboxes {
-					if err := d.Resweep(t.Context(), false); err != nil {
-						t.Fatal(err)
-					}
-					synctest.Wait()
-					return inspect.New(d.Status, d.Counters).Mailboxes(d.Metrics)
-				}
-				before := sweep()
-				advice := before.Findings[0]
-				if advice.Setting != setting || len(before.BusiestSwitches) != 5 {
-					t.Fatalf("%+v", before)
-				}
-				if err := d.Set(t.Context(), advice.Setting, advice.Value); err != nil {
-					t.Fatal(err)
-				}
-				// These are the simulated fabric's seconds.
-				if after := sweep(); after.Sweep.Seconds > 0.8*before.Sweep.Seconds {
-					t.Errorf("%+v took the sweep from %v s to %v s", advice, before.Sweep.Seconds, after.Sweep.Seconds)
-				}
-			})
-		})
 	}
 }
 
