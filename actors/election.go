@@ -52,7 +52,7 @@ func (a *electionActor) Receive(ctx actor.Context) {
 		a.begin()
 	}
 	a.machine.Settings = election.Settings{
-		Priority: c.SMPriority, Key: c.SMKey, MKey: c.MKey, Allowed: c.AllowedSMGUIDs, SilenceBudget: c.SilenceBudget(),
+		Priority: c.SMPriority, Key: c.SMKey, MKeys: c.MKeys(), Allowed: c.AllowedSMGUIDs, SilenceBudget: c.SilenceBudget(),
 		StayMaster: c.StayMaster, IgnoreOthers: c.IgnoreOtherSM, Once: c.Once,
 	}
 	switch m := ctx.Message().(type) {

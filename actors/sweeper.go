@@ -154,6 +154,7 @@ func (w *sweeper) events(message any) []sweep.Event {
 		return append(w.followRecords(), sweep.Awaited{Done: m.Done})
 	case messages.Apply:
 		p := w.policy.Load()
+		w.store.NoteMKeys(p.Config)
 		w.ctx.Send(w.election, messages.Poll{})
 		request := sweep.Request{Release: m.Reload, Elect: p.Config.SMPriority != w.state.Policy.Config.SMPriority}.Because(m.Cause)
 		return append([]sweep.Event{sweep.Loaded{Policy: p}, ask(request, m.Done)}, w.review()...)
@@ -250,9 +251,12 @@ func (w *sweeper) yield(standby bool) {
 	}
 }
 
+// LocalGUID implements sweep.Actors.
+func (w *sweeper) LocalGUID() uint64 { return w.port.LocalPort().GUID }
+
 func (w *sweeper) trapped(m messages.Trap) []sweep.Event {
 	w.noteBadLink(&m)
-	p, key := m.Packet, w.config().MKey
+	p, key := m.Packet, w.config().MKeys().Shared()
 	notice, from := mad.Notice(*p.MAD.Data()), p.Peer.LID
 	if net := w.latest; net != nil {
 		p.Peer.LID = cmp.Or(from, net.Port(net.Local).LID)

@@ -103,6 +103,7 @@ func (m *manager) connect() {
 		link: madio, port: m.port, sweeper: r.sweeper, status: m.Status, log: m.Log, managers: &managers, requests: &r.smInfos, poll: clock,
 	})
 	store := sweep.OpenStore(m.State, m.shared, m.lost, m.Status)
+	store.NoteMKeys(m.policy.Load().Config)
 	links := linkpolicy.New(m.Status, linkpolicy.Drained(m.shared))
 	spawn("sweeper", &sweeper{
 		link: madio, port: m.port, sa: m.sa, status: m.Status, log: m.Log, metrics: m.Metrics, supervisor: supervisor,

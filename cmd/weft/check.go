@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/internal/operator/check"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/text/exit"
 )
@@ -34,7 +35,7 @@ func newCheckCommand() *cobra.Command {
 		if min(capacities.Adapter, capacities.SwitchPort, capacities.Port0) < 0 {
 			return exit.BadInput(errors.New("the size of a P_Key table cannot be negative"))
 		}
-		p, err := loadAsAtStart(flags)
+		p, state, err := loadAsAtStart(flags)
 		if err != nil {
 			return exit.BadInput(err)
 		}
@@ -50,21 +51,23 @@ func newCheckCommand() *cobra.Command {
 			return p.Config.WriteFile(flags.Create)
 		}
 		out := bufio.NewWriter(cmd.OutOrStdout())
-		check.Report(out, p, f, warnings)
+		keys, _ := mkeys.Load(state) // only the daemon's user can read them
+		keys.Use(p.Config.MKeys(), true)
+		check.Report(out, p, f, warnings, keys)
 		return out.Flush()
 	}
 	return cmd
 }
 
-func loadAsAtStart(flags *config.Flags) (*policy.Policy, error) {
+func loadAsAtStart(flags *config.Flags) (*policy.Policy, *statedir.Dir, error) {
 	p, err := policy.Load(flags, nil)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	local, _ := umad.GUIDs() // files may be checked on any host
 	state := statedir.InspectFor(statedir.Path(p.Config.StateDir), p.Config.GUID, local)
 	if p, err = p.Resume(state); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return p, p.Check(state)
+	return p, state, p.Check(state)
 }

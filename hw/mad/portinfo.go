@@ -129,3 +129,9 @@ func (p *PortInfo) ForSet() PortInfo {
 	q.SetClientReregister(false)
 	return q
 }
+
+// MKeyProtectsReads is the protection level from which a port ignores a Get with another M_Key.
+const MKeyProtectsReads = 2
+
+// HidesMKey reports whether the port has left its M_Key out, because the Get had another.
+func (p *PortInfo) HidesMKey() bool { return p.MKeyProtection() > 0 && p.MKey() == 0 }

@@ -23,6 +23,8 @@ const (
 type Isolation struct {
 	Against string
 	Gaps    []string
+	// SharedKey says why root could still open other ports with a key that its own port has seen.
+	SharedKey string
 }
 
 // Limit records a gap, which leaves the partitions holding against nobody, or at most against users.
@@ -37,11 +39,15 @@ func (i *Isolation) Limit(against, gap string) {
 
 func (i Isolation) String() string {
 	whom := map[string]string{Nobody: "nobody: ", Users: "a host's users only: ", Root: "a host's root too"}
+	if i.Against == Root && i.SharedKey != "" {
+		whom[Root] += ", unless it takes the M_Key from its own port: " + i.SharedKey
+	}
 	return "the partitions hold against " + whom[i.Against] + strings.Join(i.Gaps, "; ")
 }
 
 // Isolation judges the policy for hosts with some P_Key tables, taking it that every device does as it is told.
-func (p *Policy) Isolation(hosts iter.Seq[[]uint16]) Isolation {
+// Exposed is what mkeys.History says.
+func (p *Policy) Isolation(hosts iter.Seq[[]uint16], exposed bool) Isolation {
 	c, i := p.Config, Isolation{Against: Root}
 	divides := partition.Divides(hosts)
 	switch {
@@ -56,6 +62,11 @@ func (p *Policy) Isolation(hosts iter.Seq[[]uint16]) Isolation {
 	if c.MKey == 0 {
 		i.Limit(Users, "no m_key is set")
 		return i
+	}
+	if !c.MKeyPerPort {
+		i.SharedKey = "m_key_per_port is not set"
+	} else if exposed {
+		i.SharedKey = "m_key has been the key of all ports"
 	}
 	for _, gap := range []struct {
 		open bool

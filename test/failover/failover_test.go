@@ -21,6 +21,8 @@ const (
 	first    = "node00000 HCA-1"
 	second   = "node00015 HCA-1"
 	onlooker = "node00007 HCA-1"
+	// perPort stands for a level: 1, with m_key_per_port.
+	perPort = 4
 )
 
 func must(t *testing.T, err error) {
@@ -37,12 +39,18 @@ type site struct {
 	// options is the file that the next manager reads, and asking the flags that the diagnostics need.
 	options string
 	asking  []string
+	// copiesKeys gives OpenSM the guid2mkey of a weft that is running.
+	copiesKeys bool
 }
 
 // protect gives the managers that start from now on an M_Key.
 func (s *site) protect(level int) {
 	s.options, s.asking = filepath.Join(s.Dir, "opensm.conf"), []string{"-y", "0x5eed"}
-	must(s.t, os.WriteFile(s.options, fmt.Appendf(nil, "m_key 0x5eed\nm_key_protection_level %d\nsm_key 0x77\n", level), 0o600))
+	text := fmt.Sprintf("m_key 0x5eed\nm_key_protection_level %d\nsm_key 0x77\n", level)
+	if level == perPort {
+		text = "m_key 0x5eed\nm_key_protection_level 1\nsm_key 0x77\nm_key_per_port TRUE\n"
+	}
+	must(s.t, os.WriteFile(s.options, []byte(text), 0o600))
 }
 
 // A starter starts a manager at a host, with a priority.
@@ -57,7 +65,12 @@ func weft(s *site, host, priority string) *lab.Process {
 }
 
 func openSM(s *site, host, priority string) *lab.Process {
-	p, err := s.StartOpenSM(host, "-F", s.options, "-p", priority)
+	cache, err := os.MkdirTemp(s.Dir, "opensm")
+	must(s.t, err)
+	if files, _ := filepath.Glob(filepath.Join(s.Dir, "state*", "guid2mkey")); s.copiesKeys && len(files) > 0 {
+		must(s.t, os.Link(files[0], filepath.Join(cache, "guid2mkey")))
+	}
+	p, err := s.StartOpenSMIn(cache, host, "-F", s.options, "-p", priority)
 	must(s.t, err)
 	return p
 }
@@ -126,10 +139,16 @@ func TestManagersReplaceEachOther(t *testing.T) {
 			changes[fmt.Sprint(name, ", M_Key at level ", level)] = c
 		}
 	}
+	// OpenSM gives all ports one key, and can open those of weft's only with its guid2mkey.
+	for _, name := range []string{"weft killed, weft", "OpenSM killed, weft", "OpenSM, better weft", "weft stopped, OpenSM", "weft, better OpenSM"} {
+		c := changes[name]
+		c.embedded, c.level = true, perPort
+		changes[name+", a key for each port"] = c
+	}
 	for name, c := range changes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := &site{Lab: lab.New(t, programs...), t: t, weft: binary, options: os.DevNull}
+			s := &site{Lab: lab.New(t, programs...), t: t, weft: binary, options: os.DevNull, copiesKeys: c.level == perPort}
 			if c.level > 0 {
 				s.protect(c.level)
 			}
@@ -162,7 +181,13 @@ func TestManagersReplaceEachOther(t *testing.T) {
 			if active := len(s.run("Active/", "iblinkinfo")); active != 96 {
 				t.Errorf("%d of 96 linked ports are Active", active)
 			}
-			if c.level > 0 {
+			if c.level == perPort {
+				// Level 1 shows a key only to whoever has it.
+				key := s.run("Mkey:", "smpquery", "-K", "-D", "portinfo", "0,1", "0")[0]
+				if shared := strings.HasSuffix(key, "5eed"); shared == c.adopts {
+					t.Error(key)
+				}
+			} else if c.level > 0 {
 				if bits := s.run("ProtectBits", "smpquery", "-K", "-D", "portinfo", "0,1", "0")[0]; !strings.HasSuffix(bits, fmt.Sprint(".", c.level)) {
 					t.Error(bits)
 				}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/policy/qos"
 	"github.com/weft-sm/weft/internal/sa/record"
@@ -16,13 +17,16 @@ import (
 )
 
 // Report prints what the site would lose, what the files mean, and then the other warnings. The fabric may be nil.
-func Report(w io.Writer, p *policy.Policy, f *topology.Fabric, warnings []string) {
+func Report(w io.Writer, p *policy.Policy, f *topology.Fabric, warnings []string, keys *mkeys.History) {
 	losses := len(p.Config.Losses)
 	for _, warning := range warnings[:losses] {
 		fmt.Fprintln(w, "warning:", warning)
 	}
 	explain(w, p)
-	fmt.Fprintln(w, "isolation:", p.Isolation(p.HostKeys(f)))
+	fmt.Fprintln(w, "isolation:", p.Isolation(p.HostKeys(f), keys.Exposed()))
+	if keys.Exposed() {
+		warnings = append(warnings, mkeys.ExposedAdvice)
+	}
 	for _, warning := range warnings[losses:] {
 		fmt.Fprintln(w, "warning:", warning)
 	}

@@ -2,19 +2,22 @@ package inspect
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
 // Isolation says whom the partitions hold against, by what the ports have confirmed. Only the master
 // knows that, so any other manager speaks for its own files.
 func (f *Fabric) Isolation(isMaster bool, faults []api.Fault) api.Isolation {
+	exposed := slices.ContainsFunc(faults, func(f api.Fault) bool { return f.Kind == mkeys.ExposedFault })
 	if !isMaster {
-		i := f.policy.Isolation(f.policy.HostKeys(nil))
+		i := f.policy.Isolation(f.policy.HostKeys(nil), exposed)
 		return api.Isolation{Against: i.Against, Message: "by the files of this manager, which is not master, " + i.String()}
 	}
 	i := f.policy.Isolation(func(yield func([]uint16) bool) {
@@ -23,7 +26,7 @@ func (f *Fabric) Isolation(isMaster bool, faults []api.Fault) api.Isolation {
 				return
 			}
 		}
-	})
+	}, exposed)
 	if strays := f.countStrays(faults); strays > 0 {
 		i.Limit(policy.Nobody, fmt.Sprintf("some P_Key tables may not follow the policy (pkey_ faults: %d)", strays))
 	}
@@ -57,7 +60,7 @@ func (f *Fabric) findUnguarded(i *policy.Isolation) {
 		if !isSwitch && (!p.Linked() || f.Port(p.Peer).Info.State() != mad.Active) {
 			continue
 		}
-		if p.MKey != f.policy.Config.MKey || p.Info.MKeyProtection() == 0 {
+		if p.Info.MKey() != f.policy.Config.MKeys().For(p.GUID) || p.Info.MKeyProtection() == 0 {
 			unprotected = append(unprotected, e)
 		}
 		if isSwitch {

@@ -24,7 +24,9 @@ var adaptiveEngines = []string{"ar_updn", "ar_ftree", "ar_minhop", "ar_dor", "ar
 // advise says what will not happen as written, and settles options that depend on each other.
 func (l *loader) advise() {
 	c := l.config
+	level := c.MKeyProtectionLevel
 	c.deriveDefaults()
+	l.advisePerPort(level)
 	l.findLosses()
 	if c.MKey != 0 && c.MKeyProtectionLevel == 0 {
 		l.warn("m_key_protection_level", "at 0 any host can read the M_Key; write 1, which is the default")
@@ -45,6 +47,25 @@ func (l *loader) advise() {
 	}
 	l.fitLease()
 	l.adviseOnCongestion()
+}
+
+// advisePerPort takes the protection level that was asked for.
+func (l *loader) advisePerPort(level uint8) {
+	// Whoever has one port's key can try this many secrets on a few graphics cards.
+	const guessable = 1 << 52
+	switch c := l.config; {
+	case !c.MKeyPerPort:
+		return
+	case c.MKey == 0:
+		l.lose("m_key_per_port", "there is no m_key to derive the keys from, so ports get none")
+		return
+	case c.MKey < guessable || c.MKey == math.MaxUint64:
+		l.warn("m_key", "it can be guessed from one port's key; use 16 random hexadecimal digits, as from openssl rand -hex 8")
+	}
+	if level > 1 {
+		l.lose("m_key_protection_level", "ports get level 1, so hosts can read their settings but neither change them nor read keys: "+
+			"with m_key_per_port, level %d would lock out a standby and any port whose cable is moved", level)
+	}
 }
 
 func (l *loader) lose(name, format string, args ...any) {

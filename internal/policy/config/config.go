@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
@@ -27,7 +29,7 @@ type Config struct {
 	GUID, SubnetPrefix, MKey, SMKey, SAKey uint64
 	MKeyLeasePeriod                        uint16
 	MKeyProtectionLevel                    uint8
-	MKeyLookup                             bool
+	MKeyLookup, MKeyPerPort                bool
 
 	LMC, SMSL                                                uint8
 	LMCESP0, ReassignLIDs, HonorGUID2LIDFile, NoClientsRereg bool
@@ -201,6 +203,14 @@ func (c *Config) SilenceBudget() time.Duration {
 	return interval * time.Duration(c.PollingRetryNumber)
 }
 
+// MKeys says which M_Key each port is to have.
+func (c *Config) MKeys() mkeys.Scheme {
+	if c.MKey == 0 {
+		return mkeys.Scheme{}
+	}
+	return mkeys.Scheme{Key: c.MKey, PerPort: c.MKeyPerPort, Silent: c.MKeyProtectionLevel >= mad.MKeyProtectsReads}
+}
+
 // Engines splits RoutingEngine into names.
 func (c *Config) Engines() []string {
 	return strings.Fields(strings.ReplaceAll(c.RoutingEngine, ",", " "))
@@ -243,6 +253,10 @@ func (c *Config) deriveDefaults() {
 	}
 	if !c.Given("m_key_protection_level") {
 		c.MKeyProtectionLevel = level
+	}
+	// A port's key follows from its GUID, which at a higher level it tells only to whoever has that key.
+	if c.MKeys().PerPort {
+		c.MKeyProtectionLevel = min(c.MKeyProtectionLevel, 1)
 	}
 	if !c.Given("part_enforce_overflow") {
 		c.PartEnforceOverflow = overflow

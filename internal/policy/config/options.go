@@ -28,6 +28,7 @@ func (c *Config) options() table {
 		honour("m_key_lease_period", number(&c.MKeyLeasePeriod, 0, math.MaxUint16), "0", "seconds until a port that hears no manager drops its protection; 0 for never"),
 		honour("m_key_protection_level", number(&c.MKeyProtectionLevel, 0, 3).orElse("2"), "0", "0 protects writes, 1 also hides the key, 2 and 3 also protect reads; with an m_key the default is 1").derive().guardUnless("0"),
 		honour("m_key_lookup", boolean(&c.MKeyLookup), "TRUE", "try the keys in guid2mkey on ports that do not answer"),
+		honour("m_key_per_port", boolean(&c.MKeyPerPort), "FALSE", "give each port an M_Key of its own, derived from m_key and its GUID").weftOnly().guardUnless("FALSE"),
 		secretKey("sm_key", &c.SMKey, "1", "key that managers of this subnet share").flag("smkey", "k"),
 		secretKey("sa_key", &c.SAKey, "1", "key that makes an SA request trusted"),
 	)
@@ -186,7 +187,6 @@ func (c *Config) options() table {
 	t.add(congestionSection, congestionOptions(&c.Congestion)...)
 	// Of its hundreds of options, these are those whose loss a site must know of before it moves.
 	t.add(vendorSection,
-		lacking("m_key_per_port", "FALSE", "all ports get m_key itself, so whoever learns one port's key has them all"),
 		lacking("tenants_policy_enabled", "FALSE", "the tenants' policy is not applied; only partitions keep hosts apart"),
 		honour("sa_enhanced_trust_model", boolean(&c.TrustModel.On), "FALSE", "drop SA requests that lack a secret sa_key, but for those that hosts need in order to work").weftOnly().guardUnless("FALSE"),
 		honour("sa_etm_allow_untrusted_proxy_requests", boolean(&c.TrustModel.AllowProxies), "TRUE", "under that model, let a host change another port's groups and services").weftOnly(),

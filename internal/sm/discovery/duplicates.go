@@ -82,7 +82,7 @@ func (w *walk) keepsGUID(x smp.Exchange, e, rival subnet.End) bool {
 // answersAs reports whether a probe out of one port arrives at the other.
 func (w *walk) answersAs(x smp.Exchange, from, to subnet.End) bool {
 	target := w.beyond(from)
-	target.MKey = w.net.Port(w.net.EndPort(to)).MKey
+	target.MKey = w.probeKey(to)
 	op := x.One(target.Get(mad.AttrNodeInfo, 0))
 	info := (*mad.NodeInfo)(&op.Data)
 	return op.OK() && info.GUID() == w.net.Nodes[to.Node].Info.GUID() && info.LocalPort() == to.Port

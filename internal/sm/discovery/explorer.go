@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
@@ -183,6 +184,8 @@ type walk struct {
 	strangers map[int32]bool
 	// rival is set once a switch is seen to have been configured by another manager.
 	rival bool
+	// silenced is set once a port is seen to need another manager's key of its own for any answer.
+	silenced bool
 	// relinked is set if the manager's own cable leads to another switch than it did.
 	relinked bool
 	// staleRoutes means that a directed route may lead over a cable that is gone.
@@ -195,6 +198,7 @@ type walk struct {
 
 // Explore walks the fabric. It fails only if the manager's own port does not answer or has been relinked.
 func (e *Explorer) Explore(each smp.Fanout, scope Scope, keys Keys, master bool) (Changes, error) {
+	keys.History = cmp.Or(keys.History, new(mkeys.History))
 	w := &walk{
 		Explorer: e, examined: map[int32]bool{}, keys: keys, master: master,
 		wanted: map[int32]Depth{}, visited: map[int32]Depth{}, visits: map[int32]int{},

@@ -52,9 +52,11 @@ func (w *walk) wantPeer(peer subnet.End) {
 
 // beyond addresses whatever is cabled to a port.
 func (w *walk) beyond(e subnet.End) smp.Target {
-	target := smp.Target{Route: w.net.Nodes[e.Node].Route.Via(e.Port), MKey: w.keys.Likely}
+	target := smp.Target{Route: w.net.Nodes[e.Node].Route.Via(e.Port), MKey: w.keys.Scheme.Shared()}
 	if p := w.net.Port(e); p.Linked() {
-		target.MKey = w.net.Port(w.net.EndPort(p.Peer)).MKey
+		target.MKey = w.probeKey(p.Peer)
+	} else if w.silenced { // a first try with any other key would cost a timeout at every port
+		target.MKey = cmp.Or(w.keys.Foreign(w.guidBeyond(e)), target.MKey)
 	}
 	return target
 }
@@ -65,7 +67,7 @@ func (w *walk) probe(x smp.Exchange, ports []subnet.End) {
 	for i, e := range ports {
 		probes[i] = w.beyond(e).Get(mad.AttrNodeInfo, 0)
 	}
-	w.keys.get(x, probes)
+	w.get(x, probes, func(i int) uint64 { return w.guidBeyond(ports[i]) })
 	var endPorts []subnet.End
 	// This comes first, since planes look like duplicate GUIDs.
 	planarized := findPlanes(x, probes, func(i int) bool {
@@ -194,7 +196,7 @@ func (w *walk) greet(e subnet.End, probe *smp.Op) {
 	p := w.net.EditPort(e)
 	p.GUID = (*mad.NodeInfo)(&probe.Data).PortGUID()
 	if e != w.net.Local || p.MKey == 0 {
-		p.MKey = w.keys.after(probe)
+		p.MKey = w.keyAfter(probe)
 	}
 	w.portGUIDs[p.GUID], w.NewEndPorts = e, true
 }
@@ -249,7 +251,7 @@ func (w *walk) readEndPorts(x smp.Exchange, ports []subnet.End, describe bool) (
 		infos[i] = smp.To(&w.net.Subnet, e).Get(mad.AttrPortInfo, modifier)
 		infos[i].Tag = int32(w.net.Port(e).Epoch)
 	}
-	w.keys.get(x, infos)
+	w.get(x, infos, func(i int) uint64 { return w.net.Port(ports[i]).GUID })
 	names := smp.Borrow(len(ports))
 	for i, e := range ports {
 		p, err := w.net.Port(e), infos[i].Err()

@@ -50,8 +50,8 @@ func (w *walk) visitLocal(x smp.Exchange, depth Depth) error {
 }
 
 func (w *walk) meetLocal(x smp.Exchange) error {
-	probes := []smp.Op{smp.Target{MKey: w.keys.Likely}.Get(mad.AttrNodeInfo, 0)}
-	w.keys.get(x, probes)
+	probes := []smp.Op{smp.Target{MKey: w.keys.Scheme.Shared()}.Get(mad.AttrNodeInfo, 0)}
+	w.get(x, probes, func(int) uint64 { return w.keys.Local })
 	info := (*mad.NodeInfo)(&probes[0].Data)
 	if err := cmp.Or(probes[0].Err(), checkNodeInfo(info, true)); err != nil {
 		return fmt.Errorf("%w: %w", ErrLocalPort, err)

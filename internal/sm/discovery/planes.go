@@ -1,12 +1,14 @@
 package discovery
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -73,6 +75,7 @@ func (w *walk) rejectPlanes(e subnet.End, adapter string) {
 // Scout looks for planarized ports with Gets alone, and with as few as find every node. A walk cannot
 // do that for a fabric without a master, since it clears each switch's PortStateChange before it goes on.
 func Scout(each smp.Fanout, keys Keys) error {
+	keys.History = cmp.Or(keys.History, new(mkeys.History))
 	s := &scout{keys: keys, seen: map[uint64]*waypoint{}}
 	each([]int32{localQueue}, s.begin)
 	for done := 0; done < len(s.found) && s.refusal == nil; {
@@ -95,25 +98,28 @@ type scout struct {
 
 type waypoint struct {
 	smp.Target
+	guid uint64
 	// open marks the ports whose cables have not been crossed.
 	open []bool
 }
 
 func (s *scout) begin(_ int32, x smp.Exchange) {
-	own := []smp.Op{smp.Target{MKey: s.keys.Likely}.Get(mad.AttrNodeInfo, 0), smp.Target{MKey: s.keys.Likely}.Get(mad.AttrPortInfo, 0)}
-	s.keys.get(x, own)
+	target := smp.Target{MKey: s.keys.Scheme.Shared()}
+	own := []smp.Op{target.Get(mad.AttrNodeInfo, 0), target.Get(mad.AttrPortInfo, 0)}
+	tryKeys(x, own, func(i int) []uint64 { return s.keys.others(&own[i], s.keys.Local, true) })
 	node, port := (*mad.NodeInfo)(&own[0].Data), (*mad.PortInfo)(&own[1].Data)
 	if !own[0].OK() || !own[1].OK() || checkNodeInfo(node, true) != nil || port.SMLID() != port.LID() {
 		return // the walk fails, or sends no Set since another manager is master
 	}
 	if s.meet(x, own[:1]); node.Type() != mad.Switch {
-		s.found = []*waypoint{{own[0].Target, append(make([]bool, node.LocalPort()), true)}}
+		s.found = []*waypoint{{own[0].Target, node.PortGUID(), append(make([]bool, node.LocalPort()), true)}}
 	}
 }
 
 func (s *scout) visit(index int32, x smp.Exchange) {
 	at := s.found[index]
 	var ports, probes []smp.Op
+	var guids []uint64
 	for number := 1; number < len(at.open) && len(at.Route) < mad.MaxHops; number++ {
 		if at.open[number] {
 			ports = append(ports, at.Get(mad.AttrPortInfo, uint32(number)))
@@ -122,10 +128,12 @@ func (s *scout) visit(index int32, x smp.Exchange) {
 	x(ports)
 	for i := range ports {
 		if number := uint8(ports[i].Modifier); at.open[number] && (*mad.PortInfo)(&ports[i].Data).State() > mad.Down {
-			probes = append(probes, smp.Target{Route: at.Route.Via(number), MKey: s.keys.Likely}.Get(mad.AttrNodeInfo, 0))
+			guid := s.keys.Beyond(at.guid, number)
+			target := smp.Target{Route: at.Route.Via(number), MKey: cmp.Or(s.keys.Foreign(guid), s.keys.Scheme.Shared())}
+			probes, guids = append(probes, target.Get(mad.AttrNodeInfo, 0)), append(guids, guid)
 		}
 	}
-	s.keys.get(x, probes)
+	tryKeys(x, probes, func(i int) []uint64 { return s.keys.others(&probes[i], guids[i], false) })
 	s.meet(x, probes)
 }
 
@@ -140,7 +148,7 @@ func (s *scout) meet(x smp.Exchange, probes []smp.Op) {
 			continue
 		}
 		if s.seen[info.GUID()] == nil {
-			s.seen[info.GUID()] = &waypoint{probes[i].Target, slices.Repeat([]bool{true}, int(info.Ports())+1)}
+			s.seen[info.GUID()] = &waypoint{probes[i].Target, info.PortGUID(), slices.Repeat([]bool{true}, int(info.Ports())+1)}
 			s.found = append(s.found, s.seen[info.GUID()])
 		}
 		if open := s.seen[info.GUID()].open; int(info.LocalPort()) < len(open) {

@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -48,7 +49,8 @@ var depths = map[string]discovery.Depth{"poll": discovery.Poll, "ports": discove
 
 func (m *manager) explore(d *datadriven.TestData) {
 	var scope discovery.Scope
-	var keys discovery.Keys
+	var key uint64
+	var former []uint64
 	for word, depth := range depths {
 		if slices.Contains(scenario.Values(d, "all"), word) {
 			scope.All = depth
@@ -58,8 +60,12 @@ func (m *manager) explore(d *datadriven.TestData) {
 		}
 	}
 	d.MaybeScanArgs(m.rig.T, "part", &scope.Part, &scope.Parts)
-	d.MaybeScanArgs(m.rig.T, "key", &keys.Likely)
-	d.MaybeScanArgs(m.rig.T, "former", &keys.Former)
+	d.MaybeScanArgs(m.rig.T, "key", &key)
+	d.MaybeScanArgs(m.rig.T, "former", &former)
+	keys := discovery.Only(mkeys.Scheme{Key: key})
+	for _, key := range former {
+		keys.Note(mkeys.Scheme{Key: key})
+	}
 	changes, err := m.Explore(scope, keys, !d.HasArg("candidate"))
 	if d.HasArg("smps") {
 		m.rig.PrintSMPs(func(mad.MAD) string { return "" })

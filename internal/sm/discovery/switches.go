@@ -23,7 +23,7 @@ func (w *walk) visitSwitch(sw int32, x smp.Exchange) {
 			w.visited[sw] = max(w.visited[sw], Poll)
 			return
 		}
-		if poll.Lost && len(w.keys.Former) == 0 {
+		if poll.Lost && len(w.otherKeys(poll, w.net.Port(self).GUID)) == 0 {
 			w.switchFailed(sw, poll.Err())
 			return
 		}
@@ -119,7 +119,7 @@ var errRestarting = errors.New("it restarted while it was being read")
 func (w *walk) readSwitch(x smp.Exchange, sw int32) (restarted bool, err error) {
 	self := subnet.End{Node: sw}
 	port0 := []smp.Op{smp.To(&w.net.Subnet, self).Get(mad.AttrPortInfo, w.net.PortInfoModifier(self))}
-	w.keys.get(x, port0)
+	w.get(x, port0, func(int) uint64 { return w.net.Port(self).GUID })
 	if !port0[0].OK() {
 		return false, port0[0].Err()
 	}
@@ -226,4 +226,6 @@ func (w *walk) recordEndPort(e subnet.End, op *smp.Op) {
 	if key := provenKey(op); w.net.Port(e).MKey != key {
 		w.net.EditPort(e).MKey = key
 	}
+	w.keys.Seen(info.MKey())
+	w.silenced = w.silenced || w.keys.Silences(w.net.Port(e))
 }

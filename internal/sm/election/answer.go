@@ -23,6 +23,7 @@ type caller struct {
 
 // Answer turns a Get or Set of SMInfo into its response, unless it has to go unanswered.
 func (m *Machine) Answer(request mad.MAD) (answered bool, decision Decision) {
+	m.noteRekeying(request)
 	allowed, showKey := m.checkMKey(request)
 	if !allowed {
 		return false, decision
@@ -49,11 +50,11 @@ func (m *Machine) checkMKey(request mad.MAD) (allowed, showKey bool) {
 		return true, true
 	}
 	port, given := m.net.Port(m.net.Local), request.MKey()
-	if port.MKey == 0 || given == port.MKey || given == m.MKey && given != 0 {
+	if port.MKey == 0 || given == port.MKey || given == m.MKeys.For(m.guid) && given != 0 {
 		return true, true
 	}
 	level := port.Info.MKeyProtection()
-	return request.Method() == mad.Get && level < 2, level == 0
+	return request.Method() == mad.Get && level < mad.MKeyProtectsReads, level == 0
 }
 
 func (m *Machine) noteCaller(request mad.MAD) {

@@ -13,6 +13,7 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -34,8 +35,9 @@ type debut struct {
 // Settings may be replaced at any time.
 type Settings struct {
 	Priority uint8
-	// Key is the SM_Key, and MKey the M_Key that a master gives to ports.
-	Key, MKey uint64
+	// Key is the SM_Key, and MKeys says which M_Keys a master gives to ports.
+	Key   uint64
+	MKeys mkeys.Scheme
 	// Allowed, if not nil, lists the port GUIDs of the only other managers that count.
 	Allowed []uint64
 	// SilenceBudget is how long a manager that may be alive is waited for.
@@ -94,7 +96,9 @@ type Machine struct {
 	// isolated is set while the local port has no link, and until the look after it is back.
 	isolated bool
 	resigned bool
-	prompts  prompts
+	// rekeyed means that the M_Keys may have changed since the discovery.
+	rekeyed bool
+	prompts prompts
 }
 
 // New returns the machine for a port GUID, in a state. It sends traps through send.
@@ -361,8 +365,8 @@ func (m *Machine) Faults() (faults []subnet.Fault) {
 			add("manager_silent", "does not answer")
 		case !m.allows(p.guid) && !p.isHidden():
 			add("sm_not_allowed", "is not in allowed_sm_guids, and is ignored")
-		case p.heard && m.MKey != 0 && !p.keyed && time.Since(p.met) > keyGrace && p.info.State() != mad.SMNotActive:
-			add("m_key", "has not shown that it knows the M_Key, so neither can hand over to the other; give both the same m_key")
+		case p.heard && m.MKeys.Key != 0 && !p.keyed && time.Since(p.met) > keyGrace && p.info.State() != mad.SMNotActive:
+			add("m_key", "has not shown that it knows the M_Key, so neither can hand over to the other; "+m.keyAdvice())
 		case p.heard && !p.missing && !m.sharesSMKey(&p.info) && p.info.Key() == 0 && m.net.Port(p.end).Info.MKeyProtection() > 0:
 			add("m_key", "hides its SM_Key from this one, so neither can hand over to the other; give both the same m_key")
 		case p.heard && !m.sharesSMKey(&p.info):

@@ -91,7 +91,10 @@ func (m *Machine) adopt(net *subnet.Subnet) {
 			m.flagged[i] = true
 		}
 	}
-	m.net, m.witness = net, m.findWitness(net)
+	if m.net != nil {
+		m.noteOwnKey(m.net.Port(m.net.Local).Info.MKey(), net.Port(net.Local).Info.MKey())
+	}
+	m.net, m.witness, m.rekeyed = net, m.findWitness(net), false
 	m.peers = slices.DeleteFunc(m.peers, func(p *peer) bool {
 		e, found := net.ByGUID(p.guid)
 		if p.missing = !found; found {
@@ -117,7 +120,7 @@ func (m *Machine) enter(e subnet.End) {
 		p = &peer{guid: port.GUID, met: time.Now()}
 		m.peers = append(m.peers, p)
 	}
-	p.lid = m.protectedLID(&port.Info)
+	p.lid = m.protectedLID(port.GUID, &port.Info)
 	p.end, p.name, p.uplinkNode = e, fmt.Sprintf("the manager at %s", m.net.PortName(e)), 0
 	if port.Linked() {
 		p.uplinkNode, p.uplinkPort = m.net.Port(m.net.EndPort(port.Peer)).GUID, port.Peer.Port
@@ -149,7 +152,7 @@ func isProvenAbsent(net *subnet.Subnet, p *peer) bool {
 // target addresses a port. One that had no M_Key when it was discovered may have been given it since.
 func (m *Machine) target(e subnet.End) smp.Target {
 	t := smp.To(m.net, e)
-	t.MKey = cmp.Or(t.MKey, m.MKey)
+	t.MKey = cmp.Or(t.MKey, m.MKeys.For(m.net.Port(m.net.EndPort(e)).GUID))
 	return t
 }
 
@@ -166,6 +169,7 @@ func (m *Machine) portInfo(x smp.Exchange, e subnet.End) *mad.PortInfo {
 // A manager that started after this one's discovery is not in the subnet, but it too asks before it
 // decides. Asking back whoever has called therefore lets at most one of the two become master.
 func (m *Machine) poll(x smp.Exchange, occasion Occasion) {
+	m.checkRekeying(x)
 	m.admitCallers(x)
 	m.ask(x, m.peers)
 	m.watchUnkeyed(x)
@@ -178,7 +182,7 @@ func (m *Machine) poll(x smp.Exchange, occasion Occasion) {
 	// A master that has just been met shows the M_Key when it asks back.
 	for range keyTries {
 		m.ask(x, slices.DeleteFunc(slices.Clone(m.peers), func(p *peer) bool {
-			return m.MKey == 0 || p.keyed || p.reach != answering || p.info.State() != mad.SMMaster || time.Since(p.met) > time.Second
+			return m.MKeys.Key == 0 || p.keyed || p.reach != answering || p.info.State() != mad.SMMaster || time.Since(p.met) > time.Second
 		}))
 	}
 	if occasion == Idle && m.Verdict() == nil {
@@ -191,13 +195,16 @@ func (m *Machine) poll(x smp.Exchange, occasion Occasion) {
 // watchUnkeyed reads what isImpostor goes by, if a manager that has not shown the M_Key claims to be master.
 func (m *Machine) watchUnkeyed(x smp.Exchange) {
 	for _, p := range m.peers {
-		if m.MKey == 0 || p.keyed || m.state == mad.SMMaster || p.reach != answering || !p.mayBeMaster() {
+		if m.MKeys.Key == 0 || p.keyed || m.state == mad.SMMaster || p.reach != answering || !p.mayBeMaster() {
 			continue
 		}
 		held, theirs := m.portInfo(x, m.witness.End), m.portInfo(x, p.end)
 		if held != nil && theirs != nil {
-			m.witness.info, p.lid = *held, m.protectedLID(theirs)
-			p.keyed = held.MKey() == m.MKey && m.witness.follows(p)
+			m.witness.info, p.lid = *held, m.protectedLID(p.guid, theirs)
+			if p.lid != 0 && m.MKeys.PerPort && !m.isRoutedTo(x, p) {
+				p.lid = 0
+			}
+			p.keyed = m.holdsKey(m.witness.guid, held) && m.witness.follows(p)
 		}
 	}
 }
@@ -244,10 +251,18 @@ func (m *Machine) admitCallers(x smp.Exchange) {
 // when two discover at once, and one takes the traps and clears the flags that the other relies on,
 // or when a link comes up that this one has seen down.
 func (m *Machine) askOutsider(x smp.Exchange, c caller) {
-	if m.MKey != 0 && !c.keyed {
+	if m.MKeys.Key != 0 && !c.keyed {
 		return
 	}
-	op := x.One(smp.Target{Route: c.route, MKey: m.MKey}.Get(mad.AttrSMInfo, 0))
+	target := smp.Target{Route: c.route, MKey: m.MKeys.Shared()}
+	if m.MKeys.PerPort {
+		who := x.One(target.Get(mad.AttrNodeInfo, 0))
+		if !who.OK() {
+			return
+		}
+		target.MKey = m.MKeys.For((*mad.NodeInfo)(&who.Data).PortGUID())
+	}
+	op := x.One(target.Get(mad.AttrSMInfo, 0))
 	info := (*mad.SMInfo)(&op.Data)
 	matters := info.State() == mad.SMMaster || m.state == mad.SMMaster && info.State() != mad.SMNotActive
 	if _, charted := m.net.ByGUID(info.GUID()); op.OK() && !charted && m.allows(info.GUID()) && m.sharesSMKey(info) && matters {
@@ -290,7 +305,7 @@ func (m *Machine) ask(x smp.Exchange, peers []*peer) {
 			continue
 		}
 		op := m.target(p.end).Get(mad.AttrSMInfo, 0)
-		if m.MKey == 0 && m.state != mad.SMMaster {
+		if m.MKeys.Key == 0 && m.state != mad.SMMaster {
 			op.MKey = 0 // a key that was merely read from a port is not this manager's to show
 		}
 		op.Tag = int32(i)

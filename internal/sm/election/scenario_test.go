@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/election"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -61,7 +62,7 @@ func start(r *scenario.Rig, d *datadriven.TestData) *manager {
 		r.Printf("%s sends trap %d to LID %d", m.name, (*mad.Notice)(p.MAD.Data()).Number(), p.Peer.LID)
 	})
 	m.Settings = election.Settings{
-		Priority: uint8(number(r, d, "priority", 0)), Key: number(r, d, "sm_key", 1), MKey: number(r, d, "m_key", 0),
+		Priority: uint8(number(r, d, "priority", 0)), Key: number(r, d, "sm_key", 1), MKeys: mkeys.Scheme{Key: number(r, d, "m_key", 0)},
 		SilenceBudget: 40 * time.Second, StayMaster: d.HasArg("stay"), Once: d.HasArg("once"),
 	}
 	for _, host := range scenario.Values(d, "allowed") {
@@ -107,7 +108,7 @@ func (m *manager) conclude(d election.Decision) {
 }
 
 func (m *manager) walk(master bool) *subnet.Subnet {
-	_, err := m.port.Explore(discovery.Scope{All: discovery.Everything}, discovery.Keys{Likely: m.MKey}, master)
+	_, err := m.port.Explore(discovery.Scope{All: discovery.Everything}, discovery.Only(m.MKeys), master)
 	m.rig.Must(err)
 	return m.port.Net.Snapshot()
 }
@@ -133,7 +134,7 @@ func (m *manager) look(d *datadriven.TestData) {
 }
 
 func (m *manager) configure(d *datadriven.TestData) {
-	m.rig.Configure(m.name, m.MKey, uint8(number(m.rig, d, "level", 1)))
+	m.rig.Configure(m.name, m.MKeys.Key, uint8(number(m.rig, d, "level", 1)))
 }
 
 func (m *manager) resign(*datadriven.TestData) {
@@ -146,7 +147,7 @@ func (m *manager) kill(*datadriven.TestData) { m.rig.Must(m.port.Close()) }
 func (m *manager) ask(d *datadriven.TestData) {
 	tool := m.rig.Open(scenario.Values(d, "from")[0])
 	defer tool.Close()
-	_, err := tool.Explore(discovery.Scope{All: discovery.Everything}, discovery.Keys{Likely: m.MKey}, false)
+	_, err := tool.Explore(discovery.Scope{All: discovery.Everything}, discovery.Only(m.MKeys), false)
 	m.rig.Must(err)
 	target := smp.Target{Route: tool.Net.RouteTo(tool.End(m.name)), MKey: number(m.rig, d, "m_key", 0)}
 	op := target.Get(mad.AttrSMInfo, 0)

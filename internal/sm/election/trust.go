@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -24,13 +25,51 @@ func (m *Machine) allows(guid uint64) bool {
 // trusts reports whether a manager may be given the fabric. Any host knows the default SM_Key, so
 // where there is an M_Key it must have shown that too.
 func (m *Machine) trusts(p *peer) bool {
-	return m.allows(p.guid) && m.sharesSMKey(&p.info) && (m.MKey == 0 || p.keyed)
+	return m.allows(p.guid) && m.sharesSMKey(&p.info) && (m.MKeys.Key == 0 || p.keyed)
 }
 
-// showsMKey reports whether a request has the configured M_Key, or the one that the port still has.
+// showsMKey reports whether a request has the M_Key that is meant for this manager's port, or the one
+// that it still has. Where each port has its own, no other host has seen those.
 func (m *Machine) showsMKey(request mad.MAD) bool {
 	given := request.MKey()
-	return given != 0 && (given == m.MKey || m.net != nil && given == m.net.Port(m.net.Local).Info.MKey())
+	return given != 0 && (given == m.MKeys.For(m.guid) || m.net != nil && given == m.net.Port(m.net.Local).Info.MKey())
+}
+
+// noteRekeying sees from a request that the master may have given the ports the keys that are now
+// configured. It asks with them only once its sweep has ended.
+func (m *Machine) noteRekeying(request mad.MAD) {
+	if want := m.MKeys.For(m.guid); m.net != nil && m.state == mad.SMStandby && request.MKey() == want {
+		own := m.net.Port(m.net.Local)
+		m.rekeyed = m.rekeyed || own.MKey != want || own.Info.HidesMKey()
+	}
+}
+
+// checkRekeying then has a standby read the fabric again, since the keys that it found no longer work.
+func (m *Machine) checkRekeying(x smp.Exchange) {
+	if !m.rekeyed {
+		return
+	}
+	op := x.One(smp.Target{MKey: m.MKeys.For(m.guid)}.Get(mad.AttrPortInfo, m.net.PortInfoModifier(m.net.Local)))
+	info := (*mad.PortInfo)(&op.Data)
+	if m.rekeyed = false; m.state == mad.SMStandby && op.OK() && !info.HidesMKey() && m.holdsKey(m.guid, info) {
+		m.suspicion = "the master has changed the M_Keys"
+	}
+}
+
+// noteOwnKey has every manager show the key again when that of this manager's port has been replaced.
+func (m *Machine) noteOwnKey(before, now uint64) {
+	if before != now && before != 0 && now != 0 {
+		for _, p := range m.peers {
+			p.keyed, p.met = false, time.Now()
+		}
+	}
+}
+
+func (m *Machine) keyAdvice() string {
+	if m.MKeys.PerPort {
+		return "give both the same m_key and m_key_per_port, or give OpenSM a copy of guid2mkey"
+	}
+	return "give both the same m_key"
 }
 
 // isImpostor reports whether a manager's claim to be master can be ignored. One that runs the fabric
@@ -39,15 +78,16 @@ func (m *Machine) isImpostor(p *peer, now time.Time) bool {
 	if !m.allows(p.guid) && !p.isHidden() {
 		return true
 	}
-	if m.MKey == 0 || p.keyed || p.missing || now.Sub(p.met) < keyGrace {
+	if m.MKeys.Key == 0 || p.keyed || p.missing || now.Sub(p.met) < keyGrace {
 		return false
 	}
-	return m.witness.info.MKey() == m.MKey && !m.witness.follows(p)
+	return m.holdsKey(m.witness.guid, &m.witness.info) && !m.witness.follows(p)
 }
 
 // A witness is a port that holds the M_Key. Only a manager with the key can have made it turn to that manager.
 type witness struct {
 	subnet.End
+	guid uint64
 	info mad.PortInfo
 }
 
@@ -55,21 +95,36 @@ func (w *witness) follows(p *peer) bool { return p.lid != 0 && w.info.SMLID() ==
 
 // findWitness returns the manager's own port unless that lacks the key, as after a reboot, and a switch has it.
 func (m *Machine) findWitness(net *subnet.Subnet) witness {
-	own := witness{net.Local, net.Port(net.Local).Info}
-	if m.MKey == 0 || own.info.MKey() == m.MKey {
+	own := witness{net.Local, m.guid, net.Port(net.Local).Info}
+	if m.MKeys.Key == 0 || m.holdsKey(own.guid, &own.info) {
 		return own
 	}
 	for sw, n := range net.Switches() {
-		if info := n.Ports[0].Info; info.MKey() == m.MKey {
-			return witness{subnet.End{Node: sw}, info}
+		if p := &n.Ports[0]; m.holdsKey(p.GUID, &p.Info) {
+			return witness{subnet.End{Node: sw}, p.GUID, p.Info}
 		}
 	}
 	return own
 }
 
-func (m *Machine) protectedLID(info *mad.PortInfo) uint16 {
-	if info.MKey() != m.MKey {
+func (m *Machine) holdsKey(guid uint64, info *mad.PortInfo) bool {
+	return info.MKey() == m.MKeys.For(guid)
+}
+
+func (m *Machine) protectedLID(guid uint64, info *mad.PortInfo) uint16 {
+	if !m.holdsKey(guid, info) {
 		return 0
 	}
 	return info.LID()
+}
+
+// isRoutedTo asks a manager's switch whether its LID is really its own. A host that has taken the key
+// of its own port can give that any LID, such as a master's that has gone.
+func (m *Machine) isRoutedTo(x smp.Exchange, p *peer) bool {
+	port := m.net.Port(p.end)
+	if !port.Linked() || !m.net.Nodes[port.Peer.Node].IsSwitch() {
+		return true
+	}
+	op := x.One(m.target(port.Peer).Get(mad.AttrLFT, uint32(p.lid/mad.LFTBlockSize)))
+	return op.OK() && op.Data[p.lid%mad.LFTBlockSize] == port.Peer.Port
 }

@@ -73,7 +73,8 @@ func (p *phase) report() (r Reported) {
 	r.Err = p.verdict(unheard, slices.DeleteFunc(faults, func(f subnet.Fault) bool { return !incomplete(f) }))
 	p.store.flush()
 	if r.Err == nil && !p.MKeyUnstored {
-		p.store.forgetFormerMKeys()
+		p.store.mkeys.Settle(p.Net())
+		p.store.saveMKeys()
 	}
 	if r.Err == nil && len(p.keys.Kept.Faults(p.Policy.Partitions)) == 0 {
 		p.store.saveSettled(p.Policy.Partitions)

@@ -23,6 +23,8 @@ import (
 // Actors is the rest of the daemon, as a sweep sees it. Its methods may suspend the sweep.
 type Actors interface {
 	Fanout(smp.Priority) smp.Fanout
+	// LocalGUID is that of the manager's port.
+	LocalGUID() uint64
 	// Elect returns nil if this manager is master, and otherwise why not.
 	Elect(*subnet.Subnet) error
 	// Spawn gives every owner of ports an actor, and stops those of nodes that have left.
@@ -137,7 +139,9 @@ func (p *phase) priority() smp.Priority {
 }
 
 func (p *phase) discover() Discovered {
+	p.store.mkeys.Use(p.Policy.Config.MKeys(), p.Policy.Config.MKeyLookup)
 	changes, err := p.explore()
+	p.store.saveMKeys()
 	if err != nil {
 		return Discovered{Err: err}
 	}
@@ -174,7 +178,7 @@ func (p *phase) plan() routestate.Planned {
 
 // explore fails for a fabric that depends on planarized ports. One that this manager has run goes on without new ones.
 func (p *phase) explore() (discovery.Changes, error) {
-	each, keys := p.Fanout(p.priority()), p.store.keysToTry(p.Policy.Config)
+	each, keys := p.Fanout(p.priority()), discovery.Keys{History: p.store.mkeys, Local: p.LocalGUID()}
 	if p.First && p.store.engine == nil {
 		if err := discovery.Scout(each, keys); err != nil {
 			return discovery.Changes{}, err
@@ -222,7 +226,9 @@ func (p *phase) assignLIDs() Assigned {
 	}
 	// Both are on disk before any port is told, so that a crash cannot lose them.
 	p.store.saveLIDs()
-	result.MKeyUnstored = !p.store.saveMKeys(p.Net(), c.MKey)
+	p.store.mkeys.Use(c.MKeys(), c.MKeyLookup)
+	p.store.mkeys.Prepare(p.Net())
+	result.MKeyUnstored = !p.store.saveMKeys()
 	return result
 }
 

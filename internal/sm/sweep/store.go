@@ -6,31 +6,23 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/policy/partition"
-	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
-// maxFormerMKeys bounds the keys that are tried on a port that does not answer.
-const maxFormerMKeys = 4
-
 // The names of weft's own files.
 const (
 	engineFile  = "routing"
-	mkeysFile   = "former-mkeys"
 	settledFile = "settled"
 )
 
 type engineRecord struct {
 	Engine string `json:"engine"`
 	VLs    int    `json:"vls"`
-}
-
-type mkeysRecord struct {
-	Keys []statedir.Hex `json:"keys"`
 }
 
 // A settledRecord names the partition policy that every port has confirmed, if there is one.
@@ -45,14 +37,13 @@ type Store struct {
 	shared *shared.Store
 	status *status.Status
 
-	lids   *portRecords[statedir.LIDRange]
-	marks  *portRecords[int]
-	mkeys  map[uint64]uint64
-	former []uint64
-	// distinct caches a few of the values in mkeys.
-	distinct []uint64
-	engine   *engineRecord
-	settled  settledRecord
+	lids  *portRecords[statedir.LIDRange]
+	marks *portRecords[int]
+	mkeys *mkeys.History
+	// exposed means that a fault says so of the M_Keys.
+	exposed bool
+	engine  *engineRecord
+	settled settledRecord
 	// unsaved holds the writes that failed, by file, to be tried again.
 	unsaved map[string]func() error
 	errs    map[string]error
@@ -61,12 +52,11 @@ type Store struct {
 // OpenStore reads the stored state. lost is why the shared records are not whole, if they are not.
 func OpenStore(dir *statedir.Dir, records *shared.Store, lost error, b *status.Status) *Store {
 	s := &Store{dir: dir, shared: records, status: b, unsaved: map[string]func() error{}, errs: map[string]error{}}
-	var keysErr error
-	s.mkeys, keysErr = dir.LoadMKeys()
-	var former mkeysRecord
+	var keysErrs []error
+	s.mkeys, keysErrs = mkeys.Load(dir)
 	var faults []subnet.Fault
-	for _, err := range append(importFiles(dir, records),
-		lost, s.openPortRecords(), keysErr, load(dir, mkeysFile, &former), load(dir, engineFile, &s.engine), load(dir, settledFile, &s.settled),
+	for _, err := range append(append(keysErrs, importFiles(dir, records)...),
+		lost, s.openPortRecords(), load(dir, engineFile, &s.engine), load(dir, settledFile, &s.settled),
 	) {
 		if err != nil {
 			faults = append(faults, subnet.Fault{Kind: "stored_state", Message: err.Error()})
@@ -74,9 +64,6 @@ func OpenStore(dir *statedir.Dir, records *shared.Store, lost error, b *status.S
 	}
 	if len(faults) > 0 {
 		b.SetFaults(status.LostState, faults)
-	}
-	for _, key := range former.Keys {
-		s.former = append(s.former, uint64(key))
 	}
 	return s
 }
@@ -151,71 +138,4 @@ func (s *Store) saveEngine(c *config.Config) {
 	}
 	s.engine = new(engineOf(c))
 	_ = s.save(engineFile, func() error { return s.dir.Save(engineFile, s.engine) })
-}
-
-// keysToTry returns the M_Keys that ports may hold.
-func (s *Store) keysToTry(c *config.Config) discovery.Keys {
-	keys := discovery.Keys{Likely: c.MKey}
-	if !c.MKeyLookup {
-		return keys
-	}
-	keys.Stored = s.mkeys
-	for _, key := range s.former {
-		keys.Former = withKey(keys.Former, key, c.MKey)
-	}
-	if s.distinct == nil {
-		s.distinct = []uint64{}
-		for _, key := range slices.Sorted(maps.Values(s.mkeys)) {
-			s.distinct = withKey(s.distinct, key, 0)
-		}
-	}
-	for _, key := range s.distinct {
-		keys.Former = withKey(keys.Former, key, c.MKey)
-	}
-	return keys
-}
-
-// withKey adds a key to a short list, unless it is there, zero or the excepted one.
-func withKey(keys []uint64, key, except uint64) []uint64 {
-	if key == 0 || key == except || len(keys) == maxFormerMKeys || slices.Contains(keys, key) {
-		return keys
-	}
-	return append(keys, key)
-}
-
-// saveMKeys stores the key that the ports are about to get, with those that they hold meanwhile.
-// It returns false if that fails: a key that is set but not stored could lock the manager out.
-func (s *Store) saveMKeys(net *subnet.Subnet, want uint64) bool {
-	if want == 0 && len(s.mkeys)+len(s.former) == 0 {
-		return true
-	}
-	former := slices.Clone(s.former)
-	for _, p := range net.EndPorts() {
-		former = withKey(former, p.Info.MKey(), want)
-		s.mkeys[p.GUID] = want
-	}
-	s.former, s.distinct = former, nil
-	return s.save("guid2mkey", func() error {
-		if err := s.writeFormerMKeys(); err != nil {
-			return err
-		}
-		return s.dir.SaveMKeys(s.mkeys)
-	}) == nil
-}
-
-// forgetFormerMKeys is for when every port present has the configured key.
-// The keys of absent ports are still in guid2mkey.
-func (s *Store) forgetFormerMKeys() {
-	if len(s.former) > 0 {
-		s.former = nil
-		_ = s.save(mkeysFile, s.writeFormerMKeys)
-	}
-}
-
-func (s *Store) writeFormerMKeys() error {
-	keys := make([]statedir.Hex, len(s.former))
-	for i, key := range s.former {
-		keys[i] = statedir.Hex(key)
-	}
-	return s.dir.Save(mkeysFile, mkeysRecord{keys})
 }

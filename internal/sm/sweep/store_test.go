@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/process"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
 	"github.com/weft-sm/weft/internal/state/shared"
@@ -32,11 +33,11 @@ func TestStateOfFormat1OpensWhole(t *testing.T) {
 		records, lost := shared.Open(shared.Options{Dir: dir, Executor: executor})
 		s := OpenStore(dir, records, lost, b)
 		executor.Drain()
+		s.mkeys.Use(mkeys.Scheme{}, true)
 		for what, pair := range map[string][2]any{
 			"faults":  {len(b.Faults()), 0},
 			"LIDs":    {s.lids.byGUID[0x0002c90300000021], statedir.LIDRange{First: 4, Last: 7}},
-			"M_Keys":  {s.mkeys, map[uint64]uint64{0x0002c90300000011: 0x77}},
-			"former":  {s.former, []uint64{0x66}},
+			"M_Keys":  {s.mkeys.Candidates(mkeys.Refusal{GUID: 0x0002c90300000011, Silent: true}), []uint64{0x77, 0x66}},
 			"engine":  {s.engine, &engineRecord{"updn", 2}},
 			"drained": {linkpolicy.Drained(records), []status.Place{{GUID: 0x0002c90200000190, Port: 5}}},
 			"marks":   {s.marks.byGUID, map[uint64]int{0x0002c90300000021: 3}},

@@ -1,12 +1,15 @@
 package switchstate
 
 import (
+	"errors"
 	"hash/maphash"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/subnet"
 )
+
+var errOtherMKey = errors.New("it has an M_Key that this manager does not know")
 
 var seed = maphash.MakeSeed()
 
@@ -113,6 +116,9 @@ func (v *visit) setPorts(sets []portSet) {
 		}
 		if err := op.Err(); err != nil {
 			if op = v.recheck(s, op, key); op == nil {
+				if v.Net.Port(v.Net.EndPort(s.End)).Info.HidesMKey() {
+					err = errOtherMKey
+				}
 				v.fail(s.End, "port_settings", "%v", err)
 				continue
 			}

@@ -60,7 +60,7 @@ func (m *manager) discover(d *datadriven.TestData) {
 	if d.HasArg("tables") {
 		scope.All = discovery.Tables
 	}
-	_, err := m.Explore(scope, discovery.Keys{Likely: m.policy.Config.MKey}, true)
+	_, err := m.Explore(scope, discovery.Only(m.policy.Config.MKeys()), true)
 	m.rig.Must(err)
 	for e, p := range m.Net.EndPorts() {
 		m.Net.SetLID(e, uint16(p.GUID>>8), 0)

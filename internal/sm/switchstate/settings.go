@@ -67,7 +67,7 @@ func (v *visit) wantAddress(e subnet.End, want *mad.PortInfo) {
 	if !v.MKeyStored && want.MKey() != 0 {
 		return
 	}
-	want.SetMKey(c.MKey)
+	want.SetMKey(c.MKeys().For(p.GUID))
 	want.SetMKeyLease(c.MKeyLeasePeriod)
 	want.SetMKeyProtection(c.MKeyProtectionLevel)
 	if c.MKey == 0 {

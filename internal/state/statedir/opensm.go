@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	lidFile = "guid2lid"
-	keyFile = "guid2mkey"
+	lidFile      = "guid2lid"
+	keyFile      = "guid2mkey"
+	neighborFile = "neighbors"
 )
 
 // A LIDRange is the first and last LID of a port.
@@ -50,6 +51,42 @@ func (d *Dir) LoadMKeys() (map[uint64]uint64, error) {
 // SaveMKeys writes guid2mkey, which only its owner can read.
 func (d *Dir) SaveMKeys(keys map[uint64]uint64) error {
 	return saveTable(d, keyFile, 0o600, keys, func(key uint64) string { return fmt.Sprintf("%#016x", key) })
+}
+
+// A Cabled is one end of a cable: the GUID of a port, or of its switch's port 0, and its number.
+type Cabled struct {
+	GUID uint64
+	Port uint8
+}
+
+// LoadNeighbors reads the file in which OpenSM keeps the far end of each cable.
+func (d *Dir) LoadNeighbors() (map[Cabled]Cabled, error) {
+	neighbors := map[Cabled]Cabled{}
+	err := d.read(neighborFile, func(content []byte) error {
+		_, err := textfile.Each(neighborFile, bytes.NewReader(content), maxFileSize, textfile.Uncommented(func(line textfile.Line) error {
+			_, n, ok := parseRow("0 "+strings.ReplaceAll(line.Text, ":", " "), math.MaxUint64)
+			if !ok || len(n) != 4 || max(n[1], n[3]) > math.MaxUint8 {
+				return errors.New("expected GUID:PORT GUID:PORT")
+			}
+			neighbors[Cabled{n[0], uint8(n[1])}] = Cabled{n[2], uint8(n[3])}
+			return nil
+		}))
+		return err
+	})
+	if err != nil {
+		clear(neighbors)
+	}
+	return neighbors, err
+}
+
+// SaveNeighbors writes that file.
+func (d *Dir) SaveNeighbors(neighbors map[Cabled]Cabled) error {
+	var lines []string
+	for near, far := range neighbors {
+		lines = append(lines, fmt.Sprintf("%#016x:%d %#016x:%d\n\n", near.GUID, near.Port, far.GUID, far.Port))
+	}
+	slices.Sort(lines)
+	return d.write(neighborFile, []byte(strings.Join(lines, "")), 0o644, nil)
 }
 
 func loadTable[T any](d *Dir, name string, columns int, high uint64, build func([]uint64) T) (map[uint64]T, error) {

@@ -41,7 +41,7 @@ func stateFiles(path string) (names []string) {
 	entries, _ := os.ReadDir(path)
 	for _, entry := range entries {
 		name := entry.Name()
-		if own, _ := filepath.Match(fileName("*"), name); name == lidFile || name == keyFile || own && name != fileName(ownerName) {
+		if own, _ := filepath.Match(fileName("*"), name); name == lidFile || name == keyFile || name == neighborFile || own && name != fileName(ownerName) {
 			names = append(names, name)
 		}
 	}

@@ -55,6 +55,11 @@ func (l *Lab) StartOpenSM(host string, args ...string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	return l.StartOpenSMIn(cache, host, args...)
+}
+
+// StartOpenSMIn is StartOpenSM with a cache directory that may hold files.
+func (l *Lab) StartOpenSMIn(cache, host string, args ...string) (*Process, error) {
 	// -d2 flushes the log after each line.
 	args = append([]string{"-F", os.DevNull, "-d2", "-f", "stdout", "--dump_files_dir", cache}, args...)
 	cmd := l.Client(context.Background(), host, "opensm", args...)

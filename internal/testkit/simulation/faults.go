@@ -26,6 +26,7 @@ type fault func(*world) (repair func())
 var faults = []fault{
 	cut, cut, cut, swapCables, swapCables, rebootSwitch, rebootSwitch, rebootHost, powerOff, silence, hangAgent, weather, weather, lossyCable,
 	writeBehindItsBack, reload, reload, tearPolicy, staleManager, panicActor, panicActor, killManager, stopManager, operate,
+	rekey,
 }
 
 // pauses end within a sweep, between its retries, or after it.
@@ -233,7 +234,7 @@ func staleManager(w *world) func() {
 	m, old := pick(w, w.managers), pick(w, w.policies)
 	w.kill(m)
 	if w.everUp && w.random.IntN(2) == 0 {
-		old, m.state = nil, statedir.Memory()
+		old, m.state = nil, withMKeysOf(m.state, statedir.Memory())
 	}
 	w.note("the manager at %s has an old partition file, or none: %t", w.name(m.at), old == nil)
 	m.save(old)

@@ -40,6 +40,7 @@ type daemon struct {
 	process.Manager
 	status *status.Status
 	port   *port
+	flags  *config.Flags
 	// alive ends when the daemon is stopped.
 	alive context.Context
 	end   context.CancelFunc
@@ -107,10 +108,11 @@ func (w *world) start(m *manager) {
 		name, value, _ := strings.Cut(option, " ")
 		flags.Set(name, value)
 	}
+	w.setMKeys(flags)
 	if m.saved != nil {
 		flags.Set("partition_config_file", m.file)
 	}
-	d, e, log, figures := &daemon{loaded: m.saved}, &executor{scheduler: w.scheduler}, w.logger(m), metrics.New()
+	d, e, log, figures := &daemon{loaded: m.saved, flags: flags}, &executor{scheduler: w.scheduler}, w.logger(m), metrics.New()
 	d.status = status.New(log, figures)
 	services := process.Services{
 		Log: log, Metrics: figures, Status: d.status, State: m.state, Flags: flags, Counters: new(perfmgr.Monitor), Executor: e,
@@ -187,6 +189,7 @@ func (w *world) reload(m *manager) {
 		return
 	}
 	before := m.status.Policy()
+	w.setMKeys(m.flags)
 	w.command(m, process.Manager.Reload)
 	if m.status.Policy() != before {
 		if !m.stoodBy && m.loaded != nil { // its first sweep may be under way

@@ -242,7 +242,9 @@ func (w *world) calm() {
 	latest, began := w.policies[len(w.policies)-1], time.Now()
 	for good := 0; good < 2 && w.Err == nil; good++ {
 		w.pass(3 * time.Second)
-		if slices.ContainsFunc(w.managers, func(m *manager) bool { return m.daemon == nil || m.loaded != latest || !m.appliesItsPolicy() }) {
+		if slices.ContainsFunc(w.managers, func(m *manager) bool {
+			return m.daemon == nil || m.loaded != latest || !m.appliesItsPolicy() || !w.hasMKeys(m)
+		}) {
 			w.note("reload the latest partitions")
 			w.distribute(latest)
 			for _, m := range w.managers {
@@ -258,6 +260,7 @@ func (w *world) calm() {
 			w.fail(errors.New("no reload puts the policy in force"))
 		}
 	}
+	w.rekeying = false
 	w.allowed, w.foreignWrite, w.routesSpoiled, w.keysSpoiled, w.mixed = []*partitions{latest}, time.Time{}, false, false, false
 }
 
@@ -278,7 +281,7 @@ func (w *world) judgeCalm() error {
 	}
 	s := judge.Read(w.Fabric)
 	members, err := w.fleet.Members()
-	err = cmp.Or(w.judgeUp(master), err, s.MulticastLoop(someMLIDs), w.judgeTables(master), w.judgeFollowUp())
+	err = cmp.Or(w.judgeUp(master), err, s.MulticastLoop(someMLIDs), w.judgeTables(master), w.judgeFollowUp(), w.judgeMKeys())
 	for _, mlid := range slices.Sorted(maps.Keys(members)) {
 		err = cmp.Or(err, s.Multicast(mlid, members[mlid]))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
@@ -71,6 +72,9 @@ type world struct {
 	policies []*partitions
 	// closed means that the default partition has limited members, and multiVL that routes may use several VLs.
 	closed, multiVL bool
+	// mkeys is what the files say, and rekeying means that it has changed since the last calm.
+	mkeys    mkeys.Scheme
+	rekeying bool
 
 	// repairs undo the faults that still stand.
 	repairs []func()
@@ -145,7 +149,6 @@ func (w *world) populate() {
 	shared := []string{
 		engine,
 		pick(w, []string{"lmc 0", "lmc 0", "lmc 1"}),
-		pick(w, []string{"m_key 0", "m_key 0x5eed"}),
 		pick(w, []string{"m_key_protection_level 0", "m_key_protection_level 2"}),
 		pick(w, []string{"qos FALSE", "qos FALSE", "qos TRUE"}),
 		pick(w, []string{"stay_master FALSE", "stay_master FALSE", "stay_master TRUE"}),
@@ -154,7 +157,8 @@ func (w *world) populate() {
 	if w.followsUp() {
 		shared = append(shared, followUpOptions...)
 	}
-	w.note("%s", strings.Join(shared, ", "))
+	w.mkeys = pick(w, schemes)
+	w.note("%s, M_Keys %+v", strings.Join(shared, ", "), w.mkeys)
 	for i, host := range w.random.Perm(len(w.hosts))[:1+w.random.IntN(3)] {
 		w.managers = append(w.managers, &manager{
 			at: w.hosts[host], state: statedir.Memory(), file: filepath.Join(w.Directory, fmt.Sprint("partitions-", i)),
