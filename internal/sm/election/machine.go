@@ -98,7 +98,9 @@ type Machine struct {
 	resigned bool
 	// rekeyed means that the M_Keys may have changed since the discovery.
 	rekeyed bool
-	prompts prompts
+	// overtaken is what wasConfigured last found.
+	overtaken bool
+	prompts   prompts
 }
 
 // New returns the machine for a port GUID, in a state. It sends traps through send.
@@ -212,6 +214,8 @@ func (m *Machine) contend(x smp.Exchange, occasion Occasion) Decision {
 	case leader == nil && before == mad.SMStandby:
 		m.become(mad.SMDiscovering)
 		return Decision{Discover: true, Cause: lastLeader.departure()}
+	case leader == nil && before == mad.SMDiscovering && occasion == Discovered && m.wasConfigured(x):
+		return Decision{Discover: true, Cause: "another manager has configured the fabric during the discovery"}
 	case leader == nil && (occasion == Discovered || before == mad.SMMaster):
 		m.become(mad.SMMaster)
 		return Decision{}
@@ -228,6 +232,14 @@ func (m *Machine) contend(x smp.Exchange, occasion Occasion) Decision {
 		m.prompt(x, leader)
 	}
 	return decision
+}
+
+// wasConfigured reports whether a master that has gone again has set this manager's port since that
+// was read. It never does so twice in a row, or any host could keep a manager whose port has no M_Key discovering.
+func (m *Machine) wasConfigured(x smp.Exchange) bool {
+	now, before := m.portInfo(x, m.net.Local), &m.net.Port(m.net.Local).Info
+	m.overtaken = !m.overtaken && now != nil && now.SMLID() != 0 && now.SMLID() != before.SMLID()
+	return m.overtaken
 }
 
 // superior returns the manager, if any, because of which this one may not become master.
