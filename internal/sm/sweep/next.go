@@ -29,7 +29,7 @@ const (
 var ErrNotMaster = shared.ErrNotMaster
 
 var (
-	errStrayed  = errors.New("cables were moved during the sweep, so all tables are read again")
+	errStrayed  = errors.New("cables were moved or another manager wrote during the sweep, so all tables are read again")
 	errChanging = errors.New("the subnet is not fully up: links have changed during the sweep")
 )
 

@@ -71,8 +71,8 @@ type Fabric struct {
 	Nodes, Blocks int
 	// Checks counts the parts of the fabric whose tables have been checked in the background.
 	Checks int
-	// Strayed means that Sets may have reached the wrong devices, so that all tables must be read back
-	// before anything more is done. Unchecked means that some could not be shown to have reached the right ones.
+	// Strayed means that Sets may have reached the wrong devices, or come from another manager, so that all tables must
+	// be read back before anything more is done. Unchecked means that some could not be shown to have reached the right ones.
 	Strayed, Unchecked bool
 	// Applied is the last policy that every switch was given.
 	Applied *policy.Policy

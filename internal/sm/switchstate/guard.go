@@ -20,7 +20,8 @@ import (
 
 // Checks is what the checks of a step have found.
 type Checks struct {
-	// Strayed means that Sets may have reached another device, and Unchecked that this could not be ruled out.
+	// Strayed means that other devices may not be as they are known: Sets have reached another one, or another
+	// manager has been at work. Unchecked means that the first could not be ruled out.
 	Strayed, Unchecked bool
 	// Changed means that a link of the switch has gone down or up since discovery.
 	Changed bool
@@ -55,7 +56,8 @@ func addressingOf(info *mad.PortInfo) addressing { return addressing{info.LID(),
 
 var (
 	errSilent    = errors.New("no answer since it was last discovered")
-	errRestarted = errors.New("the switch has restarted, or another manager has changed it")
+	errRestarted = errors.New("the switch has restarted")
+	errTaken     = errors.New("another manager has changed the switch")
 )
 
 // exchange is the smp.Exchange of a step.
@@ -150,7 +152,9 @@ func (v *visit) check(ops []smp.Op, written bool) error {
 		v.checkHosts(ops, written)
 	}
 	v.checked = v.checked && time.Since(began) < promptCheck
-	if written && err != nil && !errors.Is(err, errRestarted) {
+	if errors.Is(err, errTaken) {
+		v.out.Strayed = true
+	} else if written && err != nil && !errors.Is(err, errRestarted) {
 		v.out.Unchecked, v.out.Strayed = true, v.out.Strayed || errors.Is(err, smp.ErrElsewhere)
 	}
 	return err
@@ -172,7 +176,7 @@ func (v *visit) checkSwitch(identityOnly bool) error {
 	info := subnet.ReadSwitchInfo(&probes[1].Data)
 	v.out.Changed = v.out.Changed || info.PortStateChange()
 	if !slices.Contains(v.top, info.LinearTop()) {
-		return errRestarted
+		return changedTo(info.LinearTop())
 	}
 	v.top = append(v.top[:0], info.LinearTop())
 	if !info.PortStateChange() && !v.mustAskWhose() {
@@ -183,10 +187,18 @@ func (v *visit) checkSwitch(identityOnly bool) error {
 	v.ask(port0)
 	lid := addressingOf((*mad.PortInfo)(&port0[0].Data))
 	if port0[0].OK() && !slices.Contains(v.lid, lid) {
-		return errRestarted
+		return changedTo(lid[0])
 	}
 	v.lid, v.ours = append(v.lid[:0], lid), time.Now()
 	return port0[0].Err()
+}
+
+// changedTo explains a top or a LID that this manager did not set. A restart leaves neither.
+func changedTo(lid uint16) error {
+	if lid == 0 || lid > mad.MaxUnicastLID {
+		return errRestarted
+	}
+	return errTaken
 }
 
 // checkHosts voids the ops for the end ports that are not where they were, which the pipeline then does not send.
