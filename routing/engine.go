@@ -49,6 +49,8 @@ type result struct {
 	tree []uint8
 	// mayLoop is set by an engine that does not promise freedom from credit loops.
 	mayLoop bool
+	// unknown, if not nil, reports whether a dump lacked a switch's entry for a LID.
+	unknown func(s int32, lid int) bool
 	prefer  preference
 	// hostOrder lists compute nodes, by end index, for job placement. None is an empty position.
 	hostOrder []int32

@@ -1,9 +1,11 @@
 package routing
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/hops"
 )
@@ -17,7 +19,13 @@ type SavedRoutes struct {
 	Hops map[uint64]map[uint16][]uint8
 	// Owners gives the port GUID that had a LID. A LID that is not here is taken to be unchanged.
 	Owners map[uint16]uint64
+	// Unknown gives, by switch GUID, the LIDs whose entries the dump lacks, as when it was cut short.
+	// They must be empty in Tables. Verify counts the routes that come to one apart from the broken ones.
+	Unknown map[uint64][]LIDRange
 }
+
+// A LIDRange includes both its ends.
+type LIDRange struct{ First, Last uint16 }
 
 func routeFromFile(j *job) (*result, error) {
 	j.use(savedOption)
@@ -87,7 +95,18 @@ func (j *job) loadTables(saved *SavedRoutes) (*result, error) {
 			}
 		}
 	}
-	return &result{rows: tables, mayLoop: true}, nil
+	routed := &result{rows: tables, mayLoop: true}
+	if len(saved.Unknown) > 0 {
+		gaps := make([][]LIDRange, len(j.Switches))
+		for s := range gaps {
+			gaps[s] = saved.Unknown[j.Switches[s].GUID]
+		}
+		routed.unknown = func(s int32, lid int) bool {
+			old := cmp.Or(was[lid], mad.MaxUnicastLID) // no table got as far as naming its port
+			return slices.ContainsFunc(gaps[s], func(r LIDRange) bool { return r.First <= old && old <= r.Last })
+		}
+	}
+	return routed, nil
 }
 
 // loadHops routes as minhop does, but over the ports that have the lowest saved count.

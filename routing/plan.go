@@ -60,6 +60,7 @@ type Plan struct {
 	// These are as in result.
 	lanes     *lanes.Map
 	mayLoop   bool
+	unknown   func(s int32, lid int) bool
 	hostOrder func() []topology.End
 }
 
@@ -111,6 +112,7 @@ func (j *job) plan(routed *result, loan *hopLoan) *Plan {
 		fabric: g.Fabric, notes: j.notes, tables: make(Tables, len(g.Fabric.Nodes)), hops: loan,
 		graph:    func() (*graph.Graph, error) { return g, nil },
 		baseline: new(atomic.Pointer[baseline]), settled: new(atomic.Pointer[[]int64]), lanes: routed.lanes, mayLoop: routed.mayLoop,
+		unknown: routed.unknown,
 	}
 	p.state = sync.OnceValue(p.survey)
 	p.terrain = p.lazyTerrain()

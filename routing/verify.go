@@ -25,6 +25,8 @@ type Verdict struct {
 	BrokenSMRoutes int
 	// BrokenOtherRoutes counts the remaining routes, from or to switches, that do not arrive.
 	BrokenOtherRoutes int
+	// UnjudgedRoutes counts those of any kind that come to an entry in SavedRoutes.Unknown. They are not counted as broken.
+	UnjudgedRoutes int
 	// ForwardingLoops counts the LIDs for which some packet goes round for ever.
 	ForwardingLoops int
 
@@ -57,7 +59,7 @@ func (p *Plan) Verify(tables Tables) Verdict {
 	if err != nil {
 		return Verdict{Refusal: err}
 	}
-	in := verify.Input{Graph: g, Tables: tables, Lanes: p.lanes, Workers: p.workers}
+	in := verify.Input{Graph: g, Tables: tables, Lanes: p.lanes, Workers: p.workers, Unknown: p.unknown}
 	if p.repaired {
 		in.Wires = p.state().Wires
 	}
@@ -89,6 +91,7 @@ func (p *Plan) provedByRepair(tables Tables) (Verdict, bool) {
 func (p *Plan) judge(g *graph.Graph, found verify.Findings) Verdict {
 	v := Verdict{
 		BrokenHostRoutes: found.BrokenHost, BrokenSMRoutes: found.BrokenSM, BrokenOtherRoutes: found.BrokenOther,
+		UnjudgedRoutes:  found.UnjudgedHost + found.UnjudgedOther,
 		ForwardingLoops: found.Loops, CreditLoop: found.Among == dependency.HostTraffic,
 		CreditLoopWithReplies: found.Among == dependency.HostTraffic, CreditLoopWithSwitches: found.Cycle != nil,
 	}

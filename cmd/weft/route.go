@@ -18,7 +18,7 @@ func newRouteCommand() *cobra.Command {
 		Use:   "route TOPOLOGY",
 		Short: "Route a topology without a fabric, and report time and quality",
 		Long: "Route computes and verifies the tables that weft run would install. TOPOLOGY is the output of\n" +
-			"ibnetdiscover, a file in ibsim's format, or a spec such as fattree3:24/cut=70.\n" +
+			"ibnetdiscover or iblinkinfo, opensm-subnet.lst, a file in ibsim's format, or a spec such as fattree3:24/cut=70.\n" +
 			"It exits with status 1 if the tables would not bring the fabric up.",
 		Example: "  weft route fattree3:24\n" +
 			"  weft route fabric.topo -R updn -a roots.txt --dump-lfts lfts.dump\n" +

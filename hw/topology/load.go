@@ -12,6 +12,8 @@ const (
 	maxNodes     = 100_000
 	maxAllPorts  = 4_000_000
 	maxNodePorts = 254
+	// maxListedPorts is lower than maxAllPorts, since each of those has a line.
+	maxListedPorts = 1_000_000
 )
 
 // Load parses the file of that name or, if there is none, generates the spec.

@@ -18,15 +18,15 @@ const (
 	originComment = "# Initiated from node"
 )
 
-// Parse reads the output of ibnetdiscover, or ibsim's shorter form of it. Lines that belong to
-// neither, such as a terminal's banner and prompts, are skipped. Both ends of every cable must be
-// listed. Errors read NAME:LINE: cause.
+// Parse reads the output of ibnetdiscover or ibsim's shorter form of it, or else a list of ports: the output
+// of ibnetdiscover -p or iblinkinfo, or opensm-subnet.lst. Other lines, such as a terminal's prompts and
+// the tools' warnings, are skipped. Both ends of every cable must be listed. Errors read NAME:LINE: cause.
 //
 // The origin is the port from which ibnetdiscover ran or, if the file does not say, the first node.
-// Nodes without a GUID get the one that ibsim would give them.
+// Nodes without a GUID get the one that ibsim would give them. In a list of ports, an adapter gets that of its first port.
 func Parse(name string, from io.Reader) (*Fabric, error) {
 	p := newParser()
-	last, err := textfile.Each(name, from, maxFileSize, p.take)
+	last, err := textfile.EachPrinted(name, from, maxFileSize, p.take)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +54,9 @@ type parser struct {
 	defaults    link
 
 	originNode, originPort uint64
+
+	// listing counts only in a file that has no node's record.
+	listing listing
 }
 
 func newParser() *parser {
@@ -65,9 +68,14 @@ func newParser() *parser {
 }
 
 func (p *parser) finish() error {
+	if len(p.fabric.Nodes) == 0 && p.listing.read != nil {
+		if err := p.takeListing(); err != nil {
+			return err
+		}
+	}
 	switch {
 	case len(p.fabric.Nodes) == 0:
-		return errors.New("no Switch, Ca or Rt line: this is not ibnetdiscover's output or an ibsim file")
+		return errors.New("no Switch, Ca or Rt line: this is not the output of ibnetdiscover or iblinkinfo, opensm-subnet.lst or an ibsim file")
 	case p.awaitHeader:
 		return errors.New("the file ends inside a node's record; is it cut short?")
 	case len(p.cables) == 0 && p.originNode != 0 && p.guidLines[p.originNode] == 0:
@@ -88,6 +96,9 @@ var (
 func (p *parser) take(at textfile.Line) error {
 	line := at.Text
 	p.line = at.Line
+	if len(p.fabric.Nodes) == 0 && p.listing.take(at.Line, line) {
+		return nil
+	}
 	if rest, found := strings.CutPrefix(line, originComment); found {
 		_, _ = fmt.Sscanf(rest, "%x port %x", &p.originNode, &p.originPort) // otherwise it is just a comment
 		return nil
@@ -106,7 +117,7 @@ func (p *parser) take(at textfile.Line) error {
 		return errors.New("ibsim's include, module, do and alias lines are not supported; use ibnetdiscover's output from that simulator")
 	}
 	if nodeType, found := headerWords[word]; found {
-		if ports, found := c.number(); found {
+		if ports, found := c.number(); found && !linkInfoHeading.MatchString(line) {
 			return p.takeHeader(nodeType, ports, c)
 		}
 	} else if c.accept("=") {
@@ -151,38 +162,43 @@ func (p *parser) takeSetting(key, value string) (err error) {
 
 func (p *parser) takeHeader(nodeType mad.NodeType, ports int, c cursor) error {
 	name, found := c.between(`"`, `"`)
-	guid := p.nextGUID[nodeType]
-	p.ports += ports
-	_, repeated := p.byName[name]
-	switch {
-	case !found || name == "":
+	if !found || name == "" {
 		return errors.New(`a node's header reads TYPE PORTS "NAME"; is this one cut short?`)
+	}
+	node := p.next
+	node.Type, node.GUID, node.Name = nodeType, p.nextGUID[nodeType], name
+	if err := p.addNode(node, ports); err != nil {
+		return err
+	}
+	added := &p.fabric.Nodes[len(p.fabric.Nodes)-1]
+	if nodeType == mad.Switch {
+		added.Ports[0].GUID = cmp.Or(p.nextPort0, node.GUID)
+		p.nextGUID[nodeType]++
+	} else {
+		p.nextGUID[nodeType] += uint64(ports) + 1
+	}
+	p.next.SystemGUID, p.nextPort0, p.awaitHeader = 0, 0, false
+	return added.readComment(c.rest)
+}
+
+func (p *parser) addNode(node Node, ports int) error {
+	p.ports += ports
+	earlier, repeated := p.byName[node.Name]
+	switch {
 	case ports < 1 || ports > maxNodePorts:
 		return fmt.Errorf("a node has 1 to %d ports, not %d", maxNodePorts, ports)
 	case len(p.fabric.Nodes) == maxNodes || p.ports > maxAllPorts:
 		return fmt.Errorf("the limit is %d nodes with %d ports in all", maxNodes, maxAllPorts)
 	case repeated:
-		return fmt.Errorf("node %.80q was already described on line %d", name, p.guidLines[p.fabric.Nodes[p.byName[name]].GUID])
-	case guid == 0:
+		return fmt.Errorf("node %.80q was already described on line %d", node.Name, p.guidLines[p.fabric.Nodes[earlier].GUID])
+	case node.GUID == 0:
 		return errors.New("a node's GUID cannot be 0")
-	case p.guidLines[guid] != 0:
-		return fmt.Errorf("GUID %#016x already belongs to the node on line %d", guid, p.guidLines[guid])
+	case p.guidLines[node.GUID] != 0:
+		return fmt.Errorf("GUID %#016x already belongs to the node on line %d", node.GUID, p.guidLines[node.GUID])
 	}
-	node := p.next
-	node.Type, node.GUID, node.SystemGUID = nodeType, guid, cmp.Or(node.SystemGUID, guid)
-	node.Name, node.Ports = name, make([]Port, ports+1)
-	if err := node.readComment(c.rest); err != nil {
-		return err
-	}
-	if nodeType == mad.Switch {
-		node.Ports[0].GUID = cmp.Or(p.nextPort0, guid)
-		p.nextGUID[nodeType]++
-	} else {
-		p.nextGUID[nodeType] += uint64(ports) + 1
-	}
-	p.byName[name], p.guidLines[guid] = int32(len(p.fabric.Nodes)), p.line
+	node.SystemGUID, node.Ports = cmp.Or(node.SystemGUID, node.GUID), make([]Port, ports+1)
+	p.byName[node.Name], p.guidLines[node.GUID] = int32(len(p.fabric.Nodes)), p.line
 	p.fabric.Nodes = append(p.fabric.Nodes, node)
-	p.next.SystemGUID, p.nextPort0, p.awaitHeader = 0, 0, false
 	return nil
 }
 

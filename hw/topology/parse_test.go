@@ -162,6 +162,9 @@ func TestContradictionsAreLocated(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(sample(f))
 	f.Add(shortFormat)
+	for _, name := range listings {
+		f.Add(listed(f, name))
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		fabric, err := Parse("f", strings.NewReader(text))
 		if err != nil {

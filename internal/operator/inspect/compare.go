@@ -38,31 +38,39 @@ func Compare(saved, live *topology.Fabric) []api.Difference {
 }
 
 // pair matches nodes by a description that only one has on each side, and then by GUID, so that
-// replaced hardware and a plan drawn up without GUIDs both compare.
+// replaced hardware and a plan drawn up without GUIDs both compare. Some files have only the GUIDs of ports.
 func (c *comparison) pair() {
 	c.toLive, c.toSaved = unpaired(len(c.saved.Nodes)), unpaired(len(c.live.Nodes))
-	type key struct {
-		guid        uint64
-		description string
-	}
-	for _, keyOf := range []func(*topology.Node) key{
-		func(n *topology.Node) key { return key{description: n.Description} },
-		func(n *topology.Node) key { return key{guid: n.GUID} },
-	} {
-		byKey := func(f *topology.Fabric, twins []int32) map[key][]int32 {
-			index := map[key][]int32{}
-			for i := range f.Nodes {
-				if k := keyOf(&f.Nodes[i]); twins[i] < 0 {
-					index[k] = append(index[k], int32(i))
+	pairBy(c, func(n *topology.Node) []string { return []string{n.Description} })
+	pairBy(c, func(n *topology.Node) []uint64 { return []uint64{n.GUID} })
+	pairBy(c, func(n *topology.Node) (guids []uint64) {
+		for number, port := range n.Ports {
+			if port.GUID != 0 && (number == 0 || port.Linked()) {
+				guids = append(guids, port.GUID)
+			}
+		}
+		return guids
+	})
+}
+
+// pairBy pairs those of the nodes left over that share a key which no other has.
+func pairBy[K comparable](c *comparison, keysOf func(*topology.Node) []K) {
+	byKey := func(f *topology.Fabric, twins []int32) (index map[K][]int32, keys []K) {
+		index = map[K][]int32{}
+		for i := range f.Nodes {
+			for _, key := range keysOf(&f.Nodes[i]) {
+				if twins[i] < 0 {
+					index[key], keys = append(index[key], int32(i)), append(keys, key)
 				}
 			}
-			return index
 		}
-		live := byKey(c.live, c.toSaved)
-		for k, saved := range byKey(c.saved, c.toLive) {
-			if len(saved) == 1 && len(live[k]) == 1 {
-				c.toLive[saved[0]], c.toSaved[live[k][0]] = live[k][0], saved[0]
-			}
+		return index, keys
+	}
+	saved, keys := byKey(c.saved, c.toLive)
+	live, _ := byKey(c.live, c.toSaved)
+	for _, key := range keys {
+		if was, is := saved[key], live[key]; len(was) == 1 && len(is) == 1 && c.toLive[was[0]] < 0 && c.toSaved[is[0]] < 0 {
+			c.toLive[was[0]], c.toSaved[is[0]] = is[0], was[0]
 		}
 	}
 }

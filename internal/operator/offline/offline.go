@@ -30,6 +30,9 @@ type Job struct {
 	Judge []string
 	// DumpLFTs is a file, and DumpDir a directory, to write to.
 	DumpLFTs, DumpDir string
+
+	// gaps names what the dumps lack.
+	gaps, warnings []string
 }
 
 // Run does the job. Tables that are bad make a report, not an error.
@@ -47,6 +50,9 @@ func (j Job) Run() (*Report, error) {
 	report, plan, err := Route(f, j.Options)
 	if err != nil {
 		return nil, err
+	}
+	if report.Warnings = append(report.Warnings, j.warnings...); report.UnjudgedRoutes > 0 {
+		report.Warnings = append(report.Warnings, j.gaps...)
 	}
 	if installed != nil {
 		if report.Saved, err = Judge(whole, installed); err != nil {
@@ -100,8 +106,11 @@ func (j *Job) prepare() (*topology.Fabric, routing.Tables, error) {
 // kept only for saved tables that do not say whose LIDs they hold.
 func (j *Job) address(f *topology.Fabric) (_ *topology.Fabric, err error) {
 	if len(j.Judge) > 0 {
-		if j.Options.Saved, err = routefiles.ReadTables(j.Judge...); err != nil {
+		if j.Options.Saved, j.gaps, err = routefiles.ReadPartialTables(f, j.Judge...); err != nil {
 			return nil, err
+		}
+		if len(j.Options.Saved.Owners) == 0 && !hasLIDs(f) {
+			j.warnings = append(j.warnings, "neither the tables nor the topology say which port has which LID; taking those that weft would give")
 		}
 		j.Options.Engines, j.LMC = []string{"file", "no_fallback"}, max(j.LMC, savedLMC(j.Options.Saved))
 	}

@@ -40,6 +40,7 @@ type Figures struct {
 	BrokenHostRoutes       int       `json:"broken_host_routes"`
 	BrokenSMRoutes         int       `json:"broken_sm_routes"`
 	BrokenOtherRoutes      int       `json:"broken_other_routes"`
+	UnjudgedRoutes         int       `json:"unjudged_routes,omitempty"`
 	ForwardingLoops        int       `json:"forwarding_loops"`
 	CreditLoop             bool      `json:"credit_loop"`
 	CreditLoopWithReplies  bool      `json:"credit_loop_with_replies"`
@@ -104,7 +105,7 @@ func (r *Report) describe(f *topology.Fabric, plan *routing.Plan, v routing.Verd
 func (r *Figures) measure(f *topology.Fabric, plan *routing.Plan, v routing.Verdict) error {
 	r.BrokenHostRoutes, r.BrokenSMRoutes, r.BrokenOtherRoutes = v.BrokenHostRoutes, v.BrokenSMRoutes, v.BrokenOtherRoutes
 	r.CreditLoop, r.CreditLoopWithReplies, r.CreditLoopWithSwitches = v.CreditLoop, v.CreditLoopWithReplies, v.CreditLoopWithSwitches
-	r.ForwardingLoops = v.ForwardingLoops
+	r.UnjudgedRoutes, r.ForwardingLoops = v.UnjudgedRoutes, v.ForwardingLoops
 	for _, c := range v.Cycle {
 		node := &f.Nodes[c.From.Node]
 		r.Cycle = append(r.Cycle, Channel{fmt.Sprintf("%#016x", node.GUID), node.Description, c.From.Port, c.VL})
@@ -118,6 +119,9 @@ func (r *Figures) measure(f *topology.Fabric, plan *routing.Plan, v routing.Verd
 func (r *Report) Err() error {
 	if r.refusal == nil && r.BrokenHostRoutes+r.BrokenSMRoutes > 0 {
 		return errors.New("some routes that the fabric needs do not arrive")
+	}
+	if r.refusal == nil && r.UnjudgedRoutes > 0 {
+		return errors.New("the tables are incomplete, so some routes could not be judged")
 	}
 	return r.refusal
 }
@@ -135,6 +139,9 @@ func (r *Report) WriteTable(w io.Writer) error {
 	row("Routing time", "%.2f ms for %d table blocks", r.RoutingSeconds*1000, r.LFTBlocks)
 	row("Verifying time", "%.2f ms", r.VerifySeconds*1000)
 	row("Broken routes", "%d between hosts, %d from or to the subnet manager, %d others", r.BrokenHostRoutes, r.BrokenSMRoutes, r.BrokenOtherRoutes)
+	if r.UnjudgedRoutes > 0 {
+		row("Unjudged routes", "%d, which come to an entry that the dump lacks", r.UnjudgedRoutes)
+	}
 	row("Forwarding loops", "%d", r.ForwardingLoops)
 	row("Credit loop", "%s", r.CreditLoopText())
 	row("Mean hops", "%.3f", r.MeanHops)

@@ -1,9 +1,9 @@
 package routefiles
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 
@@ -23,99 +23,23 @@ const (
 type dumpReader struct {
 	routing.SavedRoutes
 	// guid is the switch of the section that is open, or 0.
-	guid uint64
-	row  []byte
-	// closed is set once a section has ended with a count, after which every one must.
-	closed bool
-	bytes  int
+	guid  uint64
+	bytes int
 }
 
 // scan streams a file, since a dump can take gigabytes.
-func scan(path string, visit func(text string) error) (last textfile.Position, err error) {
-	return textfile.EachIn(path, maxDumpSize, func(line textfile.Line) error {
+func scan(path string, visit func(textfile.Line) error) (last textfile.Position, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return last, err
+	}
+	defer file.Close()
+	return textfile.EachPrinted(path, file, maxDumpSize, func(line textfile.Line) error {
 		if line.Text[0] == '#' {
 			return nil
 		}
-		return visit(line.Text)
+		return visit(line)
 	})
-}
-
-// ReadTables reads forwarding tables as OpenSM, dump_fts and ibroute print them.
-// Text between the tables, such as a terminal's prompts, is skipped.
-func ReadTables(paths ...string) (routing.SavedRoutes, error) {
-	r := dumpReader{SavedRoutes: routing.SavedRoutes{Tables: map[uint64][]byte{}, Owners: map[uint16]uint64{}}}
-	for _, path := range paths {
-		before := len(r.Tables)
-		r.closed = false
-		last, err := scan(path, r.readTableLine)
-		switch {
-		case err != nil:
-			return routing.SavedRoutes{}, err
-		case r.guid != 0 && r.closed:
-			return routing.SavedRoutes{}, last.Errorf("the file is cut short in the table of switch %#016x", r.guid)
-		case len(r.Tables) == before:
-			return routing.SavedRoutes{}, fmt.Errorf(`%s: no table begins with "Unicast lids"`, path)
-		}
-		r.endTable()
-	}
-	return r.SavedRoutes, nil
-}
-
-func (r *dumpReader) readTableLine(text string) (err error) {
-	first, rest := textfile.FirstWord(text)
-	switch {
-	case strings.HasPrefix(first, "0x") || strings.HasPrefix(first, "0X"):
-		return r.readEntry(first, rest)
-	case strings.EqualFold(first, "Unicast"):
-		r.endTable()
-		if r.guid, err = guidAfter(text, "guid"); err != nil || r.guid == 0 {
-			return errors.Join(errors.New("the heading lacks the switch's GUID"), err)
-		}
-		if _, twice := r.Tables[r.guid]; twice {
-			return fmt.Errorf("a second table for switch %#016x", r.guid)
-		}
-		r.Tables[r.guid] = nil
-	case strings.EqualFold(first, "Multicast"):
-		return errors.New("these are multicast tables; dump the unicast ones, without -M")
-	case strings.HasSuffix(text, "dumped"):
-		r.endTable()
-		r.closed = true
-	case r.guid != 0 && !strings.EqualFold(first, "Lid") && !strings.EqualFold(first, "Port") && first != "ibwarn:":
-		return fmt.Errorf("%s is not a LID such as 0x0001", textfile.Quote(first))
-	}
-	return nil
-}
-
-func (r *dumpReader) endTable() {
-	if r.guid != 0 {
-		r.Tables[r.guid] = bytes.Clone(r.row)
-	}
-	r.guid, r.row = 0, r.row[:0]
-}
-
-func (r *dumpReader) readEntry(lidWord, rest string) error {
-	lid, err := r.readLID(lidWord, rest)
-	if err != nil {
-		return err
-	}
-	portWord, _ := textfile.FirstWord(rest)
-	port, err := strconv.ParseUint(portWord, 10, 8)
-	if err != nil {
-		return fmt.Errorf("%s is not a port from 0 to 255", textfile.Quote(portWord))
-	}
-	if more := int(lid) + 1 - len(r.row); more > 0 {
-		if err := r.spend(more); err != nil {
-			return err
-		}
-		for range more {
-			r.row = append(r.row, mad.NoRoute)
-		}
-	}
-	if old := r.row[lid]; old != mad.NoRoute && old != byte(port) {
-		return fmt.Errorf("an earlier line sends LID %#04x to port %d", lid, old)
-	}
-	r.row[lid] = byte(port)
-	return nil
 }
 
 // readLID reads the LID that begins a line, and notes its owner if the rest of the line names one.
@@ -171,9 +95,9 @@ func readHops(path string) (routing.SavedRoutes, error) {
 	return r.SavedRoutes, nil
 }
 
-func (r *dumpReader) readHopsLine(text string) (err error) {
+func (r *dumpReader) readHopsLine(line textfile.Line) (err error) {
 	const entryOverhead = 64
-	first, rest := textfile.FirstWord(text)
+	first, rest := textfile.FirstWord(line.Text)
 	if strings.EqualFold(first, "Switch:") {
 		if r.guid, err = guidAfter(rest, "guid"); err != nil || r.guid == 0 {
 			return errors.Join(errors.New("the heading lacks the switch's GUID"), err)

@@ -149,12 +149,17 @@ func (d dump) lfts(w *bufio.Writer) {
 }
 
 func (d dump) fdbs(w *bufio.Writer) {
+	top := 0
 	formats := d.formats(func(lid int, _ *topology.Node, _ *topology.Port) [2]string {
+		top = max(top, lid)
 		return [2]string{fmt.Sprintf("0x%04X : ", lid), "\n"}
 	})
 	for node, row := range d.rows() {
 		fmt.Fprintf(w, "dump_ucast_routes: Switch 0x%016x\nLID    : Port\n", node.GUID)
 		entries(w, row, formats)
+		if top > 0 && (top >= len(row) || row[top] == mad.NoRoute) { // or the table would look cut short
+			fmt.Fprintf(w, "0x%04X : UNREACHABLE\n", top)
+		}
 	}
 }
 

@@ -67,6 +67,25 @@ var terminalControl = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 // Each hands visit the lines of a text of at most limit bytes, with their comments, and puts the
 // position before its error. It returns the position of the last line.
 func Each(name string, r io.Reader, limit int64, visit func(Line) error) (last Position, err error) {
+	return eachRaw(name, r, limit, func(at Position, text string) error { return visitTrimmed(at, text, visit) })
+}
+
+func visitTrimmed(at Position, text string, visit func(Line) error) error {
+	unended := !strings.HasSuffix(text, "\n") && !strings.HasSuffix(text, "\r")
+	if strings.Contains(text, "\x1b") {
+		text = terminalControl.ReplaceAllString(text, "")
+	}
+	if text = strings.TrimSpace(text); text == "" {
+		return nil
+	}
+	if err := visit(Line{at, text, unended}); err != nil {
+		return at.Errorf("%w", err)
+	}
+	return nil
+}
+
+// eachRaw visits lines with their white space and their ends.
+func eachRaw(name string, r io.Reader, limit int64, visit func(Position, string) error) (last Position, err error) {
 	last.File = name
 	limited := &io.LimitedReader{R: transform.NewReader(r, unicode.BOMOverride(transform.Nop)), N: limit + 1}
 	lines := bufio.NewScanner(limited)
@@ -74,16 +93,8 @@ func Each(name string, r io.Reader, limit int64, visit func(Line) error) (last P
 	lines.Split(splitLines())
 	for lines.Scan() && limited.N > 0 {
 		last.Line++
-		text := lines.Text()
-		unended := !strings.HasSuffix(text, "\n") && !strings.HasSuffix(text, "\r")
-		if strings.Contains(text, "\x1b") {
-			text = terminalControl.ReplaceAllString(text, "")
-		}
-		if text = strings.TrimSpace(text); text == "" {
-			continue
-		}
-		if err := visit(Line{last, text, unended}); err != nil {
-			return last, last.Errorf("%w", err)
+		if err := visit(last, lines.Text()); err != nil {
+			return last, err
 		}
 	}
 	switch next := (Position{name, last.Line + 1}); {

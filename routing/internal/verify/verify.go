@@ -31,6 +31,8 @@ type Input struct {
 	Hops    *hops.Table
 	Lanes   *lanes.Map
 	Workers int
+	// Unknown, if not nil, reports whether a switch's entry for a LID is empty only because it was not read.
+	Unknown func(s int32, lid int) bool
 }
 
 // Findings is what is wrong with tables.
@@ -38,6 +40,8 @@ type Findings struct {
 	// BrokenHost counts routes between hosts that do not arrive; BrokenSM those between the subnet
 	// manager and a switch; BrokenOther the rest, which are from or to switches.
 	BrokenHost, BrokenSM, BrokenOther int
+	// UnjudgedHost and UnjudgedOther count the routes that come to an unknown entry instead.
+	UnjudgedHost, UnjudgedOther int
 	// Loops counts the LIDs for which some packet goes round for ever. FirstLoop is the lowest of them.
 	Loops, FirstLoop int
 	// Cycle is a credit loop, or nil. Each channel waits for the next. Among is the least traffic that forms one.
@@ -79,7 +83,7 @@ func inspect(in Input, lids []bool, visit func(i *inspector)) (total Findings) {
 			i.Tree, i.g, i.sources = trace.New(g, rows), g, sources
 		}
 		i.FollowEach(block*graph.BlockSize, (block+1)*graph.BlockSize, func(lid int) bool { return lids[lid] }, func(lid int) {
-			i.countBroken(lid)
+			i.countBroken(lid, in.Unknown)
 			visit(i)
 		})
 	})
@@ -87,6 +91,8 @@ func inspect(in Input, lids []bool, visit func(i *inspector)) (total Findings) {
 		total.BrokenHost += i.BrokenHost
 		total.BrokenSM += i.BrokenSM
 		total.BrokenOther += i.BrokenOther
+		total.UnjudgedHost += i.UnjudgedHost
+		total.UnjudgedOther += i.UnjudgedOther
 		total.Loops += i.Loops
 		if i.Loops > 0 {
 			total.FirstLoop = min(cmp.Or(total.FirstLoop, i.FirstLoop), i.FirstLoop)
@@ -95,7 +101,7 @@ func inspect(in Input, lids []bool, visit func(i *inspector)) (total Findings) {
 	return total
 }
 
-func (i *inspector) countBroken(lid int) {
+func (i *inspector) countBroken(lid int, unknown func(int32, int) bool) {
 	g := i.g
 	if len(i.Arriving) == len(g.Switches) {
 		return
@@ -108,9 +114,16 @@ func (i *inspector) countBroken(lid int) {
 		manager = g.Ends[g.Origin]
 	}
 	for s := range int32(len(g.Switches)) {
+		if i.Arrives(s) {
+			continue
+		}
+		betweenHosts, unjudged := i.sources[s] > 0 && i.To.IsHost(), unknown != nil && unknown(i.lastStop(s), lid)
 		switch {
-		case i.Arrives(s):
-		case i.sources[s] > 0 && i.To.IsHost():
+		case unjudged && betweenHosts:
+			i.UnjudgedHost += int(i.sources[s])
+		case unjudged:
+			i.UnjudgedOther++
+		case betweenHosts:
 			i.BrokenHost += int(i.sources[s])
 		case s == manager.Switch || lid == int(manager.LID):
 			i.BrokenSM++
@@ -118,6 +131,14 @@ func (i *inspector) countBroken(lid int) {
 			i.BrokenOther++
 		}
 	}
+}
+
+// lastStop returns the switch at which a packet is lost, or one on its loop.
+func (i *inspector) lastStop(s int32) int32 {
+	for left := len(i.Next); left > 0 && i.Next[s] != graph.None; left-- {
+		s = i.Next[s]
+	}
+	return s
 }
 
 // followStrays follows only the LIDs that leave the expected paths. If they too never go up after
@@ -149,7 +170,7 @@ func followAll(in Input) Findings {
 	traffic, vls := dependency.Traffic{Wires: wires, Lanes: in.Lanes, Scope: dependency.AllTraffic}, int32(in.Lanes.VLs())
 	cycle := traffic.Turns(in.Workers, failures.note, tables...).Sort(nil)
 	found := inspect(in, failures.lids, func(*inspector) {})
-	found.BrokenHost = int(failures.hostRoutes.Load())
+	found.BrokenHost = int(failures.hostRoutes.Load()) - found.UnjudgedHost
 	if cycle != nil {
 		found.Among, traffic.Scope = dependency.AllTraffic, dependency.HostTraffic
 		if narrower := traffic.Turns(in.Workers, nil, tables...).Sort(nil); narrower != nil {
