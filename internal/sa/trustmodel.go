@@ -27,7 +27,8 @@ func (q *query) withinTrustModel(attr mad.Attr) bool {
 		return q.method == mad.Get || changes && (wish.GID().Multicast() || q.mayAskFor(wish.GID())) && (q.method == mad.Delete || q.hasRoomToRegister(wish))
 	case record.AttrInformInfo:
 		wish := (*record.Inform)(q.template)
-		return q.method == mad.Set && (wish.Subscribe() == 0 || !(wish.Generic() && record.Confidential(wish.Trap())) && q.hasRoomToSubscribe())
+		confidential := wish.Generic() && record.Confidential(wish.Trap())
+		return q.method == mad.Set && (wish.Subscribe() == 0 || !confidential && q.hasRoomToSubscribe())
 	case record.AttrGUIDInfo:
 		return changes && model.AllowAliases
 	}
