@@ -113,6 +113,9 @@ func (m *manager) Reload(ctx context.Context) error {
 	return m.changePolicy(ctx, messages.Apply{Cause: "the files were reloaded", Reload: true}, func(old *policy.Policy) (*policy.Policy, error) {
 		next, err := policy.Load(m.Flags, old)
 		if err == nil {
+			err = next.Spares(m.tenants.Tenants())
+		}
+		if err == nil {
 			err = m.Admit(next)
 		}
 		m.Status.SetFaults("reload", nil)
@@ -140,8 +143,7 @@ func (m *manager) changePolicy(ctx context.Context, apply messages.Apply, change
 	m.editing.Lock()
 	next, err := change(m.policy.Load())
 	if err == nil {
-		m.policy.Store(next)
-		m.Status.SetPolicy(next)
+		m.compose(next)
 	}
 	m.editing.Unlock()
 	if err != nil {

@@ -23,8 +23,9 @@ const (
 	joinsSettle = 5 * time.Millisecond
 	// A job is repeated, since a switch's actor forgets it when it restarts. That actor may
 	// also be busy with a whole LFT, so it is given up only after many repeats.
-	repeatInterval = time.Second
-	maxRepeats     = 60
+	repeatInterval    = time.Second
+	maxRepeats        = 60
+	mostRoundsAwaited = 16
 	// A switch that failed rests for a time that doubles.
 	firstRest, longestRest = 100 * time.Millisecond, 10 * time.Second
 )
@@ -42,6 +43,9 @@ type multicastActor struct {
 	routed *subnet.Subnet
 	// round stamps the jobs, so that late replies are known.
 	round uint64
+	// waiters are told when the tables follow the groups, or at the round lastRound if joins never cease.
+	waiters   []chan<- error
+	lastRound uint64
 	multicastWork
 }
 
@@ -80,6 +84,10 @@ func (a *multicastActor) Receive(ctx actor.Context) {
 	case messages.Waiting:
 		a.soon(ctx)
 		return
+	case messages.Stored:
+		if a.waiters = append(a.waiters, m.Done); len(a.waiters) == 1 {
+			a.lastRound = a.round + mostRoundsAwaited
+		}
 	case messages.StepDone:
 		if m.Generation == a.round && a.outstanding[m.Outcome.Switch] != nil {
 			a.faults[m.Outcome.Switch] = m.Outcome.Faults
@@ -97,6 +105,16 @@ func (a *multicastActor) Receive(ctx actor.Context) {
 		}
 	}
 	a.advance(ctx)
+	if len(a.outstanding) == 0 || a.round >= a.lastRound {
+		a.release()
+	}
+}
+
+func (a *multicastActor) release() {
+	for _, done := range a.waiters {
+		done <- nil
+	}
+	a.waiters = nil
 }
 
 func (a *multicastActor) soon(ctx actor.Context) {
@@ -110,6 +128,7 @@ func (a *multicastActor) forget() {
 	a.repeat.stop()
 	a.retry.stop()
 	a.bell.answer()
+	a.release()
 	a.multicastWork = multicastWork{faults: map[int32][]subnet.Fault{}}
 	a.status.ClearMFTs()
 	a.status.SetFaults("multicast", nil)

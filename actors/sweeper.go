@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -15,7 +16,6 @@ import (
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
-	"github.com/weft-sm/weft/internal/sm/pkeys"
 	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
@@ -43,7 +43,8 @@ type sweeper struct {
 	wake, holds                      alarm
 
 	state sweep.State
-	kept  pkeys.Kept
+	// leavers are the operators who wait for multicast too, once their sweep has ended.
+	leavers map[chan<- error]bool
 	// serving means that the SA has taken over, and published is the last snapshot that it was given.
 	serving   bool
 	published *subnet.Subnet
@@ -151,13 +152,13 @@ func (w *sweeper) events(message any) []sweep.Event {
 	case messages.Waiting:
 		return w.followRecords()
 	case messages.Stored:
+		if m.Multicast {
+			w.leavers[m.Done] = true
+		}
 		return append(w.followRecords(), sweep.Awaited{Done: m.Done})
 	case messages.Apply:
-		p := w.policy.Load()
-		w.store.NoteMKeys(p.Config)
 		w.ctx.Send(w.election, messages.Poll{})
-		request := sweep.Request{Release: m.Reload, Elect: p.Config.SMPriority != w.state.Policy.Config.SMPriority}.Because(m.Cause)
-		return append([]sweep.Event{sweep.Loaded{Policy: p}, ask(request, m.Done)}, w.review()...)
+		return slices.Concat(one(ask(sweep.Request{Release: m.Reload}.Because(m.Cause), m.Done)), w.followPolicy(), w.review())
 	case messages.Resign:
 		w.ctx.Send(w.election, m)
 		return one(sweep.Stop{Why: errors.New("the manager is stopping")})
@@ -189,7 +190,7 @@ func (w *sweeper) decide(events ...sweep.Event) {
 		w.forget(work.Ended)
 	}
 	for _, answer := range work.Answers {
-		answer.To <- answer.Err
+		w.answer(answer)
 	}
 	if work.Exit != nil {
 		w.ctx.Send(w.followUp, messages.LastSweep{Subnet: configured, Err: cmp.Or(work.Exit.Err, work.Exit.Planned.Refused)})
@@ -215,7 +216,7 @@ func (w *sweeper) decide(events ...sweep.Event) {
 
 func (w *sweeper) begin() {
 	if w.term == nil {
-		w.term = sweep.NewTerm(w, w.status, w.store, w.links, &w.kept)
+		w.term = sweep.NewTerm(w, w.status, w.store, w.links)
 	}
 	w.term.Written, w.term.Ports = 0, 0
 	w.status.BeginSweep(w.state.Running.Cause())
@@ -235,6 +236,7 @@ func (w *sweeper) forget(last *sweep.Outcome) {
 	w.replaceSwitches(nil, nil)
 	w.sweeperTerm = sweeperTerm{}
 	w.records.published.Store(nil)
+	w.records.shared.Follow()
 	w.ctx.Send(w.multicast, messages.Published{})
 	w.announce(messages.SweepEnded{})
 	w.reportForgotten(last)
@@ -246,7 +248,7 @@ func (w *sweeper) yield(standby bool) {
 	w.sa.StandBy()
 	w.serving, w.published = false, nil
 	if standby {
-		w.kept.StandBy()
+		w.store.StandBy()
 		w.status.SetFaults("kept keys", nil)
 	}
 }

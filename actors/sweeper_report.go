@@ -55,6 +55,7 @@ func (w *sweeper) ended(o *sweep.Outcome) {
 	}
 	if o.Master && !o.Policy.Config.Once {
 		w.announce(messages.SweepEnded{Subnet: w.latest})
+		w.settleRecords(o)
 	}
 	w.holds.setAt(w.ctx, w.links.Due())
 }

@@ -78,6 +78,8 @@ func (w *sweeper) Elect(net *subnet.Subnet) error {
 	w.task.Wait(func() bool { return w.verdict != nil })
 	if w.verdict.NotMaster != nil {
 		w.yield(w.verdict.Standby)
+	} else if !net.Isolated() {
+		w.records.shared.Lead()
 	}
 	return w.verdict.NotMaster
 }
@@ -149,6 +151,7 @@ func (w *sweeper) Publish(net *subnet.Subnet, p *policy.Policy) {
 	w.records.published.Store(&publication{net, p})
 	w.status.Publish(net)
 	if net.Isolated() {
+		w.records.shared.Follow()
 		return // hosts that are out of sight have not left their groups
 	}
 	w.published = net

@@ -40,10 +40,10 @@ type manager struct {
 	sa   *sa.Server
 	records
 	policy currentPolicy
-	// editing serializes changes of policy.
-	editing sync.Mutex
-	spawned []*actor.PID
-	ended   chan error
+	// editing serializes the operator's changes of policy, and composing is held while it is replaced.
+	editing, composing sync.Mutex
+	spawned            []*actor.PID
+	ended              chan error
 }
 
 // Start opens the local port and starts managing its fabric under a policy.
@@ -57,8 +57,7 @@ func Start(services process.Services, p *policy.Policy) (process.Manager, error)
 	}
 	m := &manager{Services: services, port: port, root: newActorSystem(services).Root, ended: make(chan error, 1)}
 	m.openRecords()
-	m.policy.Store(p)
-	m.Status.SetPolicy(p)
+	m.compose(p)
 	m.Status.Restore(m.State, p.Config.HistoryMaxSize)
 	m.Status.Update(func(s *status.State) { s.Port, s.Priority = port.LocalPort(), p.Config.SMPriority })
 	m.connect()
@@ -109,6 +108,7 @@ func (m *manager) connect() {
 		link: madio, port: m.port, sa: m.sa, status: m.Status, log: m.Log, metrics: m.Metrics, supervisor: supervisor,
 		election: r.election, multicast: m.pid("multicast"), performance: m.pid("performance"), traps: &r.traps,
 		store: store, records: &m.records, links: links, filter: sweep.NewTrapFilter(m.Status, links), wake: clock, holds: clock,
+		leavers:  map[chan<- error]bool{},
 		followUp: m.pid("followup"),
 	})
 	m.Executor.Listen(r.read)

@@ -16,8 +16,12 @@ type (
 		On   bool
 		Done chan<- error
 	}
-	// Stored says that shared records have been changed. Done hears when the fabric has followed them.
-	Stored struct{ Done chan<- error }
+	// Stored says that shared records have been changed. Done hears when the fabric has followed them,
+	// and with Multicast when its multicast tables have too: the sweeper then passes the message on.
+	Stored struct {
+		Multicast bool
+		Done      chan<- error
+	}
 	// Pardon forgets the evidence against the cables at a place, or only their errors.
 	Pardon struct {
 		Place      status.Place

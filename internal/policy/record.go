@@ -8,6 +8,8 @@ import (
 
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/policy/tenant"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 )
 
@@ -52,7 +54,7 @@ func (p *Policy) Check(state *statedir.Dir) error {
 		return nil
 	}
 	state = state.ReadOnly()
-	return cmp.Or(p.checkPartitions(state), p.checkOptions(state))
+	return cmp.Or(p.checkPartitions(state), p.checkOptions(state), p.Spares(tenant.Open(shared.Inspect(state), nil).Tenants()))
 }
 
 func (p *Policy) checkPartitions(state *statedir.Dir) error {

@@ -17,7 +17,9 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/cores"
+	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sa/record"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -71,7 +73,9 @@ type Server struct {
 	standbySince time.Time
 	configured   struct {
 		settings groups.Settings
-		policy   *policy.Policy
+		config   *config.Config
+		groups   []partition.Group
+		warnings map[string]bool
 	}
 
 	groups        *groups.Registry
@@ -147,7 +151,7 @@ func (s *Server) Resign() {
 	s.master.Store(false)
 	s.view.Store(nil)
 	s.setWorkers(0)
-	s.configured.policy = nil
+	s.configured.config, s.configured.warnings = nil, nil
 	s.groups.Clear()
 	s.services.clear()
 	s.subscriptions.clear()
@@ -169,8 +173,8 @@ func (s *Server) Publish(net *subnet.Subnet, p *policy.Policy) {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	s.view.Store(v)
+	s.followPorts(v, old, change) // first, so that a group whose members have all left takes new parameters
 	s.configureGroups(v, settings)
-	s.followPorts(v, old, change)
 	s.aliases.review(v, old)
 	s.maxWait.Store(int64(v.config.MaxMsgFIFOTimeout))
 	s.setWorkers(cmp.Or(v.config.SAWorkers, cores.Count()))
@@ -183,12 +187,16 @@ func (s *Server) setWorkers(count int) {
 }
 
 func (s *Server) configureGroups(v *view, settings groups.Settings) {
-	if s.configured.settings == settings && s.configured.policy == v.Policy {
+	c := &s.configured
+	if c.settings == settings && c.config == v.config && slices.Equal(c.groups, v.Policy.Partitions.Groups) {
 		return
 	}
-	s.configured.settings, s.configured.policy = settings, v.Policy
+	warned := c.warnings
+	c.settings, c.config, c.groups, c.warnings = settings, v.config, v.Policy.Partitions.Groups, map[string]bool{}
 	for _, warning := range s.groups.Configure(settings, standingGroups(v.Policy)) {
-		s.Log.Warn(warning)
+		if c.warnings[warning] = true; !warned[warning] {
+			s.Log.Warn(warning)
+		}
 	}
 }
 

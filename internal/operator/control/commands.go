@@ -12,6 +12,7 @@ import (
 // the context to end, and its error is shown to the operator as it is. An error wrapped with
 // exit.BadInput is the fault of an argument or a file. Any goroutine may call them.
 type Commands interface {
+	Tenants
 	// Ping returns once the sweeper has handled a message. The watchdog relies on it.
 	Ping(ctx context.Context) error
 	// Resweep runs a full or a light sweep.

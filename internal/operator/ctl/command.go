@@ -52,6 +52,7 @@ func (c *client) root() *cobra.Command {
 		{"Links:", c.linkCommands()},
 		{"The fabric:", c.fabricCommands()},
 		{"Changes:", c.changeCommands()},
+		{"Tenants:", c.tenantCommands()},
 		{"Access:", c.accessCommands()},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -62,7 +62,7 @@ func build(lines []textfile.Line, c *config.Config, earlier History) (*Policy, [
 		Policy: &Policy{
 			fromFile: c.PartitionConfigFile != "", EnforceOverflow: c.PartEnforceOverflow == "enforce", Compact: !c.KeepPKeyIndexes,
 			inbound: enforce == "both" || enforce == "in", outbound: enforce == "both" || enforce == "out",
-			byGUID: map[uint64][]rule{},
+			byGUID: map[uint64][]rule{}, Shared: Shared{Tenants: NoTenants},
 		},
 		config: c, partitions: map[uint16]*Partition{}, groupIndex: map[[16]byte]int{},
 	}
@@ -88,6 +88,7 @@ func build(lines []textfile.Line, c *config.Config, earlier History) (*Policy, [
 		fmt.Fprintln(sum, strings.Fields(line.Text))
 	}
 	b.Digest = hex.EncodeToString(sum.Sum(nil))
+	b.file = b.Policy
 	return b.Policy, b.warnings, nil
 }
 
@@ -113,7 +114,9 @@ func (b *builder) add(d *definition) error {
 	if p.SL != 0 && d.flags.SL != p.SL {
 		b.warnings.Add(d.at, "this definition changes the partition's SL from %d to %d", p.SL, d.flags.SL)
 	}
-	p.SL = d.flags.SL
+	if p.SL = d.flags.SL; !p.IPoIB { // the broadcast group keeps the first flags that it is given
+		p.Settings = Settings{d.ipoib, QoS{cmp.Or(d.flags.MTU, defaultMTU), cmp.Or(d.flags.Rate, defaultRate), d.flags.SL}}
+	}
 	if p.SL != 0 || p.At.Line == 0 {
 		p.At = d.at
 	}

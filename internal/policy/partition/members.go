@@ -42,7 +42,7 @@ func (p *Policy) Members() map[uint16]string {
 		}
 	}
 	members := map[uint16]string{}
-	for _, each := range p.Partitions {
+	for _, each := range p.file.Partitions {
 		list := parts[each.PKey]
 		for _, m := range []membership{full, limited, both} {
 			if n := counts[rule{key: each.PKey, membership: m}]; n > 0 {

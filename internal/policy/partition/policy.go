@@ -18,7 +18,7 @@ const (
 	Full = 0x8000
 )
 
-// A Policy is a partition file, resolved. It is never changed.
+// A Policy is a partition file, resolved, and the tenants beside it. It is never changed.
 type Policy struct {
 	// Partitions is ordered by key and ends with the default partition.
 	Partitions []Partition
@@ -28,7 +28,12 @@ type Policy struct {
 	Digest string
 	// History is for the policy that follows.
 	History History
+	Shared
+	// Clashes lists the tenants that are left out, since the file has their keys.
+	Clashes []uint16
 
+	// file is the policy without tenants.
+	file              *Policy
 	fromFile          bool
 	inbound, outbound bool
 	// EnforceOverflow has a switch port that cannot hold its end port's keys check with those that fit.
@@ -53,8 +58,11 @@ type Partition struct {
 	Name string
 	// PKey has no membership bit.
 	PKey uint16
-	SL   uint8
-	At   textfile.Position
+	// SL is what its paths get, whatever Settings ask for.
+	SL     uint8
+	Tenant bool
+	Settings
+	At textfile.Position
 }
 
 // A Group is a multicast group. MTU and Rate are the SA's codes, and PKey has the membership bit.
@@ -120,16 +128,16 @@ func (p *Policy) Find(pkey uint16) *Partition {
 	return &p.Partitions[i]
 }
 
-// Keys returns what a port is to hold. It allocates only for ports that the file names.
+// Keys returns what a port is to hold. It allocates only for ports that the file or a tenant names.
 func (p *Policy) Keys(port Port) Keys {
 	if port.Type < mad.Adapter || port.Type > mad.Router {
 		port.Type = mad.Adapter
 	}
-	own := p.byGUID[port.GUID]
-	if len(own) == 0 && !port.Self {
+	own, called := p.byGUID[port.GUID], p.tenantRules(port.GUID)
+	if len(own)+len(called) == 0 && !port.Self {
 		return p.plain[port.Type]
 	}
-	rules := slices.Concat(p.byType[port.Type], own)
+	rules := slices.Concat(p.byType[port.Type], own, called)
 	if port.Self {
 		rules = append(rules, p.self...)
 	}
@@ -166,10 +174,10 @@ func (p *Policy) Checks(sw *mad.SwitchInfo) (inbound, outbound bool) {
 	return p.inbound && hasTable && sw.CanEnforceInbound(), p.outbound && hasTable && sw.CanEnforceOutbound()
 }
 
-// ReliesOnMoreThan reports whether a partition file relies on checks that a switch cannot make.
+// ReliesOnMoreThan reports whether a partition file or a tenant relies on checks that a switch cannot make.
 func (p *Policy) ReliesOnMoreThan(sw *mad.SwitchInfo) bool {
 	inbound, outbound := p.Checks(sw)
-	return p.fromFile && (inbound != p.inbound || outbound != p.outbound)
+	return (p.fromFile || p.Tenants.Memberships > 0) && (inbound != p.inbound || outbound != p.outbound)
 }
 
 // ForSwitch returns the keys that a switch port needs in order to pass those of an end port.

@@ -42,19 +42,31 @@ func (p *Plan) had(e subnet.End) []uint16 {
 	return passed
 }
 
+func (p *Plan) findDoubted() exposure {
+	doubted := exposure{any: p.changed}
+	for _, guid := range p.policy.Tenants.Pending() {
+		if _, present := p.net.ByGUID(guid); !present {
+			doubted.add(p.policy.Narrowed(guid))
+		}
+	}
+	doubted.partitions = slices.Compact(slices.Sorted(slices.Values(doubted.partitions)))
+	return doubted
+}
+
 // unreadTables returns the tables for the switch ports that face hosts which cannot be read. They lose
 // the partitions that gain a member, since nobody can tell whether those hosts still belong there.
 func (p *Plan) unreadTables() (tables []subnet.PKeyTable) {
-	if !p.changed || len(p.unread) == 0 {
+	if len(p.unread) == 0 {
 		return nil
 	}
 	var growing exposure
 	for _, port := range p.ports {
 		growing.add(excess(port.own, p.had(port.End)))
 	}
+	closes := func(key uint16) bool { return growing.has(key) && p.doubted.has(key) }
 	for _, e := range p.unread {
 		if held, checks := p.checked(e); checks {
-			tables = append(tables, subnet.PKeyTable{End: e, Keys: reduce(held, slices.DeleteFunc(slices.Clone(held), growing.has))})
+			tables = append(tables, subnet.PKeyTable{End: e, Keys: reduce(held, slices.DeleteFunc(slices.Clone(held), closes))})
 		}
 	}
 	return tables
@@ -86,7 +98,9 @@ func (p *Plan) findExposure() (all exposure) {
 		}
 	}
 	// A port that does not check leads to a switch, and so to any number of hosts.
-	all.any = all.any || p.changed && p.policy.Enforced() && len(p.cut) < len(p.unread) && p.mayHideHosts()
+	if p.policy.Enforced() && len(p.cut) < len(p.unread) && p.mayHideHosts() {
+		all.partitions, all.any = append(all.partitions, p.doubted.partitions...), all.any || p.doubted.any
+	}
 	return all
 }
 
@@ -100,6 +114,7 @@ func (p *Plan) exposureOf(port port) (x exposure) {
 		keys = reduce(keys, passed)
 	case held.PKeys == nil:
 		x.any = p.changed
+		x.add(p.policy.Narrowed(held.GUID))
 	}
 	x.add(excess(keys, port.own))
 	return x

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -39,10 +40,14 @@ type Plan struct {
 	// unread lists the switch ports that lead to something unread, and cut has the tables of those that check.
 	unread []subnet.End
 	cut    []subnet.PKeyTable
-	// changed means that ports may hold the keys of another policy.
+	// changed means that ports may hold the keys of another file. doubted is what a port that cannot be
+	// read may have had to leave: any partition then, and else those that calls have named.
 	changed bool
+	doubted exposure
 	// Faults holds what cannot be as the policy asks, by switch.
 	Faults map[int32][]subnet.Fault
+	// Marked lists the ports whose Marks have changed.
+	Marked []uint64
 }
 
 // A port is an end port, with its table and that of its switch port, which is nil if that is not to check.
@@ -59,7 +64,7 @@ type Writes map[int32][]subnet.PKeyTable
 // Settled says that every port has confirmed this policy before.
 // It enters in Marks the slots that will no longer show that they were used.
 func (pl *Planner) Plan(net *subnet.Draft, switches []int32, policy *partition.Policy, settled bool) *Plan {
-	p := &Plan{Planner: pl, net: net, policy: policy, switches: switches, unread: net.Unread(), Faults: map[int32][]subnet.Fault{}}
+	p := &Plan{Planner: pl, net: net, policy: policy, switches: switches, Faults: map[int32][]subnet.Fault{}}
 	for _, sw := range switches {
 		ends := net.EndPortsOf(sw)
 		for _, e := range ends {
@@ -71,16 +76,28 @@ func (pl *Planner) Plan(net *subnet.Draft, switches []int32, policy *partition.P
 				"the switch cannot check P_Keys as part_enforce asks, so isolation rests on the end ports")
 		}
 	}
+	suspect := p.Kept.isSuspect(policy)
 	for i := range p.ports {
 		port := &p.ports[i]
-		p.Kept.admit(p, port.End)
+		p.Kept.admit(p, port.End, suspect)
 		port.own = p.layOutOwn(port.End)
 		port.facing = p.layOutFacing(port.End, port.own)
-		p.changed = p.changed || p.inUse(port.End) && len(excess(net.Port(port.End).PKeys, port.own)) > 0
+		p.changed = p.changed || p.inUse(port.End) && p.holdsUncalledFor(port)
 	}
 	p.changed = p.changed || !settled && p.Kept.movedOn(policy)
-	p.cut = p.unreadTables()
+	if p.doubted = p.findDoubted(); !p.doubted.isEmpty() {
+		p.unread = net.Unread()
+		p.cut = p.unreadTables()
+	}
 	return p
+}
+
+// holdsUncalledFor reports whether a port has a key to give up that no call has named.
+func (p *Plan) holdsUncalledFor(port *port) bool {
+	held := p.net.Port(port.End)
+	return slices.ContainsFunc(excess(held.PKeys, port.own), func(key uint16) bool {
+		return !slices.Contains(p.policy.Pending(held.GUID), key&^partition.Full)
+	})
 }
 
 func (p *Plan) fault(e subnet.End, severity subnet.Severity, kind, format string, args ...any) {
@@ -132,12 +149,13 @@ func (p *Plan) tableFor(e subnet.End, self bool) []uint16 {
 
 func (p *Plan) layOutOwn(e subnet.End) []uint16 {
 	held, capacity := p.net.Port(e), p.net.PKeyCap(e)
-	if d, kept := p.Kept.differing[held.GUID]; kept {
-		return d.table
-	}
 	floor := 0
 	if held.Keyed || held.Info.State() != mad.Init { // or else no queue pair can refer to a slot
 		floor = max(len(held.PKeys), p.Marks[held.GUID])
+	}
+	if d, kept := p.Kept.Differing[statedir.Hex(held.GUID)]; kept {
+		p.mark(held, floor, d.Table)
+		return d.Table
 	}
 	keys := p.keysFor(e, e == p.net.Local)
 	staying := held.PKeys
@@ -148,7 +166,7 @@ func (p *Plan) layOutOwn(e subnet.End) []uint16 {
 	if !held.PKeysKnown {
 		return l.table // for its switch port, which follows the policy all the same
 	}
-	p.Marks.set(held.GUID, floor, len(reduce(held.PKeys, l.table))) // the new keys may never arrive
+	p.mark(held, floor, l.table)
 	if len(l.leftOut) > 0 {
 		p.fault(e, subnet.Error, "pkey_table_full",
 			"its table holds %d of the %d P_Keys that the policy gives it; left out: %s", capacity, len(keys.List), listKeys(l.leftOut))
@@ -158,6 +176,17 @@ func (p *Plan) layOutOwn(e subnet.End) []uint16 {
 			"its P_Key table has no unused slot, so %s took freed ones; queue pairs that still hold those indexes change partition", listKeys(l.reused))
 	}
 	return l.table
+}
+
+// mark remembers the slots that a port has used, if its next table will not show them.
+func (p *Plan) mark(held *subnet.Port, used int, table []uint16) {
+	before := p.Marks[held.GUID]
+	if held.PKeysKnown {
+		p.Marks.set(held.GUID, used, len(reduce(held.PKeys, table))) // the new keys may never arrive
+	}
+	if p.Marks[held.GUID] != before {
+		p.Marked = append(p.Marked, held.GUID)
+	}
 }
 
 func (p *Plan) layOutFacing(e subnet.End, own []uint16) []uint16 {
@@ -248,13 +277,14 @@ func (p *Plan) withhold(port *port, closed *exposure) {
 	p.fault(port.End, subnet.Incomplete, "pkey_withheld", "it does not get %s while a port that may have to leave that partition does not answer", listKeys(withheld))
 }
 
-// Changed reports whether ports may hold the keys of another policy.
+// Changed reports whether ports may hold the keys of another file.
 func (p *Plan) Changed() bool { return p.changed }
 
 // Conclude records which ports have their keys, and which checks the switch ports are to make.
-func (p *Plan) Conclude() {
+// It returns the switches at which that leaves a port to be set or activated.
+func (p *Plan) Conclude() (unfinished []int32) {
 	for _, port := range p.ports {
-		keyed := p.holds(port.End, port.own)
+		keyed, finished := p.holds(port.End, port.own), p.inUse(port.End)
 		if facing, ok := p.net.Facing(port.End); ok {
 			var inbound, outbound bool
 			switch {
@@ -266,9 +296,15 @@ func (p *Plan) Conclude() {
 				keyed = false
 			}
 			p.net.SetEnforcement(facing, inbound, outbound)
+			in, out := p.net.Port(facing).Info.Enforcement()
+			finished = finished && in == inbound && out == outbound
 		}
 		if p.net.Port(port.End).Keyed != keyed {
 			p.net.EditPort(port.End).Keyed = keyed
 		}
+		if !finished {
+			unfinished = append(unfinished, port.owner)
+		}
 	}
+	return slices.Compact(unfinished)
 }

@@ -69,6 +69,8 @@ type (
 		Local                   bool
 		LIDsShort, MKeyUnstored bool
 	}
+	// Keyed names the switches at which new P_Keys leave a port to be set or activated.
+	Keyed struct{ Switches []int32 }
 	// Configured is the end of a phase that has nothing more to tell.
 	Configured struct{}
 	Reported   struct {

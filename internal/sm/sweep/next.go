@@ -81,7 +81,10 @@ func (d *decision) take(event Event) {
 		d.Paused = e.On
 	case Loaded:
 		d.FreshOwed = d.FreshOwed || d.Role == Master && !routestate.SameRoutes(d.Policy.Routing, e.Policy.Routing)
-		d.Policy, d.Timers[intervalTimer] = e.Policy, Timer{}
+		if !e.Policy.SameFiles(d.Policy) {
+			d.Timers[intervalTimer] = Timer{}
+		}
+		d.Policy = e.Policy
 	case Held:
 		d.take(Noticed{Request: Request{Repair: true}.Because("a bad link is held out")})
 	case Released:
@@ -178,7 +181,7 @@ func (d *decision) begin() {
 		d.Running.Scope.All, d.Running.Elect = discovery.Tables, true
 		d.Strayed, d.Unchecked, d.Applied = false, false, nil
 	}
-	d.Running.AllSwitches = d.Policy != d.Applied
+	d.Running.AllSwitches = !d.Policy.SameFiles(d.Applied) || d.ReleaseOwed
 	d.FreshOwed, d.Stale, d.Begin = d.FreshOwed || d.Running.Reroute, d.Stale || d.Running.Repair, true
 	d.advance()
 }
@@ -210,8 +213,10 @@ func (d *decision) needs(phase Phase) bool {
 	case Elect:
 		return s.Elect || s.Found.Managers
 	case AssignLIDs:
-		return s.Found.NewEndPorts || s.Policy != d.Applied || d.MKeyUnstored || d.LIDsShort && s.Found.Cabling
-	case WritePKeys, Address, Activate:
+		return s.Found.NewEndPorts || !s.Policy.SameFiles(d.Applied) || d.MKeyUnstored || d.LIDsShort && s.Found.Cabling
+	case WritePKeys:
+		return hasSwitches || s.Policy != d.Applied
+	case Address, Activate:
 		return hasSwitches
 	case Route:
 		return !d.Routed() || d.Lagging || d.FreshOwed || s.Rebalance || s.Found.Unknown
@@ -255,6 +260,8 @@ func (d *decision) endPhase(result Event) {
 	case Assigned:
 		s.Switches, s.AllSwitches = slices.Concat(s.Switches, r.Switches), s.AllSwitches || r.Local || r.MKeyUnstored != d.MKeyUnstored
 		d.Stale, d.LIDsShort, d.MKeyUnstored = d.Stale || len(r.Switches) > 0, r.LIDsShort, r.MKeyUnstored
+	case Keyed:
+		s.Switches = slices.Concat(s.Switches, r.Switches)
 	case routestate.Planned:
 		s.Planned, d.Unfinished, d.FreshOwed = r, r.Unfinished, d.FreshOwed && r.Refused == nil
 		d.Lagging = r.Lagging

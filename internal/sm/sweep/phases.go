@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -65,12 +64,12 @@ type Term struct {
 }
 
 // NewTerm returns a term that knows nothing of the fabric.
-func NewTerm(actors Actors, s *status.Status, store *Store, links *linkpolicy.Links, kept *pkeys.Kept) *Term {
+func NewTerm(actors Actors, s *status.Status, store *Store, links *linkpolicy.Links) *Term {
 	net := subnet.NewDraft()
 	return &Term{
 		Actors: actors, status: s, store: store, links: links,
 		net: net, explorer: discovery.NewExplorer(net), routes: routestate.New(net, links, store, s.Eventf),
-		keys: pkeys.NewPlanner(store.marks.byGUID, kept), faults: faults{steps: map[uint64]*stepFaults{}},
+		keys: pkeys.NewPlanner(store.marks.byGUID, &store.kept), faults: faults{steps: map[uint64]*stepFaults{}},
 	}
 }
 
@@ -104,7 +103,7 @@ func (p *phase) run() Event {
 	case AssignLIDs:
 		return p.assignLIDs()
 	case WritePKeys:
-		p.writePKeys()
+		return p.writePKeys()
 	case Address:
 		if p.First {
 			p.publish() // hosts of a running fabric turn to this SA as soon as they have its LID
@@ -230,41 +229,6 @@ func (p *phase) assignLIDs() Assigned {
 	p.store.mkeys.Prepare(p.Net())
 	result.MKeyUnstored = !p.store.saveMKeys()
 	return result
-}
-
-func (p *phase) writePKeys() {
-	switches, partitions := p.switches(), p.Policy.Partitions
-	if p.ReleaseOwed {
-		p.keys.Kept.Release(partitions)
-	}
-	p.Step(switchstate.AddressSwitch, slices.DeleteFunc(slices.Clone(switches), func(sw int32) bool {
-		n := p.net.Nodes[sw]
-		skip := !n.IsSwitch() || n.Carrying() || n.Ports[0].Info.LID() == n.Ports[0].LID
-		if skip {
-			p.faults.record(n, switchstate.AddressSwitch, nil)
-		}
-		return skip
-	}), nil, nil)
-	p.each(switchstate.ReadPKeys)
-	plan := p.keys.Plan(p.net, switches, partitions, p.store.isSettled(partitions))
-	// These come first, so that a crash cannot lose them.
-	p.store.saveMarks()
-	if plan.Changed() {
-		p.store.saveSettled(nil)
-	}
-	for _, next := range []func() pkeys.Writes{plan.Revoke, plan.Grant} {
-		if p.checks.Strayed {
-			return
-		}
-		writes := next()
-		p.Step(switchstate.WritePKeys, slices.Sorted(maps.Keys(writes)), func(sw int32, job *switchstate.Job) { job.PKeys = writes[sw] },
-			func(o *switchstate.Outcome) { plan.Faults[o.Switch] = append(plan.Faults[o.Switch], o.Faults...) })
-	}
-	plan.Conclude()
-	for _, sw := range switches {
-		p.faults.record(p.net.Nodes[sw], switchstate.WritePKeys, plan.Faults[sw])
-	}
-	p.status.SetFaults("kept keys", p.keys.Kept.Faults(partitions))
 }
 
 // program installs the routes, and then the tables that map SLs to VLs.

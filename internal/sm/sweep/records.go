@@ -70,32 +70,42 @@ func (r *portRecords[T]) pull() bool {
 	return len(changed) > 0
 }
 
-// push notes what sweeps have changed, and reports whether they have.
-func (r *portRecords[T]) push() bool {
-	if maps.Equal(r.byGUID, r.agreed) {
-		return false
+// changes lists the ports whose records sweeps have changed.
+func (r *portRecords[T]) changes() (guids []uint64) {
+	for guid, v := range r.byGUID {
+		if old, ok := r.agreed[guid]; !ok || old != v {
+			guids = append(guids, guid)
+		}
 	}
+	for guid := range r.agreed {
+		if _, ok := r.byGUID[guid]; !ok {
+			guids = append(guids, guid)
+		}
+	}
+	return guids
+}
+
+// push notes some ports' records.
+func (r *portRecords[T]) push(guids []uint64) {
 	var names []string
 	r.store.Note(func(tx *shared.Tx) {
-		for guid, v := range r.byGUID {
-			if old, ok := r.agreed[guid]; !ok || old != v {
-				names = append(names, statedir.Hex(guid).String())
-				r.kind.Put(tx, names[len(names)-1], v)
+		for _, guid := range guids {
+			name := statedir.Hex(guid).String()
+			if v, ok := r.byGUID[guid]; ok {
+				r.agreed[guid] = v
+				r.kind.Put(tx, name, v)
+			} else {
+				delete(r.agreed, guid)
+				r.kind.Delete(tx, name)
 			}
-		}
-		for guid := range r.agreed {
-			if _, ok := r.byGUID[guid]; !ok {
-				r.kind.Delete(tx, statedir.Hex(guid).String())
-			}
+			names = append(names, name)
 		}
 	})
-	r.agreed = maps.Clone(r.byGUID)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, name := range names {
 		delete(r.changed, name)
 	}
-	return true
 }
 
 // openPortRecords lets guid2lid count for more than the records, unless others write those.
@@ -154,12 +164,19 @@ func (s *Store) writeLIDs() {
 func (s *Store) saveLIDs() {
 	s.writeLIDs()
 	if s.shared.Shared() || len(s.lids.agreed) > 0 {
-		s.lids.push()
+		s.lids.push(s.lids.changes())
 	}
 }
 
-func (s *Store) saveMarks() {
-	if s.marks.push() {
+// EverSeen reports whether a port has ever had a LID in this subnet.
+func (s *Store) EverSeen(guid uint64) bool {
+	_, known := s.lids.byGUID[guid]
+	return known
+}
+
+func (s *Store) saveMarks(guids []uint64) {
+	if len(guids) > 0 {
+		s.marks.push(guids)
 		_ = s.shared.Sync() // which stays a fault
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/sm/pkeys"
 	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -18,6 +19,7 @@ import (
 const (
 	engineFile  = "routing"
 	settledFile = "settled"
+	keptFile    = "kept-keys"
 )
 
 type engineRecord struct {
@@ -44,6 +46,7 @@ type Store struct {
 	exposed bool
 	engine  *engineRecord
 	settled settledRecord
+	kept    pkeys.Kept
 	// unsaved holds the writes that failed, by file, to be tried again.
 	unsaved map[string]func() error
 	errs    map[string]error
@@ -57,10 +60,14 @@ func OpenStore(dir *statedir.Dir, records *shared.Store, lost error, b *status.S
 	var faults []subnet.Fault
 	for _, err := range append(append(keysErrs, importFiles(dir, records)...),
 		lost, s.openPortRecords(), load(dir, engineFile, &s.engine), load(dir, settledFile, &s.settled),
+		load(dir, keptFile, &s.kept.KeptRecord),
 	) {
 		if err != nil {
 			faults = append(faults, subnet.Fault{Kind: "stored_state", Message: err.Error()})
 		}
+	}
+	if lost != nil { // tenants may be among what is lost
+		s.kept.Doubt()
 	}
 	if len(faults) > 0 {
 		b.SetFaults(status.LostState, faults)
@@ -119,6 +126,25 @@ func (s *Store) saveSettled(p *partition.Policy) {
 		s.settled = settled
 		_ = s.save(settledFile, func() error { return s.dir.Save(settledFile, s.settled) })
 	}
+}
+
+// StandBy notes that another manager is master, whose P_Keys this one will keep if it takes over.
+func (s *Store) StandBy() {
+	s.kept.StandBy()
+	s.saveKept()
+}
+
+func (s *Store) saveKept() {
+	if !s.kept.Unsaved {
+		return
+	}
+	s.kept.Unsaved = false
+	_ = s.save(keptFile, func() error {
+		if len(s.kept.Differing) == 0 {
+			return s.dir.Remove(keptFile)
+		}
+		return s.dir.Save(keptFile, s.kept.KeptRecord)
+	})
 }
 
 func (s *Store) engineChanged(c *config.Config) bool {

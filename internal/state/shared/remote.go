@@ -167,10 +167,10 @@ func (s *Store) whyWaiting() error {
 // Identify lets the store take in etcd's records, for as long as belongs finds them to be of this subnet.
 func (s *Store) Identify(belongs func(Reader) error) { s.steer(func() { s.belongs = belongs }) }
 
-// Lead says that this manager has just won the election, and afresh that it may not have been master until now.
-func (s *Store) Lead(afresh bool) {
+// Lead says that this manager has just won the election.
+func (s *Store) Lead() {
 	s.mu.Lock()
-	if s.remote != nil && (afresh || !s.leading) {
+	if s.remote != nil && !s.leading {
 		s.term++
 	}
 	s.leading = true

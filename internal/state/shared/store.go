@@ -122,6 +122,17 @@ func Memory() *Store {
 	return s
 }
 
+// Inspect returns the records in a directory that a daemon may hold, as far as they can be read.
+func Inspect(dir *statedir.Dir) *Store {
+	s, _ := Open(Options{Dir: dir.ReadOnly(), Executor: idle{}})
+	return s
+}
+
+type idle struct{}
+
+func (idle) Go(func())                               {}
+func (idle) After(time.Duration, func()) func() bool { return func() bool { return true } }
+
 // Close refuses the changes that have not been stored, and saves the notes.
 func (s *Store) Close() {
 	s.mu.Lock()

@@ -1,0 +1,79 @@
+package tenant
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/subnet"
+)
+
+// An Outcome sorts a call's port GUIDs. Those that are absent get the change when they come up,
+// and those that have not confirmed it are tried again.
+type Outcome struct{ Confirmed, Absent, Unconfirmed []uint64 }
+
+// Judge says which ports have what a policy gives them of a tenant. With no subnet, none is known to.
+func Judge(net *subnet.Subnet, p *partition.Policy, pkey uint16, guids []uint64) (o Outcome) {
+	guids = slices.Compact(slices.Sorted(slices.Values(guids)))
+	if net == nil {
+		return Outcome{Unconfirmed: guids}
+	}
+	for _, guid := range guids {
+		switch e, present := net.ByGUID(guid); {
+		case !present:
+			o.Absent = append(o.Absent, guid)
+		case hasConfirmed(net, p, e, pkey):
+			o.Confirmed = append(o.Confirmed, guid)
+		default:
+			o.Unconfirmed = append(o.Unconfirmed, guid)
+		}
+	}
+	return o
+}
+
+// hasConfirmed asks it of an end port, and of its switch port if that checks.
+func hasConfirmed(net *subnet.Subnet, p *partition.Policy, e subnet.End, pkey uint16) bool {
+	keyIn := func(keys []uint16) (found uint16) {
+		for _, key := range keys {
+			if key&^partition.Full == pkey {
+				found = max(found, key)
+			}
+		}
+		return found
+	}
+	port := net.Port(e)
+	want := keyIn(p.Keys(partition.Port{GUID: port.GUID, Type: net.Nodes[e.Node].Info.Type(), Self: e == net.Local}).List)
+	if facing, ok := net.Facing(e); ok {
+		held := net.Port(facing)
+		if in, out := held.Info.Enforcement(); (in || out) && (!held.PKeysKnown || keyIn(held.PKeys) != want) {
+			return false
+		}
+	}
+	return port.Keyed && port.PKeysKnown && keyIn(port.PKeys) == want
+}
+
+// Settle stores that ports have confirmed their calls. One that is absent may return with the keys that
+// it had, so its calls stay pending, unless it has never been in the fabric.
+func (r *Registry) Settle(net *subnet.Subnet, p *partition.Policy, everSeen func(guid uint64) bool) {
+	if p.Stale {
+		return
+	}
+	settled := slices.DeleteFunc(p.Tenants.Pending(), func(guid uint64) bool {
+		e, present := net.ByGUID(guid)
+		if !present {
+			return everSeen(guid)
+		}
+		return slices.ContainsFunc(p.Pending(guid), func(pkey uint16) bool { return !hasConfirmed(net, p, e, pkey) })
+	})
+	if len(settled) == 0 {
+		return
+	}
+	r.store.Submit(r.edit(func(t *partition.Tenants, c partition.Changes) error {
+		for _, guid := range settled {
+			if port := t.Port(guid); reflect.DeepEqual(port, p.Tenants.Port(guid)) {
+				c.Ports[guid] = partition.TenantPort{Memberships: port.Memberships}
+			}
+		}
+		return nil
+	}), func(error) {}) // the next sweep tries again
+}
