@@ -14,6 +14,7 @@ import (
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/text/exit"
 	"github.com/weft-sm/weft/messages"
+	"github.com/weft-sm/weft/routing"
 )
 
 // This file is control.Commands. Each runs on its caller's goroutine, and is one message to the sweeper.
@@ -67,6 +68,10 @@ func (m *manager) Reroute(ctx context.Context) error {
 	return m.sweep(ctx, sweep.Request{Reroute: true}, "the operator asked for fresh routes")
 }
 
+func (m *manager) Rebalance(ctx context.Context) error {
+	return m.sweep(ctx, sweep.Request{Rebalance: true}, "the operator asked for a rebalance")
+}
+
 func (m *manager) UpdateDescriptions(ctx context.Context) error {
 	return m.sweep(ctx, sweep.Request{Scope: discovery.Scope{All: discovery.Everything}}, "the operator asked for descriptions")
 }
@@ -80,21 +85,21 @@ func (m *manager) SetPriority(ctx context.Context, priority uint8) error {
 }
 
 func (m *manager) Drain(ctx context.Context, place status.Place) error {
-	return m.drain(ctx, func(tx *shared.Tx, net *subnet.Subnet) error { return linkpolicy.Drain(tx, net, place) })
+	return m.drain(ctx, false, func(tx *shared.Tx, net *subnet.Subnet) error { return linkpolicy.Drain(tx, net, place) })
 }
 
 func (m *manager) Undrain(ctx context.Context, place status.Place) error {
-	return m.drain(ctx, func(tx *shared.Tx, _ *subnet.Subnet) error { return linkpolicy.Undrain(tx, place) })
+	return m.drain(ctx, true, func(tx *shared.Tx, _ *subnet.Subnet) error { return linkpolicy.Undrain(tx, place) })
 }
 
-func (m *manager) drain(ctx context.Context, edit func(*shared.Tx, *subnet.Subnet) error) error {
+func (m *manager) drain(ctx context.Context, balanced bool, edit func(*shared.Tx, *subnet.Subnet) error) error {
 	latest := m.published.Load()
 	if latest == nil {
 		return shared.ErrNotMaster
 	}
 	err := m.stored(ctx, func(tx *shared.Tx) error { return exit.BadInput(edit(tx, latest.net)) },
-		func(done chan<- error) any { return messages.Stored{Done: done} })
-	if notUp, ok := errors.AsType[*sweep.NotUpError](err); ok && notUp.Routed {
+		func(done chan<- error) any { return messages.Stored{Done: done, Balanced: balanced} })
+	if notUp, ok := errors.AsType[*sweep.NotUpError](err); ok && notUp.Routed || errors.Is(err, routing.ErrLagging) {
 		return nil // a large fabric always has some host that is unwell
 	}
 	return err

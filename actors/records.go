@@ -81,7 +81,7 @@ func (w *sweeper) followRecords() (events []sweep.Event) {
 		events = append(events, sweep.Asked{Request: sweep.Request{Repair: true}.Because("the operator drained a cable or switch")})
 	}
 	if fewer {
-		events = append(events, sweep.Asked{Request: sweep.Request{Reroute: true}.Because("the operator undrained a cable or switch")})
+		events = append(events, sweep.Asked{Request: sweep.Request{Repair: true, Rebalance: true}.Because("the operator undrained a cable or switch")})
 	}
 	return events
 }

@@ -67,8 +67,9 @@ type sweeperTerm struct {
 	verdict    *messages.Elected
 	delegation *delegation
 	computing  bool
-	// survey is the generation of the survey that is running.
-	survey uint64
+	// These are the generations of the calculations that run beside the sweeps.
+	survey    uint64
+	proposals [sweep.Purposes]uint64
 	// latest is the last snapshot, even if it is one of an isolated manager.
 	latest *subnet.Subnet
 }
@@ -141,6 +142,10 @@ func (w *sweeper) events(message any) []sweep.Event {
 		w.links.Pardon(m.Place, m.ErrorsOnly)
 		defer func() { m.Done <- nil }()
 		return w.review()
+	case messages.Proposed:
+		if m.Generation == w.proposals[m.Purpose] {
+			return one(m.Proposed)
+		}
 	case messages.Ping:
 		m.Done <- nil
 	case messages.Sweep:
@@ -155,7 +160,7 @@ func (w *sweeper) events(message any) []sweep.Event {
 		if m.Multicast {
 			w.leavers[m.Done] = true
 		}
-		return append(w.followRecords(), sweep.Awaited{Done: m.Done})
+		return append(w.followRecords(), sweep.Awaited{Done: m.Done, Balanced: m.Balanced})
 	case messages.Apply:
 		w.ctx.Send(w.election, messages.Poll{})
 		return slices.Concat(one(ask(sweep.Request{Release: m.Reload}.Because(m.Cause), m.Done)), w.followPolicy(), w.review())
@@ -205,9 +210,17 @@ func (w *sweeper) decide(events ...sweep.Event) {
 	}
 	if work.Survey {
 		w.generation++
-		survey, generation := w.term.Survey(), w.generation
+		survey, generation := w.term.Survey(&w.state), w.generation
 		w.survey = generation
 		w.offload(func() any { return messages.Surveyed{Generation: generation, Faults: survey()} })
+	}
+	for purpose, start := range work.Propose {
+		if start {
+			w.generation++
+			propose, generation := w.term.Propose(sweep.Purpose(purpose)), w.generation
+			w.proposals[purpose] = generation
+			w.offload(func() any { return messages.Proposed{Generation: generation, Proposed: propose()} })
+		}
 	}
 	if w.state.Wake() != wake || !w.wake.isSet() {
 		w.wake.setAt(w.ctx, w.state.Wake())

@@ -190,3 +190,5 @@ func (w *sweeper) Repath() { w.sa.Repath() }
 func (w *sweeper) Multicast() bool { return !w.sa.Groups().Unused() }
 
 func (w *sweeper) Urgent() bool { return !w.state.Pending.Trapped.IsZero() }
+
+func (w *sweeper) Awaited() bool { return w.state.Awaited() }

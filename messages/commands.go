@@ -18,9 +18,10 @@ type (
 	}
 	// Stored says that shared records have been changed. Done hears when the fabric has followed them,
 	// and with Multicast when its multicast tables have too: the sweeper then passes the message on.
+	// With Balanced it waits for the rebalance that they call for.
 	Stored struct {
-		Multicast bool
-		Done      chan<- error
+		Multicast, Balanced bool
+		Done                chan<- error
 	}
 	// Pardon forgets the evidence against the cables at a place, or only their errors.
 	Pardon struct {

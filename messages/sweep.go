@@ -4,6 +4,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/weft-sm/weft/internal/perfmgr"
+	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
 )
@@ -46,6 +47,12 @@ type SwitchRestarted struct{ Switch int32 }
 
 // Computed tells the sweeper that the calculation for which its sweep waits has ended.
 type Computed struct{ Generation uint64 }
+
+// Proposed tells the sweeper how routes could be improved.
+type Proposed struct {
+	Generation uint64
+	sweep.Proposed
+}
 
 // Surveyed tells the sweeper what a survey of the routes has found.
 type Surveyed struct {

@@ -33,6 +33,7 @@ func (s *Server) commands() []route {
 			err := s.Commands.Reroute(ctx)
 			return s.lastSweep(), err
 		}),
+		command("rebalance", "Move the routes that it is worth moving for balance", s.rebalance),
 		command("update_desc", "Read every node's description again", func(ctx context.Context, _ url.Values) (string, error) {
 			return "The descriptions have been read again.", s.Commands.UpdateDescriptions(ctx)
 		}),
@@ -47,6 +48,23 @@ func (s *Server) lastSweep() string {
 	}
 	last := sweeps[len(sweeps)-1]
 	return fmt.Sprintf("Sweep %d (%s) took %.3f s: %d SMPs, %d table blocks changed.", last.Number, last.Kind, last.Seconds, last.SMPs, last.BlocksChanged)
+}
+
+func (s *Server) rebalance(ctx context.Context, _ url.Values) (string, error) {
+	before := s.Status.State().Swept
+	if err := s.Commands.Rebalance(ctx); err != nil {
+		return "", fmt.Errorf("the routes stay as they are: %w", err)
+	}
+	blocks := 0
+	for _, sweep := range s.fabric().Sweeps() {
+		if sweep.Number > before && sweep.Kind == "rebalance" {
+			blocks += sweep.BlocksChanged
+		}
+	}
+	if blocks == 0 {
+		return "No route is worth moving.", nil
+	}
+	return fmt.Sprintf("The rebalance changed %d table blocks.", blocks), nil
 }
 
 func (s *Server) resweep(ctx context.Context, q url.Values) (string, error) {

@@ -19,6 +19,8 @@ type Commands interface {
 	Resweep(ctx context.Context, light bool) error
 	// Reroute replaces the routes in use with fresh ones.
 	Reroute(ctx context.Context) error
+	// Rebalance moves those that it is worth moving.
+	Rebalance(ctx context.Context) error
 	// SetSweeping turns the sweeps that the operator has not asked for on or off.
 	SetSweeping(ctx context.Context, on bool) error
 	// SetPriority changes the manager's priority, from 0 to 15.

@@ -14,6 +14,7 @@ func (c *client) changeCommands() []*cobra.Command {
 	return []*cobra.Command{
 		command("resweep [heavy|light]", "Sweep now, and wait for the end", 0, 1, c.post("resweep", "kind"), "heavy", "light"),
 		command("reroute", "Replace the routes in use with fresh ones", 0, 0, c.post("reroute")),
+		command("rebalance", "Move the routes that it is worth moving for balance", 0, 0, c.post("rebalance")),
 		command("sweep on|off", "Turn automatic sweeps and repairs on or off", 1, 1, c.post("sweep", "state"), "on", "off"),
 		command("priority [0-15]", "Show or change the manager's priority", 0, 1, c.priority),
 		command("loglevel [FLAGS]", "Show or change log_flags: 0x03 is usual, and 0x07 adds detail", 0, 1, c.setting("log_flags")),

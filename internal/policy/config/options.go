@@ -52,7 +52,7 @@ func (c *Config) options() table {
 		honour("sweep_interval", seconds(&c.SweepInterval, 0), "10", "seconds between checks for changes that no trap reported; 0 for none").flag("sweep", "s"),
 		honour("force_heavy_sweep", boolean(&c.ForceHeavySweep), "FALSE", "discover the whole fabric at every sweep"),
 		honour("sweep_on_trap", boolean(&c.SweepOnTrap), "TRUE", "sweep as soon as a trap reports a change"),
-		honour("rebalance", boolean(&c.Rebalance), "TRUE", "move routes onto cables and switches that are new or restored").weftOnly(),
+		honour("rebalance", boolean(&c.Rebalance), "TRUE", "move routes towards balance when cables or hosts have changed").weftOnly(),
 		honour("rebalance_delay", seconds(&c.RebalanceDelay, 0), "5", "seconds that the cabling must be steady before rebalancing").weftOnly(),
 		honour("transaction_timeout", milliseconds(&c.TransactionTimeout, 1), "200", "milliseconds to wait for the answer to an SMP").flag("timeout", "t"),
 		honour("transaction_retries", number(&c.TransactionRetries, 0, 1000).orElse("1000"), "3", "times to repeat an SMP that got no answer").flag("retries", ""),

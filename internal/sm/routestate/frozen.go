@@ -49,7 +49,7 @@ type limits struct {
 	unknown []int32
 }
 
-func (r *Routes) findLimits(s Switches) (l limits) {
+func (r *Routes) findLimits(s Surroundings) (l limits) {
 	for sw, n := range r.net.Switches() {
 		switch {
 		case r.strikes(sw) < frozenAfter && !s.OutOfTouch(sw):

@@ -11,8 +11,8 @@ import (
 	"github.com/weft-sm/weft/routing/lft"
 )
 
-// rebalanceGroup is how many switches a rebalance writes before it looks for a waiting repair.
-const rebalanceGroup = 64
+// replaceGroup is how many switches a whole proposal writes before it looks for a waiting repair.
+const replaceGroup = 64
 
 // Installed is the result of Install.
 type Installed struct {
@@ -24,9 +24,12 @@ type Installed struct {
 	UsesVLs bool
 	// Lagging means that some switch's table is not as it should be, and CatchUp that one takes writes again.
 	Lagging, CatchUp bool
-	// Thawed means that the routes no longer have to go around a frozen switch, and Refresh that
-	// they were fresh ones, which are so still owed.
-	Thawed, Refresh bool
+	// Refresh means that fresh routes no longer have to go around a frozen switch, and so are still owed.
+	Refresh bool
+	// Unsettled means that a rebalance may gain something.
+	Unsettled bool
+	// Finished means that a proposal has no steps left, and Outdated that it has had to drop some.
+	Finished, Outdated bool
 }
 
 // An installation is one call of Install.
@@ -49,9 +52,13 @@ func (r *Routes) Install(s Switches, u *Update) Installed {
 	for _, sw := range u.unread {
 		in.failed[sw] = true
 	}
-	r.exact, r.Held, in.UsesVLs = false, u.frozen, u.next.VLs() > 1 || r.plan != nil && r.plan.VLs() > 1
+	r.exact, r.Held, in.UsesVLs = false, u.frozen, u.goal != step && (u.next.VLs() > 1 || r.plan != nil && r.plan.VLs() > 1)
 	if in.Done = in.stopMulticast() && in.writeWaves(); in.Done {
-		in.finish()
+		if u.goal != step {
+			in.finish()
+		}
+		r.exact, r.complete = len(r.failures) == 0, u.proven
+		in.Unsettled = !u.next.Provisional() && !u.next.Settled()
 	}
 	in.Lagging = len(r.failures)+len(u.frozen) > 0 || r.unreachable
 	return in.Installed
@@ -74,21 +81,21 @@ func (in *installation) everywhere(step switchstate.Step, matters func(sw int32,
 	return ok
 }
 
-// stopMulticast takes the trunks out of the MFTs, if their tree would close a credit loop on the way.
+// stopMulticast takes the trunks out of the MFTs, if their tree might close a credit loop on the way.
 func (in *installation) stopMulticast() bool {
-	if !in.order.StopsMulticast() {
+	if !in.order.StopsMulticast() && (!in.strangeTree || in.order.Waves() == 0) {
 		return true
 	}
 	in.net.DropTree()
 	if !in.everywhere(switchstate.StopMulticast, func(int32, subnet.Fault) bool { return true }) {
 		return false
 	}
-	in.settled = nil
+	in.settled, in.strangeTree = nil, false
 	return true
 }
 
 func (in *installation) writeWaves() bool {
-	plan, stored := in.next, in.sls.LoadSLs()
+	plan, stored := in.next, in.store.LoadSLs()
 	sls := plan.ExportSLs()
 	if len(stored) == 0 || !bytes.Equal(stored[0], sls) {
 		in.saveSLs(append(stored[:min(len(stored), 1):min(len(stored), 1)], sls)...)
@@ -102,7 +109,7 @@ func (in *installation) writeWaves() bool {
 }
 
 func (in *installation) saveSLs(sets ...[]byte) {
-	in.sls.SaveSLs(sets)
+	in.store.SaveSLs(sets)
 	_ = in.router.RestoreSLs(sets...) // what it cannot use has been reported
 }
 
@@ -116,7 +123,7 @@ func (in *installation) switchSLs(sls []byte) bool {
 			e := subnet.End{Node: sw, Port: f.Port}
 			return f.Kind == "qos" && f.GUID == in.net.Nodes[sw].Info.GUID() && in.net.IsTrunk(e) && in.net.Port(e).Info.State() == mad.Active
 		}) {
-			in.slsKnown = known && bytes.Equal(in.sls.LoadSLs()[0], sls)
+			in.slsKnown = known && bytes.Equal(in.store.LoadSLs()[0], sls)
 			return false
 		}
 	}
@@ -132,11 +139,11 @@ func (in *installation) switchSLs(sls []byte) bool {
 func (in *installation) writeWave(wave int) bool {
 	switches := in.order.Switches(wave)
 	group := max(len(switches), 1)
-	if in.goal == Rebalance {
-		group = rebalanceGroup
+	if in.goal == replace {
+		group = replaceGroup
 	}
 	for some := range slices.Chunk(switches, group) {
-		if in.goal == Rebalance && in.actors.Urgent() {
+		if in.goal == replace && in.actors.Urgent() {
 			return false
 		}
 		in.writeRows(some, func(sw int32) *lft.Row { return in.order.Row(wave, sw) }, false)
@@ -163,9 +170,7 @@ func (in *installation) finish() {
 	in.writeRows(suspect, held, true)
 	clear(in.altered)
 	in.CatchUp = slices.ContainsFunc(in.frozen, func(sw int32) bool { return in.failures[sw] == nil && !in.actors.OutOfTouch(sw) })
-	in.exact, in.complete = len(in.failures) == 0, in.proven
-	in.Thawed, in.Refresh = in.detoured && len(in.frozen) == 0, in.makeshift && len(in.frozen) == 0
-	in.detoured = len(in.frozen) > 0 && (in.detoured || in.next.Provisional())
+	in.Refresh = in.makeshift && len(in.frozen) == 0
 	in.makeshift = len(in.frozen) > 0 && (in.makeshift || in.goal == Reroute && in.next.Provisional())
 }
 

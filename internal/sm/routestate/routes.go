@@ -17,26 +17,35 @@ import (
 	"github.com/weft-sm/weft/routing/lft"
 )
 
-// Switches is the fabric's switch actors, as routing sees them. Its methods may suspend the sweep.
-type Switches interface {
-	// Step has switches take a step. complete adds what is particular to one's job.
-	Step(step switchstate.Step, switches []int32, complete func(sw int32, job *switchstate.Job), done func(*switchstate.Outcome))
-	// Compute runs a long calculation without holding up the sweeper's mailbox.
-	Compute(func())
-	// Urgent reports whether a repair waits for this sweep to end.
-	Urgent() bool
+// Surroundings is what routes have to allow for.
+type Surroundings interface {
 	// OutOfTouch reports whether a switch is silent or lies behind one that is.
 	OutOfTouch(sw int32) bool
 	// Multicast reports whether the MFTs may be in use.
 	Multicast() bool
+}
+
+// Switches is the fabric's switch actors, as routing sees them. Its methods may suspend the sweep.
+type Switches interface {
+	Surroundings
+	// Step has switches take a step. complete adds what is particular to one's job.
+	Step(step switchstate.Step, switches []int32, complete func(sw int32, job *switchstate.Job), done func(*switchstate.Outcome))
+	// Compute runs a long calculation without holding up the sweeper's mailbox.
+	Compute(func())
+	// Urgent reports whether a repair waits for this sweep to end, and Awaited whether anything does.
+	Urgent() bool
+	Awaited() bool
 	// AnnounceSLs publishes the plan whose SLs are now in force, and tells subscribers to ask again.
 	AnnounceSLs()
 }
 
-// SLs keeps the SLs of the routes in use through a restart. While they change there are two sets.
-type SLs interface {
+// A Store keeps what must be known of the routes in use through a restart.
+type Store interface {
+	// While the SLs change there are two sets.
 	LoadSLs() [][]byte
 	SaveSLs([][]byte)
+	LoadSamples() []Sample
+	SaveSamples([]Sample)
 }
 
 // A Goal is what a sweep wants of the routes.
@@ -47,17 +56,18 @@ const (
 	Check Goal = iota
 	// Repair keeps every route that works.
 	Repair
-	// Rebalance installs fresh routes, but gives way to a repair.
-	Rebalance
 	// Reroute installs fresh routes.
 	Reroute
+	// step installs one of a proposal, and replace a whole proposal, which gives way to a repair.
+	step
+	replace
 )
 
 // Routes is what a master knows about its forwarding tables.
 type Routes struct {
 	net     *subnet.Draft
 	links   *linkpolicy.Links
-	sls     SLs
+	store   Store
 	eventf  func(kind, format string, args ...any)
 	router  *routing.Router
 	options routing.Options
@@ -69,8 +79,10 @@ type Routes struct {
 	slsKnown bool
 	// settled is the last subnet that had its routes, whose multicast tree may be in the MFTs.
 	settled *subnet.Subnet
-	// detoured means that routes have been fitted around a frozen switch, and makeshift that those were fresh ones.
-	detoured, makeshift bool
+	// strangeTree means that the MFTs may hold a tree that an earlier master made.
+	strangeTree bool
+	// makeshift means that fresh routes have been fitted around a frozen switch.
+	makeshift bool
 	// Held lists the switches whose new trunks must stay down.
 	Held []int32
 	// complete means that the verifier followed plan between all hosts, and every route arrived.
@@ -85,9 +97,9 @@ type Routes struct {
 }
 
 // New returns the routes of a fabric of which no table is known.
-func New(net *subnet.Draft, links *linkpolicy.Links, sls SLs, eventf func(kind, format string, args ...any)) *Routes {
+func New(net *subnet.Draft, links *linkpolicy.Links, store Store, eventf func(kind, format string, args ...any)) *Routes {
 	return &Routes{
-		net: net, links: links, sls: sls, eventf: eventf,
+		net: net, links: links, store: store, eventf: eventf,
 		read: map[int32]uint32{}, altered: map[int32]*lft.Row{}, failures: map[int32]*failure{},
 	}
 }
@@ -119,6 +131,8 @@ type Planned struct {
 	Update *Update
 	// Fresh means that the update is not a repair, and NewSwitches that it is for some that had no table.
 	Fresh, NewSwitches bool
+	// Foreign means that the tables found in the fabric are not known to be weft's.
+	Foreign bool
 	// Unfinished means that there is no update yet, and that another try may give one.
 	Unfinished bool
 	// Lagging means that some switch has failed.
@@ -142,6 +156,7 @@ type Update struct {
 
 // Plan works out the tables that the fabric should have.
 func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned) {
+	r.forgetStrangeTree(s)
 	unread := r.readTables(s)
 	p.Lagging = len(r.failures) > 0 || r.unreachable
 	if slices.ContainsFunc(unread, func(sw int32) bool { return r.strikes(sw) < frozenAfter }) {
@@ -174,9 +189,14 @@ func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned
 		p.Faults = []subnet.Fault{{Kind: "routing", Severity: subnet.Incomplete, Message: "no routes were installed: " + err.Error()}}
 		return p
 	}
-	u.unread = unread
+	u.unread, p.Foreign = unread, r.plan == nil && !u.next.Settled() && !r.recognises()
 	p.Update, p.Fresh, p.Faults = u, u.goal != Repair, append(p.Faults, u.faults...)
 	return p
+}
+
+// forgetStrangeTree does so once a group has had this master's tree replace it.
+func (r *Routes) forgetStrangeTree(s Surroundings) {
+	r.strangeTree = r.strangeTree && (r.settled == nil || !s.Multicast())
 }
 
 // readTables learns the tables that are not known, and returns the switches that did not answer.
@@ -210,7 +230,7 @@ func (r *Routes) readTables(s Switches) (unread []int32) {
 			r.eventf("foreign_write", "the forwarding table of %s is not as it was written", r.net.Nodes[o.Switch].Name())
 			r.altered[o.Switch] = cmp.Or(r.altered[o.Switch], old)
 		default:
-			r.exact = false
+			r.exact, r.strangeTree = false, r.strangeTree || old == nil && r.net.Nodes[o.Switch].Carrying()
 		}
 		r.net.SetTable(o.Switch, o.Row)
 	})
@@ -228,7 +248,7 @@ func (r *Routes) chooseRouter(options routing.Options) error {
 		return err
 	}
 	r.router, r.options = router, options
-	err = router.RestoreSLs(r.sls.LoadSLs()...)
+	err = router.RestoreSLs(r.store.LoadSLs()...)
 	if err != nil {
 		r.eventf("routing", "the stored SLs cannot be used: %v", err)
 	}
@@ -242,16 +262,10 @@ func (r *Routes) route(s Switches, options routing.Options, goal Goal) (*Update,
 		return nil, err
 	}
 	net, router, limits := r.net.Snapshot(), r.router, r.findLimits(s)
-	u, excluded, multicast := &Update{goal: goal, frozen: limits.switches()}, r.links.Excluded(net), s.Multicast()
+	u, excluded, installed := &Update{goal: goal, frozen: limits.switches()}, r.links.Excluded(net), r.describe(s, limits)
 	var in routing.Installed
 	s.Compute(func() {
-		in = limits.describe(net, r.cabling.Of(net))
-		if r.slsKnown {
-			in.Plan = r.plan
-		}
-		if multicast && r.settled != nil {
-			in.Tree = r.settled.MulticastTree()
-		}
+		in = installed()
 		usable := linkpolicy.Without(in.Fabric, excluded)
 		if goal == Repair {
 			u.next, err = router.RepairAround(usable, r.asWritten(in))
@@ -282,6 +296,21 @@ func (r *Routes) route(s Switches, options routing.Options, goal Goal) (*Update,
 	}
 	u.proven, u.faults = verdict.BrokenHostRoutes == 0 && len(excluded)+len(u.frozen) == 0, r.announce(u, &verdict)
 	return u, nil
+}
+
+// describe returns the calculation of what is in the fabric, which must have ended before the next begins.
+func (r *Routes) describe(s Surroundings, l limits) func() routing.Installed {
+	net, multicast := r.net.Snapshot(), s.Multicast()
+	return func() routing.Installed {
+		in := l.describe(net, r.cabling.Of(net))
+		if r.slsKnown {
+			in.Plan = r.plan
+		}
+		if multicast && r.settled != nil {
+			in.Tree = r.settled.MulticastTree()
+		}
+		return in
+	}
 }
 
 // asWritten undoes what others have changed, so that a repair restores it.

@@ -10,18 +10,21 @@ import (
 const strainLimit = 2
 
 // Survey returns a calculation for the time between sweeps.
-// It readies the routes for a quick repair, and reports them if fresh ones would be far better.
+// It readies the routes for a quick repair, and if it is to judge, reports them if fresh ones would be far better.
 // It may run on any goroutine, also while the next sweep does.
-func (r *Routes) Survey() func() []subnet.Fault {
+func (r *Routes) Survey(judge bool) func() []subnet.Fault {
 	router, plan := r.router, r.plan
 	if !r.exact {
 		return func() []subnet.Fault { return nil }
 	}
 	return func() []subnet.Fault {
 		plan.Prepare()
+		if !judge {
+			return nil
+		}
 		if strain, err := router.Strain(plan); err == nil && strain > strainLimit {
 			return []subnet.Fault{{Kind: "unbalanced", Message: fmt.Sprintf(
-				"the busiest link carries %.1f times the routes that it would under fresh ones; `weft ctl reroute` installs those", strain)}}
+				"the busiest link carries %.1f times the routes that it would under fresh ones; try `weft ctl rebalance`, and then `reroute`", strain)}}
 		}
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
+	"github.com/weft-sm/weft/routing"
 )
 
 // An Event is one of the types in this file.
@@ -21,8 +22,11 @@ type (
 	Stop struct{ Why error }
 	// Asked is an operator's request.
 	Asked struct{ Request }
-	// Awaited is an operator who waits for the sweeps that are called for already.
-	Awaited struct{ Done chan<- error }
+	// Awaited is an operator who waits for the sweeps that are called for already, and if Balanced for the rebalance too.
+	Awaited struct {
+		Done     chan<- error
+		Balanced bool
+	}
 	// Noticed is a sweep that a trap or an actor calls for, at once or after a wait.
 	Noticed struct {
 		Request
@@ -39,6 +43,12 @@ type (
 	Woken struct{}
 	// Surveyed is the end of a survey.
 	Surveyed struct{}
+	// Proposed is the end of a calculation. Its proposal is nil if no route is to move.
+	Proposed struct {
+		Purpose  Purpose
+		Proposal *routing.Proposal
+		Err      error
+	}
 )
 
 // Checked is what the checks of directed routes have found in a phase. It comes before the phase's result.
@@ -50,12 +60,11 @@ type (
 		discovery.Changes
 		// Nodes is the size of the fabric, and Blocks about how many SMPs would read all its tables.
 		Nodes, Blocks int
-		// NewPaths means that fresh routes could use cables or switches that the present ones do not,
-		// and Recabled that a cable which routes may use came or went.
-		NewPaths, Recabled bool
-		// Held means that routes are to keep off a cable that they may be using.
-		Held bool
-		Err  error
+		// NewPaths means that a cable which routes may use has come or trained again, or that a switch has restarted.
+		NewPaths bool
+		// Held means that routes are to keep off a cable that they may be using, and Released that they no longer are.
+		Held, Released bool
+		Err            error
 	}
 	Elected struct {
 		// NotMaster says who is.

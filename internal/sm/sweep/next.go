@@ -10,6 +10,7 @@ import (
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/routestate"
 	"github.com/weft-sm/weft/internal/state/shared"
+	"github.com/weft-sm/weft/routing"
 )
 
 const (
@@ -41,8 +42,9 @@ func Next(s State, events []Event, now time.Time) (State, Work) {
 	}
 	d.expire()
 	if d.Running.Phase == 0 && len(d.Pending.Causes) > 0 {
-		d.begin()
+		d.begin(nil, 0)
 	}
+	d.improve()
 	if d.Running.Phase == 0 && d.SurveyOwed && !d.Surveying {
 		d.Survey, d.Surveying, d.SurveyOwed = true, true, false
 	}
@@ -67,7 +69,7 @@ func (d *decision) take(event Event) {
 	case Asked:
 		d.ask(e.Request)
 	case Awaited:
-		d.await(Request{Waiters: []chan<- error{e.Done}})
+		d.await(Request{Waiters: []chan<- error{e.Done}, Rebalance: e.Balanced})
 	case Noticed:
 		if e.Wait > 0 {
 			d.later(trapTimer, e.Request, cmp.Or(d.Timers[trapTimer].At, d.now.Add(e.Wait)))
@@ -75,8 +77,8 @@ func (d *decision) take(event Event) {
 			d.ask(e.Request)
 		}
 	case Pause:
-		if d.Paused && !e.On { // traps have been ignored meanwhile
-			d.ask(Request{Scope: discovery.Scope{All: discovery.Everything}}.Because("sweeps were turned on"))
+		if d.Paused && !e.On { // traps and holds have been ignored meanwhile
+			d.ask(Request{Scope: discovery.Scope{All: discovery.Everything}, Repair: true}.Because("sweeps were turned on"))
 		}
 		d.Paused = e.On
 	case Loaded:
@@ -88,7 +90,10 @@ func (d *decision) take(event Event) {
 	case Held:
 		d.take(Noticed{Request: Request{Repair: true}.Because("a bad link is held out")})
 	case Released:
-		d.planRebalance()
+		d.Foreign = false
+		d.take(Noticed{Request: Request{Repair: true}.Because("a link is no longer held out")})
+	case Proposed:
+		d.proposed(e)
 	case Woken:
 	case Checked:
 		d.Strayed, d.Unchecked = d.Strayed || e.Strayed, d.Unchecked || e.Unchecked
@@ -106,13 +111,23 @@ func (d *decision) ask(r Request) {
 		d.answer(r, d.Why)
 		return
 	}
-	d.Pending = d.Pending.with(r)
+	if r.Rebalance {
+		d.owe(Balance, r)
+		r.Waiters = nil
+	}
+	if r.Repair || !r.Rebalance {
+		d.Pending = d.Pending.with(r)
+	}
 }
 
 func (d *decision) await(r Request) {
-	switch {
-	case d.Role == Waiting || d.Role == Stopped || len(d.Pending.Causes) > 0:
-		d.ask(r)
+	switch balance := &d.Improvements[Balance]; {
+	case r.Rebalance && balance.Owed.asks():
+		balance.Owed = balance.Owed.with(r)
+	case r.Rebalance && balance.Underway.asks():
+		balance.Underway = balance.Underway.with(r)
+	case d.Role == Waiting || d.Role == Stopped || d.Pending.asks():
+		d.ask(Request{Waiters: r.Waiters})
 	case d.Running.Phase != 0:
 		d.Running.Request = d.Running.with(r)
 	default:
@@ -158,6 +173,7 @@ func (d *decision) suspend(role Role, why error) {
 		return
 	}
 	d.answer(d.Running.with(d.Pending), why)
+	d.giveUp(why)
 	// A reload's policy stays in force, so its release is owed too, unless another master has the fabric meanwhile.
 	release := (d.ReleaseOwed || d.Pending.Release) && role == Candidate
 	d.State = State{Role: role, Why: why, Policy: d.Policy, Paused: d.Paused, Attempts: d.Attempts, Fabric: Fabric{Backoff: d.Backoff, ReleaseOwed: release}}
@@ -174,8 +190,9 @@ func (d *decision) exit(o *Outcome) {
 	d.Exit = o
 }
 
-func (d *decision) begin() {
-	d.Running, d.Pending = Sweep{Request: d.Pending, Policy: d.Policy, Began: d.now, First: d.Role == Candidate}, Request{}
+func (d *decision) begin(proposal *routing.Proposal, purpose Purpose) {
+	d.Running = Sweep{Request: d.Pending, Policy: d.Policy, Began: d.now, First: d.Role == Candidate, Proposal: proposal, Purpose: purpose}
+	d.Pending = Request{}
 	d.ReleaseOwed = d.ReleaseOwed || d.Running.Release
 	if d.Strayed {
 		d.Running.Scope.All, d.Running.Elect = discovery.Tables, true
@@ -219,20 +236,17 @@ func (d *decision) needs(phase Phase) bool {
 	case Address, Activate:
 		return hasSwitches
 	case Route:
-		return !d.Routed() || d.Lagging || d.FreshOwed || s.Rebalance || s.Found.Unknown
+		return !d.Routed() || d.Lagging && s.Proposal == nil || d.FreshOwed || s.Found.Unknown
 	case Program:
-		return hasSwitches || s.Planned.Update != nil
+		return hasSwitches || s.Planned.Update != nil || s.Proposal != nil
 	}
 	return true
 }
 
-// goal puts a repair first. Fresh routes that only balance better can follow at leisure.
 func (d *decision) goal() routestate.Goal {
 	switch {
 	case d.FreshOwed:
 		return routestate.Reroute
-	case d.Running.Rebalance && d.Routed():
-		return routestate.Rebalance
 	case d.Routed() && !d.Lagging:
 		return routestate.Check
 	}
@@ -249,7 +263,7 @@ func (d *decision) endPhase(result Event) {
 			d.fail(r.Err)
 			return
 		}
-		d.Nodes, d.Blocks, d.Stale = r.Nodes, r.Blocks, d.Stale || r.Cabling || r.Held
+		d.Nodes, d.Blocks, d.Stale = r.Nodes, r.Blocks, d.Stale || r.Cabling || r.Held || r.Released
 		d.Strayed = r.Strayed || r.Moved && d.Unchecked
 	case Elected:
 		if r.NotMaster != nil {
@@ -265,6 +279,7 @@ func (d *decision) endPhase(result Event) {
 	case routestate.Planned:
 		s.Planned, d.Unfinished, d.FreshOwed = r, r.Unfinished, d.FreshOwed && r.Refused == nil
 		d.Lagging = r.Lagging
+		d.noteAuthor(s)
 	case routestate.Installed:
 		s.Installed, s.Switches, s.AllSwitches = r, slices.Concat(s.Switches, r.Ready), s.AllSwitches || r.UsesVLs
 		d.Stale, d.Unfinished, d.Lagging = d.Stale && !r.Done, !r.Done || r.CatchUp || r.Refresh, r.Lagging
@@ -282,7 +297,10 @@ func (d *decision) end(master bool, err error, retry bool) bool {
 	d.Last = cmp.Or(d.Ended.Planned.Refused, err)
 	d.answer(d.Ended.Request, d.Last)
 	d.Attempts++
-	if d.Policy.Config.Once && (!retry || d.Attempts == onceAttempts) {
+	c := d.Policy.Config
+	if c.Once && c.Rebalance && err == nil && !retry && d.Ended.Proposal == nil && d.Ended.Installed.Unsettled && !d.Foreign {
+		d.owe(Balance, Request{}.Because("the routes that were found may be out of balance"))
+	} else if c.Once && (!retry || d.Attempts >= onceAttempts) {
 		d.exit(d.Ended)
 	}
 	return d.Exit == nil
@@ -340,8 +358,13 @@ func (d *decision) finish(r Reported) {
 	if c.SweepInterval > 0 && d.Timers[checkTimer].At.IsZero() {
 		d.planCheck()
 	}
-	if s.leavesPathsUnused() || s.Found.Recabled && !d.Timers[rebalanceTimer].At.IsZero() {
+	switch {
+	case s.Proposal != nil:
+		d.improved(&s)
+	case s.Installed.Unsettled && !d.Foreign:
 		d.planRebalance()
+	case !d.Routed() && !d.Unfinished:
+		d.giveUp(r.Err)
 	}
 	if c.SweepInterval > 0 && (d.Timers[intervalTimer].At.IsZero() || s.Scope.All > 0) {
 		poll := Request{Scope: discovery.Scope{All: discovery.Poll}}.Because("the sweep interval")
@@ -358,24 +381,4 @@ func (d *decision) planCheck() {
 	d.Checks++
 	check := Request{Scope: discovery.Scope{Part: d.Checks % parts, Parts: parts}}.Because("the background check of tables")
 	d.later(checkTimer, check, d.now.Add(max(checkPause, quickestCheck/time.Duration(parts))))
-}
-
-// leavesPathsUnused reports whether there are cables that fresh routes would use better.
-func (s *Sweep) leavesPathsUnused() bool {
-	switch {
-	case s.Installed.Thawed:
-		return true
-	case s.Planned.Fresh:
-		return !s.Installed.Done
-	case s.First:
-		return s.Planned.NewSwitches
-	}
-	return s.Found.NewPaths || s.Rebalance && s.Planned.Refused == nil
-}
-
-// planRebalance waits until the cabling has been steady for a while.
-func (d *decision) planRebalance() {
-	if c := d.Policy.Config; c.Rebalance {
-		d.later(rebalanceTimer, Request{Rebalance: true}.Because("new or restored cables"), d.now.Add(c.RebalanceDelay))
-	}
 }

@@ -3,6 +3,7 @@ package sweep
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/routestate"
+	"github.com/weft-sm/weft/routing"
 )
 
 // A step is some events, and all that follows from them until the sweeper has to wait.
@@ -58,8 +60,13 @@ var (
 	asleep  = step{wake: true, want: "never"}
 	light   = Request{Scope: discovery.Scope{All: discovery.Poll}}
 	cut     = do(found(discovery.Changes{Examined: []int32{1, 2}, Cabling: true}))
-	restore = do(Discovered{Changes: discovery.Changes{Cabling: true}, Nodes: 100, NewPaths: true, Recabled: true})
+	restore = do(Discovered{Changes: discovery.Changes{Cabling: true}, Nodes: 100, NewPaths: true})
 	update  = new(routestate.Update)
+
+	unsettled = do(routestate.Installed{Done: true, Unsettled: true})
+	unsettle  = step{do: do(trap(1)), with: results{Discover: restore, Program: unsettled}, want: "discover(1:ports) route(repair) program report UP"}
+	proposal  = do(Proposed{Purpose: Balance, Proposal: new(routing.Proposal)})
+	adopt     = step{do: begin, with: results{Route: do(routestate.Planned{Update: update, Foreign: true}), Program: unsettled}, want: up.want}
 
 	polled  = func(p *policy.Policy) { p.Config.SweepInterval = 25 * time.Second }
 	oneShot = func(p *policy.Policy) { p.Config.Once = true }
@@ -170,7 +177,7 @@ var nextCases = map[string]struct {
 		{do: do(Pause{true}, trap(1), gathered(2))},
 		asleep,
 		{do: do(command(light)), want: "discover(poll) report UP answer(<nil>)"},
-		{after: 2 * time.Second, do: do(Pause{false}), want: "discover(everything 2:ports) report UP"},
+		{after: 2 * time.Second, do: do(Pause{false}), want: "discover(everything 2:ports) route(repair) program report UP"},
 		{do: do(Pause{false})},
 	}},
 	"a pause does not hold back the undoing of stray Sets": {steps: []step{up,
@@ -295,41 +302,80 @@ var nextCases = map[string]struct {
 		{do: do(trap(1)), with: results{Discover: do(found(discovery.Changes{Moved: true}))}, want: "discover(1:ports) report UP"},
 	}},
 
-	"a rebalance waits until the cabling is steady": {steps: []step{up,
-		{do: do(trap(1)), with: results{Discover: restore}, want: "discover(1:ports) route(repair) program report UP"},
-		{after: 3 * time.Second, do: do(trap(1)), with: results{Discover: do(Discovered{Nodes: 100, Recabled: true})}, want: "discover(1:ports) report UP"},
+	"a rebalance waits until the cabling is steady": {steps: []step{up, unsettle,
+		{after: 3 * time.Second, do: unsettle.do, with: unsettle.with, want: unsettle.want},
 		{after: time.Second, do: do(trap(1)), want: "discover(1:ports) report UP"},
-		{wake: true, want: "4s: route(rebalance) program report UP"},
+		{wake: true, want: "4s: propose(balance)"},
+		{do: proposal, want: "program(balance) report UP"},
 		asleep,
 	}},
-	"a rebalance that is due goes behind a repair": {steps: []step{up,
-		{do: do(Released{})},
-		{after: 5 * time.Second, do: do(trap(1)), with: results{Discover: cut}, want: "discover(1:ports) pkeys(1 2) address route(repair) program activate(1 2) report UP"},
-		{wake: true, want: "5s: route(rebalance) program report UP"},
+	"but not for ever": {policy: func(p *policy.Policy) { p.Config.RebalanceDelay = time.Minute }, steps: slices.Concat([]step{up, unsettle},
+		slices.Repeat([]step{{after: 50 * time.Second, do: unsettle.do, with: unsettle.with, want: unsettle.want}}, 14),
+		[]step{{wake: true, want: "20s: propose(balance)"}},
+	)},
+	"a repair does not wait for its calculation, and goes before its proposal": {steps: []step{up, unsettle,
+		{wake: true, want: "5s: propose(balance)"},
+		{do: do(trap(1)), with: results{Discover: restore}, want: unsettle.want},
+		{do: append(do(trap(1)), proposal...), with: results{Discover: restore}, want: unsettle.want + " program(balance) report UP"},
 		asleep,
 	}},
-	"a rebalance that has given way to a repair is taken up again": {steps: []step{up,
-		{do: do(Released{})},
-		{wake: true, hang: Program, want: "5s: route(rebalance) program"},
+	"a proposal that has given way is taken up again": {steps: []step{up,
+		{do: do(command(Request{Rebalance: true})), want: "propose(balance)"},
+		{do: proposal, hang: Program, want: "program(balance)"},
 		{
-			do: do(trap(1)), with: results{Program: do(routestate.Installed{}), Report: do(Reported{Err: errors.New("partly")})},
-			want: "report DOWN(partly) discover(1:ports) route(repair) program report UP",
+			do: do(trap(1)), with: results{Program: do(routestate.Installed{Done: true})},
+			want: "report UP discover(1:ports) report UP program(balance) report UP answer(<nil>)",
 		},
-		{wake: true, want: "20ms: report UP"},
-		{wake: true, want: "4.98s: route(rebalance) program report UP"},
 		asleep,
 	}},
-	"a switch that takes writes again is brought back into use": {steps: []step{up,
-		{do: do(command(Request{Repair: true})), with: results{Program: do(routestate.Installed{Done: true, Thawed: true})}, want: "route(repair) program report UP answer(<nil>)"},
-		{wake: true, want: "5s: route(rebalance) program report UP"},
+	"one that is outdated is made again, at once if the operator waits": {steps: []step{up,
+		{do: do(command(Request{Rebalance: true})), want: "propose(balance)"},
+		{do: proposal, with: results{Program: do(routestate.Installed{Done: true, Finished: true, Outdated: true})}, want: "program(balance) report UP propose(balance)"},
+		{do: do(Proposed{Err: errors.New("no")}), want: "answer(no)"},
+		unsettle,
+		{wake: true, want: "5s: propose(balance)"},
+		{do: proposal, with: results{Program: do(routestate.Installed{Done: true, Finished: true, Outdated: true})}, want: "program(balance) report UP"},
+		{wake: true, want: "5s: propose(balance)"},
 	}},
-	"so is a new one among routes that were found in place": {steps: []step{
-		{do: begin, with: results{Route: do(routestate.Planned{Update: update, NewSwitches: true})}, want: up.want},
-		{wake: true, want: "5s: route(rebalance) program report UP"},
+	"those who wait for one are told when the fabric is forgotten": {steps: []step{up,
+		{do: do(command(Request{Rebalance: true})), want: "propose(balance)"},
+		{do: do(Suspend{errors.New("away")}), want: "forget answer(away)"},
+	}},
+	"a cable that is released or undrained is first made usable": {steps: []step{up,
+		{do: do(Released{}), with: results{Program: unsettled}, want: "route(repair) program report UP"},
+		{wake: true, want: "5s: propose(balance)"},
+		{do: do(Proposed{})},
+		{do: do(command(Request{Repair: true, Rebalance: true})), want: "route(repair) program report UP propose(balance)"},
+		{do: proposal, want: "program(balance) report UP answer(<nil>)"},
+	}},
+	"weft's own routes are rebalanced after a restart": {steps: []step{
+		{do: begin, with: results{Program: unsettled}, want: up.want},
+		{wake: true, want: "5s: propose(balance)"},
+	}},
+	"also by --once": {policy: oneShot, steps: []step{
+		{do: begin, with: results{Program: unsettled}, want: "forget " + bringUp + " survey propose(balance)"},
+		{do: proposal, want: "program(balance) report UP forget exit(<nil>)"},
+	}},
+	"another manager's stay until there are new paths": {steps: []step{adopt, asleep,
+		{do: do(trap(1)), with: results{Discover: cut, Program: unsettled}, want: "discover(1:ports) pkeys(1 2) address route(repair) program activate(1 2) report UP"},
+		asleep, unsettle,
+		{wake: true, want: "5s: propose(balance)"},
+	}},
+	"or many more hosts": {steps: []step{adopt,
+		{do: do(trap(1)), with: results{Discover: do(Discovered{Changes: discovery.Changes{Cabling: true}, Nodes: 120}), Program: unsettled}, want: unsettle.want},
+		{wake: true, want: "5s: propose(balance)"},
+	}},
+	"or a switch that had no table": {steps: []step{
+		{do: begin, with: results{Route: do(routestate.Planned{Update: update, Foreign: true, NewSwitches: true}), Program: unsettled}, want: up.want},
+		{wake: true, want: "5s: propose(balance)"},
 	}},
 	"no rebalance if that is off": {policy: func(p *policy.Policy) { p.Config.Rebalance = false }, steps: []step{up,
-		{do: do(Released{}, trap(1)), with: results{Discover: restore}, want: "discover(1:ports) route(repair) program report UP"},
-		asleep,
+		unsettle, asleep,
+	}},
+	"nor while sweeps are, unless it is asked for": {steps: []step{up, unsettle,
+		{wake: true, want: "5s: propose(balance)"},
+		{do: append(do(Pause{true}), proposal...)},
+		{do: do(command(Request{Rebalance: true})), want: "program(balance) report UP propose(balance)"},
 	}},
 }
 

@@ -40,8 +40,9 @@ type Actors interface {
 	Repath()
 	// Multicast reports whether any group has a member.
 	Multicast() bool
-	// Urgent reports whether a repair waits for this sweep to end.
+	// Urgent reports whether a repair waits for this sweep to end, and Awaited whether anything does.
 	Urgent() bool
+	Awaited() bool
 }
 
 // promptSweep is too short a time for another manager to have taken over.
@@ -77,7 +78,19 @@ func NewTerm(actors Actors, s *status.Status, store *Store, links *linkpolicy.Li
 func (t *Term) Net() *subnet.Subnet { return &t.net.Subnet }
 
 // Survey returns the survey of the installed routes, which may run on any goroutine.
-func (t *Term) Survey() func() []subnet.Fault { return t.routes.Survey() }
+func (t *Term) Survey(s *State) func() []subnet.Fault { return t.routes.Survey(!s.Rebalancing()) }
+
+// Propose returns the calculation of a proposal, which may run on any goroutine.
+func (t *Term) Propose(purpose Purpose) func() Proposed {
+	calculate := t.routes.Rebalance(t)
+	return func() Proposed {
+		proposal, err := calculate()
+		if err != nil || proposal.Done() {
+			proposal = nil
+		}
+		return Proposed{purpose, proposal, err}
+	}
+}
 
 // A phase is the work on one, which reads the state and never changes it.
 type phase struct {
@@ -153,14 +166,16 @@ func (p *phase) discover() Discovered {
 	}
 	p.links.Observe(p.net.Snapshot(), &changes, time.Now())
 	verdict := p.links.Review(p.Policy.Config, time.Now())
-	// A cable that flaps on while it is held must neither cause a rebalance nor put one off for ever.
-	newPaths := changes.Restarted || verdict.Released || slices.ContainsFunc(changes.Added, p.links.Usable)
-	lost := slices.ContainsFunc(changes.Lost, func(l discovery.Loss) bool { return l.BetweenSwitches && p.links.Usable(l.Cable) })
+	retrained := func(l discovery.Loss) bool {
+		node, found := p.net.Find(l.GUIDs[0])
+		return l.BetweenSwitches && found && p.net.IsTrunk(subnet.End{Node: node, Port: l.Ports[0]}) && p.links.Usable(l.Cable)
+	}
+	newPaths := changes.Restarted || verdict.Released || slices.ContainsFunc(changes.Added, p.links.Usable) || slices.ContainsFunc(changes.Lost, retrained)
 	blocks := 0
 	for _, n := range p.net.Switches() {
 		blocks += int(p.net.TopLID())/mad.LFTBlockSize + 4*len(n.Ports)
 	}
-	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Recabled: newPaths || lost, Held: verdict.Held}
+	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Held: verdict.Held, Released: verdict.Released}
 }
 
 // plan gives up holds before it accepts routes that leave a host out.
@@ -233,14 +248,22 @@ func (p *phase) assignLIDs() Assigned {
 
 // program installs the routes, and then the tables that map SLs to VLs.
 func (p *phase) program() Event {
-	if p.Planned.Update == nil {
+	if p.Planned.Update == nil && (p.Proposal == nil || !p.Routed()) {
 		p.each(switchstate.WriteQoS)
 		return Configured{}
 	}
 	for _, own := range p.faults.steps {
 		own[switchstate.StopMulticast] = nil // each update has its own need of that step
 	}
-	installed := p.routes.Install(p, p.Planned.Update)
+	var installed routestate.Installed
+	if p.Planned.Update == nil {
+		installed = p.routes.Improve(p, p.Proposal)
+	} else {
+		installed = p.routes.Install(p, p.Planned.Update)
+	}
+	if !p.Foreign {
+		p.routes.Claim()
+	}
 	if installed.Done {
 		p.store.saveEngine(p.Policy.Config)
 	}
@@ -320,4 +343,4 @@ func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw i
 }
 
 // OutOfTouch reports whether a switch is silent or lies behind one that is.
-func (p *phase) OutOfTouch(sw int32) bool { return p.explorer.OutOfTouch(sw) }
+func (t *Term) OutOfTouch(sw int32) bool { return t.explorer.OutOfTouch(sw) }

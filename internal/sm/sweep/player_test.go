@@ -67,7 +67,14 @@ func (p *player) record(work Work) {
 	if work.Survey {
 		p.say("survey")
 	}
+	for purpose, start := range work.Propose {
+		if start {
+			p.say("propose(%s)", purposes[purpose])
+		}
+	}
 }
+
+var purposes = [Purposes]string{Balance: "balance"}
 
 var depths = map[discovery.Depth]string{discovery.Poll: "poll", discovery.Ports: "ports", discovery.Everything: "everything", discovery.Tables: "tables"}
 
@@ -90,7 +97,12 @@ func detail(s *Sweep) string {
 			parts = strings.Fields(strings.Trim(fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(s.Switches)))), "[]"))
 		}
 	case Route:
-		parts = []string{[]string{"check", "repair", "rebalance", "reroute"}[s.Routing]}
+		parts = []string{[]string{"check", "repair", "reroute"}[s.Routing]}
+	case Program:
+		if s.Proposal == nil {
+			return ""
+		}
+		parts = []string{purposes[s.Purpose]}
 	default:
 		return ""
 	}
@@ -112,8 +124,8 @@ func usual(s *Sweep) Event {
 		}
 		return routestate.Planned{Update: new(routestate.Update), Fresh: s.First || s.Routing != routestate.Repair}
 	case Program:
-		if s.Planned.Update != nil {
-			return routestate.Installed{Done: true}
+		if s.Planned.Update != nil || s.Proposal != nil {
+			return routestate.Installed{Done: true, Finished: s.Proposal != nil}
 		}
 	case Report:
 		return Reported{}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/sm/routestate"
 	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -16,11 +17,12 @@ import (
 
 const (
 	// LIDs and marks are named by port GUID.
-	LIDs  = shared.Kind[statedir.LIDRange]("lids")
-	marks = shared.Kind[int]("pkey-marks")
-	sls   = shared.Kind[[][]byte]("sls")
-	// slsName is that of the one record of its kind.
-	slsName = "in-use"
+	LIDs    = shared.Kind[statedir.LIDRange]("lids")
+	marks   = shared.Kind[int]("pkey-marks")
+	sls     = shared.Kind[[][]byte]("sls")
+	samples = shared.Kind[[]routestate.Sample]("table-samples")
+	// inUse names the one record of each of the last two kinds.
+	inUse = "in-use"
 )
 
 // portRecords is a kind of record as a map, which sweeps change freely.
@@ -181,16 +183,27 @@ func (s *Store) saveMarks(guids []uint64) {
 	}
 }
 
-// LoadSLs implements routestate.SLs.
+// LoadSLs implements routestate.Store.
 func (s *Store) LoadSLs() [][]byte {
-	sets, _ := sls.Get(s.shared, slsName)
+	sets, _ := sls.Get(s.shared, inUse)
 	return sets
 }
 
-// SaveSLs implements routestate.SLs.
+// SaveSLs implements routestate.Store.
 func (s *Store) SaveSLs(sets [][]byte) {
-	s.shared.Note(func(tx *shared.Tx) { sls.Put(tx, slsName, sets) })
+	s.shared.Note(func(tx *shared.Tx) { sls.Put(tx, inUse, sets) })
 	_ = s.shared.Sync() // which stays a fault
+}
+
+// LoadSamples implements routestate.Store.
+func (s *Store) LoadSamples() []routestate.Sample {
+	list, _ := samples.Get(s.shared, inUse)
+	return list
+}
+
+// SaveSamples implements routestate.Store.
+func (s *Store) SaveSamples(list []routestate.Sample) {
+	s.shared.Note(func(tx *shared.Tx) { samples.Put(tx, inUse, list) })
 }
 
 // OfSubnet returns a test for records that know none of a fabric's ports, and so are another subnet's.

@@ -19,7 +19,7 @@ type Request struct {
 	// Elect asks the other managers for their state even if none has come or gone.
 	Elect bool
 	// Repair has the routes checked against the cables that they are to keep off. Reroute replaces
-	// them with fresh ones. Rebalance does too, but gives way to repairs.
+	// them with fresh ones. Rebalance needs no sweep, and follows any that is pending. Waiters then wait for it alone.
 	Repair, Reroute, Rebalance bool
 	// Release applies the partition policy to the ports that have kept other keys too.
 	Release bool
@@ -56,14 +56,14 @@ func (r *Request) Cause() string { return strings.Join(r.Causes, "; ") }
 // Kind is the word under which a sweep is recorded.
 func (s *Sweep) Kind() string {
 	switch {
+	case s.Proposal != nil:
+		return "rebalance"
 	case s.Scope.All >= discovery.Everything:
 		return "full"
 	case s.Reroute:
 		return "reroute"
 	case len(s.Scope.Nodes) > 0:
 		return "repair"
-	case s.Rebalance:
-		return "rebalance"
 	case s.Found.Cabling || len(s.Found.Lost) > 0:
 		return "repair"
 	case s.Scope.Parts > 0:

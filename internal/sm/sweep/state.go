@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/routestate"
+	"github.com/weft-sm/weft/routing"
 )
 
 // A Phase is one part of a sweep.
@@ -92,6 +93,12 @@ type Fabric struct {
 	Last error
 	// SurveyOwed means that the installed routes have not been surveyed.
 	SurveyOwed, Surveying bool
+	// Foreign means that the routes are another manager's, which were found when there were AdoptedNodes.
+	Foreign      bool
+	AdoptedNodes int
+	// UnsettledSince is when the rebalance that waits for its timer was first called for.
+	UnsettledSince time.Time
+	Improvements   [Purposes]Improvement
 }
 
 // Routed reports whether the installed routes were made for the fabric as it is.
@@ -112,6 +119,9 @@ type Sweep struct {
 	Routing     routestate.Goal
 	Planned     routestate.Planned
 	Installed   routestate.Installed
+	// Proposal, if not nil, is all that the sweep is for.
+	Proposal *routing.Proposal
+	Purpose  Purpose
 }
 
 // The timers.
@@ -158,6 +168,8 @@ type Work struct {
 	// Begin announces a new sweep, and Start its next phase, which is that of State.Running.
 	Begin, Start bool
 	Survey       bool
+	// Propose starts the calculation of proposals.
+	Propose [Purposes]bool
 }
 
 // An Outcome is what a sweep came to.

@@ -32,7 +32,7 @@ func importFiles(dir *statedir.Dir, records *shared.Store) []error {
 				marks.Put(tx, guid.String(), used)
 			}
 		}),
-		importFile(dir, records, "sls", func(tx *shared.Tx, f *slsFile) { sls.Put(tx, slsName, f.Sets) }),
+		importFile(dir, records, "sls", func(tx *shared.Tx, f *slsFile) { sls.Put(tx, inUse, f.Sets) }),
 	}
 }
 

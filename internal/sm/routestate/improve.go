@@ -1,0 +1,38 @@
+package routestate
+
+import (
+	"github.com/weft-sm/weft/routing"
+)
+
+// This file moves routes that work. A proposal is worked out between sweeps and beside them, so that no repair waits
+// for it, and is then installed in short steps.
+
+// Rebalance returns the calculation of a proposal that balances the routes in use. It may run on any goroutine.
+func (r *Routes) Rebalance(s Surroundings) func() (*routing.Proposal, error) {
+	router, in := r.router, r.describe(s, r.findLimits(s))()
+	return func() (*routing.Proposal, error) { return router.Rebalance(in) }
+}
+
+// Improve installs the steps of a proposal, until it is done or anything else waits.
+func (r *Routes) Improve(s Switches, proposal *routing.Proposal) Installed {
+	r.forgetStrangeTree(s)
+	result := Installed{Done: true, Lagging: len(r.failures) > 0 || r.unreachable || len(r.Held) > 0}
+	for first := true; result.Done && !proposal.Done() && (first || !s.Awaited()); first = false {
+		limits := r.findLimits(s)
+		router, installed := r.router, r.describe(s, limits)
+		u := &Update{goal: step, frozen: limits.switches(), proven: r.complete}
+		if proposal.Whole() {
+			u.goal = replace
+		}
+		s.Compute(func() { u.next, u.order = router.Advance(proposal, installed()) })
+		if u.next == nil {
+			break
+		}
+		if u.goal == replace || u.next.Engine() != r.plan.Engine() {
+			r.announce(u, &routing.Verdict{})
+		}
+		result = r.Install(s, u)
+	}
+	result.Finished, result.Outdated = proposal.Done(), proposal.Outdated()
+	return result
+}
