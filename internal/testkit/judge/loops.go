@@ -35,8 +35,8 @@ func (w waits) add(from, to channel) {
 }
 
 // CreditLoop names a cycle of channels that wait for each other, under the traffic between some
-// ports' hosts and of some multicast LIDs. Each path, and its reply, is on the SL that sl gives; nil
-// stands for a fabric that uses one VL.
+// ports' hosts and of some multicast LIDs. Each path, and its reply, is on the SL that sl gives, and
+// multicast on SL 0; nil stands for a fabric that uses one VL.
 func (s *State) CreditLoop(ports []end, sl func(from, to end) uint8, mlids []uint16) error {
 	if ports == nil {
 		ports = s.endPorts()
@@ -72,10 +72,8 @@ func (s *State) CreditLoop(ports []end, sl func(from, to end) uint8, mlids []uin
 			}
 		}
 		for _, mlid := range mlids {
-			s.flood(from, mlid, func(before, in, out end) {
-				if s.isSwitch(before.Node) && sl == nil {
-					w.add(channel{before, 0}, channel{out, 0})
-				}
+			s.flood(from, mlid, func(before, next passage) {
+				w.add(channelOf(before.in, before.out, 0), channelOf(next.in, next.out, 0))
 			})
 		}
 	}

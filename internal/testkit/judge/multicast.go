@@ -27,33 +27,36 @@ func (s *State) outputs(node int32, mlid uint16) (ports []end) {
 	return ports
 }
 
-// flood returns the hosts that get a copy of a host's packet. It calls turn, if not nil, with the
-// port that a copy left, and those by which it enters and leaves the next switch.
-func (s *State) flood(from end, mlid uint16, turn func(before, in, out end)) (receivers []end, loops bool) {
+// A passage is the ports by which a packet enters and leaves a switch.
+type passage struct{ in, out end }
+
+// flood returns the hosts that get a copy of a host's packet. It calls turn, if not nil, with a copy's
+// passages through two switches in a row.
+func (s *State) flood(from end, mlid uint16, turn func(before, next passage)) (receivers []end, loops bool) {
 	var path []end
-	var send func(out end)
-	send = func(out end) {
-		in, arrives := s.cross(out)
+	var send func(before passage)
+	send = func(before passage) {
+		in, arrives := s.cross(before.out)
 		switch {
 		case !arrives || loops:
-		case slices.Contains(path, out):
+		case slices.Contains(path, before.out):
 			loops = true
 		case !s.isSwitch(in.Node):
 			receivers = append(receivers, in)
 		default:
-			path = append(path, out)
-			for _, next := range s.outputs(in.Node, mlid) {
-				if _, leaves := s.cross(next); leaves && next != in {
-					if turn != nil {
-						turn(out, in, next)
+			path = append(path, before.out)
+			for _, out := range s.outputs(in.Node, mlid) {
+				if _, leaves := s.cross(out); leaves && out != in {
+					if turn != nil && before.out != from {
+						turn(before, passage{in, out})
 					}
-					send(next)
+					send(passage{in, out})
 				}
 			}
 			path = path[:len(path)-1]
 		}
 	}
-	send(from)
+	send(passage{out: from})
 	return receivers, loops
 }
 

@@ -27,6 +27,7 @@ var faults = []fault{
 	cut, cut, cut, swapCables, swapCables, rebootSwitch, rebootSwitch, rebootHost, powerOff, silence, hangAgent, weather, weather, lossyCable,
 	writeBehindItsBack, reload, reload, tearPolicy, staleManager, panicActor, panicActor, killManager, stopManager, operate,
 	rekey,
+	retrain, drain, changeEngine,
 }
 
 // pauses end within a sweep, between its retries, or after it.
@@ -243,11 +244,14 @@ func staleManager(w *world) func() {
 }
 
 func operate(w *world) func() {
-	m, command := pick(w, w.managers), pick(w, []string{"reroute", "resweep"})
+	m, command := pick(w, w.managers), pick(w, []string{"reroute", "resweep", "rebalance"})
 	w.note("%s at %s", command, w.name(m.at))
 	w.command(m, func(d process.Manager, ctx context.Context) error {
-		if command == "reroute" {
+		switch command {
+		case "reroute":
 			return d.Reroute(ctx)
+		case "rebalance":
+			return d.Rebalance(ctx)
 		}
 		return d.Resweep(ctx, false)
 	})

@@ -21,6 +21,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/process"
 	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
@@ -49,6 +50,8 @@ type daemon struct {
 	// role and judged are its state and its last sweep, as the judge last saw them.
 	role   mad.SMState
 	judged uint64
+	// served is the last subnet whose SLs the judge has noted.
+	served *subnet.Subnet
 	// tookOver is the last sweep before its role changed.
 	tookOver uint64
 	// stoodBy means that it has been a standby since it was started.

@@ -44,6 +44,8 @@ type verdicts struct {
 	// mixed means that ports may rightly have the keys of different policies: two managers have each
 	// applied their own, or one has kept what it found in a fabric that was in pieces.
 	mixed bool
+	// sls holds the SL that each host would last have been given for each other.
+	sls map[[2]end]uint8
 	// everUp means that the fabric has had a policy.
 	everUp bool
 }
@@ -84,7 +86,7 @@ func (w *world) observe(from end, m mad.MAD) {
 		w.log("   ", fmt.Sprintf("Set %s(%#x) at %s from %d: %x", m.Attr(), m.Modifier(), w.name(from), m.TID()>>32, m.Data()[:44]))
 	}
 	active := m.Attr() == mad.AttrPortInfo && (*mad.PortInfo)(m.Data()).State() == mad.Active
-	if w.design.Nodes[from.Node].Type == mad.Switch && (active || m.Attr() == mad.AttrLFT || m.Attr() == mad.AttrSwitchInfo) {
+	if w.design.Nodes[from.Node].Type == mad.Switch && (active || m.Attr() == mad.AttrLFT || m.Attr() == mad.AttrSwitchInfo || m.Attr() == mad.AttrSLToVL) {
 		w.written[from.Node], w.unicastWritten = true, true
 	}
 	w.multicastWritten = w.multicastWritten || active || m.Attr() == mad.AttrMFT || m.Attr() == mad.AttrSwitchInfo
@@ -93,6 +95,7 @@ func (w *world) observe(from end, m mad.MAD) {
 
 // watch is called after every piece of work, and reports whether all is still well.
 func (w *world) watch() bool {
+	w.learnSLs()
 	if w.unicastWritten || w.multicastWritten || w.keysWritten {
 		w.watchWrites()
 	}
@@ -111,9 +114,9 @@ func (w *world) watchWrites() {
 		for _, node := range slices.Sorted(maps.Keys(w.written)) {
 			w.fail(s.ForwardingLoop(node))
 		}
-		if !w.multiVL {
-			w.fail(s.CreditLoop(nil, nil, nil))
-		}
+	}
+	if (w.unicastWritten || w.multicastWritten) && !w.routesSpoiled {
+		w.fail(s.CreditLoop(nil, w.slOf(), someMLIDs))
 	}
 	if w.multicastWritten && !w.routesSpoiled {
 		w.fail(s.MulticastLoop(someMLIDs))
@@ -201,16 +204,7 @@ func (w *world) judgeUp(m *manager) error {
 	if err := s.Up(m.at); err != nil {
 		return err
 	}
-	var sl func(from, to end) uint8
-	if net := m.status.Subnet(); w.multiVL { // the SLs that hosts are told
-		sl = func(from, to end) uint8 {
-			a, _ := net.ByGUID(w.design.Port(from).GUID)
-			b, _ := net.ByGUID(w.design.Port(to).GUID)
-			level, _ := net.Plan.SL(a, b)
-			return level
-		}
-	}
-	if err := s.CreditLoop(ports, sl, nil); err != nil || !m.appliesItsPolicy() {
+	if err := s.CreditLoop(ports, w.slOf(), nil); err != nil || !m.appliesItsPolicy() {
 		return err
 	}
 	for _, host := range ports {
@@ -288,8 +282,8 @@ func (w *world) judgeCalm() error {
 	for _, node := range w.switches {
 		err = cmp.Or(err, s.ForwardingLoop(node))
 	}
-	if err == nil && !w.multiVL {
-		return s.CreditLoop(nil, nil, slices.Sorted(maps.Keys(members)))
+	if err == nil {
+		return s.CreditLoop(nil, w.slOf(), slices.Sorted(maps.Keys(members)))
 	}
 	return err
 }

@@ -90,7 +90,7 @@ func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
 func (r Run) Simulate() Result {
 	w := &world{Run: r, began: time.Now(), random: rand.New(rand.NewPCG(r.Seed, 0)), deaf: map[int32]mad.Attr{}, moved: map[end]bool{}}
 	w.scheduler = &scheduler{random: rand.New(rand.NewPCG(r.Seed, 1)), after: w.watch}
-	w.sets, w.written = map[uint64]bool{}, map[int32]bool{}
+	w.sets, w.written, w.sls = map[uint64]bool{}, map[int32]bool{}, map[[2]end]uint8{}
 	digest := xxhash.New()
 	w.build(func(from end, m mad.MAD) {
 		_, _ = digest.Write(m)
@@ -144,7 +144,7 @@ func (w *world) build(observe func(end, mad.MAD)) {
 }
 
 func (w *world) populate() {
-	engine := pick(w, []string{"routing_engine auto", "routing_engine auto", "routing_engine auto", "routing_engine updn", "routing_vls 4"})
+	engine := pick(w, []string{"routing_engine auto", "routing_engine auto", "routing_engine auto", "routing_engine updn", "routing_vls 4", "routing_vls 4"})
 	w.closed, w.multiVL = w.random.IntN(2) == 0, engine == "routing_vls 4"
 	shared := []string{
 		engine,
@@ -153,6 +153,7 @@ func (w *world) populate() {
 		pick(w, []string{"qos FALSE", "qos FALSE", "qos TRUE"}),
 		pick(w, []string{"stay_master FALSE", "stay_master FALSE", "stay_master TRUE"}),
 		pick(w, []string{"sweep_interval 2", "sweep_interval 10"}),
+		pick(w, []string{"rebalance_delay 0", "rebalance_delay 5"}),
 	}
 	if w.followsUp() {
 		shared = append(shared, followUpOptions...)
