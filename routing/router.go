@@ -13,10 +13,12 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/jobfit"
 )
 
 const (
@@ -40,6 +42,8 @@ type Router struct {
 	restored []lanes.Stored
 	// last tells OrderUpdate what it is not given.
 	last lastRepair
+	// jobLoads is what the last FitJobs knew.
+	jobLoads atomic.Pointer[jobfit.Model]
 }
 
 type lastRepair struct{ plan, previous *Plan }

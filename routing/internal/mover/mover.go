@@ -70,7 +70,7 @@ const nothing = 1e-9
 // New returns a Mover whose Load and Price are yet to be set.
 func New(draft *repair.Draft, terrain *Terrain) *Mover {
 	count := len(terrain.trunks)
-	return &Mover{Draft: draft, Terrain: terrain, switches: make([]visit, count), search: search{distance: make([]int16, count), measured: wiring.Nothing}}
+	return &Mover{Draft: draft, Terrain: terrain, switches: make([]visit, count), search: search{distances: make([]int16, count), measured: wiring.Nothing}}
 }
 
 func (m *Mover) at(s int32) *visit {
@@ -166,12 +166,27 @@ func (m *Mover) Impose(entries []repair.Entry) bool {
 
 // Improve gives each switch that carries traffic the chance to move it, the nearest to the destination first.
 // It returns how many did.
-func (m *Mover) Improve() (moves int) {
+func (m *Mover) Improve() (moves int) { return m.improve(slices.Clone(m.carriers)) }
+
+// Relieve is Improve for the switches whose routes take some channels.
+func (m *Mover) Relieve(overloaded func(channel int32) bool) (moves int) {
+	var crossing []int32
+	for _, s := range m.carriers {
+		for t := s; t != m.home && m.Carries(t); t = m.next(t) {
+			if overloaded(m.exit(t)) {
+				crossing = append(crossing, s)
+				break
+			}
+		}
+	}
+	return m.improve(crossing)
+}
+
+func (m *Mover) improve(carriers []int32) (moves int) {
 	if m.measured != m.home {
 		m.measured = m.home
-		m.distances(m.home, m.distance)
+		clear(m.distances)
 	}
-	carriers := slices.Clone(m.carriers)
 	slices.SortStableFunc(carriers, func(a, b int32) int { return m.Hops(a) - m.Hops(b) })
 	for _, s := range carriers {
 		if m.Carries(s) && m.move(s) {

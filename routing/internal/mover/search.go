@@ -17,9 +17,9 @@ const (
 
 // A search looks for the cheapest path for the flow at one switch.
 type search struct {
-	// distance gives, by switch, the fewest cables to the one that is measured.
-	distance []int16
-	measured int32
+	// distances holds 0, or 2 more than a switch's distance from the one that is measured.
+	distances []int16
+	measured  int32
 	// least is the smallest flow of a source.
 	least float64
 
@@ -33,6 +33,16 @@ type search struct {
 	old, path, best []int32
 	cost            float64
 }
+
+// distance returns the fewest cables to the open LID's switch, or a negative number.
+func (m *Mover) distance(s int32) int {
+	if m.distances[s] == 0 {
+		m.measure(s)
+	}
+	return int(m.distances[s]) - 2
+}
+
+func (m *Mover) measure(s int32) { m.distances[s] = int16(m.hops(s, m.home) + 2) }
 
 // move reports whether it has found a better path from a switch.
 func (m *Mover) move(s int32) bool {
@@ -97,9 +107,9 @@ func (m *Mover) boundFrom(s int32) float64 {
 		return v.bound
 	}
 	v.bound, v.bounded = math.Inf(1), true
-	exit, nearer := m.exit(s), m.distance[s]-1
+	exit, nearer := m.exit(s), m.distance(s)-1
 	for _, trunk := range m.Trunks(s) {
-		if m.Work++; m.distance[trunk.To] != nearer {
+		if m.Work++; m.distance(trunk.To) != nearer {
 			continue
 		}
 		load := m.Load[trunk.Channel]
@@ -149,7 +159,7 @@ func (m *Mover) extend(s int32, cost float64, hops int) {
 		first := (m.lid + int(s)) % len(trunks)
 		for i := 0; i < len(trunks) && cost+m.Toll < m.cost; i++ {
 			trunk := trunks[(first+i)%len(trunks)]
-			if m.Work++; int(m.distance[trunk.To]) < hops && trunk.Channel != exit && m.mayTake(s, trunk) {
+			if m.Work++; m.distance(trunk.To) < hops && trunk.Channel != exit && m.mayTake(s, trunk) {
 				m.step(trunk, cost+m.Toll, hops)
 			}
 		}

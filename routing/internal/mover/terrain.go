@@ -85,12 +85,11 @@ func (t *Terrain) IsThrottled(channel int32) bool {
 	return 2*faster >= len(t.trunks[s])
 }
 
-// distances fills in, by switch, the fewest cables to one, or a negative number.
-func (t *Terrain) distances(to int32, distance []int16) {
+// hops returns the fewest cables between two switches, or a negative number.
+func (t *Terrain) hops(from, to int32) int {
 	table, index := t.paths()
-	for s, i := range index {
-		if distance[s] = hops.Unreachable; i != graph.None {
-			distance[s] = int16(table.Hops(i, index[to]))
-		}
+	if index[from] == graph.None || index[to] == graph.None {
+		return hops.Unreachable
 	}
+	return table.Hops(index[to], index[from])
 }

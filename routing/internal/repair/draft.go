@@ -93,6 +93,9 @@ func (d *Draft) PortFor(s int32, lid int) uint8 {
 // Hops counts the cables on the route from a switch, and is negative if that does not arrive.
 func (d *Draft) Hops(s int32) int { return int(d.column.depth(s)) - 1 }
 
+// Pairs counts the pairs of hosts whose routes now take a channel.
+func (d *Draft) Pairs(channel int32) float64 { return float64(d.column.load[channel]) / wholePair }
+
 // Allows reports whether a turn between two channels is worth a try.
 func (d *Draft) Allows(from, to int32) bool {
 	if d.refused != nil {
