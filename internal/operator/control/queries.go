@@ -166,12 +166,15 @@ func (s *Server) dumpConfig(context.Context, url.Values) (api.Config, error) {
 }
 
 func topology(f *inspect.Fabric, q url.Values) (api.Text, error) {
-	format, err := choice(q, "format", "ibnetdiscover", "slurm")
+	format, err := choice(q, "format", "ibnetdiscover", "slurm", "slurm-block")
 	if err != nil {
 		return api.Text{}, err
 	}
-	if format == "slurm" {
-		return api.Text{Text: f.Slurm()}, nil
+	switch format {
+	case "slurm":
+		return api.Text{Text: f.SlurmTree()}, nil
+	case "slurm-block":
+		return api.Text{Text: f.SlurmBlocks()}, nil
 	}
 	var text strings.Builder
 	err = f.Named().Write(&text)

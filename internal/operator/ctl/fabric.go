@@ -99,7 +99,7 @@ func (c *client) topology() *cobra.Command {
 		}
 		return ask(c, cmd, "topology", url.Values{"format": {format}}, printText)
 	})
-	cmd.Flags().StringVar(&format, "format", "ibnetdiscover", "ibnetdiscover, or slurm for a topology.conf")
+	cmd.Flags().StringVar(&format, "format", "ibnetdiscover", "ibnetdiscover, or slurm or slurm-block for the topology.conf of Slurm's tree or block plugin")
 	cmd.Flags().StringVar(&saved, "compare", "", "list the differences from a topology `FILE`, and exit 1 if there are any")
 	return cmd
 }
