@@ -1,4 +1,4 @@
-.PHONY: build test race lint demo bench soak kernel-test package clean
+.PHONY: build test race lint openapi demo bench soak kernel-test package clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/weft ./cmd/weft
@@ -14,6 +14,10 @@ lint:
 	go build ./...
 	go vet ./...
 	golangci-lint run
+
+# Run it after changing a route or the type of an answer.
+openapi:
+	go test ./internal/operator/control -run OpenAPIFileIsCurrent -update
 
 demo: build
 	bin/weft run --once --sim fattree3:12

@@ -117,7 +117,7 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice, capture *c
 		return err
 	}
 	defer removePidfile()
-	listener, err := control.Listen(p.Config) // first, so that a busy port leaves the fabric untouched
+	listeners, err := control.Listen(p.Config) // first, so that a busy port leaves the fabric untouched
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice, capture *c
 	defer manager.Stop()
 	server := control.Serve(control.Daemon{
 		Status: services.Status, Metrics: m, Commands: manager, Logs: logs, Counters: services.Counters,
-		SA: manager.Administrator(), Shared: manager.Shared(), Listener: listener, State: state, Stdin: os.Stdin, Stdout: os.Stdout,
+		SA: manager.Administrator(), Shared: manager.Shared(), Listeners: listeners, State: state, Stdin: os.Stdin, Stdout: os.Stdout,
 	})
 	defer server.Close()
 	process.Ready()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weft-sm/weft/internal/policy/apitls"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/nodename"
 	"github.com/weft-sm/weft/internal/policy/partition"
@@ -58,6 +59,9 @@ func Load(flags *config.Flags, previous *Policy) (*Policy, error) {
 	if path := c.Missing("partition_config_file"); path != "" {
 		return nil, fmt.Errorf("%s: %s does not exist, and without it every port could talk to every other; if that is meant, write %q in it",
 			c.Where("partition_config_file"), plain.Text(path), partition.OpenRule)
+	}
+	if _, err := apitls.Load(c); err != nil {
+		return nil, err
 	}
 	p := &Policy{Config: c, aboutOptions: warnings, reloaded: previous != nil}
 	if err := p.readFiles(history); err != nil {

@@ -13,3 +13,24 @@ type Change struct {
 	Outcome string `json:"outcome" enum:"done,refused,failed,running,unknown"`
 	Message string `json:"message"`
 }
+
+// A Token is what is known of one, which is not the token itself.
+type Token struct {
+	Name     string    `json:"name"`
+	ReadOnly bool      `json:"read_only"`
+	Created  time.Time `json:"created"`
+	By       string    `json:"by"`
+}
+
+// A NewToken is the only answer that holds a token.
+type NewToken struct {
+	Outcome
+	Token string `json:"token"`
+}
+
+// A Master is the manager that takes changes. Its URL is known only through etcd.
+type Master struct {
+	PortGUID GUID   `json:"port_guid"`
+	Name     string `json:"name,omitempty"`
+	URL      string `json:"url,omitempty"`
+}

@@ -50,6 +50,8 @@ func (o Outcome) Summary() string {
 // A Failure is the body of every answer whose status is not 200.
 type Failure struct {
 	Error string `json:"error"`
+	// Master is the manager to ask in place of this one, if it knows of one.
+	Master *Master `json:"master,omitempty"`
 }
 
 // A Text is a file that the daemon has written, such as a topology.

@@ -20,7 +20,7 @@ import (
 
 const maxBodyBytes = 1 << 20
 
-// An argument's kind is "" for text, "int", "bool", "list" for text that may be repeated, or
+// An argument's kind is "" for text, "int", "number", "bool", "list" for text that may be repeated, or
 // "secret" for text that the audit trail leaves out.
 type argument struct{ name, kind string }
 
@@ -32,7 +32,7 @@ func parseArguments(usage string) (arguments []argument) {
 	return arguments
 }
 
-// values gathers a request's arguments from its query and its body, and refuses any that the route would ignore.
+// values gathers a request's arguments from its path, its query and its body, and refuses any that the route would ignore.
 func (r route) values(request *http.Request) (url.Values, error) {
 	q, err := url.ParseQuery(request.URL.RawQuery)
 	if err != nil {
@@ -59,6 +59,9 @@ func (r route) values(request *http.Request) (url.Values, error) {
 	var names []string
 	for _, a := range r.arguments {
 		names = append(names, a.name)
+		if inPath := request.PathValue(a.name); inPath != "" {
+			q.Add(a.name, inPath)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(q)) {
 		switch i := slices.Index(names, name); {
@@ -79,6 +82,8 @@ func readBody(request *http.Request, v any) error {
 	content, err := io.ReadAll(request.Body)
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return errLargeBody
+	} else if errors.Is(err, errBusy) {
+		return err
 	} else if err != nil {
 		return exit.BadInput(fmt.Errorf("the body did not arrive: %w", err))
 	}

@@ -15,6 +15,8 @@ import (
 type caller struct {
 	Who, From string
 	at        entrance
+	// holder is nil except at api_listen.
+	holder *holder
 }
 
 type callerKey struct{}

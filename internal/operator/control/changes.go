@@ -111,6 +111,7 @@ func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {
 	if err := s.Commands.Reload(ctx); err != nil {
 		return "", err
 	}
+	s.refreshCertificates()
 	message := "The fabric has the policy."
 	if state := s.Status.State().SM; state != mad.SMMaster {
 		message = fmt.Sprintf("The policy is loaded. This manager is %v, so the fabric gets it only if it becomes master.", state)

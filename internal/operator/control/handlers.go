@@ -39,17 +39,23 @@ func (s *Server) publicHandler() http.Handler {
 func (s *Server) mux(at entrance, pace func(http.Handler) http.Handler) *http.ServeMux {
 	mux := http.NewServeMux()
 	for _, r := range s.routes() {
-		if r.from <= at {
-			mux.Handle(r.method+" "+api.Prefix+r.name, s.handler(r, pace))
+		for _, path := range r.paths() {
+			if r.from <= at {
+				mux.Handle(r.method+" "+path, s.handler(r, pace))
+			}
 		}
 	}
-	for _, method := range []string{http.MethodGet, http.MethodPost} {
-		mux.HandleFunc(method+" "+api.Prefix, noRoute)
+	if at == openListener { // the rest is the page's
+		mux.HandleFunc("GET "+api.Prefix, noRoute)
+		mux.HandleFunc("POST "+api.Prefix, noRoute)
+	} else {
+		mux.HandleFunc("/", noRoute)
 	}
 	mux.Handle("GET /metrics", pace(s.metricsHandler()))
 	mux.Handle("GET /metrics/ports", s.portMetricsHandler())
 	mux.HandleFunc("GET /healthz", s.healthz)
 	mux.HandleFunc("GET /readyz", s.readyz)
+	mux.HandleFunc("GET "+masterPath, s.masterz)
 	return mux
 }
 
@@ -66,14 +72,14 @@ func (s *Server) handler(r route, pace func(http.Handler) http.Handler) http.Han
 			fail(w, err)
 		case r.method != http.MethodGet:
 			answer, err := s.perform(ctx, r, q)
-			reply(w, answer, err)
+			r.reply(w, answer, s.forClient(ctx, err))
 		default:
 			if r.await != nil {
 				r.await(ctx, q)
 			}
 			pace(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				answer, err := r.run(ctx, q)
-				reply(w, answer, err)
+				r.reply(w, answer, err)
 			})).ServeHTTP(w, request)
 		}
 	})
@@ -83,15 +89,19 @@ func (s *Server) handler(r route, pace func(http.Handler) http.Handler) http.Han
 type statusError struct {
 	error
 	status int
+	// master is named by a manager that is not master.
+	master *api.Master
 }
 
+func (e statusError) Unwrap() error { return e.error }
+
 func refusal(status int, format string, args ...any) error {
-	return statusError{fmt.Errorf(format, args...), status}
+	return statusError{error: fmt.Errorf(format, args...), status: status}
 }
 
 var errLargeBody = refusal(http.StatusRequestEntityTooLarge, "only a change has a body, of at most %d MiB; the open listener takes none", maxBodyBytes>>20)
 
-func reply(w http.ResponseWriter, answer any, err error) {
+func (r route) reply(w http.ResponseWriter, answer any, err error) {
 	if err != nil {
 		fail(w, err)
 		return
@@ -99,24 +109,41 @@ func reply(w http.ResponseWriter, answer any, err error) {
 	if v := reflect.ValueOf(answer); v.Kind() == reflect.Slice && v.IsNil() {
 		answer = []any{}
 	}
-	respond(w, http.StatusOK, answer)
+	if r.ufm == "" {
+		respond(w, http.StatusOK, answer)
+		return
+	}
+	// UFM's clients compare the whole answer with "{}", so no newline may follow.
+	content, _ := json.Marshal(answer) // it holds only text and numbers
+	startJSON(w, http.StatusOK)
+	_, _ = w.Write(content) // fails only when the client has gone
 }
 
 func fail(w http.ResponseWriter, err error) {
-	status := http.StatusConflict
+	status, failure := http.StatusConflict, api.Failure{Error: err.Error()}
 	if own, ok := errors.AsType[statusError](err); ok {
-		status = own.status
+		status, failure.Master = own.status, own.master
 	} else if exit.Status(err) == 2 {
 		status = http.StatusBadRequest
 	}
-	respond(w, status, api.Failure{Error: err.Error()})
+	switch status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", `Basic realm="weft"`)
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	}
+	respond(w, status, failure)
 }
 
 func respond(w http.ResponseWriter, status int, answer any) {
+	startJSON(w, status)
+	_ = json.NewEncoder(w).Encode(answer) // fails only when the client has gone
+}
+
+func startJSON(w http.ResponseWriter, status int) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	startAnswer(w, status)
-	_ = json.NewEncoder(w).Encode(answer) // fails only when the client has gone
 }
 
 // startAnswer starts the client's time to read, since a command may take as long as it needs.

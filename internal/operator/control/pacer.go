@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"net/http"
 	"time"
-
-	"github.com/weft-sm/weft/internal/operator/api"
 )
 
 const (
@@ -73,7 +71,7 @@ func (p *pacer) inTurn(r *http.Request, work func()) bool {
 }
 
 func refuse(w http.ResponseWriter) {
-	respond(w, http.StatusServiceUnavailable, api.Failure{Error: "too many requests are being served; try again"})
+	fail(w, refusal(http.StatusServiceUnavailable, "too many requests are being served; try again"))
 }
 
 type heldAnswer struct {

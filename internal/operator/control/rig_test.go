@@ -84,7 +84,7 @@ func serve(t *testing.T, f *daemontest.Fabric, d *daemontest.Daemon, side contro
 	if side.State == nil {
 		side.State = openState(t, t.TempDir())
 	}
-	if side.Listener, err = control.Listen(d.Status.Policy().Config); err != nil {
+	if side.Listeners, err = control.Listen(d.Status.Policy().Config); err != nil {
 		t.Fatal(err)
 	}
 	server := control.Serve(side)

@@ -19,6 +19,8 @@ func (s *Server) routes() []route {
 		s.linkRoutes(),
 		s.tenantRoutes(),
 		s.trailRoutes(),
+		s.tokenRoutes(),
+		s.openAPIRoutes(),
 	)
 }
 
@@ -36,6 +38,8 @@ type route struct {
 	method, name, about string
 	arguments           []argument
 	answer              reflect.Type
+	// ufm is the path of one of UFM's routes, after its prefix. Its name is then only for the audit trail.
+	ufm string
 	// from is the first entrance that has the route.
 	from entrance
 	run  func(ctx context.Context, q url.Values) (any, error)
@@ -83,6 +87,14 @@ func (r route) authenticated() route {
 func (r route) socketOnly() route {
 	r.from = controlSocket
 	return r
+}
+
+// paths lists where a route is served.
+func (r route) paths() []string {
+	if r.ufm != "" {
+		return []string{"/ufmRest" + r.ufm, "/ufmRestV3" + r.ufm}
+	}
+	return []string{api.Prefix + r.name}
 }
 
 func (r route) awaiting(await func(context.Context, url.Values)) route {

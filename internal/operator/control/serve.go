@@ -4,9 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
-	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,8 +47,7 @@ type Daemon struct {
 	Counters *perfmgr.Monitor
 	SA       *sa.Server
 	Shared   *shared.Store
-	// Listener, if not nil, gets the page and the routes that change nothing.
-	Listener net.Listener
+	Listeners
 	// State gets the control socket, and must be open. If it is nil or in memory there is no socket.
 	State *statedir.Dir
 	// Stdin and Stdout carry the console, if the configuration asks for one.
@@ -67,27 +67,41 @@ type Server struct {
 	trail         *trail.Trail
 	// trailFailed means that a fault says so.
 	trailFailed atomic.Bool
+	tokens      *tokenIndex
+	certs       certificates
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 }
 
-// Listen opens the configured listener, or returns nil if there is none.
-func Listen(cfg *config.Config) (net.Listener, error) {
-	if cfg.Listen == "" {
+// Listeners are those that are configured. The others are nil.
+type Listeners struct {
+	// Listener gets the page and the routes that change nothing, and API what needs a token.
+	Listener, API net.Listener
+}
+
+// Listen opens the configured listeners.
+func Listen(cfg *config.Config) (l Listeners, err error) {
+	if l.Listener, err = listen(cfg.Listen); err != nil {
+		return l, fmt.Errorf("%s: %w", cfg.Where("listen"), err)
+	}
+	if l.API, err = listen(cfg.APIListen); err != nil {
+		return l, fmt.Errorf("%s: %w", cfg.Where("api_listen"), err)
+	}
+	return l, nil
+}
+
+func listen(address string) (net.Listener, error) {
+	if address == "" {
 		return nil, nil
 	}
 	// The daemon starts before the network, so the address may not exist yet.
 	early := net.ListenConfig{Control: api.OnSocket(func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1) })}
-	listener, err := early.Listen(context.Background(), "tcp", cfg.Listen)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", cfg.Where("listen"), err)
-	}
-	return listener, nil
+	return early.Listen(context.Background(), "tcp", address)
 }
 
-// Serve starts the control socket, the listener and the console as they are configured,
+// Serve starts the control socket, the listeners and the console as they are configured,
 // and reports to systemd if that started the daemon.
 func Serve(d Daemon) *Server {
 	s := &Server{Daemon: d, log: d.Logs.Logger}
@@ -96,10 +110,13 @@ func Serve(d Daemon) *Server {
 	if d.State != nil {
 		dir = d.State.Path()
 	}
-	s.trail = trail.Open(dir)
+	s.trail, s.tokens = trail.Open(dir), indexTokens(d.Shared)
 	if d.Listener != nil {
-		s.serve(d.Listener, &http.Server{Handler: limitBodies(0, s.publicHandler()), ConnState: new(connections).track})
+		s.serve(d.Listener, &http.Server{Handler: limitBodies(0, s.publicHandler()), ConnState: newConnections(maxConnections).track})
 		s.log.Info("the fabric page is at http://" + d.Listener.Addr().String() + "/")
+	}
+	if d.API != nil {
+		s.serveAPI()
 	}
 	if dir != "" {
 		s.workers.Go(s.watchState)
@@ -139,7 +156,7 @@ func (s *Server) fabric() *inspect.Fabric {
 }
 
 func (s *Server) serve(listener net.Listener, server *http.Server) {
-	server.MaxHeaderBytes, server.ErrorLog = maxHeaderBytes, zap.NewStdLog(s.log)
+	server.MaxHeaderBytes, server.ErrorLog = maxHeaderBytes, log.New(complaints{s.log}, "", 0)
 	server.ReadTimeout, server.WriteTimeout, server.IdleTimeout = readTimeout, writeTimeout, idleTimeout
 	server.BaseContext = func(net.Listener) context.Context { return s.ctx }
 	s.workers.Go(func() {
@@ -148,6 +165,16 @@ func (s *Server) serve(listener net.Listener, server *http.Server) {
 			s.log.Error("no longer serving " + listener.Addr().String() + ": " + err.Error())
 		}
 	})
+}
+
+// complaints logs what net/http reports, except that a load balancer has hung up after connecting.
+type complaints struct{ log *zap.Logger }
+
+func (c complaints) Write(p []byte) (int, error) {
+	if line := strings.TrimSpace(string(p)); !strings.HasSuffix(line, ": EOF") && !strings.HasSuffix(line, "connection reset by peer") {
+		c.log.Warn(line)
+	}
+	return len(p), nil
 }
 
 // limitBodies refuses a body that is too long, and any on a GET.
@@ -161,27 +188,4 @@ func limitBodies(most int64, next http.Handler) http.Handler {
 		r.Body = http.MaxBytesReader(w, r.Body, most)
 		next.ServeHTTP(w, r)
 	})
-}
-
-// connections keeps the listener within its limit by closing the one that has been quiet longest,
-// so that idle clients never keep out a new one.
-type connections struct {
-	mu    sync.Mutex
-	byAge []net.Conn
-}
-
-func (c *connections) track(conn net.Conn, state http.ConnState) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	i := slices.Index(c.byAge, conn)
-	if i >= 0 {
-		c.byAge = slices.Delete(c.byAge, i, i+1)
-	}
-	if state == http.StateNew || i >= 0 && state != http.StateClosed {
-		c.byAge = append(c.byAge, conn)
-	}
-	if len(c.byAge) > maxConnections {
-		c.byAge[0].Close()
-		c.byAge = c.byAge[1:]
-	}
 }

@@ -3,6 +3,7 @@ package ctl
 import (
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"time"
 
@@ -14,7 +15,40 @@ import (
 
 // accessCommands are about who may change things, and who did.
 func (c *client) accessCommands() []*cobra.Command {
-	return []*cobra.Command{c.log()}
+	return []*cobra.Command{c.token(), c.log()}
+}
+
+func (c *client) token() *cobra.Command {
+	list := get(c, "tokens", printTokens)
+	cmd := command("token", "Create, list or revoke the tokens that api_listen takes", 0, -1, func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return unknown(cmd, args[0])
+		}
+		return list(cmd, nil)
+	})
+	var readOnly bool
+	create := command("create NAME", "Print a new token, which is never shown again", 1, 1, func(cmd *cobra.Command, args []string) error {
+		var created api.NewToken
+		if err := c.call(cmd.Context(), http.MethodPost, "token/create", url.Values{"name": args, "read_only": {fmt.Sprint(readOnly)}}, &created); err != nil {
+			return err
+		}
+		return show(c, cmd.OutOrStdout(), created, func(w io.Writer, t api.NewToken) { fmt.Fprintln(w, t.Token) })
+	})
+	create.Flags().BoolVar(&readOnly, "read-only", false, "let it ask, but change nothing")
+	cmd.AddCommand(create,
+		command("list", "List the tokens' names", 0, 0, list),
+		command("revoke NAME", "End a token, and the client certificates of its name", 1, 1, c.post("token/revoke", "name")),
+	)
+	return cmd
+}
+
+func printTokens(w io.Writer, tokens []api.Token) {
+	table(w, "NAME\tACCESS\tCREATED\tBY", func(w io.Writer) {
+		for _, t := range tokens {
+			access := map[bool]string{false: "read-write", true: "read-only"}[t.ReadOnly]
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", plain.Text(t.Name), access, t.Created.Local().Format(time.DateTime), plain.Text(t.By))
+		}
+	})
 }
 
 func (c *client) log() *cobra.Command {

@@ -99,6 +99,8 @@ type Config struct {
 
 	Congestion Congestion
 
+	APIListen, APITLSCert, APITLSKey, APIClientCA string
+
 	LogFile, LogPrefix                 string
 	LogFlags                           uint8
 	LogMaxSize                         int

@@ -134,7 +134,7 @@ func (l *loader) parse(lines []textfile.Line) error {
 	seen, latest := map[string]bool{}, map[[2]string]setting{}
 	for _, line := range lines {
 		name, text := textfile.FirstWord(line.Text)
-		if strings.ContainsAny(name, "=:") || strings.HasPrefix(text, "=") || strings.HasPrefix(text, ":") && name != "listen" {
+		if strings.ContainsAny(name, "=:") || strings.HasPrefix(text, "=") || strings.HasPrefix(text, ":") && !strings.HasSuffix(name, "listen") {
 			return line.Errorf("write an option as its name, a space and its value")
 		}
 		text = unquote(text)

@@ -163,6 +163,12 @@ func (c *Config) options() table {
 		honour("link_clean_time", seconds(&c.LinkCleanTime, 1), "600", "seconds without errors or traps after which a link is well again; doubles with each relapse").weftOnly(),
 		honour("babbling_port_policy", boolean(&c.BabblingPortPolicy), "FALSE", "disable a port that sends 250 traps of numbers 129 to 131 in a row"),
 	)
+	t.add("The authenticated API",
+		honour("api_listen", address(&c.APIListen), null, "address for the API that takes changes, and for UFM's routes").flag("api_listen", "").weftOnly().atStart(),
+		honour("api_tls_cert", text(&c.APITLSCert, "FILE"), null, "the API's certificate and its chain, in PEM; needed except on loopback").flag("api_tls_cert", "").weftOnly(),
+		honour("api_tls_key", text(&c.APITLSKey, "FILE"), null, "that certificate's private key, unless it is in the same file").flag("api_tls_key", "").weftOnly(),
+		honour("api_client_ca", text(&c.APIClientCA, "FILE"), null, "authorities whose client certificates stand for the tokens of the same names").flag("api_client_ca", "").weftOnly(),
+	)
 	t.add("Process and log",
 		honour("state_dir", text(&c.StateDir, "DIR"), null, "directory for guid2lid, the control socket and other state; else $OSM_CACHE_DIR, else /var/cache/opensm").flag("state-dir", "").weftOnly().atStart().notInFile(),
 		honour("history_max_size", number(&c.HistoryMaxSize, 0, 1<<16), "512", "MiB that the history of links may take in the state directory, at least 16; 0 keeps a little in memory").weftOnly().atStart(),

@@ -1,0 +1,123 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"path"
+	"sync/atomic"
+
+	"github.com/weft-sm/weft/internal/state/trail"
+)
+
+// Limits of the authenticated API.
+const (
+	maxAPIConnections = 4096
+	// maxRunning is below maxAPIConnections, so that there is always a connection to close for a new one.
+	maxRunning = 2048
+	// maxHeldBytes bounds the bodies of all running requests.
+	maxHeldBytes = 64 << 20
+	// Each token may make requestRate requests a second, and save up requestBurst.
+	requestRate, requestBurst = 2000, 4000
+	refusalBurst              = 10
+)
+
+var errBusy = refusal(http.StatusTooManyRequests, "the limit of %d running requests, or of %d MiB in their bodies, is reached; try again", maxRunning, maxHeldBytes>>20)
+
+// A gate stands before the routes of api_listen.
+type gate struct {
+	*Server
+	routes             http.Handler
+	connections        *connections
+	running, heldBytes atomic.Int64
+}
+
+type connKey struct{}
+
+func (s *Server) serveAPI() {
+	s.refreshCertificates()
+	g := &gate{Server: s, routes: limitBodies(maxBodyBytes, s.mux(apiListener, newPacer(1).pace)), connections: newConnections(maxAPIConnections)}
+	s.serve(secureListener{s.API, &s.certs}, &http.Server{
+		Handler: g, ConnState: g.connections.track, DisableGeneralOptionsHandler: true,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
+	})
+	s.workers.Go(s.watchCertificates)
+	s.workers.Go(s.advertise)
+	s.log.Info("the authenticated API is at " + s.apiURL())
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Clients follow no redirect, or make a GET of it.
+	r.URL.Path, r.URL.RawPath = path.Clean("/"+r.URL.Path), ""
+	if r.URL.Path == masterPath {
+		g.masterz(w, r)
+		return
+	}
+	c, err := g.admit(r)
+	if err != nil {
+		fail(w, err)
+		return
+	}
+	defer g.running.Add(-1)
+	if g.running.Add(1) > maxRunning {
+		fail(w, errBusy)
+		return
+	}
+	g.connections.spare(r.Context().Value(connKey{}).(net.Conn))
+	body := &countedBody{ReadCloser: r.Body, all: &g.heldBytes}
+	defer func() { g.heldBytes.Add(-body.own) }()
+	r = r.WithContext(c.in(r.Context()))
+	r.Body = body
+	g.routes.ServeHTTP(w, r)
+}
+
+// admit says who has sent a request, or why it goes no further.
+func (g *gate) admit(r *http.Request) (caller, error) {
+	h, who, err := g.authenticate(r)
+	// Without etcd a standby has not got the master's tokens, so it sends on whoever has brought any.
+	if elsewhere := g.notMaster(); elsewhere != nil && !errors.Is(err, errNoCredential) {
+		return caller{}, elsewhere
+	}
+	switch {
+	case errors.Is(err, errNoCredential): // some clients wait to be asked
+	case err != nil:
+		g.log.Warn(fmt.Sprintf("the API refused %q: %v", r.RemoteAddr, err))
+	case new(http.CrossOriginProtection).Check(r) != nil: // a browser sends passwords and certificates by itself
+		err = refusal(http.StatusForbidden, "a page from another site cannot make changes")
+	case !h.requests.Allow():
+		err = refusal(http.StatusTooManyRequests, "%s is past the limit of %d requests a second; try again", who, requestRate)
+	default:
+		return caller{Who: who, From: r.RemoteAddr, at: apiListener, holder: h}, nil
+	}
+	return caller{}, err
+}
+
+// forbid refuses the change of a caller that may only read.
+func (s *Server) forbid(c caller, r route) error {
+	err := refusal(http.StatusForbidden, "%s is read-only", c.Who)
+	if c.holder.refusals.Allow() {
+		number, _ := s.trail.Begin(c.Who, c.From, r.name) // End reports the same
+		s.reportTrail(s.trail.End(number, trail.Refused, err.Error()))
+	}
+	return err
+}
+
+// A countedBody fails once all bodies together are too large.
+type countedBody struct {
+	io.ReadCloser
+	own int64
+	all *atomic.Int64
+}
+
+func (b *countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.own += int64(n); b.all.Add(int64(n)) > maxHeldBytes && n > 0 {
+		return 0, errBusy
+	}
+	return n, err
+}
