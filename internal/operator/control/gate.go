@@ -48,6 +48,7 @@ func (s *Server) serveAPI() {
 	})
 	s.workers.Go(s.watchCertificates)
 	s.workers.Go(s.advertise)
+	s.workers.Go(s.rememberHostPorts)
 	s.log.Info("the authenticated API is at " + s.apiURL())
 }
 

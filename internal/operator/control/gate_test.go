@@ -56,7 +56,7 @@ func TestEveryRouteNeedsATokenAndEveryChangeOneThatWrites(t *testing.T) {
 	}
 	reader.want(200, "GET /metrics", "", "weft_subnet_up 1")
 	reader.want(200, "GET //api/v1/status/", "", `"master"`)
-	if refused := r.trail("token reader is"); len(refused) == 0 || len(refused) > 10 || len(r.status().Drained) > 0 {
+	if refused := r.trail("is read-only"); len(refused) != 10 || len(r.status().Drained) > 0 {
 		t.Errorf("the trail has %q", refused)
 	}
 }

@@ -100,6 +100,7 @@ func (s *Server) forget(ctx context.Context, q url.Values) (string, error) {
 	}
 	s.acceptRates(f, places)
 	for _, at := range places {
+		s.forgetHostPorts(f, at)
 		if missed += s.Status.ForgetMissing(at); at.GUID == 0 {
 			break
 		}

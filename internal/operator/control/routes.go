@@ -20,6 +20,7 @@ func (s *Server) routes() []route {
 		s.tenantRoutes(),
 		s.trailRoutes(),
 		s.tokenRoutes(),
+		s.ufmRoutes(),
 		s.openAPIRoutes(),
 	)
 }
