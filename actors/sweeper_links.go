@@ -15,7 +15,7 @@ import (
 // review has the evidence weighed, and returns what that means for the routes.
 func (w *sweeper) review() (events []sweep.Event) {
 	verdict := w.links.Review(w.config(), time.Now())
-	w.holds.setAt(w.ctx, w.links.Due())
+	w.rememberLinks()
 	if verdict.Held {
 		events = append(events, sweep.Held{})
 	}
@@ -23,6 +23,15 @@ func (w *sweeper) review() (events []sweep.Event) {
 		events = append(events, sweep.Released{})
 	}
 	return events
+}
+
+// rememberLinks stores the cabling and the evidence, and sets the time of the next review.
+func (w *sweeper) rememberLinks() {
+	if w.latest != nil { // only a master has one
+		w.links.Remember()
+	}
+	w.status.SaveCabling()
+	w.holds.setAt(w.ctx, w.links.Due())
 }
 
 // noteBadLink counts a trap against the link that it is about, if it is of that kind.

@@ -57,7 +57,7 @@ func (w *sweeper) ended(o *sweep.Outcome) {
 		w.announce(messages.SweepEnded{Subnet: w.latest})
 		w.settleRecords(o)
 	}
-	w.holds.setAt(w.ctx, w.links.Due())
+	w.rememberLinks()
 }
 
 // reportForgotten follows the end of a term. last is the sweep that ended it, or nil.

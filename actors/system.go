@@ -59,6 +59,7 @@ func Start(services process.Services, p *policy.Policy) (process.Manager, error)
 	m.openRecords()
 	m.compose(p)
 	m.Status.Restore(m.State, p.Config.HistoryMaxSize)
+	m.Status.ExpectCabling(m.shared)
 	m.Status.Update(func(s *status.State) { s.Port, s.Priority = port.LocalPort(), p.Config.SMPriority })
 	m.connect()
 	return m, nil
@@ -103,7 +104,7 @@ func (m *manager) connect() {
 	})
 	store := sweep.OpenStore(m.State, m.shared, m.lost, m.Status)
 	store.NoteMKeys(m.policy.Load().Config)
-	links := linkpolicy.New(m.Status, linkpolicy.Drained(m.shared))
+	links := linkpolicy.New(m.Status, m.shared)
 	spawn("sweeper", &sweeper{
 		link: madio, port: m.port, sa: m.sa, status: m.Status, log: m.Log, metrics: m.Metrics, supervisor: supervisor,
 		election: r.election, multicast: m.pid("multicast"), performance: m.pid("performance"), traps: &r.traps,

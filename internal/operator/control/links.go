@@ -5,11 +5,15 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/perfmgr"
+	"github.com/weft-sm/weft/internal/state/shared"
+	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/text/exit"
@@ -91,6 +95,9 @@ func portsOf(f *inspect.Fabric, text string) (func(subnet.End) bool, error) {
 
 func (s *Server) forget(ctx context.Context, q url.Values) (string, error) {
 	f, places, missed := s.fabric(), []status.Place{{}}, 0
+	if s.Shared.Shared() && s.Status.State().SM != mad.SMMaster && q.Get("place") != "" {
+		return "", shared.ErrNotMaster
+	}
 	if text := q.Get("place"); text == "" {
 		s.Status.SetFaults(status.LostState, nil)
 	} else if named, err := f.Locate(text); err != nil {
@@ -115,13 +122,14 @@ func (s *Server) forget(ctx context.Context, q url.Values) (string, error) {
 	return message, nil
 }
 
+// acceptedRates holds the Mb/s at which switches are meant to be slow, by node GUID.
+const acceptedRates = shared.Kind[int]("accepted-rates")
+
 // acceptRates takes the slow switches at some places to be meant so.
 func (s *Server) acceptRates(f *inspect.Fabric, places []status.Place) {
 	f.SlowSwitches(func(guid uint64, mbps int) bool {
-		for _, at := range places {
-			if at.Covers(status.Place{GUID: guid}) {
-				s.acceptedRates.Store(guid, mbps)
-			}
+		if slices.ContainsFunc(places, func(at status.Place) bool { return at.Covers(status.Place{GUID: guid}) }) {
+			s.Shared.Note(func(tx *shared.Tx) { acceptedRates.Put(tx, statedir.Hex(guid).String(), mbps) })
 		}
 		return true
 	})
@@ -131,8 +139,8 @@ func (s *Server) acceptRates(f *inspect.Fabric, places []status.Place) {
 func (s *Server) findSlowSwitches() {
 	if f := s.fabric(); !f.Isolated() {
 		s.Status.SetFaults("slow switches", f.SlowSwitches(func(guid uint64, mbps int) bool {
-			accepted, known := s.acceptedRates.Load(guid)
-			return known && mbps >= accepted.(int)
+			accepted, known := acceptedRates.Get(s.Shared, statedir.Hex(guid).String())
+			return known && mbps >= accepted
 		}))
 	}
 }

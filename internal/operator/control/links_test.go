@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/internal/operator/api"
@@ -96,6 +98,22 @@ func TestHistoryTellsALinksStoryFromEitherEndAndAfterARestart(t *testing.T) {
 	r.sees(r.fails(2, "history", "L1:5", "--since", "1h", "--until", "2h"), "since is after")
 	r.sees(r.fails(2, "history", "L1:9"), "has no port 9")
 	r.sees(r.fails(2, "history", "L9"), "no node has")
+}
+
+func TestARestartWithACableDownKeepsItsFaultsAndEvents(t *testing.T) {
+	r := lasting(t, treeFabric(t), t.TempDir())
+	r.fabric.Cut(r.fabric.End("L3", 5))
+	r.fabric.Cut(r.fabric.End("H4", 1))
+	r.fabric.Degrade(r.fabric.End("H9", 1), mad.Rate{Lanes: 1, Speed: mad.SDR})
+	r.ctl("resweep")
+	before := r.status().Faults
+	r.stop()
+	r = lasting(t, r.fabric, r.dir)
+	if diff := cmp.Diff(before, r.status().Faults); len(before) != 3 || diff != "" {
+		t.Errorf("of %d faults: %s", len(before), diff)
+	}
+	r.sees(r.ctl("events"), `link down: "L3"`)
+	r.sees(r.ctl("history", "H4"), "last cabled to L1", "lost its link")
 }
 
 func TestTimesAreReadAsPeopleWriteThem(t *testing.T) {
@@ -193,6 +211,10 @@ func TestAWholeLeafAtSDRIsAFault(t *testing.T) {
 	r.awaitFault("slow_switch", 1)
 	r.sees(r.ctl("status"), "Faults:      1", `"leaf-0-2"`, "at 4xSDR or less", "4xEDR")
 	r.ctl("forget")
+	r.sees(r.ctl("status"), "Faults:      0")
+	r.stop()
+	r = lasting(t, r.fabric, r.dir)
+	r.ctl("forget", "spine-0-0") // which looks for slow switches again
 	r.sees(r.ctl("status"), "Faults:      0")
 }
 

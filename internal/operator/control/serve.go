@@ -62,9 +62,7 @@ type Server struct {
 	// asked is when the sweeper was sent a ping that it has not answered, or nil.
 	asked atomic.Pointer[time.Time]
 	loads inspect.Loads
-	// acceptedRates holds the Mb/s of slow switches, by node GUID.
-	acceptedRates sync.Map
-	trail         *trail.Trail
+	trail *trail.Trail
 	// trailFailed means that a fault says so.
 	trailFailed atomic.Bool
 	tokens      *tokenIndex

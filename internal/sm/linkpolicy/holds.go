@@ -41,24 +41,25 @@ func (l *Links) Review(cfg *config.Config, now time.Time) (v Verdict) {
 		if !l.refresh(s, cable, now) {
 			delete(l.suspects, cable)
 		}
-		if all, wasHeld[s] = append(all, s), s.held; !s.troubledSince().IsZero() {
+		if all, wasHeld[s] = append(all, s), s.Held; !s.troubledSince().IsZero() {
 			troubled = append(troubled, s)
 		}
 		// A cable that flaps is of no use, so no limit keeps it in.
-		s.held, s.spared = s.Ends[1].Switch && s.Troubles[flapping].Standing && !s.needed, ""
+		s.Held, s.spared = s.Ends[1].Switch && s.Troubles[flapping].Standing && !s.needed, ""
 	}
 	l.hold(troubled, cfg.MaxHeldPercent)
 	for _, s := range all {
 		switch {
-		case s.held && !wasHeld[s]:
+		case s.Held && !wasHeld[s]:
 			v.Held = true
 			l.announce(s, "held", "is held out of routing: it "+s.reason())
-		case !s.held && wasHeld[s] && s.linked:
+		case !s.Held && wasHeld[s] && s.linked:
 			v.Released = true
 			l.announce(s, "released", "is no longer held out of routing")
 		}
 	}
 	l.publish(all, cfg)
+	l.unsaved = true
 	return v
 }
 
@@ -83,8 +84,8 @@ func (l *Links) refresh(s *suspect, cable discovery.Cable, now time.Time) (remai
 			if t.Standing = s.linked; s.linked {
 				_, t.Standing = l.net.BestRate(at)
 			}
-			if t.Last = now; !t.Standing {
-				t.Until = now
+			if !t.Standing {
+				t.Last, t.Until = now, now
 			}
 		case now.Before(t.Until):
 			l.dueBy(t.Until)
@@ -128,7 +129,7 @@ func (l *Links) hold(troubled []*suspect, percent int) {
 		drained.add(net, e)
 	}
 	for _, s := range troubled {
-		if s.held {
+		if s.Held {
 			held.add(net, s.at)
 		}
 	}
@@ -156,7 +157,7 @@ func (l *Links) hold(troubled []*suspect, percent int) {
 	for _, s := range troubled {
 		onlySlow := !s.Troubles[erring].Standing && !s.Troubles[trapping].Standing
 		switch {
-		case s.held || drained[s.at]:
+		case s.Held || drained[s.at]:
 		case s.needed:
 			s.spared = "some routes cannot do without it"
 		case percent == 0:
@@ -164,7 +165,7 @@ func (l *Links) hold(troubled []*suspect, percent int) {
 		default:
 			if s.spared = cmp.Or(spare(s.at, onlySlow), spare(net.Port(s.at).Peer, onlySlow)); s.spared == "" {
 				held.add(net, s.at)
-				s.held, chosen = true, append(chosen, s)
+				s.Held, chosen = true, append(chosen, s)
 			}
 		}
 	}
@@ -174,7 +175,7 @@ func (l *Links) hold(troubled []*suspect, percent int) {
 	parts := joinSwitches(net, func(e subnet.End) bool { return !held[e] && !drained[e] })
 	for _, s := range slices.Backward(chosen) {
 		if parts.join(s.at.Node, net.Port(s.at).Peer.Node) {
-			s.held, s.spared = false, "it is the last way between some switches"
+			s.Held, s.spared = false, "it is the last way between some switches"
 		}
 	}
 }
@@ -189,7 +190,7 @@ func (s endSet) add(net *subnet.Subnet, e subnet.End) { s[e], s[net.Port(e).Peer
 func (l *Links) Relent(all bool, cfg *config.Config, now time.Time) bool {
 	var held []*suspect
 	for _, cable := range slices.SortedFunc(maps.Keys(l.suspects), compareCables) {
-		if s := l.suspects[cable]; s.held && s.linked {
+		if s := l.suspects[cable]; s.Held && s.linked {
 			held = append(held, s)
 		}
 	}
@@ -214,7 +215,7 @@ func (l *Links) publish(all []*suspect, cfg *config.Config) {
 	var suspects []status.Suspect
 	var faults []subnet.Fault
 	for _, s := range all {
-		shown := status.Suspect{Ends: s.Ends, Held: s.held, Spared: s.spared}
+		shown := status.Suspect{Ends: s.Ends, Held: s.Held, Spared: s.spared}
 		hold := status.Hold{Place: s.Ends[0].Place, Reason: s.reason()}
 		for kind, t := range s.Troubles {
 			if t.Kind != "" {
@@ -230,7 +231,7 @@ func (l *Links) publish(all []*suspect, cfg *config.Config) {
 		if s.Troubles[flapping].Standing {
 			hold.Flaps = s.Flaps.Count
 		}
-		if s.held {
+		if s.Held {
 			holds = append(holds, hold)
 		}
 		if shown.Troubles != nil {
@@ -249,9 +250,9 @@ func (s *suspect) fault(kind int) subnet.Fault {
 		f.Message = fmt.Sprintf("%v: %s, on the cable to %v", near, t.Evidence, far)
 	}
 	switch {
-	case s.held && kind == flapping:
+	case s.Held && kind == flapping:
 		f.Message += fmt.Sprintf("; it is held out of routing for %v", t.Until.Sub(t.Last))
-	case s.held:
+	case s.Held:
 		f.Message += "; it is held out of routing"
 	case s.spared != "":
 		f.Message += "; it stays in use, since " + s.spared

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/internal/sm/discovery"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
@@ -16,6 +17,7 @@ import (
 // those that are held for their troubles, and those that the operator has drained. It outlives terms.
 type Links struct {
 	status  *status.Status
+	records *shared.Store
 	drained []status.Place
 
 	// net has the nodes as they were last discovered, and indexes finds them by GUID, once it is needed.
@@ -23,12 +25,13 @@ type Links struct {
 	indexes  map[uint64]int32
 	suspects map[discovery.Cable]*suspect
 	// due is when Review is next needed, or zero.
-	due time.Time
+	due     time.Time
+	unsaved bool
 }
 
-// New returns a set that begins with the drained places.
-func New(s *status.Status, drained []status.Place) *Links {
-	l := &Links{status: s, drained: drained, net: &subnet.Subnet{}, suspects: map[discovery.Cable]*suspect{}}
+// New returns a set that begins with what some records hold.
+func New(s *status.Status, records *shared.Store) *Links {
+	l := &Links{status: s, records: records, drained: Drained(records), net: &subnet.Subnet{}, suspects: map[discovery.Cable]*suspect{}}
 	l.changed()
 	return l
 }
@@ -36,12 +39,12 @@ func New(s *status.Status, drained []status.Place) *Links {
 func (l *Links) changed() { l.status.Update(func(s *status.State) { s.Drained = l.drained }) }
 
 // Usable reports whether a cable is not held.
-func (l *Links) Usable(c discovery.Cable) bool { return l.suspects[c] == nil || !l.suspects[c].held }
+func (l *Links) Usable(c discovery.Cable) bool { return l.suspects[c] == nil || !l.suspects[c].Held }
 
 // Holding reports whether a switch has a cable that is held because it flaps.
 func (l *Links) Holding(guid uint64) bool {
 	for cable, s := range l.suspects {
-		if s.held && s.Troubles[flapping].Standing && slices.Contains(cable.GUIDs[:], guid) {
+		if s.Held && s.Troubles[flapping].Standing && slices.Contains(cable.GUIDs[:], guid) {
 			return true
 		}
 	}
@@ -55,7 +58,7 @@ func compareCables(a, b discovery.Cable) int {
 // Excluded lists a port of each excluded cable, those that are least bad to use first.
 func (l *Links) Excluded(net *subnet.Subnet) (ends []subnet.End) {
 	for _, cable := range slices.SortedFunc(maps.Keys(l.suspects), compareCables) {
-		if s := l.suspects[cable]; s.held && s.linked {
+		if s := l.suspects[cable]; s.Held && s.linked {
 			ends = append(ends, s.at)
 		}
 	}

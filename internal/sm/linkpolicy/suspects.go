@@ -51,12 +51,12 @@ type suspect struct {
 	Troubles [kinds]status.Trouble `json:"troubles"`
 	Relapses int                   `json:"relapses"`
 	Flaps    streak                `json:"flaps"`
+	Held     bool                  `json:"held"`
 	traps    streak
 
 	// at is its first end in Links.net, if it is linked there.
 	at     subnet.End
 	linked bool
-	held   bool
 	spared string
 	// needed means that routes could not be made without it, as the fabric is cabled now.
 	needed bool
@@ -150,8 +150,11 @@ func (l *Links) Observe(net *subnet.Subnet, changes *discovery.Changes, now time
 func (l *Links) noteRate(e subnet.End, now time.Time) {
 	if best, isDegraded := l.net.BestRate(e); isDegraded {
 		s, _ := l.suspectAt(e)
-		t, rate := s.begin(degraded, 0, now), l.net.Port(e).Rate()
-		t.Evidence, t.Weight = fmt.Sprintf("runs at %v, below its enabled %v", rate, best), float64(best.Mbps())/float64(rate.Mbps())
+		rate := l.net.Port(e).Rate()
+		if t, evidence := &s.Troubles[degraded], fmt.Sprintf("runs at %v, below its enabled %v", rate, best); !t.Standing || t.Evidence != evidence {
+			s.begin(degraded, 0, now)
+			t.Evidence, t.Weight = evidence, float64(best.Mbps())/float64(rate.Mbps())
+		}
 	}
 }
 

@@ -67,6 +67,7 @@ type Term struct {
 // NewTerm returns a term that knows nothing of the fabric.
 func NewTerm(actors Actors, s *status.Status, store *Store, links *linkpolicy.Links) *Term {
 	net := subnet.NewDraft()
+	links.Recall()
 	return &Term{
 		Actors: actors, status: s, store: store, links: links,
 		net: net, explorer: discovery.NewExplorer(net), routes: routestate.New(net, links, store, s.Eventf),

@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -91,18 +90,20 @@ func differingLinks(before, after *subnet.Subnet) (was, is []link) {
 }
 
 // follow takes the step from some links to others: it tells of those that came and went, and remembers those that went.
-func (s *Status) follow(was, is []link, tell bool) {
+func (s *Status) follow(was, is []link) {
 	now, former := time.Now(), make(map[[2]Place]link, len(was))
 	enter := func(l link, kind string) {
-		for i := 0; tell && i < 2; i++ {
+		for i := range l.ends {
 			s.enter(Entry{Place: l.ends[i].Place, Time: now, Kind: kind, Peer: l.ends[1-i].Place, Rate: l.rate})
 		}
 	}
 	for _, l := range was {
 		former[l.places()] = l
+		s.rewired(l.ends)
 	}
 	var gone, come, changed []link
 	for _, l := range is {
+		s.rewired(l.ends)
 		old, known := former[l.places()]
 		if delete(former, l.places()); !known {
 			come = append(come, l)
@@ -126,7 +127,7 @@ func (s *Status) follow(was, is []link, tell bool) {
 		s.missNoMore(l.ends[0].Place)
 		s.missNoMore(l.ends[1].Place)
 	}
-	if tell && (len(was) > 0 || s.seen != nil) {
+	if len(was) > 0 || s.seen != nil {
 		s.announceSome(zapcore.WarnLevel, "link_down", "links down", len(gone), func(i int) string { return "link down: " + Cable{Ends: gone[i].ends}.String() })
 		s.announceSome(zapcore.InfoLevel, "link_up", "links up", len(come), func(i int) string { return "link up: " + Cable{Ends: come[i].ends}.String() })
 	}
@@ -142,18 +143,28 @@ func (s *Status) missNoMore(at Place) {
 	if c, ok := s.missing[at]; ok {
 		delete(s.missing, c.Ends[0].Place)
 		delete(s.missing, c.Ends[1].Place)
+		s.rewired(c.Ends)
 	}
 }
 
 // Publish replaces the snapshot, and records the cables that came and went since the last one.
 // A manager that has lost its own link cannot tell.
 func (s *Status) Publish(net *subnet.Subnet) {
+	var stored []Cable
+	if !net.Isolated() && s.cabling.foreign.Swap(false) {
+		stored = s.cabling.recall()
+	}
 	s.change(func() {
-		if s.net.Store(net); !net.Isolated() {
-			was, is := differingLinks(s.seen, net)
-			s.follow(was, is, true)
-			s.seen = &subnet.Subnet{Nodes: net.Nodes}
+		if s.net.Store(net); net.Isolated() {
+			return
 		}
+		if stored == nil {
+			s.follow(differingLinks(s.seen, net))
+		} else {
+			_, is := differingLinks(nil, net)
+			s.follow(s.adopt(stored), is)
+		}
+		s.seen = &subnet.Subnet{Nodes: net.Nodes}
 	})
 }
 
@@ -161,18 +172,21 @@ func (s *Status) Publish(net *subnet.Subnet) {
 // and then the latest first.
 func (s *Status) Missing() []Cable {
 	s.mu.Lock()
-	byEnd := maps.Clone(s.missing)
+	cables := s.missingCables()
 	s.mu.Unlock()
-	var cables []Cable
-	for place, c := range byEnd {
-		if place == c.Ends[0].Place {
-			cables = append(cables, c)
-		}
-	}
 	rank := map[bool]int{true: -1}
 	slices.SortFunc(cables, func(a, b Cable) int {
 		return cmp.Or(cmp.Compare(rank[a.Ends[1].Switch], rank[b.Ends[1].Switch]), b.Since.Compare(a.Since), a.Ends[0].Compare(b.Ends[0].Place))
 	})
+	return cables
+}
+
+func (s *Status) missingCables() (cables []Cable) {
+	for place, c := range s.missing {
+		if place == c.Ends[0].Place {
+			cables = append(cables, c)
+		}
+	}
 	return cables
 }
 
@@ -186,5 +200,6 @@ func (s *Status) ForgetMissing(at Place) (count int) {
 			}
 		}
 	})
+	s.SaveCabling()
 	return count
 }

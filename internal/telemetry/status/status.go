@@ -92,6 +92,7 @@ type Status struct {
 	// seen has the nodes of the last snapshot that showed the fabric, and missing each cable that has gone, by both its ends.
 	seen      *subnet.Subnet
 	missing   map[Place]Cable
+	cabling   storedCabling
 	sweeps    sweepLog
 	events    []Event
 	lastEvent uint64
@@ -102,7 +103,7 @@ func New(log *zap.Logger, m *metrics.Metrics) *Status {
 	return &Status{
 		log: log, metrics: m, history: history.New(), state: State{Started: time.Now(), SM: mad.SMDiscovering},
 		faults: map[string]map[faultKey]Fault{LostState: {}}, earlier: map[faultKey]Fault{},
-		missing: map[Place]Cable{}, sweeps: sweepLog{byKind: map[string][]Sweep{}},
+		missing: map[Place]Cable{}, cabling: storedCabling{unsaved: map[uint64]bool{}}, sweeps: sweepLog{byKind: map[string][]Sweep{}},
 	}
 }
 
