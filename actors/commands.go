@@ -85,19 +85,19 @@ func (m *manager) SetPriority(ctx context.Context, priority uint8) error {
 }
 
 func (m *manager) Drain(ctx context.Context, place status.Place) error {
-	return m.drain(ctx, false, func(tx *shared.Tx, net *subnet.Subnet) error { return linkpolicy.Drain(tx, net, place) })
+	return m.changeLinks(ctx, false, func(tx *shared.Tx, net *subnet.Subnet) error { return exit.BadInput(linkpolicy.Drain(tx, net, place)) })
 }
 
 func (m *manager) Undrain(ctx context.Context, place status.Place) error {
-	return m.drain(ctx, true, func(tx *shared.Tx, _ *subnet.Subnet) error { return linkpolicy.Undrain(tx, place) })
+	return m.changeLinks(ctx, true, func(tx *shared.Tx, _ *subnet.Subnet) error { return exit.BadInput(linkpolicy.Undrain(tx, place)) })
 }
 
-func (m *manager) drain(ctx context.Context, balanced bool, edit func(*shared.Tx, *subnet.Subnet) error) error {
+func (m *manager) changeLinks(ctx context.Context, balanced bool, edit func(*shared.Tx, *subnet.Subnet) error) error {
 	latest := m.published.Load()
 	if latest == nil {
 		return shared.ErrNotMaster
 	}
-	err := m.stored(ctx, func(tx *shared.Tx) error { return exit.BadInput(edit(tx, latest.net)) },
+	err := m.stored(ctx, func(tx *shared.Tx) error { return edit(tx, latest.net) },
 		func(done chan<- error) any { return messages.Stored{Done: done, Balanced: balanced} })
 	if notUp, ok := errors.AsType[*sweep.NotUpError](err); ok && notUp.Routed || errors.Is(err, routing.ErrLagging) {
 		return nil // a large fabric always has some host that is unwell

@@ -43,6 +43,7 @@ func (m *manager) openRecords() {
 		Dir: m.State, Executor: m.Executor, Name: statedir.Hex(m.port.LocalPort().GUID).String(), Changed: m.reportRecords,
 	})
 	linkpolicy.Drains.Watch(m.shared, func([]string) { m.changed.ring() })
+	linkpolicy.Disables.Watch(m.shared, func([]string) { m.changed.ring() })
 	m.tenants = tenant.Open(m.shared, func() {
 		m.compose(nil)
 		m.changed.ring()
@@ -83,7 +84,7 @@ func (w *sweeper) followRecords() (events []sweep.Event) {
 	if fewer {
 		events = append(events, sweep.Asked{Request: sweep.Request{Repair: true, Rebalance: true}.Because("the operator undrained a cable or switch")})
 	}
-	return events
+	return append(events, w.followDisables()...)
 }
 
 // followPolicy takes in the latest policy, and asks for a sweep if the fabric has anything to get from it.

@@ -41,7 +41,10 @@ func (w *sweeper) noteBadLink(m *messages.Trap) {
 		return
 	}
 	due := w.links.Due()
-	w.links.NoteTrap(place, (*mad.Notice)(m.Packet.MAD.Data()).Number(), w.config(), m.At)
+	babbles := w.links.NoteTrap(place, (*mad.Notice)(m.Packet.MAD.Data()).Number(), w.config(), m.At)
+	if babbles && w.config().BabblingPortPolicy {
+		w.silence(place)
+	}
 	if w.links.Due() != due {
 		w.holds.setAt(w.ctx, w.links.Due())
 	}

@@ -102,6 +102,12 @@ func (p *PortInfo) SetEnforcement(inbound, outbound bool) {
 	setFlag(&p[43], 0x04, outbound)
 }
 
+// The physical states that turn a port on and off.
+const (
+	PhysicalPolling  = 2
+	PhysicalDisabled = 3
+)
+
 // SetErrorThresholds sets how many physical errors and buffer overruns the link tolerates.
 func (p *PortInfo) SetErrorThresholds(physical, overrun uint8) { p[53] = physical<<4 | overrun&0x0f }
 

@@ -157,7 +157,7 @@ func (s *Server) drain(ctx context.Context, q url.Values) (string, error) {
 	if hosts := len(f.EndPortsOf(e.Node)) - 1; e.Port == 0 && hosts > 0 {
 		message += fmt.Sprintf(" Only the traffic of its own %d end ports still crosses it.", hosts)
 	}
-	return message, s.Commands.Drain(ctx, f.Place(e))
+	return message, s.recorded(ctx, f.Place(e), "drained", s.Commands.Drain(ctx, f.Place(e)))
 }
 
 // undrain takes either end of a cable, and by its GUID a place that has been unplugged since.
@@ -176,7 +176,7 @@ func (s *Server) undrain(ctx context.Context, q url.Values) (string, error) {
 	}
 	for _, place := range s.Status.State().Drained {
 		if slices.Contains(places, place) {
-			return fmt.Sprintf("%v is back in use.", f.Name(place)), s.Commands.Undrain(ctx, place)
+			return fmt.Sprintf("%v is back in use.", f.Name(place)), s.recorded(ctx, place, "undrained", s.Commands.Undrain(ctx, place))
 		}
 	}
 	return "", err

@@ -33,6 +33,10 @@ type Commands interface {
 	Drain(ctx context.Context, place status.Place) error
 	// Undrain takes a place as State.Drained lists it, and lets routes use it again.
 	Undrain(ctx context.Context, place status.Place) error
+	// Disable stores that a switch's port is to be off, and returns once a sweep has drained it and turned it off, or failed to.
+	Disable(ctx context.Context, place status.Place, by, reason string) error
+	// Enable undoes that, whoever has disabled the port.
+	Enable(ctx context.Context, place status.Place) error
 	// Pardon forgets the evidence against the cables at a place, or only what their counters have shown.
 	Pardon(ctx context.Context, place status.Place, errorsOnly bool) error
 	// Set changes one option of the running daemon, named as in the configuration file.

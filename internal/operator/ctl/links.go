@@ -24,6 +24,8 @@ func (c *client) linkCommands() []*cobra.Command {
 		command("cables", "List the cables to replace, the worst first, with the evidence", 0, 0, get(c, "cables", printCables)),
 		command("missing", "List the switches, hosts and cables that are expected but gone", 0, 0, get(c, "missing", printMissing)),
 		command("traffic [NODE[:PORT]]", "List the busiest links, by the last poll", 0, 1, get(c, "traffic", printTraffic, "node")),
+		c.disable(),
+		command("enable NODE:PORT", "Turn a disabled port on", 1, 1, c.post("enable", "place")),
 	}
 }
 
@@ -50,6 +52,15 @@ func (c *client) history() *cobra.Command {
 	cmd.Flags().StringVar(&since, "since", "", "begin at a `TIME`, such as 90m, 2d, 22:30 or \"2026-01-31 22:30\"")
 	cmd.Flags().StringVar(&until, "until", "", "end at a `TIME`")
 	cmd.Flags().UintVarP(&last, "last", "n", 200, "show the last `N` entries")
+	return cmd
+}
+
+func (c *client) disable() *cobra.Command {
+	var reason string
+	cmd := command("disable NODE:PORT", "Drain a port and turn it off, until it is enabled", 1, 1, func(cmd *cobra.Command, args []string) error {
+		return c.post("disable", "place", "reason")(cmd, append(args, reason))
+	})
+	cmd.Flags().StringVar(&reason, "reason", "", "say why, in a `TEXT` that status and history show")
 	return cmd
 }
 

@@ -92,6 +92,23 @@ func (f *Fabric) Disabled() []api.Disabled {
 	return list
 }
 
+// IsKeptOff reports whether a port is among the Disabled.
+func (f *Fabric) IsKeptOff(at status.Place) bool { return f.unused[at] == disabled }
+
+// IsOff reports whether a port is in the fabric, and physically disabled.
+func (f *Fabric) IsOff(at status.Place) bool {
+	e, present := f.end(at)
+	return present && f.Port(e).Info.PhysicalState() == mad.PhysicalDisabled
+}
+
+// IsSwitchAt reports whether a place's node is a switch, or was when it was last seen.
+func (f *Fabric) IsSwitchAt(at status.Place) bool {
+	if i, present := f.index(at.GUID); present {
+		return f.Nodes[i].IsSwitch()
+	}
+	return slices.ContainsFunc(f.formerEnds(), func(e status.CableEnd) bool { return e.GUID == at.GUID && e.Switch })
+}
+
 // SlowSwitches returns a fault for each switch whose cables to other switches are all slower than is usual at their
 // far ends, although they run as fast as their ends allow. It leaves out those whose rate has been accepted.
 func (f *Fabric) SlowSwitches(accepted func(guid uint64, mbps int) bool) (faults []subnet.Fault) {

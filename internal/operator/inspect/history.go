@@ -24,7 +24,7 @@ type Window struct {
 // History tells what has happened to the links at some places, as seen from both their ends.
 func (f *Fabric) History(places []status.Place, w Window) (api.History, error) {
 	h := api.History{Links: []api.Link{}, Entries: []api.HistoryEntry{}, Traffic: []api.Sample{}}
-	ports, far := f.portsAt(places), map[status.Place]bool{}
+	ports, far := f.PortsAt(places), map[status.Place]bool{}
 	var guids []uint64
 	for _, at := range places {
 		guids = append(guids, at.GUID)
@@ -67,8 +67,8 @@ func (f *Fabric) History(places []status.Place, w Window) (api.History, error) {
 	return h, err
 }
 
-// portsAt lists the ports that some places name and, of whole nodes, those that have or had a cable.
-func (f *Fabric) portsAt(places []status.Place) (ports []status.Place) {
+// PortsAt lists the ports that some places name and, of whole nodes, those that have or had a cable.
+func (f *Fabric) PortsAt(places []status.Place) (ports []status.Place) {
 	for _, at := range places {
 		for number := range 255 {
 			port := status.Place{GUID: at.GUID, Port: uint8(number + 1)}

@@ -22,19 +22,20 @@ func (f *Fabric) missingCables() []status.Cable {
 
 // remembered names an end by what its node is called now, or else was last.
 func (f *Fabric) remembered(e status.CableEnd) api.Port {
-	if f.has(e.GUID) {
+	if f.Has(e.GUID) {
 		return f.Name(e.Place)
 	}
 	return api.Port{Node: api.Node{Name: plain.Text(f.names.Name(e.GUID, e.Description)), GUID: api.GUID(e.GUID)}, Port: e.Port}
 }
 
-func (f *Fabric) has(guid uint64) bool {
+// Has reports whether a node is in the fabric.
+func (f *Fabric) Has(guid uint64) bool {
 	_, present := f.index(guid)
 	return present
 }
 
 // isGone reports whether an end's switch has left the fabric. A manager that has lost its own link cannot tell.
-func (f *Fabric) isGone(e status.CableEnd) bool { return e.Switch && !f.has(e.GUID) && !f.Isolated() }
+func (f *Fabric) isGone(e status.CableEnd) bool { return e.Switch && !f.Has(e.GUID) && !f.Isolated() }
 
 func (f *Fabric) isDisabled(c status.Cable) bool {
 	return f.unused[c.Ends[0].Place] == disabled || f.unused[c.Ends[1].Place] == disabled
@@ -87,7 +88,7 @@ func (f *Fabric) missingFaults() (faults []api.Fault) {
 			"%v is gone or cut off, with %d hosts and %d cables to other switches", sw.Node, sw.Hosts, len(sw.Cables))})
 	}
 	for _, c := range f.missingCables() {
-		if f.isDisabled(c) || f.isGone(c.Ends[0]) && !f.has(c.Ends[1].GUID) {
+		if f.isDisabled(c) || f.isGone(c.Ends[0]) && !f.Has(c.Ends[1].GUID) {
 			continue
 		}
 		fault := api.Fault{
@@ -125,7 +126,7 @@ func (f *Fabric) Locate(text string) ([]status.Place, error) {
 		known := f.remembered(end).Name
 		first, _, _ := strings.Cut(known, " ")
 		at := status.Place{GUID: end.GUID, Port: port}
-		if !f.has(end.GUID) && (end.GUID == guid || !isGUID && (strings.EqualFold(known, name) || strings.EqualFold(first, name))) && !slices.Contains(places, at) {
+		if !f.Has(end.GUID) && (end.GUID == guid || !isGUID && (strings.EqualFold(known, name) || strings.EqualFold(first, name))) && !slices.Contains(places, at) {
 			places = append(places, at)
 		}
 	}

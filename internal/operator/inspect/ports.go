@@ -13,8 +13,6 @@ import (
 	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
-const physicallyDisabled = 3
-
 // state counts a port that was never read as Down: no link led to it.
 func state(p *subnet.Port) mad.PortState { return max(p.Info.State(), mad.Down) }
 
@@ -68,7 +66,7 @@ func (f *Fabric) PortStatus(nodeType string) (api.PortStatus, error) {
 			s.States[state(p).String()]++
 			if p.Linked() {
 				s.Rates[p.Rate().String()]++
-			} else if p.Info.PhysicalState() == physicallyDisabled {
+			} else if p.Info.PhysicalState() == mad.PhysicalDisabled {
 				s.Disabled = append(s.Disabled, f.PortAt(subnet.End{Node: int32(i), Port: uint8(number)}))
 			}
 		}

@@ -134,6 +134,8 @@ type Changes struct {
 type Explorer struct {
 	// ReadOnly keeps it from clearing PortStateChange, which is its only Set.
 	ReadOnly bool
+	// Shunned holds the ports that are to be disabled, whose cables are a last resort for directed routes.
+	Shunned map[status.Place]bool
 
 	net *subnet.Draft
 	// unlinked says why a port whose link is up has no peer.
@@ -230,6 +232,7 @@ func (e *Explorer) Explore(each smp.Fanout, scope Scope, keys Keys, master bool)
 	for level := w.nextLevel(); len(level) > 0; level = w.nextLevel() {
 		each(level, w.visitSwitch)
 	}
+	w.leaveShunned(each)
 	if w.relinked {
 		return w.Changes, ErrRelinked
 	}

@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
 // findRoutes gives every switch a shortest directed route over the known cables,
@@ -51,7 +53,7 @@ func (w *walk) findRoutes() {
 			switch {
 			case !ports[number].Linked() || reached[to] || !w.net.Nodes[to].IsSwitch():
 			case !w.net.Nodes[at].IsSwitch() && from != local:
-			case w.isSilent(at) || w.isSilent(to) && before[to] == from:
+			case w.isSilent(at) || w.isSilent(to) && before[to] == from || w.isShunned(from):
 				lastResort = append(lastResort, from)
 			default:
 				cross(from)
@@ -62,6 +64,22 @@ func (w *walk) findRoutes() {
 		if !reached[sw] {
 			w.remove(sw)
 		}
+	}
+}
+
+func (e *Explorer) isShunned(at subnet.End) bool {
+	return len(e.Shunned) > 0 && e.net.IsTrunk(at) &&
+		(e.Shunned[status.EndAt(&e.net.Subnet, at).Place] || e.Shunned[status.EndAt(&e.net.Subnet, e.net.Port(at).Peer).Place])
+}
+
+// leaveShunned takes directed routes off those cables.
+func (w *walk) leaveShunned(each smp.Fanout) {
+	if len(w.Shunned) == 0 {
+		return
+	}
+	w.staleRoutes = slices.ContainsFunc(slices.Collect(maps.Values(w.parents)), w.isShunned)
+	for level := w.nextLevel(); len(level) > 0; level = w.nextLevel() {
+		each(level, w.visitSwitch)
 	}
 }
 

@@ -14,11 +14,14 @@ import (
 )
 
 // Links holds the cables that routes keep off unless they are the only way to something:
-// those that are held for their troubles, and those that the operator has drained. It outlives terms.
+// those that are held for their troubles, and those that are drained or about to be disabled. It outlives terms.
 type Links struct {
 	status  *status.Status
 	records *shared.Store
 	drained []status.Place
+	// disables are as last followed, and off has those that are not undone.
+	disables []disable
+	off      map[status.Place]bool
 
 	// net has the nodes as they were last discovered, and indexes finds them by GUID, once it is needed.
 	net      *subnet.Subnet
@@ -38,8 +41,14 @@ func New(s *status.Status, records *shared.Store) *Links {
 
 func (l *Links) changed() { l.status.Update(func(s *status.State) { s.Drained = l.drained }) }
 
-// Usable reports whether a cable is not held.
-func (l *Links) Usable(c discovery.Cable) bool { return l.suspects[c] == nil || !l.suspects[c].Held }
+// Usable reports whether a cable is neither held nor to be disabled.
+func (l *Links) Usable(c discovery.Cable) bool {
+	return (l.suspects[c] == nil || !l.suspects[c].Held) && !l.isDisabled(c)
+}
+
+func (l *Links) isDisabled(c discovery.Cable) bool {
+	return l.off[status.Place{GUID: c.GUIDs[0], Port: c.Ports[0]}] || l.off[status.Place{GUID: c.GUIDs[1], Port: c.Ports[1]}]
+}
 
 // Holding reports whether a switch has a cable that is held because it flaps.
 func (l *Links) Holding(guid uint64) bool {
@@ -63,7 +72,7 @@ func (l *Links) Excluded(net *subnet.Subnet) (ends []subnet.End) {
 		}
 	}
 	// Where one of them is needed after all, the first is the least harm.
-	return append(ends, cablesAt(net, l.drained)...)
+	return slices.Concat(ends, cablesAt(net, l.drained), l.disabledTrunks(net))
 }
 
 // cablesAt lists the ports at some places that lead to other switches.
@@ -100,4 +109,12 @@ func (l *Links) find(place status.Place) (subnet.End, bool) {
 	}
 	i, found := l.indexes[place.GUID]
 	return subnet.End{Node: i, Port: place.Port}, found && int(place.Port) < len(l.net.Nodes[i].Ports)
+}
+
+// SwitchEnd returns a switch's port itself, and for another the one that it is cabled to.
+func (l *Links) SwitchEnd(place status.Place) status.Place {
+	if e, found := l.find(place); found && !l.net.Nodes[e.Node].IsSwitch() && l.net.Port(e).Linked() {
+		return status.EndAt(l.net, l.net.Port(e).Peer).Place
+	}
+	return place
 }

@@ -140,7 +140,9 @@ func (l *Links) Observe(net *subnet.Subnet, changes *discovery.Changes, now time
 		}
 	}
 	for _, loss := range changes.Lost {
-		l.noteLoss(loss, now)
+		if !l.isDisabled(loss.Cable) {
+			l.noteLoss(loss, now)
+		}
 	}
 	for _, s := range l.suspects {
 		s.needed = s.needed && !changes.Cabling

@@ -87,5 +87,7 @@ type (
 		Err error
 		// Failing holds the switches at which one has not, and those whose links have changed meanwhile.
 		Failing discovery.Scope
+		// Toggled means that some of them have had a port disabled or enabled.
+		Toggled bool
 	}
 )

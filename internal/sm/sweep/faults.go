@@ -54,6 +54,7 @@ func (p *phase) report() (r Reported) {
 	}
 	faults, unheard := slices.Concat(p.faults.lids, p.faults.routing), []subnet.Fault(nil)
 	r.Failing, p.faults.changed = p.faults.changed, discovery.Scope{}
+	r.Toggled, p.toggled = p.toggled, false
 	for owner, fault := range p.explorer.Faults {
 		unheard = append(unheard, fault)
 		r.Failing.Add(p.net.Nodes[owner].Info.GUID(), discovery.Ports)

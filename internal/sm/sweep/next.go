@@ -26,6 +26,8 @@ const (
 	mostCheckParts = int(time.Hour / checkPause)
 )
 
+const toggledCause = "a port was disabled or enabled"
+
 // ErrNotMaster is wrapped by the error of a sweep that found another manager in charge.
 var ErrNotMaster = shared.ErrNotMaster
 
@@ -334,6 +336,9 @@ func (d *decision) finish(r Reported) {
 		return
 	}
 	s, c, retry := d.Running, d.Policy.Config, !r.Failing.Empty() || d.Unfinished || d.Strayed
+	if r.Toggled && !slices.Contains(s.Causes, toggledCause) { // its result shows before anybody is answered
+		d.Pending, d.Running.Waiters = Request{Scope: r.Failing, Waiters: s.Waiters}.Because(toggledCause).with(d.Pending), nil
+	}
 	if !d.end(true, r.Err, retry) {
 		return
 	}

@@ -60,6 +60,9 @@ type Term struct {
 	routes   *routestate.Routes
 	faults   faults
 	keys     *pkeys.Planner
+	// toggles are as the last discovery found them, and toggled means that this sweep has carried one out.
+	toggles linkpolicy.Toggles
+	toggled bool
 	// Written and Ports count the LFT blocks and the ports' settings that the sweep has written.
 	Written, Ports int
 }
@@ -138,6 +141,7 @@ func (p *phase) run() Event {
 		p.each(switchstate.ActivateTrunks)
 		p.publish() // multicast may use them now
 		p.each(switchstate.ActivateHosts)
+		p.toggle()
 	case Report:
 		return p.report()
 	}
@@ -153,6 +157,7 @@ func (p *phase) priority() smp.Priority {
 
 func (p *phase) discover() Discovered {
 	p.store.mkeys.Use(p.Policy.Config.MKeys(), p.Policy.Config.MKeyLookup)
+	p.explorer.Shunned, p.toggles = p.links.Off(), linkpolicy.Toggles{}
 	changes, err := p.explore()
 	p.store.saveMKeys()
 	if err != nil {
@@ -167,6 +172,7 @@ func (p *phase) discover() Discovered {
 	}
 	p.links.Observe(p.net.Snapshot(), &changes, time.Now())
 	verdict := p.links.Review(p.Policy.Config, time.Now())
+	held := p.findToggles(&changes) || verdict.Held
 	retrained := func(l discovery.Loss) bool {
 		node, found := p.net.Find(l.GUIDs[0])
 		return l.BetweenSwitches && found && p.net.IsTrunk(subnet.End{Node: node, Port: l.Ports[0]}) && p.links.Usable(l.Cable)
@@ -176,7 +182,7 @@ func (p *phase) discover() Discovered {
 	for _, n := range p.net.Switches() {
 		blocks += int(p.net.TopLID())/mad.LFTBlockSize + 4*len(n.Ports)
 	}
-	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Held: verdict.Held, Released: verdict.Released}
+	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Held: held, Released: verdict.Released}
 }
 
 // plan gives up holds before it accepts routes that leave a host out.
@@ -313,7 +319,7 @@ func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw i
 	}
 	common := switchstate.Job{
 		Step: step, Priority: p.priority(), Net: p.net.Snapshot(), Policy: p.Policy, Plan: p.routes.Installed(),
-		MKeyStored: !p.MKeyUnstored,
+		MKeyStored: !p.MKeyUnstored, Off: p.toggles.Off,
 	}
 	// Enough to fill the window, yet so few that they neither crowd the other actors out nor hold much memory.
 	atOnce := max(256, 2*p.Policy.Config.MaxWireSMPs)

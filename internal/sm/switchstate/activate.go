@@ -70,7 +70,7 @@ func (v *visit) advance(to mad.PortState, ports []subnet.End) {
 		p := v.Net.Port(e)
 		state, isBase := p.Info.State(), e.Port == 0 && !v.switchInfo.EnhancedPort0()
 		switch {
-		case state >= to || isBase || e.Port != 0 && !p.Linked():
+		case state >= to || isBase || e.Port != 0 && !p.Linked() || v.staysDown(e):
 		case e.Port == 0 && state == mad.Down: // its switch forwards all the same
 		case v.Net.Port(v.hostEnd(e)).LID == 0 && !v.Net.IsTrunk(e): // the lack of LIDs is reported once
 		case state == to-1 && v.ready(e, to):

@@ -33,6 +33,8 @@ const (
 	// ActivateTrunks also takes the switches' own ports and the manager's link.
 	ActivateTrunks
 	ActivateHosts
+	// Toggle disables and enables ports.
+	Toggle
 	// WriteMFT is asked by the multicast actor, between the steps of sweeps.
 	WriteMFT
 	Steps
@@ -59,6 +61,8 @@ type Job struct {
 	Late bool
 	// HoldTrunks keeps the links between switches as they are.
 	HoldTrunks bool
+	// Off and On list the ports of any switches that are about to be disabled and enabled.
+	Off, On []subnet.End
 }
 
 // An Outcome is the result of a step.
@@ -70,6 +74,8 @@ type Outcome struct {
 	Row *lft.Row
 	// Blocks counts the LFT blocks written.
 	Blocks int
+	// Toggled means that a port has been disabled or enabled.
+	Toggled bool
 	// Again means that something in a FollowUp went unanswered.
 	Again bool
 }
@@ -172,6 +178,8 @@ func (v *visit) step() {
 		v.advance(mad.Active, slices.DeleteFunc(v.allPorts(), v.servesHost))
 	case ActivateHosts:
 		v.advance(mad.Active, slices.DeleteFunc(v.allPorts(), func(e subnet.End) bool { return !v.servesHost(e) }))
+	case Toggle:
+		v.toggle()
 	case WriteMFT:
 		v.writeMFT()
 	}

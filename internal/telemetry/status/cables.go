@@ -34,7 +34,8 @@ func (e CableEnd) String() string {
 
 func (c Cable) String() string { return c.Ends[0].String() + " to " + c.Ends[1].String() }
 
-func endAt(net *subnet.Subnet, e subnet.End) CableEnd {
+// EndAt describes a port.
+func EndAt(net *subnet.Subnet, e subnet.End) CableEnd {
 	n := net.Nodes[e.Node]
 	return CableEnd{Place{n.Info.GUID(), e.Port}, n.Description, n.IsSwitch()}
 }
@@ -42,7 +43,7 @@ func endAt(net *subnet.Subnet, e subnet.End) CableEnd {
 // EndsAt returns those of the cable at a linked port, in the order of subnet.FirstEnd.
 func EndsAt(net *subnet.Subnet, e subnet.End) [2]CableEnd {
 	first := net.FirstEnd(e)
-	return [2]CableEnd{endAt(net, first), endAt(net, net.Port(first).Peer)}
+	return [2]CableEnd{EndAt(net, first), EndAt(net, net.Port(first).Peer)}
 }
 
 // A link is a cable as one snapshot has it. Its rate is unknown unless it is active.
