@@ -28,6 +28,7 @@ var faults = []fault{
 	writeBehindItsBack, reload, reload, tearPolicy, staleManager, panicActor, panicActor, killManager, stopManager, operate,
 	rekey,
 	retrain, drain, changeEngine,
+	disablePort, disablePort,
 }
 
 // pauses end within a sweep, between its retries, or after it.

@@ -201,7 +201,7 @@ func (w *world) allActive() bool {
 func (w *world) judgeUp(m *manager) error {
 	s := judge.Read(w.Fabric)
 	ports := s.Subnet(m.at)
-	if err := s.Up(m.at); err != nil {
+	if err := cmp.Or(s.Up(m.at), w.judgeDisabled(m, ports)); err != nil {
 		return err
 	}
 	if err := s.CreditLoop(ports, w.slOf(), nil); err != nil || !m.appliesItsPolicy() {
@@ -245,7 +245,7 @@ func (w *world) calm() {
 				w.start(m)
 			}
 			good = -1
-		} else if err := w.judgeCalm(); err != nil {
+		} else if err := cmp.Or(w.enableAll(), w.judgeCalm()); err != nil {
 			if good = -1; time.Since(began) > patience {
 				w.fail(fmt.Errorf("the fabric did not converge: %w", err))
 			}
