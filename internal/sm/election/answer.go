@@ -18,7 +18,8 @@ const maxCallers = 16
 // A caller is whoever has asked for SMInfo: the route back to it, and whether it showed the M_Key.
 type caller struct {
 	route subnet.Route
-	keyed bool
+	// key is the M_Key that it has shown, or 0.
+	key uint64
 }
 
 // Answer turns a Get or Set of SMInfo into its response, unless it has to go unanswered.
@@ -63,12 +64,13 @@ func (m *Machine) noteCaller(request mad.MAD) {
 	}
 	ports := slices.Clone(request.ReturnPath())
 	slices.Reverse(ports)
-	c := caller{subnet.Route(ports), m.showsMKey(request)}
+	c := caller{route: subnet.Route(ports)}
+	if m.showsMKey(request) {
+		c.key = request.MKey()
+	}
 	if m.net != nil && m.state != mad.SMDiscovering {
 		if e, charted := m.endOf(c.route); charted && m.isKnown(e) {
-			if p := m.peerAt(m.net.Port(e).GUID); p != nil && c.keyed {
-				p.keyed = true
-			}
+			m.credit(e, c)
 			return
 		}
 	}

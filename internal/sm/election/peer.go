@@ -45,6 +45,8 @@ type peer struct {
 	// keyed means that it has shown the M_Key since met, when it was found.
 	keyed bool
 	met   time.Time
+	// shown is the key in its last request that had a right one.
+	shown uint64
 	// lid is its port's if that has the M_Key, and otherwise 0, since anyone may have set it.
 	lid uint16
 	// vetted means that it is known not to have been master while it was out of sight.
@@ -241,9 +243,7 @@ func (m *Machine) admitCallers(x smp.Exchange) {
 				m.enter(e)
 			}
 		}
-		if p := m.peerAt(m.net.Port(e).GUID); p != nil && c.keyed {
-			p.keyed = true
-		}
+		m.credit(e, c)
 	}
 }
 
@@ -251,7 +251,7 @@ func (m *Machine) admitCallers(x smp.Exchange) {
 // when two discover at once, and one takes the traps and clears the flags that the other relies on,
 // or when a link comes up that this one has seen down.
 func (m *Machine) askOutsider(x smp.Exchange, c caller) {
-	if m.MKeys.Key != 0 && !c.keyed {
+	if m.MKeys.Key != 0 && c.key == 0 {
 		return
 	}
 	target := smp.Target{Route: c.route, MKey: m.MKeys.Shared()}

@@ -35,23 +35,35 @@ func (m *Machine) showsMKey(request mad.MAD) bool {
 	return given != 0 && (given == m.MKeys.For(m.guid) || m.net != nil && given == m.net.Port(m.net.Local).Info.MKey())
 }
 
+// credit notes that the manager at a port, if there is one, has called with the M_Key.
+func (m *Machine) credit(e subnet.End, c caller) {
+	if p := m.peerAt(m.net.Port(e).GUID); p != nil && c.key != 0 {
+		p.keyed, p.shown = true, c.key
+	}
+}
+
+// isWaiting reports whether the ports are another manager's to set: a master too waits for one that has yet to hand over.
+func (m *Machine) isWaiting() bool {
+	return m.state == mad.SMStandby || m.state == mad.SMMaster && m.leader != nil
+}
+
 // noteRekeying sees from a request that the master may have given the ports the keys that are now
 // configured. It asks with them only once its sweep has ended.
 func (m *Machine) noteRekeying(request mad.MAD) {
-	if want := m.MKeys.For(m.guid); m.net != nil && m.state == mad.SMStandby && request.MKey() == want {
+	if want := m.MKeys.For(m.guid); m.net != nil && m.isWaiting() && request.MKey() == want {
 		own := m.net.Port(m.net.Local)
 		m.rekeyed = m.rekeyed || own.MKey != want || own.Info.HidesMKey()
 	}
 }
 
-// checkRekeying then has a standby read the fabric again, since the keys that it found no longer work.
+// checkRekeying then has the manager read the fabric again, since the keys that it found no longer work.
 func (m *Machine) checkRekeying(x smp.Exchange) {
 	if !m.rekeyed {
 		return
 	}
 	op := x.One(smp.Target{MKey: m.MKeys.For(m.guid)}.Get(mad.AttrPortInfo, m.net.PortInfoModifier(m.net.Local)))
 	info := (*mad.PortInfo)(&op.Data)
-	if m.rekeyed = false; m.state == mad.SMStandby && op.OK() && !info.HidesMKey() && m.holdsKey(m.guid, info) {
+	if m.rekeyed = false; m.isWaiting() && op.OK() && !info.HidesMKey() && m.holdsKey(m.guid, info) {
 		m.suspicion = "the master has changed the M_Keys"
 	}
 }
@@ -60,7 +72,9 @@ func (m *Machine) checkRekeying(x smp.Exchange) {
 func (m *Machine) noteOwnKey(before, now uint64) {
 	if before != now && before != 0 && now != 0 {
 		for _, p := range m.peers {
-			p.keyed, p.met = false, time.Now()
+			if p.shown != now {
+				p.keyed, p.met = false, time.Now()
+			}
 		}
 	}
 }
