@@ -31,7 +31,7 @@ func decode(m mad.MAD) decoding {
 		d.attribute(m.Attr(), m.Data())
 	case mad.ClassPerformance:
 		for _, c := range mad.PortCounters() {
-			if m.Attr() == 0x12 && c.Name != "PortXmitWait" { // which Wireshark lacks
+			if m.Attr() == 0x12 && c.Name != "PortXmitWait" && c.Name != "QP1Dropped" { // which Wireshark lacks
 				d["portcounters."+strings.ToLower(c.Name)] = c.Get(m[64:])
 			}
 		}

@@ -3,6 +3,7 @@ package capture_test
 import (
 	"bytes"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"math/big"
@@ -168,6 +169,9 @@ func compare(t *testing.T, path string, mads []mad.MAD) []string {
 		args = append(args, "-e", "infiniband."+name)
 	}
 	out, err := exec.Command("tshark", args...).Output()
+	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
+		t.Fatalf("tshark: %s", failure.Stderr)
+	}
 	must(t, err)
 	lines, wrong := strings.Split(strings.TrimSuffix(string(out), "\n"), "\n"), map[string]bool{}
 	if len(lines) != len(mads) {
