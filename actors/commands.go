@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strconv"
 
+	"go.uber.org/zap"
+
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
@@ -135,7 +137,13 @@ func (m *manager) Reload(ctx context.Context) error {
 
 func (m *manager) Set(ctx context.Context, name, value string) error {
 	err := m.changePolicy(ctx, messages.Apply{Cause: "the operator set an option"}, func(old *policy.Policy) (*policy.Policy, error) {
-		return old.With(name, value)
+		next, err := old.With(name, value)
+		if err == nil && next.Config.SMPriority != old.Config.SMPriority {
+			if err := next.RecordPriority(m.State); err != nil { // a full disk must not keep the fabric from being handed on
+				m.Log.Error("the priority will not outlast a restart", zap.Error(err))
+			}
+		}
+		return next, err
 	})
 	if _, ok := errors.AsType[*sweep.NotUpError](err); ok {
 		return nil // the option is in force all the same

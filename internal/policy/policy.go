@@ -31,6 +31,7 @@ type Policy struct {
 	// aboutOptions are the first of Warnings, and reloaded means that another policy came before in this process.
 	aboutOptions []string
 	reloaded     bool
+	chosen       chosenPriority
 }
 
 // Default returns the policy of a daemon that has no files and no flags.
@@ -46,8 +47,9 @@ func Default() *Policy {
 func Load(flags *config.Flags, previous *Policy) (*Policy, error) {
 	var old *config.Config
 	var history partition.History
+	var chosen chosenPriority
 	if previous != nil {
-		old, history = previous.Config, previous.Partitions.History
+		old, history, chosen = previous.Config, previous.Partitions.History, previous.chosen
 	}
 	c, warnings, err := config.Load(flags, old)
 	if err != nil {
@@ -70,7 +72,7 @@ func Load(flags *config.Flags, previous *Policy) (*Policy, error) {
 	if err := p.Partitions.Follows(history); err != nil {
 		return nil, err
 	}
-	return p, nil
+	return p, p.keepPriority(chosen)
 }
 
 func (p *Policy) readFiles(history partition.History) (err error) {
@@ -100,6 +102,9 @@ func (p *Policy) With(name, value string) (*Policy, error) {
 	}
 	next := *p
 	next.Config, next.Routing.Workers = c, c.RoutingWorkers
+	if c.SMPriority != p.Config.SMPriority {
+		next.choose(p)
+	}
 	return &next, nil
 }
 

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -25,8 +26,8 @@ type record struct {
 	partition.History
 }
 
-// Resume returns the policy of a manager that starts: with the P_Keys that it generated before, and
-// a warning for each record that cannot be read.
+// Resume returns the policy of a manager that starts: with the P_Keys that it generated before, the priority that it
+// was given, and a warning for each record that cannot be read.
 func (p *Policy) Resume(state *statedir.Dir) (*Policy, error) {
 	next := *p
 	var r record
@@ -44,6 +45,12 @@ func (p *Policy) Resume(state *statedir.Dir) (*Policy, error) {
 			next.Warnings = append(slices.Clip(next.Warnings), "the files cannot be held against those that were in force: "+err.Error())
 		}
 	}
+	var chosen chosenPriority
+	err := state.Load(priorityName, &chosen)
+	if err == nil && chosen.Priority <= mostPriority {
+		return &next, next.keepPriority(chosen)
+	}
+	next.Warnings = append(slices.Clip(next.Warnings), fmt.Sprint("a priority that was set with weft ctl is lost: ", cmp.Or(err, errors.New("it is out of range"))))
 	return &next, nil
 }
 
@@ -92,7 +99,7 @@ func (p *Policy) checkOptions(state *statedir.Dir) error {
 
 // Record notes that the policy is about to be put in force, for Resume and Check to find later.
 func (p *Policy) Record(state *statedir.Dir) error {
-	err := state.Save(guardsName, p.Config.Guards())
+	err := cmp.Or(state.Save(guardsName, p.Config.Guards()), p.RecordPriority(state))
 	if p.Config.PartitionConfigFile == "" {
 		return err
 	}

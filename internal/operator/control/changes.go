@@ -91,13 +91,16 @@ func (s *Server) setPriority(ctx context.Context, q url.Values) (string, error) 
 	if err == nil {
 		err = s.Commands.SetPriority(ctx, uint8(priority))
 	}
-	return fmt.Sprintf("The priority is now %d.", priority), err
+	return fmt.Sprintf("The priority is now %d. It outlasts reloads and restarts, until sm_priority is changed.", priority), err
 }
 
 func (s *Server) set(ctx context.Context, q url.Values) (string, error) {
 	name := q.Get("name")
 	if err := s.config().Tunable(name); err != nil {
 		return "", exit.BadInput(err)
+	}
+	if name == "sm_priority" {
+		return s.setPriority(ctx, url.Values{"priority": q["value"]})
 	}
 	before := s.config().Settings()[name]
 	if err := s.Commands.Set(ctx, name, q.Get("value")); err != nil {
