@@ -39,6 +39,7 @@ var stages = []stage{
 	{caseJoin, (*session).measureJoins, false, false},
 	{"sa", (*session).measurePaths, true, false},
 	{"sweep", (*session).measureSweep, false, false},
+	{"audit", (*session).measureAudit, false, false},
 	{caseBusySA, (*session).measureBusySA, false, false},
 	{"idle", (*session).measureIdle, false, true},
 	{"repair", (*session).measureRepairs, true, false},

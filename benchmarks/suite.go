@@ -57,7 +57,7 @@ func on(fabric, engine, rival, cases string) trial {
 
 const (
 	basics     = "route up quality"
-	everything = basics + " join sa sweep idle repair restart faults"
+	everything = basics + " join sa sweep audit idle repair restart faults"
 	// largest leaves out quality, which would read 3 million blocks back.
 	largest = "route up join sweep idle repair restart faults"
 )
@@ -65,7 +65,7 @@ const (
 // Trials on one fabric share a run of OpenSM if the first of them has all the cases.
 var quickTrials = slices.Concat([]trial{
 	on("fattree3:12", "auto", "ftree", basics+" join sa sweep repair restart faults"),
-	on("fattree3:24", "auto", "ftree", basics+" join sa sweep idle repair restart"),
+	on("fattree3:24", "auto", "ftree", basics+" join sa sweep audit idle repair restart"),
 	on("fattree3:24", "ftree", "ftree", "route"),
 	on("fattree3:12", "minhop", "minhop", "route quality"),
 	on("fattree3:24", "minhop", "minhop", "route quality"),

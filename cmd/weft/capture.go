@@ -33,8 +33,8 @@ func (c *captureFlags) tap(open opener, warn func(error)) (tapped opener, end fu
 	if err != nil {
 		return nil, nil, exit.BadInput(err)
 	}
-	return func() (hw.Transport, error) {
-		t, err := open()
+	return func(readOnly bool) (hw.Transport, error) {
+		t, err := open(readOnly)
 		if err != nil {
 			return nil, err
 		}

@@ -64,10 +64,14 @@ func loadAsAtStart(flags *config.Flags) (*policy.Policy, *statedir.Dir, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	local, _ := umad.GUIDs() // files may be checked on any host
-	state := statedir.InspectFor(statedir.Path(p.Config.StateDir), p.Config.GUID, local)
+	state := inspectState(p.Config)
 	if p, err = p.Resume(state); err != nil {
 		return nil, nil, err
 	}
 	return p, state, p.Check(state)
+}
+
+func inspectState(c *config.Config) *statedir.Dir {
+	local, _ := umad.GUIDs() // files may be checked on any host
+	return statedir.InspectFor(statedir.Path(c.StateDir), c.GUID, local)
 }

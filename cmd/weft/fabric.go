@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"sync/atomic"
 
 	"github.com/spf13/pflag"
 
@@ -21,13 +22,16 @@ type fabricChoice struct {
 	sim   string
 }
 
-// An opener opens the local port.
-type opener = func() (hw.Transport, error)
+// An opener opens the local port. One that only reads leaves the port's requests to its manager.
+type opener func(readOnly bool) (hw.Transport, error)
+
+func (open opener) toManage() (hw.Transport, error) { return open(false) }
+func (open opener) toRead() (hw.Transport, error)   { return open(true) }
 
 func (f *fabricChoice) opener(c *config.Config) (opener, error) {
 	switch {
 	case f.ibsim:
-		return func() (hw.Transport, error) { return ibsim.Dial(ibsim.Options{}) }, nil
+		return func(bool) (hw.Transport, error) { return ibsim.Dial(ibsim.Options{}) }, nil
 	case f.sim != "":
 		read, err := saved.Load(f.sim)
 		if err != nil {
@@ -35,13 +39,14 @@ func (f *fabricChoice) opener(c *config.Config) (opener, error) {
 		}
 		fabric, _, err := read.Simulate(sim.Options{})
 		origin := read.Cables.Origin
-		return func() (hw.Transport, error) { return fabric.Attach(origin) }, exit.BadInput(err)
+		return func(bool) (hw.Transport, error) { return fabric.Attach(origin) }, exit.BadInput(err)
 	}
-	guid := c.GUID
-	return func() (hw.Transport, error) {
-		t, err := umad.Open(umad.Options{GUID: guid})
+	var guid atomic.Uint64
+	guid.Store(c.GUID)
+	return func(readOnly bool) (hw.Transport, error) {
+		t, err := umad.Open(umad.Options{GUID: guid.Load(), ReadOnly: readOnly})
 		if err == nil {
-			guid = t.LocalPort().GUID // a device that comes back must not be mistaken for another
+			guid.Store(t.LocalPort().GUID) // a device that comes back must not be mistaken for another
 		}
 		return t, err
 	}, nil

@@ -23,7 +23,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-		newRunCommand(), newRouteCommand(), newCheckCommand(), ctl.NewCommand(), newSimCommand(),
+		newAuditCommand(), newRunCommand(), newRouteCommand(), newCheckCommand(), ctl.NewCommand(), newSimCommand(),
 		newManualCommand(), newVersionCommand(),
 	)
 	return root

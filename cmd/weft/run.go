@@ -107,7 +107,7 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice, capture *c
 	m := metrics.New()
 	services := process.Services{
 		Log: logs.Logger, Metrics: m, Status: status.New(logs.Logger, m), State: state,
-		Counters: new(perfmgr.Monitor), Open: open, Flags: flags,
+		Counters: new(perfmgr.Monitor), Open: open.toManage, OpenReadOnly: open.toRead, Flags: flags,
 	}
 	if err := services.Admit(p); err != nil {
 		return exit.BadInput(err)

@@ -28,6 +28,8 @@ type Services struct {
 	Counters *perfmgr.Monitor
 	// Open opens the local port, at start and whenever its device has come back.
 	Open func() (hw.Transport, error)
+	// OpenReadOnly opens it a second time, for Gets that are none of the manager's.
+	OpenReadOnly func() (hw.Transport, error)
 	// Executor runs the actors. Nil means goroutines.
 	Executor Executor
 	// Flags is the command line, which overrides the files at every reload.

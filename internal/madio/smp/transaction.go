@@ -51,6 +51,9 @@ func (t *transaction) id() uint32 {
 	return t.slot<<(useBits+tryBits) | t.use%(1<<useBits)<<tryBits | uint32(t.tries)
 }
 
+// IsRetry reports whether a request that a pipeline has sent repeats an earlier one.
+func IsRetry(m mad.MAD) bool { return m.TID()%(1<<tryBits) > 1 }
+
 func (o *Op) class() mad.Class {
 	switch {
 	case o.Class != 0:

@@ -5,6 +5,7 @@ package control
 import (
 	"context"
 
+	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
@@ -25,6 +26,8 @@ type Commands interface {
 	SetSweeping(ctx context.Context, on bool) error
 	// SetPriority changes the manager's priority, from 0 to 15.
 	SetPriority(ctx context.Context, priority uint8) error
+	// PreviewTakeover reads the fabric, and says what this manager would write to it if it became master.
+	PreviewTakeover(ctx context.Context) (api.TakeoverPreview, error)
 	// UpdateDescriptions reads every node's description again.
 	UpdateDescriptions(ctx context.Context) error
 	// Reload reads the configuration and policy files, and returns once the fabric has them.

@@ -18,6 +18,10 @@ import (
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
 	"github.com/getkin/kin-openapi/routers/legacy"
+
+	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/operator/control"
 )
 
 const openAPIFile = "../../../docs/openapi.json"
@@ -97,9 +101,11 @@ func TestEveryQueryAnswersAsTheOpenAPIFileSays(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	socket := r.atSocket()
+	standby := r.fabric.Start(r.fabric.End("H9", 1), openState(t, t.TempDir()))
+	standby.Until("it is a standby", func() bool { return standby.Status.State().SM == mad.SMStandby })
+	sockets := map[bool]*client{false: r.atSocket(), true: serve(t, r.fabric, standby, control.Daemon{}).atSocket()}
 	for _, path := range slices.Sorted(maps.Keys(c.Paths.Map())) {
-		get, q := c.Paths.Value(path).Get, url.Values{}
+		get, q, socket := c.Paths.Value(path).Get, url.Values{}, sockets[path == api.Prefix+"preview"]
 		if get == nil {
 			continue
 		}

@@ -19,6 +19,7 @@ func (s *Server) routes() []route {
 		s.linkRoutes(),
 		s.tenantRoutes(),
 		s.trailRoutes(),
+		s.takeoverRoutes(),
 		s.tokenRoutes(),
 		s.ufmRoutes(),
 		s.openAPIRoutes(),

@@ -63,6 +63,8 @@ type Server struct {
 	asked atomic.Pointer[time.Time]
 	loads inspect.Loads
 	trail *trail.Trail
+	// previewing is held during a preview of the takeover.
+	previewing sync.Mutex
 	// trailFailed means that a fault says so.
 	trailFailed atomic.Bool
 	tokens      *tokenIndex

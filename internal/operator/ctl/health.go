@@ -24,7 +24,7 @@ const faultsShown = 10
 
 func (c *client) healthCommands() []*cobra.Command {
 	return []*cobra.Command{
-		c.status(), c.events(), c.perfmgr(),
+		c.status(), c.events(), c.perfmgr(), c.previewTakeover(),
 		command("sweeps", "List the recent sweeps and their phases", 0, 0, get(c, "sweeps", printSweeps)),
 		command("mailboxes", "Show the actors' load, the bottleneck and the setting that would help", 0, 0, get(c, "mailboxes", printMailboxes)),
 		command("dump_conf", "Print the configuration in force, with keys hidden", 0, 0,

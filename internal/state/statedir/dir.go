@@ -76,6 +76,25 @@ func (d *Dir) ReadOnly() *Dir {
 	return view
 }
 
+// Copy returns a directory in memory that begins with the same state.
+func (d *Dir) Copy() (*Dir, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	other := Memory()
+	maps.Copy(other.memory, d.inherited)
+	if maps.Copy(other.memory, d.memory); d.memory != nil {
+		return other, nil
+	}
+	for _, name := range stateFiles(d.path) {
+		content, err := d.content(name)
+		if err != nil {
+			return nil, err
+		}
+		other.memory[name] = content
+	}
+	return other, nil
+}
+
 // Path is where the directory is, or "" for one in memory.
 func (d *Dir) Path() string { return d.path }
 

@@ -112,6 +112,7 @@ func (f *Fabric) Start(at topology.End, state *statedir.Dir, options ...string) 
 	log, m := zap.New(core), metrics.New()
 	d := &Daemon{Logs: logs, t: f.t, Services: process.Services{
 		Log: log, Metrics: m, Status: status.New(log, m), State: state, Flags: flags, Counters: new(perfmgr.Monitor),
+		OpenReadOnly: func() (hw.Transport, error) { return f.Attach(at) },
 		Open: func() (hw.Transport, error) {
 			t, err := f.Attach(at)
 			if err == nil && f.Wrap != nil {
