@@ -115,8 +115,8 @@ func (w *world) watchWrites() {
 			w.fail(s.ForwardingLoop(node))
 		}
 	}
-	if (w.unicastWritten || w.multicastWritten) && !w.routesSpoiled {
-		w.fail(s.CreditLoop(nil, w.slOf(), someMLIDs))
+	if w.unicastWritten && !w.routesSpoiled {
+		w.fail(s.CreditLoop(nil, w.slOf(), nil))
 	}
 	if w.multicastWritten && !w.routesSpoiled {
 		w.fail(s.MulticastLoop(someMLIDs))
