@@ -117,55 +117,64 @@ func (m *manager) Resign(ctx context.Context) error {
 }
 
 func (m *manager) Reload(ctx context.Context) error {
-	return m.changePolicy(ctx, messages.Apply{Cause: "the files were reloaded", Reload: true}, func(old *policy.Policy) (*policy.Policy, error) {
-		next, err := policy.Load(m.Flags, old)
-		if err == nil {
-			err = next.Spares(m.tenants.Tenants())
-		}
+	done := make(chan error, 1)
+	m.editing.Lock()
+	next, err := policy.Load(m.Flags, m.composer.Previous())
+	if err == nil {
+		err = next.Spares(m.composer.Tenants.Tenants())
+	}
+	conclude := func(err error) {
 		if err == nil {
 			err = m.Admit(next)
 		}
-		m.Status.SetFaults("reload", nil)
 		if err != nil {
 			m.Status.SetFaults("reload", []subnet.Fault{{
 				Kind: "reload", Severity: subnet.Error, Message: "the reload was refused, and the last good policy stays: " + err.Error(),
 			}})
+			done <- err
+			return
 		}
-		return next, err
-	})
+		m.root.Send(m.pid("sweeper"), messages.Apply{Cause: "the files were reloaded", Reload: true, Done: done})
+	}
+	m.Status.SetFaults("reload", nil)
+	if err != nil {
+		conclude(exit.BadInput(err))
+	} else {
+		m.composer.Replace(next, true, conclude)
+	}
+	m.editing.Unlock()
+	err = applied(await(ctx, done))
+	if err == nil && m.shared.Leading() && m.composer.Follows() {
+		return errors.New("this manager has become master only since it read its files, so another partition file is in force; reload again")
+	}
+	return err
 }
 
 func (m *manager) Set(ctx context.Context, name, value string) error {
-	err := m.changePolicy(ctx, messages.Apply{Cause: "the operator set an option"}, func(old *policy.Policy) (*policy.Policy, error) {
-		next, err := old.With(name, value)
-		if err == nil && next.Config.SMPriority != old.Config.SMPriority {
-			if err := next.RecordPriority(m.State); err != nil { // a full disk must not keep the fabric from being handed on
-				m.Log.Error("the priority will not outlast a restart", zap.Error(err))
-			}
+	m.editing.Lock()
+	old := m.composer.Own()
+	next, err := old.With(name, value)
+	if err == nil && next.Config.SMPriority != old.Config.SMPriority {
+		if err := next.RecordPriority(m.State); err != nil { // a full disk must not keep the fabric from being handed on
+			m.Log.Error("the priority will not outlast a restart", zap.Error(err))
 		}
-		return next, err
-	})
+	}
+	if err == nil {
+		m.composer.Replace(next, false, func(error) {})
+	}
+	m.editing.Unlock()
+	if err != nil {
+		return exit.BadInput(err)
+	}
+	err = applied(m.command(ctx, func(done chan<- error) any { return messages.Apply{Cause: "the operator set an option", Done: done} }))
 	if _, ok := errors.AsType[*sweep.NotUpError](err); ok {
 		return nil // the option is in force all the same
 	}
 	return err
 }
 
-// changePolicy puts another policy in force, and returns once the fabric has it.
-func (m *manager) changePolicy(ctx context.Context, apply messages.Apply, change func(*policy.Policy) (*policy.Policy, error)) error {
-	m.editing.Lock()
-	next, err := change(m.policy.Load())
-	if err == nil {
-		m.compose(next)
-	}
-	m.editing.Unlock()
-	if err != nil {
-		return exit.BadInput(err)
-	}
-	err = m.command(ctx, func(done chan<- error) any {
-		apply.Done = done
-		return apply
-	})
+// applied returns what a sweep's outcome means for a change of policy.
+func applied(err error) error {
 	if notUp, ok := errors.AsType[*sweep.NotUpError](err); ok {
 		return notUp.Fresh // what was wrong before, and does not concern the change, is not its failure
 	}

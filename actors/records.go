@@ -1,13 +1,11 @@
 package actors
 
 import (
-	"cmp"
-	"fmt"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weft-sm/weft/internal/policy"
-	"github.com/weft-sm/weft/internal/policy/partition"
-	"github.com/weft-sm/weft/internal/policy/tenant"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
 	"github.com/weft-sm/weft/internal/sm/sweep"
 	"github.com/weft-sm/weft/internal/state/shared"
@@ -20,8 +18,10 @@ import (
 
 // records is what the sweeper and the operator's commands have in common.
 type records struct {
-	shared  *shared.Store
-	tenants *tenant.Registry
+	shared   *shared.Store
+	composer *policy.Composer
+	// reporting keeps the store's faults in the order of its conditions.
+	reporting sync.Mutex
 	// lost is why the local copy could not be read whole.
 	lost error
 	// changed wakes the sweeper.
@@ -36,47 +36,64 @@ type publication struct {
 	policy *policy.Policy
 }
 
-// openRecords reads the local copy.
-func (m *manager) openRecords() {
+// openRecords reads the local copy, and puts the first policy in force.
+func (m *manager) openRecords(own *policy.Policy) {
 	m.changed = &bell{root: m.root, pid: m.pid("sweeper")}
+	m.changed.ringing.Store(true) // until the sweeper is there
 	m.shared, m.lost = shared.Open(shared.Options{
-		Dir: m.State, Executor: m.Executor, Name: statedir.Hex(m.port.LocalPort().GUID).String(), Changed: m.reportRecords,
+		Dir: m.State, Executor: m.Executor, Backend: m.Etcd, Name: statedir.Hex(m.port.LocalPort().GUID).String(), Changed: m.reportRecords,
+		Reelect: func() {
+			request := sweep.Request{Elect: true}.Because("another manager has written to etcd")
+			m.root.Send(m.pid("sweeper"), messages.Sweep{Request: request, Done: make(chan error, 1)})
+		},
 	})
-	linkpolicy.Drains.Watch(m.shared, func([]string) { m.changed.ring() })
-	linkpolicy.Disables.Watch(m.shared, func([]string) { m.changed.ring() })
-	m.tenants = tenant.Open(m.shared, func() {
-		m.compose(nil)
-		m.changed.ring()
+	ring := func([]string) { m.changed.ring() }
+	linkpolicy.Drains.Watch(m.shared, ring)
+	linkpolicy.Disables.Watch(m.shared, ring)
+	sweep.LIDs.Watch(m.shared, ring)
+	m.composer = policy.NewComposer(m.shared, own, func(p *policy.Policy, faults []subnet.Fault, reloaded bool) {
+		m.policy.Store(p)
+		m.Status.SetPolicy(p)
+		m.Status.SetFaults("shared policy", faults)
+		if !reloaded {
+			m.changed.ring()
+		}
 	})
-}
-
-// compose puts in force the shared records, with the policy of some files or, with nil, the present one.
-func (m *manager) compose(files *policy.Policy) {
-	m.composing.Lock()
-	defer m.composing.Unlock()
-	next := cmp.Or(files, m.policy.Load()).WithShared(partition.Shared{Tenants: m.tenants.Tenants()})
-	m.policy.Store(next)
-	m.Status.SetPolicy(next)
-	var faults []subnet.Fault
-	for _, key := range next.Partitions.Clashes {
-		faults = append(faults, subnet.Fault{Kind: "tenant_clash", Severity: subnet.Error, Message: fmt.Sprintf(
-			"the members of the tenant %#04x do not get its key, since the partition file has that too; change the file, or delete the tenant", key)})
-	}
-	m.Status.SetFaults("tenants", faults)
 }
 
 func (m *manager) reportRecords() {
-	var faults []subnet.Fault
-	if err := m.shared.Condition().Local; err != nil {
-		faults = append(faults, subnet.Fault{Kind: "stored_state", Message: err.Error()})
+	m.reporting.Lock()
+	m.Status.SetFaults("shared state", m.shared.Condition().Faults())
+	m.reporting.Unlock()
+	m.composer.Refresh()
+}
+
+// lead follows a won election. The first of a term waits a little for what the last master has stored,
+// and for longer if this process knows nothing of etcd yet.
+func (w *sweeper) lead() {
+	store, first := w.records.shared, !w.records.shared.Leading()
+	if store.Lead(); !first {
+		return
 	}
-	m.Status.SetFaults("shared state", faults)
+	if w.records.composer.MayHaveMissed() {
+		w.store.Doubt()
+	}
+	patience := 300 * time.Millisecond
+	if store.Condition().Unread {
+		patience = 30 * time.Second
+	}
+	w.catchUp.set(w.ctx, patience)
+	defer w.catchUp.stop()
+	w.task.Wait(func() bool {
+		return !w.state.Policy.Partitions.Stale || !w.catchUp.isSet() || store.Condition().Remote != nil
+	})
 }
 
 // followRecords returns what the changes to the shared records mean for sweeping.
 func (w *sweeper) followRecords() (events []sweep.Event) {
 	w.records.changed.answer()
-	events = w.followPolicy()
+	w.store.Follow()
+	events = w.followPolicy("tenants or the shared state have changed")
 	more, fewer := w.links.SetDrained(linkpolicy.Drained(w.records.shared))
 	if more {
 		events = append(events, sweep.Asked{Request: sweep.Request{Repair: true}.Because("the operator drained a cable or switch")})
@@ -87,8 +104,8 @@ func (w *sweeper) followRecords() (events []sweep.Event) {
 	return append(events, w.followDisables()...)
 }
 
-// followPolicy takes in the latest policy, and asks for a sweep if the fabric has anything to get from it.
-func (w *sweeper) followPolicy() []sweep.Event {
+// followPolicy takes in the latest policy, and asks for a sweep with a cause if the fabric has anything to get from it.
+func (w *sweeper) followPolicy(cause string) []sweep.Event {
 	old, p := w.state.Policy, w.policy.Load()
 	if old == nil || old == p {
 		return nil
@@ -98,7 +115,7 @@ func (w *sweeper) followPolicy() []sweep.Event {
 	}
 	request := sweep.Request{Elect: p.Config.SMPriority != old.Config.SMPriority}
 	if p.Partitions.Outdates(old.Partitions) {
-		request = request.Because("tenants have changed")
+		request = request.Because(cause)
 	}
 	return []sweep.Event{sweep.Loaded{Policy: p}, sweep.Asked{Request: request}}
 }
@@ -106,7 +123,7 @@ func (w *sweeper) followPolicy() []sweep.Event {
 // settleRecords stores what the ports have confirmed in a sweep.
 func (w *sweeper) settleRecords(o *sweep.Outcome) {
 	if !w.latest.Isolated() {
-		w.records.tenants.Settle(w.latest, o.Policy.Partitions, w.store.EverSeen)
+		w.records.composer.Settle(w.latest, o.Policy, w.state.Applied == o.Policy && !w.store.KeepsKeys(), w.store.EverSeen)
 	}
 }
 

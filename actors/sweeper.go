@@ -40,7 +40,7 @@ type sweeper struct {
 	records                          *records
 	links                            *linkpolicy.Links
 	filter                           *sweep.TrapFilter
-	wake, holds                      alarm
+	wake, holds, catchUp             alarm
 
 	state sweep.State
 	// leavers are the operators who wait for multicast too, once their sweep has ended.
@@ -105,6 +105,7 @@ func (w *sweeper) events(message any) []sweep.Event {
 		w.holds.stop()
 		return one(sweep.Stop{Why: errors.New("the sweeper has stopped")})
 	case *messages.Alarm:
+		w.catchUp.take(m)
 		if w.wake.take(m) {
 			return one(sweep.Woken{})
 		} else if w.holds.take(m) {
@@ -163,7 +164,7 @@ func (w *sweeper) events(message any) []sweep.Event {
 		return append(w.followRecords(), sweep.Awaited{Done: m.Done, Balanced: m.Balanced})
 	case messages.Apply:
 		w.ctx.Send(w.election, messages.Poll{})
-		return slices.Concat(one(ask(sweep.Request{Release: m.Reload}.Because(m.Cause), m.Done)), w.followPolicy(), w.review())
+		return slices.Concat(one(ask(sweep.Request{Release: m.Reload}.Because(m.Cause), m.Done)), w.followPolicy(m.Cause), w.review())
 	case messages.Resign:
 		w.ctx.Send(w.election, m)
 		return one(sweep.Stop{Why: errors.New("the manager is stopping")})

@@ -72,6 +72,9 @@ func (w *sweeper) switchRestarted(sw int32) []sweep.Event {
 func (w *sweeper) Fanout(priority smp.Priority) smp.Fanout { return w.fanout(w.task, priority) }
 
 func (w *sweeper) Elect(net *subnet.Subnet) error {
+	if store := w.records.shared; store.Shared() && !store.Leading() && !net.Isolated() {
+		store.Identify(sweep.OfSubnet(net))
+	}
 	w.generation++
 	w.verdict = nil
 	w.ctx.Send(w.election, messages.Elect{Generation: w.generation, Subnet: net})
@@ -79,7 +82,7 @@ func (w *sweeper) Elect(net *subnet.Subnet) error {
 	if w.verdict.NotMaster != nil {
 		w.yield(w.verdict.Standby)
 	} else if !net.Isolated() {
-		w.records.shared.Lead()
+		w.lead()
 	}
 	return w.verdict.NotMaster
 }

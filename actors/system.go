@@ -29,7 +29,7 @@ import (
 	"github.com/weft-sm/weft/messages"
 )
 
-// A currentPolicy is the latest one loaded. Only commands replace it.
+// A currentPolicy is the latest one loaded. Only the composer replaces it.
 type currentPolicy = atomic.Pointer[policy.Policy]
 
 // A manager is the running actors, as the process and the operator see them.
@@ -40,10 +40,10 @@ type manager struct {
 	sa   *sa.Server
 	records
 	policy currentPolicy
-	// editing serializes the operator's changes of policy, and composing is held while it is replaced.
-	editing, composing sync.Mutex
-	spawned            []*actor.PID
-	ended              chan error
+	// editing serializes the operator's changes of policy.
+	editing sync.Mutex
+	spawned []*actor.PID
+	ended   chan error
 }
 
 // Start opens the local port and starts managing its fabric under a policy.
@@ -56,8 +56,7 @@ func Start(services process.Services, p *policy.Policy) (process.Manager, error)
 		services.Executor = new(process.Goroutines)
 	}
 	m := &manager{Services: services, port: port, root: newActorSystem(services).Root, ended: make(chan error, 1)}
-	m.openRecords()
-	m.compose(p)
+	m.openRecords(p)
 	m.Status.Restore(m.State, p.Config.HistoryMaxSize)
 	m.Status.ExpectCabling(m.shared)
 	m.Status.Update(func(s *status.State) { s.Port, s.Priority = port.LocalPort(), p.Config.SMPriority })
@@ -109,9 +108,10 @@ func (m *manager) connect() {
 		link: madio, port: m.port, sa: m.sa, status: m.Status, log: m.Log, metrics: m.Metrics, supervisor: supervisor,
 		election: r.election, multicast: m.pid("multicast"), performance: m.pid("performance"), traps: &r.traps,
 		store: store, records: &m.records, links: links, filter: sweep.NewTrapFilter(m.Status, links), wake: clock, holds: clock,
-		leavers:  map[chan<- error]bool{},
+		catchUp: clock, leavers: map[chan<- error]bool{},
 		followUp: m.pid("followup"),
 	})
+	m.shared.Start()
 	m.Executor.Listen(r.read)
 }
 

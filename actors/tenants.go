@@ -16,20 +16,20 @@ func (m *manager) Join(ctx context.Context, j tenant.Join) (tenant.Outcome, erro
 	for i, port := range j.Ports {
 		guids[i] = port.GUID
 	}
-	return m.call(ctx, j.PKey, false, m.tenants.Join(j), &guids)
+	return m.call(ctx, j.PKey, false, m.composer.Tenants.Join(j), &guids)
 }
 
 func (m *manager) Leave(ctx context.Context, pkey uint16, guids []uint64) (tenant.Outcome, error) {
-	return m.call(ctx, pkey, true, m.tenants.Leave(pkey, guids), &guids)
+	return m.call(ctx, pkey, true, m.composer.Tenants.Leave(pkey, guids), &guids)
 }
 
 func (m *manager) DeleteTenant(ctx context.Context, pkey uint16) (tenant.Outcome, error) {
 	var guids []uint64
-	return m.call(ctx, pkey, true, m.tenants.Delete(pkey, &guids), &guids)
+	return m.call(ctx, pkey, true, m.composer.Tenants.Delete(pkey, &guids), &guids)
 }
 
 func (m *manager) SetTenantQoS(ctx context.Context, pkey uint16, qos partition.QoS) error {
-	_, err := m.call(ctx, pkey, false, m.tenants.SetQoS(pkey, qos), new([]uint64))
+	_, err := m.call(ctx, pkey, false, m.composer.Tenants.SetQoS(pkey, qos), new([]uint64))
 	return err
 }
 

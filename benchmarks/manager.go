@@ -55,7 +55,7 @@ func (s *session) startManager() error {
 	var cmd *exec.Cmd
 	if s.record.isWeft() {
 		args := []string{"run", "--ibsim", "-F", file("weft.conf"), "-P", file("partitions.conf"), "--listen", "127.0.0.1:0"}
-		cmd = s.lab.Command(context.Background(), "", s.weft, append(args, s.trial.weftFlags()...)...)
+		cmd = s.lab.Command(context.Background(), "", s.weft, slices.Concat(args, s.trial.weftFlags(), s.sharing)...)
 	} else {
 		args := []string{"-F", file("opensm.conf"), "-P", file("partitions.conf"), "-d2", "-f", "stdout", "--dump_files_dir", s.lab.Dir}
 		cmd = s.lab.Client(context.Background(), "", "opensm", append(args, s.trial.openSMFlags()...)...)

@@ -48,6 +48,8 @@ var (
 	repairSMPs      = define("repair_smps", "SMPs sent in the repair", false)
 	repairOverWire  = define("repair_over_wire", "The repair's sweep over the wire time of its SMPs", false)
 	sweepOverRepair = define("sweep_over_repair", "A full sweep over the repair's sweep", true)
+	tenantJoin      = define("tenant_join_seconds", "One host joins a tenant (s)", false)
+	tenantJoins     = define("tenant_joins_seconds", "Up to 1,000 hosts join tenants at once (s)", false)
 	restartAnswer   = define("restart_answer_seconds", "Restart, to the first answered path query (s)", false)
 	restartTime     = define("restart_seconds", "Restart, to SUBNET UP (s)", false)
 	restartChanges  = define("restart_changes", "LIDs moved, and LFT and P_Key blocks written, by a restart", false)

@@ -17,11 +17,12 @@ import (
 
 // The cases that others refer to.
 const (
-	caseRoute  = "route"
-	caseUp     = "up"
-	caseJoin   = "join"
-	caseDelay  = "delay"
-	caseBusySA = "busy-sa"
+	caseRoute   = "route"
+	caseUp      = "up"
+	caseJoin    = "join"
+	caseDelay   = "delay"
+	caseBusySA  = "busy-sa"
+	caseTenants = "tenants"
 )
 
 // A stage is a case that is measured on a running manager.
@@ -42,6 +43,7 @@ var stages = []stage{
 	{"audit", (*session).measureAudit, false, false},
 	{caseBusySA, (*session).measureBusySA, false, false},
 	{"idle", (*session).measureIdle, false, true},
+	{caseTenants, (*session).measureTenants, true, false},
 	{"repair", (*session).measureRepairs, true, false},
 	{"restart", (*session).measureRestart, false, false},
 	{"faults", (*session).measureFaults, false, true},
@@ -66,6 +68,8 @@ type session struct {
 	record *entry
 	// joined is set once the hosts are in their groups.
 	joined bool
+	// sharing holds the flags by which weft reaches etcd.
+	sharing []string
 
 	lab     *lab.Lab
 	layout  *layout
@@ -85,6 +89,9 @@ func (s *session) run(cases []string, first bool) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.probe.close()) }()
+	if s.sharing, err = s.startEtcd(); err != nil {
+		return err
+	}
 	if err := s.bringUp(); err != nil {
 		return err
 	}

@@ -66,6 +66,7 @@ const (
 var quickTrials = slices.Concat([]trial{
 	on("fattree3:12", "auto", "ftree", basics+" join sa sweep repair restart faults"),
 	on("fattree3:24", "auto", "ftree", basics+" join sa sweep audit idle repair restart"),
+	on("fattree3:12", "auto", "ftree", caseTenants),
 	on("fattree3:24", "ftree", "ftree", "route"),
 	on("fattree3:12", "minhop", "minhop", "route quality"),
 	on("fattree3:24", "minhop", "minhop", "route quality"),
@@ -82,6 +83,7 @@ var quickTrials = slices.Concat([]trial{
 // OpenSM's runs on the largest fabrics come last, so that stopping early loses least.
 var fullTrials = slices.Concat([]trial{
 	on("fattree3:36", "auto", "ftree", basics+" sa sweep repair"),
+	on("fattree3:36", "auto", "ftree", caseTenants),
 	on("fattree3:36", "ftree", "ftree", "route"),
 	on("fattree3:36", "minhop", "minhop", "route"),
 	on("fattree3:36", "updn", "updn", "route"),

@@ -12,6 +12,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/mkeys"
+	"github.com/weft-sm/weft/internal/state/etcd"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/text/exit"
 )
@@ -62,6 +63,9 @@ func newCheckCommand() *cobra.Command {
 func loadAsAtStart(flags *config.Flags) (*policy.Policy, *statedir.Dir, error) {
 	p, err := policy.Load(flags, nil)
 	if err != nil {
+		return nil, nil, err
+	}
+	if _, err := etcd.Options(p.Config.Etcd).TLS(); err != nil {
 		return nil, nil, err
 	}
 	state := inspectState(p.Config)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"strings"
 	"sync/atomic"
 
 	"github.com/spf13/pflag"
@@ -12,6 +13,8 @@ import (
 	"github.com/weft-sm/weft/hw/umad"
 	"github.com/weft-sm/weft/internal/operator/saved"
 	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/state/etcd"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/text/exit"
 )
@@ -81,4 +84,17 @@ func (f *fabricChoice) stateDir(c *config.Config) (*statedir.Dir, error) {
 	}
 	local, _ := umad.GUIDs() // a simulator needs none
 	return statedir.OpenFor(statedir.Path(c.StateDir), c.GUID, local)
+}
+
+// etcd returns nil if none is configured. The embedded fabric has keys of its own there, since it may
+// have the GUIDs of a real subnet, whose tenants it must not change.
+func (f *fabricChoice) etcd(c *config.Config) (shared.Backend, error) {
+	o := etcd.Options(c.Etcd)
+	if len(o.Endpoints) == 0 {
+		return nil, nil
+	}
+	if f.sim != "" {
+		o.Prefix = strings.TrimSuffix(o.Prefix, "/") + "/sim"
+	}
+	return etcd.Open(o)
 }

@@ -121,6 +121,9 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice, capture *c
 	if err != nil {
 		return err
 	}
+	if services.Etcd, err = fabric.etcd(p.Config); err != nil {
+		return exit.BadInput(err)
+	}
 	manager, err := actors.Start(services, p)
 	if err != nil {
 		return err

@@ -14,6 +14,22 @@ func (p *Policy) WithShared(s partition.Shared) *Policy {
 	return &next
 }
 
+// following returns the policy with another manager's partition file in place of its own.
+func (p *Policy) following(file partition.Source) (_ *Policy, err error) {
+	next := *p
+	if next.Partitions, err = partition.Follow(p.Config, file); err == nil {
+		next.QoS, err = p.QoS.For(p.Config, next.Partitions)
+	}
+	return &next, err
+}
+
+// alike returns the settings that all managers of a subnet should have in common.
+func (p *Policy) alike() map[string]string {
+	values := p.Config.Alike()
+	values["the digest of the QoS policy"] = p.QoS.Digest()
+	return values
+}
+
 // TenantSLBits returns the bits of a tenant's SL that count.
 func (p *Policy) TenantSLBits() uint8 {
 	if !p.Config.QoS {

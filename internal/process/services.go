@@ -24,6 +24,8 @@ type Services struct {
 	Metrics *metrics.Metrics
 	Status  *status.Status
 	State   *statedir.Dir
+	// Etcd is nil unless managers share their state. The manager closes it.
+	Etcd shared.Backend
 	// Counters is where the performance actor leaves what it has read.
 	Counters *perfmgr.Monitor
 	// Open opens the local port, at start and whenever its device has come back.

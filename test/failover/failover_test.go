@@ -32,6 +32,14 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func build(t *testing.T) (binary string) {
+	binary = filepath.Join(t.TempDir(), "weft")
+	if output, err := exec.Command("go", "build", "-o", binary, "../../cmd/weft").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return binary
+}
+
 type site struct {
 	*lab.Lab
 	t    *testing.T
@@ -101,10 +109,7 @@ func TestManagersReplaceEachOther(t *testing.T) {
 	programs := []string{"opensm", "sminfo", "iblinkinfo", "ibnetdiscover", "dump_fts", "smpquery"}
 	lab.Require(t, append(programs, "ibsim")...)
 	folder := t.TempDir()
-	binary, file := filepath.Join(folder, "weft"), filepath.Join(folder, "fabric.topo")
-	if output, err := exec.Command("go", "build", "-o", binary, "../../cmd/weft").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	binary, file := build(t), filepath.Join(folder, "fabric.topo")
 	design, err := topology.Generate("fattree3:4")
 	must(t, err)
 	var text strings.Builder

@@ -118,6 +118,9 @@ func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {
 	message := "The fabric has the policy."
 	if state := s.Status.State().SM; state != mad.SMMaster {
 		message = fmt.Sprintf("The policy is loaded. This manager is %v, so the fabric gets it only if it becomes master.", state)
+		if s.Shared.Shared() {
+			message = fmt.Sprintf("The files are loaded. This manager is %v, and follows the partition file that a master has last reloaded.", state)
+		}
 	}
 	for _, warning := range s.Status.Policy().Warnings {
 		message += "\nwarning: " + warning

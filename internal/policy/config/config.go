@@ -75,6 +75,8 @@ type Config struct {
 	// AllowedSMGUIDs is nil if any port may run another manager, and empty if none may.
 	AllowedSMGUIDs []uint64
 
+	Etcd Etcd
+
 	SAWorkers                                             int
 	MaxMsgFIFOTimeout                                     time.Duration
 	SMAssignedGUID, MaxRateEnum                           uint8

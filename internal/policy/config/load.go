@@ -44,6 +44,9 @@ func Load(flags *Flags, previous *Config) (c *Config, warnings []string, err err
 		return nil, nil, err
 	}
 	l.advise()
+	if err := l.checkEtcd(); err != nil {
+		return nil, nil, err
+	}
 	if err := l.checkWhole(); err != nil {
 		return nil, nil, err
 	}

@@ -121,6 +121,7 @@ func (c *Config) options() table {
 		honour("sminfo_polling_timeout", milliseconds(&c.SMInfoPollingTimeout, 1), "1000", "milliseconds between a standby's polls of the master").derive(),
 		honour("polling_retry_number", number(&c.PollingRetryNumber, 0, 10_000).orElse("10000"), "4", "polling periods after which a silent master counts as dead; each is 10 s unless sminfo_polling_timeout is given"),
 	)
+	t.add("Shared state", etcdOptions(&c.Etcd)...)
 	t.add("Subnet administration",
 		honour("sa_workers", number(&c.SAWorkers, 0, 1024), "0", "cores that answer SA queries; 0 for all").weftOnly(),
 		noMeaning("single_thread", "FALSE", "sa_workers sets how many cores answer queries"),

@@ -2,12 +2,9 @@ package partition
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/config"
@@ -31,7 +28,16 @@ func Load(c *config.Config, earlier History) (p *Policy, warnings []string, err 
 			return nil, nil, err
 		}
 	}
-	return build(lines, c, earlier)
+	return build(lines, c, generating(earlier))
+}
+
+// A keyGiver decides the keys of the definitions that have none.
+type keyGiver func(*builder, []*definition) error
+
+func generating(earlier History) keyGiver {
+	return func(b *builder, definitions []*definition) error {
+		return b.generateKeys(definitions, earlier.Generated)
+	}
 }
 
 // A builder turns definitions into a Policy.
@@ -44,7 +50,7 @@ type builder struct {
 	warnings   textfile.Warnings
 }
 
-func build(lines []textfile.Line, c *config.Config, earlier History) (*Policy, []string, error) {
+func build(lines []textfile.Line, c *config.Config, giveKeys keyGiver) (*Policy, []string, error) {
 	definitions, err := parse(lines)
 	if err != nil {
 		return nil, nil, err
@@ -73,22 +79,18 @@ func build(lines []textfile.Line, c *config.Config, earlier History) (*Policy, [
 		{keyword: allPorts, membership: limited}, {keyword: managerPort, membership: full},
 	}}
 	definitions = slices.Insert(definitions, 0, implied)
-	if err := b.generateKeys(definitions, earlier.Generated); err != nil {
+	if err := giveKeys(b, definitions); err != nil {
 		return nil, nil, err
 	}
 	b.recordShape(definitions[1:])
 	for _, d := range definitions {
+		b.keys = append(b.keys, d.key)
 		if err := b.add(d); err != nil {
 			return nil, nil, err
 		}
 	}
 	b.finish()
-	sum := sha256.New()
-	for _, line := range lines {
-		fmt.Fprintln(sum, strings.Fields(line.Text))
-	}
-	b.Digest = hex.EncodeToString(sum.Sum(nil))
-	b.file = b.Policy
+	b.Digest, b.text, b.file = textfile.Digest(lines), textOf(lines), b.Policy
 	return b.Policy, b.warnings, nil
 }
 

@@ -1,17 +1,22 @@
 package partition
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/testkit/textfiletest"
+	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 func read(content string, c *config.Config, previous *Policy) (*Policy, []string, error) {
@@ -24,7 +29,7 @@ func read(content string, c *config.Config, previous *Policy) (*Policy, []string
 	if previous != nil {
 		history = previous.History
 	}
-	p, warnings, err := build(lines, c, history)
+	p, warnings, err := build(lines, c, generating(history))
 	if err == nil {
 		err = p.Follows(history)
 	}
@@ -154,9 +159,36 @@ func TestGroups(t *testing.T) {
 func TestSavedVariantsAgree(t *testing.T) {
 	clean := mustRead(t, sample, withQoS())
 	for name, content := range textfiletest.Variants(t, sample) {
-		if diff := cmp.Diff(clean, mustRead(t, content, withQoS()), cmp.AllowUnexported(Policy{}, rule{})); diff != "" {
+		if diff := cmp.Diff(clean, mustRead(t, content, withQoS()), sameMeaning); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
+	}
+}
+
+var sameMeaning = cmp.Options{cmp.AllowUnexported(Policy{}, rule{}), cmpopts.IgnoreFields(Policy{}, "Shared", "file", "text")}
+
+func TestAnotherManagerFollowsAFileWithTheKeysThatWereGenerated(t *testing.T) {
+	c := withQoS()
+	c.PartitionConfigFile = filepath.Join(t.TempDir(), "partitions.conf")
+	if err := os.WriteFile(c.PartitionConfigFile, []byte("# two without keys\n\nRed\xff, ipoib : 1=full,\n2;\n: ALL;\nBlue : 3;\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	own, _, err := Load(c, History{Generated: map[string]uint16{"Gone": 2, "Blue": 7}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var source Source
+	stored, _ := json.Marshal(own.Source())
+	if err := json.Unmarshal(stored, &source); err != nil {
+		t.Fatal(err)
+	}
+	followed, err := Follow(withQoS(), source)
+	if err != nil || !followed.Source().Same(own.Source()) {
+		t.Fatal(err, source)
+	}
+	if diff := cmp.Diff(own, followed, sameMeaning, cmpopts.IgnoreFields(textfile.Position{}, "File"),
+		cmpopts.IgnoreFields(Partition{}, "Name"), cmpopts.IgnoreFields(History{}, "Generated")); diff != "" {
+		t.Error(diff)
 	}
 }
 

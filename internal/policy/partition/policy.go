@@ -32,8 +32,11 @@ type Policy struct {
 	// Clashes lists the tenants that are left out, since the file has their keys.
 	Clashes []uint16
 
-	// file is the policy without tenants.
-	file              *Policy
+	// file is the policy without tenants, and text and keys are for its Source.
+	file *Policy
+	text string
+	keys []uint16
+
 	fromFile          bool
 	inbound, outbound bool
 	// EnforceOverflow has a switch port that cannot hold its end port's keys check with those that fit.

@@ -49,10 +49,13 @@ func (p *Policy) With(s Shared, slBits uint8) *Policy {
 // SameFile reports whether two policies were made from one reading of a file.
 func (p *Policy) SameFile(other *Policy) bool { return p.file == other.file }
 
-// Outdates reports whether a sweep has anything to do for a policy that follows another of the same file.
+// Outdates reports whether a sweep has anything to do for a policy that follows another.
 func (p *Policy) Outdates(old *Policy) bool {
-	return p.Stale != old.Stale || p.Tenants.edition != old.Tenants.edition || len(p.Tenants.CalledSince(old.Tenants)) > 0
+	return !p.SameFile(old) || p.Stale != old.Stale || p.Unapplied && !old.Unapplied || p.Tenants.edition != old.Tenants.edition || len(p.Tenants.CalledSince(old.Tenants)) > 0
 }
+
+// Due reports whether the file is to replace whatever keys the ports have.
+func (p *Policy) Due() bool { return p.Unapplied && !p.Stale }
 
 // Open reports whether all adapters are full members of the default partition, which leaves tenants no privacy.
 func (p *Policy) Open() bool { return slices.Contains(p.plain[mad.Adapter].List, DefaultKey|Full) }

@@ -13,8 +13,8 @@ type Tenants struct {
 	pending shards[struct{}]
 	// Memberships counts those of all ports.
 	Memberships int
-	// edition counts the times that a tenant has come, gone or got other settings.
-	edition int
+	// edition is another whenever a tenant has come, gone or got other settings.
+	edition *byte
 }
 
 // NoTenants is where there are none.
@@ -114,7 +114,7 @@ func (t *Tenants) With(c Changes) *Tenants {
 			each.Settings = *settings
 		}
 		if exists := len(each.members) > 0; exists != existed || exists && each.Settings != was {
-			next.edition++
+			next.edition = new(byte)
 		}
 		next.byKey.set(&t.byKey, uint64(key), each, len(each.members) > 0)
 	}

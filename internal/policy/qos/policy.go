@@ -27,6 +27,8 @@ type Policy struct {
 	freeSLBits uint8
 	ports      [kinds]portSettings
 
+	// lines are the file's.
+	lines []textfile.Line
 	rules []*rule
 	// fallback is nil if there is no file.
 	fallback *Level
@@ -99,8 +101,17 @@ func Load(c *config.Config, partitions *partition.Policy) (p *Policy, warnings [
 	return p, append(warnings, more...), err
 }
 
+// For returns the same file's policy beside other partitions.
+func (p *Policy) For(c *config.Config, partitions *partition.Policy) (*Policy, error) {
+	next, _, err := build(p.lines, c, partitions)
+	return next, err
+}
+
+// Digest is the same for files that differ only in comments and spaces.
+func (p *Policy) Digest() string { return textfile.Digest(p.lines)[:12] }
+
 func build(lines []textfile.Line, c *config.Config, partitions *partition.Policy) (*Policy, []string, error) {
-	p := &Policy{enabled: c.QoS}
+	p := &Policy{enabled: c.QoS, lines: lines}
 	warnings := p.resolvePorts(c)
 	if len(lines) > 0 {
 		more, err := p.parse(lines, partitions)

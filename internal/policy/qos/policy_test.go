@@ -241,7 +241,7 @@ func TestSavedVariantsAgree(t *testing.T) {
 	clean, _, _ := r.read(sample)
 	for name, content := range textfiletest.Variants(t, sample) {
 		p, _, err := r.read(content)
-		if diff := cmp.Diff(clean, p, cmp.AllowUnexported(Policy{}, portSettings{}, Level{}, rule{}, group{}, span{}), cmpopts.IgnoreTypes(sync.Map{})); err != nil || diff != "" {
+		if diff := cmp.Diff(clean, p, cmp.AllowUnexported(Policy{}, portSettings{}, Level{}, rule{}, group{}, span{}), cmpopts.IgnoreTypes(sync.Map{}), cmpopts.IgnoreFields(Policy{}, "lines")); err != nil || diff != "" {
 			t.Errorf("%s: %v %s", name, err, diff)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package tenant keeps the partitions that calls make, and the partition file in force, in the shared records.
+// Package tenant keeps the partitions that calls make in the shared records.
 package tenant
 
 import (
@@ -88,10 +88,17 @@ func soundMemberships(all []partition.Membership) (sound []partition.Membership)
 	return sound
 }
 
+// Latest returns the tenants as an edit sees them.
+func (r *Registry) Latest(tx *shared.Tx) *partition.Tenants { return *r.latest(tx) }
+
+func (r *Registry) latest(tx *shared.Tx) **partition.Tenants {
+	return shared.Memo(tx, r, func() **partition.Tenants { return new(r.Tenants()) })
+}
+
 // edit makes an edit of a function that says what to change. That sees the edits stored together with it.
 func (r *Registry) edit(decide func(*partition.Tenants, partition.Changes) error) func(*shared.Tx) error {
 	return func(tx *shared.Tx) error {
-		latest, c := shared.Memo(tx, r, func() **partition.Tenants { return new(r.Tenants()) }), newChanges()
+		latest, c := r.latest(tx), newChanges()
 		before := *latest
 		if err := decide(before, c); err != nil {
 			return err

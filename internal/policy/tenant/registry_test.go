@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -100,11 +101,17 @@ func TestTheLatestIndex0Counts(t *testing.T) {
 func TestAPortIsInALimitedNumberOfTenants(t *testing.T) {
 	store := shared.Memory()
 	r := tenant.Open(store, func() {})
+	var calls sync.WaitGroup
 	for key := uint16(1); key <= 513; key++ {
-		if err := store.Change(t.Context(), r.Join(tenant.Join{PKey: key, Ports: tenant.Ports(uint64(1000+key), 7)})); (exit.Status(err) == 2) != (key == 513) {
-			t.Fatalf("tenant %d: %v", key, err)
-		}
+		calls.Add(1)
+		store.Submit(r.Join(tenant.Join{PKey: key, Ports: tenant.Ports(uint64(1000+key), 7)}), func(err error) {
+			defer calls.Done()
+			if (exit.Status(err) == 2) != (key == 513) {
+				t.Errorf("tenant %d: %v", key, err)
+			}
+		})
 	}
+	calls.Wait()
 	if n := r.Tenants().Memberships; n != 2*512 {
 		t.Errorf("there are %d memberships", n)
 	}

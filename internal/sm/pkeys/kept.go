@@ -102,11 +102,19 @@ func (k *Kept) admit(p *Plan, e subnet.End, suspect bool) {
 		return
 	}
 	k.see(p, held.GUID)
-	if _, kept := k.Differing[statedir.Hex(held.GUID)]; kept || !suspect {
+	if _, kept := k.Differing[statedir.Hex(held.GUID)]; kept || !suspect && !p.policy.Stale {
 		return
 	}
-	passed, _ := p.passed(e)
-	table := reduce(p.tableFor(e, e == p.net.Local), append(reduce(held.PKeys, passed), partition.DefaultKey))
+	passed, checks := p.passed(e)
+	table := p.tableFor(e, e == p.net.Local)
+	if suspect {
+		table = reduce(table, append(reduce(held.PKeys, passed), partition.DefaultKey))
+	} else if checks { // its switch port shows a tenant that it has left, unless it was joined while it was down
+		called := p.policy.Tenants.Port(held.GUID)
+		table = reduce(table, slices.Concat(passed, slices.DeleteFunc(slices.Clone(table), func(key uint16) bool {
+			return called.Find(key&^partition.Full) >= 0 && !slices.Contains(called.Pending, key&^partition.Full)
+		})))
+	}
 	k.keep(p, held.GUID, difference{Type: p.net.Nodes[e.Node].Info.Type(), Table: table, Late: true})
 }
 

@@ -77,7 +77,7 @@ func (p *phase) report() (r Reported) {
 		p.store.mkeys.Settle(p.Net())
 		p.store.saveMKeys()
 	}
-	if r.Err == nil && len(p.keys.Kept.Differing) == 0 {
+	if r.Err == nil && !p.store.KeepsKeys() {
 		p.store.saveSettled(p.Policy.Partitions)
 	}
 	return r

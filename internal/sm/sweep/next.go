@@ -195,7 +195,7 @@ func (d *decision) exit(o *Outcome) {
 func (d *decision) begin(proposal *routing.Proposal, purpose Purpose) {
 	d.Running = Sweep{Request: d.Pending, Policy: d.Policy, Began: d.now, First: d.Role == Candidate, Proposal: proposal, Purpose: purpose}
 	d.Pending = Request{}
-	d.ReleaseOwed = d.ReleaseOwed || d.Running.Release
+	d.ReleaseOwed = d.ReleaseOwed || d.Running.Release || d.fileIsDue()
 	if d.Strayed {
 		d.Running.Scope.All, d.Running.Elect = discovery.Tables, true
 		d.Strayed, d.Unchecked, d.Applied = false, false, nil
@@ -203,6 +203,11 @@ func (d *decision) begin(proposal *routing.Proposal, purpose Purpose) {
 	d.Running.AllSwitches = !d.Policy.SameFiles(d.Applied) || d.ReleaseOwed
 	d.FreshOwed, d.Stale, d.Begin = d.FreshOwed || d.Running.Reroute, d.Stale || d.Running.Repair, true
 	d.advance()
+}
+
+// fileIsDue reports whether a reload, perhaps on another master, has left a partition file for this one to apply.
+func (d *decision) fileIsDue() bool {
+	return d.Policy.Partitions.Due() && (!d.Policy.SameFiles(d.Applied) || !d.Applied.Partitions.Due())
 }
 
 // advance starts the next phase that has anything to do.
@@ -271,6 +276,9 @@ func (d *decision) endPhase(result Event) {
 		if r.NotMaster != nil {
 			d.fail(fmt.Errorf("%w: %w", ErrNotMaster, r.NotMaster))
 			return
+		}
+		if s.First { // the shared records may have been read only now, and nothing has been configured yet
+			s.Policy, d.ReleaseOwed = d.Policy, d.ReleaseOwed || d.fileIsDue()
 		}
 		d.Role, d.FreshOwed = Master, d.FreshOwed || s.First && r.OtherEngine
 	case Assigned:

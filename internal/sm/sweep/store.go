@@ -134,6 +134,12 @@ func (s *Store) StandBy() {
 	s.saveKept()
 }
 
+// Doubt notes that another manager may have been.
+func (s *Store) Doubt() { s.kept.Doubt() }
+
+// KeepsKeys reports whether any port keeps other P_Keys than the policy's.
+func (s *Store) KeepsKeys() bool { return len(s.kept.Differing) > 0 }
+
 func (s *Store) saveKept() {
 	if !s.kept.Unsaved {
 		return

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weft-sm/weft/internal/subnet"
 )
 
 // This file follows the journal in etcd and, on the master, writes it.
@@ -18,6 +20,8 @@ const (
 	patience = 4 * time.Second
 	// mandate is how long after InfiniBand's election its winner may take the journal from another.
 	mandate = 3 * time.Second
+	// rivalPause is how often a master with nothing to write finds out whether it still is one, while another writes.
+	rivalPause = 10 * time.Second
 )
 
 // ErrMoved says that a journal has changed since it was read, and that nothing was written.
@@ -53,8 +57,9 @@ type remote struct {
 	failure error
 	failed  time.Time
 
-	// term counts the times that this manager has begun to lead, and readIn is that of the last Read.
-	term, readIn int
+	// term counts the times that this manager has begun to lead. readIn is that of the last Read, and
+	// caughtUp that of the last whose records the watchers have been told of, or -1.
+	term, readIn, caughtUp int
 	// elected is when it won, until it has written, and claimed the term in which it last wrote.
 	elected time.Time
 	claimed int
@@ -66,12 +71,36 @@ type remote struct {
 type Condition struct {
 	// Stale means that another master may have changed records without this copy showing it.
 	Stale bool
+	// Unread means that this process has yet to take in anything from etcd.
+	Unread bool
 	// Ahead means that the copy has acknowledged changes that etcd lacks, and that this manager cannot store.
 	Ahead bool
 	// Rival names another manager that has written while this one is master.
 	Rival string
 	// Local and Remote say why the state directory and etcd cannot be used.
 	Local, Remote error
+}
+
+func (c Condition) same(other Condition) bool { return fmt.Sprint(c) == fmt.Sprint(other) }
+
+// Faults says what is wrong.
+func (c Condition) Faults() (faults []subnet.Fault) {
+	add := func(kind string, severity subnet.Severity, message string) {
+		faults = append(faults, subnet.Fault{Kind: kind, Severity: severity, Message: message})
+	}
+	if c.Local != nil {
+		add("stored_state", subnet.Warning, c.Local.Error())
+	}
+	if c.Remote != nil {
+		add("etcd", subnet.Error, "this manager goes on from its own copy of the shared state, and refuses changes: "+c.Remote.Error())
+	}
+	if c.Ahead {
+		add("etcd", subnet.Warning, "this manager's copy of the shared state has changes that etcd lacks; they are stored if it becomes master")
+	}
+	if c.Rival != "" {
+		add("etcd", subnet.Warning, "the manager at "+c.Rival+" has written to etcd while this one is master; the fabric is in pieces, or two subnets have one etcd_prefix")
+	}
+	return faults
 }
 
 // Condition returns the store's present one.
@@ -82,7 +111,8 @@ func (s *Store) Condition() Condition {
 	if s.remote == nil {
 		return c
 	}
-	c.Stale, c.Remote = !s.leading || !s.merged || s.readIn != s.term, s.failure
+	c.Stale, c.Remote = !s.leading || s.caughtUp != s.term, s.failure
+	c.Unread = s.caughtUp < 0
 	if s.leading && s.claimed == s.term && s.mirror.Master != "" && !s.holds() {
 		c.Rival, _, _ = strings.Cut(s.mirror.Master, "/")
 	}
@@ -132,9 +162,7 @@ func (s *Store) steer(change func()) {
 		}
 		refused, s.queue, err = s.queue[:late:late], s.queue[late:], s.whyWaiting()
 	}
-	if !s.closed {
-		s.wake()
-	}
+	s.wake()
 	s.mu.Unlock()
 	answer(refused, err)
 }
@@ -211,7 +239,7 @@ func (s *Store) exchange() {
 	if err == nil {
 		err = s.merge()
 	}
-	if after := s.Condition(); err == nil && after != before {
+	if err == nil && !s.Condition().same(before) {
 		s.Changed() // a sweep need not wait for the write
 	}
 	if err == nil {
@@ -223,7 +251,7 @@ func (s *Store) exchange() {
 	}
 	s.failure, s.readOwed = err, s.readOwed || err != nil
 	s.mu.Unlock()
-	if s.Condition() != before {
+	if !s.Condition().same(before) {
 		s.Changed()
 	}
 }
@@ -279,13 +307,18 @@ func (s *Store) merge() error {
 		s.announce(changed)
 		_ = s.Sync() // it shows in the Condition
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.merged {
+		s.caughtUp = s.readIn
+	}
 	return err
 }
 
 func (s *Store) reconcile() (changed keySet, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.merged || s.belongs == nil || s.closed {
+	if s.merged || s.belongs == nil {
 		return nil, nil
 	}
 	if err := s.belongs(newTx(s.mirror)); err != nil {
@@ -340,7 +373,7 @@ func (s *Store) write() error {
 	}
 	s.mu.Unlock()
 	if err != nil {
-		answer(batch, fmt.Errorf("%w, or etcd has failed to say so: %w", ErrUnavailable, err))
+		answer(batch, fmt.Errorf("%w, unless etcd has done so without answering: %w", ErrUnavailable, err))
 		return err
 	}
 	err = s.merge()
@@ -353,7 +386,8 @@ func (s *Store) write() error {
 func (s *Store) takeTurn() (batch []*request, term int, ok bool) {
 	s.mu.Lock()
 	term = s.term
-	wants := s.leading && s.merged && s.readIn == term && (s.claimed != term || len(s.queue)+len(s.differing) > 0)
+	reclaims := !s.holds() && (time.Since(s.asked) >= rivalPause || time.Since(s.elected) < mandate)
+	wants := s.leading && s.merged && s.readIn == term && (s.claimed != term || reclaims || len(s.queue)+len(s.differing) > 0)
 	ok = wants && (s.holds() || time.Since(s.elected) < mandate)
 	ask := wants && !ok && time.Since(s.asked) >= pollInterval
 	if ok {

@@ -100,7 +100,7 @@ func Open(o Options) (*Store, error) {
 	})
 	s.saved = maps.Clone(s.local.Seen)
 	if o.Backend != nil {
-		s.remote = &remote{mirror: newRecords(), differing: s.local.keySet()}
+		s.remote = &remote{mirror: newRecords(), differing: s.local.keySet(), caughtUp: -1}
 	}
 	if errors.Is(err, statedir.ErrDamaged) { // what came before the damage is in no file now
 		s.unsaved = s.local.keySet()
@@ -251,7 +251,7 @@ func (s *Store) announce(changed keySet) {
 
 // wake has the worker go round once more. Its caller holds mu.
 func (s *Store) wake() {
-	if s.wanted = true; s.working {
+	if s.wanted = true; s.working || s.closed {
 		return
 	}
 	s.working = true

@@ -21,6 +21,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/process"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -35,6 +36,8 @@ type Fabric struct {
 	Design *topology.Fabric
 	// Wrap, if not nil, stands between later managers and their port.
 	Wrap func(hw.Transport) hw.Transport
+	// Etcd, if not nil, connects later managers to one.
+	Etcd func() shared.Backend
 	t    testing.TB
 }
 
@@ -121,6 +124,9 @@ func (f *Fabric) Start(at topology.End, state *statedir.Dir, options ...string) 
 			return t, err
 		},
 	}}
+	if f.Etcd != nil {
+		d.Etcd = f.Etcd()
+	}
 	p, err := policy.Load(flags, nil)
 	if err == nil {
 		p.Config.Once = once

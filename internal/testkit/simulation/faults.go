@@ -27,6 +27,7 @@ var faults = []fault{
 	cut, cut, cut, swapCables, swapCables, rebootSwitch, rebootSwitch, rebootHost, powerOff, silence, hangAgent, weather, weather, lossyCable,
 	writeBehindItsBack, reload, reload, tearPolicy, staleManager, panicActor, panicActor, killManager, stopManager, operate,
 	rekey,
+	troubleEtcd, troubleEtcd, troubleEtcd, restoreEtcd,
 	retrain, drain, changeEngine,
 	disablePort, disablePort,
 }
@@ -42,6 +43,7 @@ func (w *world) cause(number int) {
 	w.random, w.Faults = rand.New(rand.NewPCG(w.Seed, uint64(1+number))), append(w.Faults, number)
 	pause := func() time.Duration { return time.Duration(w.random.Int64N(int64(pick(w, pauses)))) }
 	first, second, undone := pause(), pause(), w.random.IntN(5)
+	w.callTenants(number)
 	w.pass(first)
 	if undone < len(w.repairs) && w.Err == nil {
 		repair := w.repairs[undone]
@@ -212,7 +214,7 @@ func reload(w *world) func() {
 func (w *world) distribute(p *partitions) {
 	w.allow(p)
 	for _, m := range w.managers {
-		m.save(p)
+		w.save(m, p)
 		w.reload(m)
 	}
 }
@@ -222,7 +224,7 @@ func tearPolicy(w *world) func() {
 	m, whole := pick(w, w.managers), w.newPolicy()
 	length := w.random.IntN(len(whole.text))
 	w.note("the manager at %s reads a file that ends in %q", w.name(m.at), whole.text[max(length-30, 0):length])
-	m.save(&partitions{text: whole.text[:length], keys: whole.keys, torn: true})
+	w.save(m, &partitions{text: whole.text[:length], keys: whole.keys, torn: true})
 	w.reload(m)
 	return func() {
 		w.note("reload the whole file")
@@ -236,10 +238,11 @@ func staleManager(w *world) func() {
 	m, old := pick(w, w.managers), pick(w, w.policies)
 	w.kill(m)
 	if w.everUp && w.random.IntN(2) == 0 {
+		w.loseTenants()
 		old, m.state = nil, withMKeysOf(m.state, statedir.Memory())
 	}
 	w.note("the manager at %s has an old partition file, or none: %t", w.name(m.at), old == nil)
-	m.save(old)
+	w.save(m, old)
 	w.start(m)
 	return nil
 }

@@ -47,6 +47,10 @@ type daemon struct {
 	end   context.CancelFunc
 	// loaded is the policy that it has read, or nil.
 	loaded *partitions
+	// applies is the file of the policy in force. storing means that its last reload went to etcd first.
+	applies *partitions
+	policy  *policy.Policy
+	storing bool
 	// role and judged are its state and its last sweep, as the judge last saw them.
 	role   mad.SMState
 	judged uint64
@@ -95,8 +99,11 @@ func (w *world) newPolicy() *partitions {
 	return p
 }
 
-func (m *manager) save(p *partitions) {
+func (w *world) save(m *manager, p *partitions) {
 	if m.saved = p; p != nil {
+		if digest := digestOf(p); w.files[digest] == nil || !p.torn {
+			w.files[digest] = p
+		}
 		must(0, os.WriteFile(m.file, []byte(p.text), 0o600))
 	}
 }
@@ -136,9 +143,11 @@ func (w *world) start(m *manager) {
 		return
 	}
 	w.note("start the manager at %s with %s", w.name(m.at), m.options[0])
+	services.Etcd = w.connect(e)
 	d.Manager = must(actors.Start(services, p))
 	d.alive, d.end = context.WithCancel(context.Background())
 	m.daemon = d
+	w.followFile(m)
 }
 
 // logger fails the run if an actor panics by itself.
@@ -194,11 +203,14 @@ func (w *world) reload(m *manager) {
 	before := m.status.Policy()
 	w.setMKeys(m.flags)
 	w.command(m, process.Manager.Reload)
-	if m.status.Policy() != before {
+	if m.storing = m.status.Policy() == before && w.etcd != nil; m.storing {
+		w.allow(m.saved)
+	} else if m.status.Policy() != before {
 		if !m.stoodBy && m.loaded != nil { // its first sweep may be under way
 			w.allow(m.loaded)
 		}
 		m.loaded = m.saved
 		w.allow(m.loaded)
+		w.followFile(m)
 	}
 }

@@ -96,6 +96,7 @@ func (w *world) observe(from end, m mad.MAD) {
 // watch is called after every piece of work, and reports whether all is still well.
 func (w *world) watch() bool {
 	w.learnSLs()
+	w.watchCalls()
 	if w.unicastWritten || w.multicastWritten || w.keysWritten {
 		w.watchWrites()
 	}
@@ -143,6 +144,9 @@ func (w *world) mayTalk(a, b end, key uint16) bool {
 	if key == partition.DefaultKey {
 		return !w.closed || isManager(a) || isManager(b) || slices.Contains(w.allowed, nil)
 	}
+	if slices.Contains(tenantKeys, key) {
+		return w.admitted[seat{a, key}] && w.admitted[seat{b, key}]
+	}
 	for _, p := range w.allowed {
 		for _, q := range w.allowed {
 			full := key | partition.Full
@@ -160,23 +164,25 @@ func (w *world) watchManager(m *manager) {
 		w.fail(fmt.Errorf("the manager at %s gave up: %w", w.name(m.at), cause))
 	default:
 	}
+	w.followFile(m)
 	state := m.status.State()
 	if state.SM != m.role {
 		w.disturb()
 		m.role, m.stoodBy = state.SM, m.stoodBy || state.SM == mad.SMStandby
 		m.tookOver = state.Swept
 	}
+	w.watchStaleMaster(m)
 	// One that takes over a whole fabric sees how its policy differs. Any other may not.
-	if state.SM == mad.SMMaster && state.Swept <= m.tookOver+1 && !slices.Contains(w.allowed, m.loaded) &&
-		(!m.stoodBy && m.loaded != nil || len(w.repairs) > 0 || !w.allActive()) {
-		w.allow(m.loaded)
+	if state.SM == mad.SMMaster && state.Swept <= m.tookOver+1 && !slices.Contains(w.allowed, m.applies) &&
+		(!m.stoodBy && m.applies != nil || len(w.repairs) > 0 || !w.allActive()) {
+		w.allow(m.applies)
 	}
 	others := slices.ContainsFunc(w.managers, func(o *manager) bool { return o != m && o.daemon != nil && o.role == mad.SMMaster })
 	if others && state.SM == mad.SMMaster {
 		w.foreignWrite = time.Now()
 	}
 	w.mixed = w.mixed || state.SM == mad.SMMaster && slices.ContainsFunc(w.managers, func(o *manager) bool {
-		return o.daemon != nil && o.role == mad.SMMaster && (o.loaded != m.loaded || o != m && o.stoodBy)
+		return o.daemon != nil && o.role == mad.SMMaster && (o.applies != m.applies || o != m && o.stoodBy)
 	})
 	if !state.Up || state.Phase != "" || state.Swept == m.judged {
 		return
@@ -209,7 +215,7 @@ func (w *world) judgeUp(m *manager) error {
 	}
 	for _, host := range ports {
 		if host.Port != 0 {
-			if err := s.Keys(host, w.keysOf(m.loaded, host, host == m.at)); err != nil {
+			if err := s.Keys(host, w.withTenants(w.keysOf(m.applies, host, host == m.at), m, host)); err != nil {
 				return err
 			}
 		}
@@ -219,7 +225,7 @@ func (w *world) judgeUp(m *manager) error {
 
 // appliesItsPolicy is false for a manager that has no whole policy, or says that it keeps other keys.
 func (m *manager) appliesItsPolicy() bool {
-	return m.loaded != nil && !m.loaded.torn && !slices.ContainsFunc(m.status.Faults(), func(f status.Fault) bool { return f.Kind == "pkey_kept" })
+	return m.applies != nil && !m.applies.torn && !slices.ContainsFunc(m.status.Faults(), func(f status.Fault) bool { return f.Kind == "pkey_kept" })
 }
 
 // calm undoes every fault, and fails the run unless the fabric converges and stays so.
@@ -237,7 +243,7 @@ func (w *world) calm() {
 	for good := 0; good < 2 && w.Err == nil; good++ {
 		w.pass(3 * time.Second)
 		if slices.ContainsFunc(w.managers, func(m *manager) bool {
-			return m.daemon == nil || m.loaded != latest || !m.appliesItsPolicy() || !w.hasMKeys(m)
+			return m.daemon == nil || m.loaded != latest || m.applies != latest || !m.appliesItsPolicy() || !w.hasMKeys(m)
 		}) {
 			w.note("reload the latest partitions")
 			w.distribute(latest)
@@ -255,6 +261,7 @@ func (w *world) calm() {
 		}
 	}
 	w.rekeying = false
+	w.settleTenants()
 	w.allowed, w.foreignWrite, w.routesSpoiled, w.keysSpoiled, w.mixed = []*partitions{latest}, time.Time{}, false, false, false
 }
 
@@ -275,7 +282,7 @@ func (w *world) judgeCalm() error {
 	}
 	s := judge.Read(w.Fabric)
 	members, err := w.fleet.Members()
-	err = cmp.Or(w.judgeUp(master), err, s.MulticastLoop(someMLIDs), w.judgeTables(master), w.judgeFollowUp(), w.judgeMKeys())
+	err = cmp.Or(w.judgeUp(master), err, s.MulticastLoop(someMLIDs), w.judgeTables(master), w.judgeFollowUp(), w.judgeMKeys(), w.judgeTenants(master))
 	for _, mlid := range slices.Sorted(maps.Keys(members)) {
 		err = cmp.Or(err, s.Multicast(mlid, members[mlid]))
 	}

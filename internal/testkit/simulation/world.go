@@ -82,6 +82,8 @@ type world struct {
 	deaf  map[int32]mad.Attr
 	moved map[end]bool
 	verdicts
+	sharing
+	tenancy
 }
 
 func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
@@ -166,9 +168,10 @@ func (w *world) populate() {
 			options: append([]string{fmt.Sprint("sm_priority ", w.random.IntN(3))}, shared...),
 		})
 	}
-	w.allowed = []*partitions{w.newPolicy()}
+	w.allowed, w.possible, w.admitted = []*partitions{w.newPolicy()}, map[seat][]uint16{}, map[seat]bool{}
+	w.setUpEtcd()
 	for _, m := range w.managers {
-		m.save(w.policies[0])
+		w.save(m, w.policies[0])
 		w.start(m)
 	}
 	w.fleet = simhost.Start(w.Fabric, simhost.Options{Peers: 1, Executor: &executor{scheduler: w.scheduler}})

@@ -5,6 +5,8 @@ package textfile
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -175,4 +177,13 @@ func withoutComment(line string) string {
 		}
 	}
 	return line
+}
+
+// Digest is the same for lines that have the same words.
+func Digest(lines []Line) string {
+	sum := sha256.New()
+	for _, line := range lines {
+		fmt.Fprintln(sum, strings.Fields(line.Text))
+	}
+	return hex.EncodeToString(sum.Sum(nil))
 }
