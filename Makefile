@@ -1,4 +1,4 @@
-.PHONY: build test race lint openapi demo bench soak kernel-test package clean
+.PHONY: build test race lint openapi demo bench soak kernel-test package package-test clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/weft ./cmd/weft
@@ -39,6 +39,11 @@ kernel-test: build
 
 package: build
 	packaging/build
+
+# Installs the packages under systemd in the kernel test's guest, fresh and over those of the commit FROM.
+FROM ?= 4b2b14c
+package-test: package
+	UPGRADE_FROM=$(FROM) test/kernel/run ^TestPackage
 
 clean:
 	rm -rf bin dist results

@@ -13,6 +13,9 @@ description: |-
   and can be installed beside it. Installing it starts nothing.
 umask: 0o022
 contents:
+  # rpm removes only the folders that a package names.
+  - {dst: /usr/share/weft, type: dir}
+  - {dst: /usr/share/doc/weft, type: dir}
   - {src: bin/weft, dst: /usr/bin/weft}
   - {src: packaging/systemd/*, dst: /usr/lib/systemd/system/}
   - {src: packaging/weft.default, dst: /etc/default/weft, type: config|noreplace}
@@ -27,6 +30,6 @@ contents:
   - {src: CHANGELOG.md, dst: /usr/share/doc/weft/CHANGELOG.md}
   - {src: LICENSE, dst: /usr/share/doc/weft/copyright}
 scripts:
-  postinstall: packaging/scripts/reload-units
+  postinstall: packaging/scripts/postinstall
   preremove: packaging/scripts/preremove
-  postremove: packaging/scripts/reload-units
+  postremove: packaging/scripts/postremove

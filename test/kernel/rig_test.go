@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,6 +35,7 @@ type rig struct {
 	fabric   *sim.Fabric
 	hosts    []topology.End // the first on each leaf
 	adapters sync.Map       // by topology.End
+	lftSets  atomic.Int64
 	// Managers run on home, which weft chooses by itself, and clients on the others.
 	home, near, far *adapter
 }
@@ -96,6 +98,9 @@ func (r *rig) switches() (count int) {
 // watchPorts refreshes a port as it answers a Set, and all of them often enough to notice their links.
 func (r *rig) watchPorts() {
 	r.fabric.Filter(func(at topology.End, m mad.MAD) bool {
+		if m.Class().IsSMP() && m.Method() == mad.Set && m.Attr() == mad.AttrLFT {
+			r.lftSets.Add(1)
+		}
 		if a := r.adapterAt(at); a != nil && m.Class().IsSMP() && m.Method() == mad.GetResp {
 			a.refresh(m.Attr() == mad.AttrPortInfo && (*mad.PortInfo)(m.Data()).ClientReregister())
 		}
