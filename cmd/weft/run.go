@@ -75,6 +75,8 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice, capture *c
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1)
 	signal.Ignore(syscall.SIGPIPE) // a log that nobody reads is no reason to leave the fabric
+	// Go would end a crash, or the watchdog's SIGABRT, with status 2. That means a bad file, which systemd does not retry.
+	debug.SetTraceback("crash")
 	cores.Reserve()
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
