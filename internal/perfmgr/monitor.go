@@ -2,6 +2,8 @@ package perfmgr
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,12 +14,17 @@ import (
 // FaultSource is the source of the faults that polls find.
 const FaultSource = "perfmgr"
 
+// maxGonePorts bounds what perfmgr_rm_nodes FALSE keeps.
+const maxGonePorts = 65536
+
 // A Monitor keeps the ports' counters. One goroutine polls, and any may call the other methods.
 // The zero Monitor is ready for use.
 type Monitor struct {
 	mu      sync.RWMutex
 	nodes   map[uint64]*node
 	summary Summary
+	// began is when the totals did.
+	began time.Time
 	// requests wait for a poll that starts after them.
 	requests []chan struct{}
 
@@ -29,6 +36,9 @@ type Monitor struct {
 type node struct {
 	capabilities uint16
 	asked        bool
+	// description names a node that is gone, but whose totals are kept.
+	description string
+	gone        bool
 	// ports begins with port 1.
 	ports []Port
 }
@@ -71,10 +81,32 @@ func (m *Monitor) Ports(guid uint64, visit func(number uint8, p *Port)) {
 	}
 }
 
-// Clear zeroes the totals, and forgets recent errors. The devices' own counters stay as they are.
+// Gone returns the descriptions, by GUID, of the nodes whose totals are kept although they have left.
+func (m *Monitor) Gone() map[uint64]string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	gone := map[uint64]string{}
+	for guid, n := range m.nodes {
+		if n.gone {
+			gone[guid] = n.description
+		}
+	}
+	return gone
+}
+
+// Began is the time of the first poll, or of the last Clear.
+func (m *Monitor) Began() time.Time {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.began
+}
+
+// Clear zeroes the totals, and forgets recent errors and the nodes that are gone. The devices' own counters stay as they are.
 func (m *Monitor) Clear() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.began = time.Now()
+	maps.DeleteFunc(m.nodes, func(_ uint64, n *node) bool { return n.gone })
 	for _, n := range m.nodes {
 		for i := range n.ports {
 			p := &n.ports[i]
@@ -110,8 +142,11 @@ func (s Summary) Current(cfg *config.Config) bool {
 	return s.Polls > 0 && time.Since(s.Start) < 3*max(cfg.PerfmgrSweepTimeS, s.Took)+time.Minute
 }
 
-// follow makes room for new nodes, and forgets those that have left.
-func (m *Monitor) follow(net *subnet.Subnet) {
+// follow makes room for new nodes, and forgets those that have left unless they are to be kept.
+func (m *Monitor) follow(net *subnet.Subnet, keep bool) {
+	if m.began.IsZero() {
+		m.began = time.Now()
+	}
 	nodes := make(map[uint64]*node, len(net.Nodes))
 	for _, n := range net.Nodes {
 		if n == nil {
@@ -121,7 +156,15 @@ func (m *Monitor) follow(net *subnet.Subnet) {
 		if known == nil || len(known.ports) != len(n.Ports)-1 {
 			known = &node{ports: make([]Port, len(n.Ports)-1)}
 		}
-		nodes[n.Info.GUID()] = known
+		nodes[n.Info.GUID()], known.description, known.gone = known, n.Description, false
+	}
+	if room := maxGonePorts; keep {
+		for _, guid := range slices.Sorted(maps.Keys(m.nodes)) {
+			if n := m.nodes[guid]; nodes[guid] == nil && len(n.ports) <= room {
+				// What returns under this GUID may have new firmware.
+				nodes[guid], n.gone, n.asked, room = n, true, false, room-len(n.ports)
+			}
+		}
 	}
 	m.nodes = nodes
 }

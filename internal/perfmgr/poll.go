@@ -78,7 +78,7 @@ func (p *Poll) read(fan smp.Fanout, ends []subnet.End) {
 		return
 	}
 	p.mu.Lock()
-	p.follow(net)
+	p.follow(net, !cfg.PerfmgrRmNodes)
 	p.mu.Unlock()
 	// The pipeline allows each owner MaxSwitchSMPs at once.
 	for some := range slices.Chunk(owners, max(cfg.PerfmgrMaxOutstandingQueries/cfg.MaxSwitchSMPs, 1)) {

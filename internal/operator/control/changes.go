@@ -37,6 +37,7 @@ func (s *Server) commands() []route {
 		command("update_desc", "Read every node's description again", func(ctx context.Context, _ url.Values) (string, error) {
 			return "The descriptions have been read again.", s.Commands.UpdateDescriptions(ctx)
 		}),
+		command("perfmgr/dump_counters?mach:bool", "Write the port counters to a file, as OpenSM does", s.dumpCounters).socketOnly(),
 		command("perfmgr/sweep", "Poll the port counters now", s.poll),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -23,8 +24,9 @@ func (c *client) perfmgr() *cobra.Command {
 	errors := command("print_errors [NODE[:PORT]]", "Print the error counters that are not zero", 0, 1, func(cmd *cobra.Command, args []string) error {
 		return ask(c, cmd, "counters", named(append([]string{""}, args...), "errors", "node"), printCounters)
 	})
-	cmd.Aliases, counters.Aliases, errors.Aliases = []string{"pm"}, []string{"pc", "dump_counters"}, []string{"pe"}
+	cmd.Aliases, counters.Aliases, errors.Aliases = []string{"pm"}, []string{"pc"}, []string{"pe"}
 	cmd.AddCommand(counters, errors,
+		command("dump_counters [mach]", "Write the totals to event_db_dump_file in OpenSM's layout; mach separates them by tabs", 0, 1, c.dumpCounters),
 		command("enable", "Start polling", 0, 0, c.setting("perfmgr", "TRUE")),
 		command("disable", "Stop polling", 0, 0, c.setting("perfmgr", "FALSE")),
 		command("sweep", "Poll now, and wait for the end", 0, 0, c.post("perfmgr/sweep")),
@@ -32,6 +34,21 @@ func (c *client) perfmgr() *cobra.Command {
 		command("clear_counters", "Zero weft's totals, and leave the devices' counters alone", 0, 0, c.post("perfmgr/clear_counters")),
 	)
 	return cmd
+}
+
+// dumpCounters prints, unless the configuration or the argument asks for a file.
+func (c *client) dumpCounters(cmd *cobra.Command, args []string) error {
+	if slices.Contains(args, "mach") {
+		return c.post("perfmgr/dump_counters", "mach")(cmd, []string{"true"})
+	}
+	var cfg api.Config
+	if err := c.call(cmd.Context(), http.MethodGet, "config", nil, &cfg); err != nil {
+		return err
+	}
+	if file := cfg.Options["event_db_dump_file"]; len(args) == 0 && file != "" && file != "(null)" {
+		return c.post("perfmgr/dump_counters")(cmd, nil)
+	}
+	return get(c, "counters", printCounters, "node")(cmd, args)
 }
 
 func printPerfmgr(w io.Writer, p api.Perfmgr) {

@@ -88,7 +88,8 @@ type Config struct {
 	IPoIBMCGroupCreationValidation, MCGroupJoinValidation bool
 
 	Perfmgr, PerfmgrIgnoreCAs, PerfmgrLogErrors, PerfmgrXmitWaitLog bool
-	PerfmgrQueryCPI, PerfmgrRedir                                   bool
+	EventDBDumpFile                                                 string
+	PerfmgrQueryCPI, PerfmgrRedir, PerfmgrRmNodes                   bool
 	PerfmgrSweepTimeS                                               time.Duration
 	PerfmgrMaxOutstandingQueries                                    int
 	PerfmgrXmitWaitThreshold                                        uint32

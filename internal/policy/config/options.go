@@ -147,10 +147,10 @@ func (c *Config) options() table {
 		honour("perfmgr_log_errors", boolean(&c.PerfmgrLogErrors), "TRUE", "raise a fault for a link that errs"),
 		honour("perfmgr_xmit_wait_log", boolean(&c.PerfmgrXmitWaitLog), "FALSE", "log congested ports"),
 		honour("perfmgr_xmit_wait_threshold", number(&c.PerfmgrXmitWaitThreshold, 0, math.MaxUint32), "65535", "rise of PortXmitWait in one poll that counts as congestion"),
-		lacking("perfmgr_rm_nodes", "TRUE", "the counters of a node that leaves are not kept"),
+		honour("perfmgr_rm_nodes", boolean(&c.PerfmgrRmNodes), "TRUE", "forget the totals of a node that leaves; with FALSE they go on when it returns"),
 		honour("perfmgr_query_cpi", boolean(&c.PerfmgrQueryCPI), "TRUE", "ask devices which counters they have"),
 		honour("perfmgr_redir", boolean(&c.PerfmgrRedir), "TRUE", "follow a performance agent that redirects queries within its node"),
-		lacking("event_db_dump_file", null, "counters are not written to a file; weft ctl perfmgr prints them"),
+		honour("event_db_dump_file", text(&c.EventDBDumpFile, "FILE"), null, "file that weft ctl perfmgr dump_counters writes"),
 	)
 	t.add(healthSection,
 		errorLimit("max_symbol_errors", &c.MaxSymbolErrors, "120", "SymbolErrorCounter"),
