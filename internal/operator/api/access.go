@@ -12,6 +12,8 @@ type Change struct {
 	// Outcome is "refused" if nothing was changed, and "unknown" if weft stopped meanwhile.
 	Outcome string `json:"outcome" enum:"done,refused,failed,running,unknown"`
 	Message string `json:"message"`
+	// Manager is given for a change that is known only through etcd. Its Number is that manager's.
+	Manager string `json:"manager,omitempty"`
 }
 
 // A Token is what is known of one, which is not the token itself.

@@ -112,7 +112,12 @@ func (s *Server) set(ctx context.Context, q url.Values) (string, error) {
 }
 
 func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {
-	if err := s.Commands.Reload(ctx); err != nil {
+	before := s.Status.Policy()
+	err := s.Commands.Reload(ctx)
+	changes := s.Status.Policy().ChangesSince(before)
+	if err != nil && changes != "" {
+		return "", fmt.Errorf("%w. %s", err, changes)
+	} else if err != nil {
 		return "", err
 	}
 	s.refreshCertificates()
@@ -123,6 +128,7 @@ func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {
 			message = fmt.Sprintf("The files are loaded. This manager is %v, and follows the partition file that a master has last reloaded.", state)
 		}
 	}
+	message = strings.TrimSpace(message + " " + changes)
 	for _, warning := range s.Status.Policy().Warnings {
 		message += "\nwarning: " + warning
 	}

@@ -102,8 +102,8 @@ func (g *gate) admit(r *http.Request) (caller, error) {
 func (s *Server) forbid(c caller, r route) error {
 	err := refusal(http.StatusForbidden, "%s is read-only", c.Who)
 	if c.holder.refusals.Allow() {
-		number, _ := s.trail.Begin(c.Who, c.From, r.name) // End reports the same
-		s.reportTrail(s.trail.End(number, trail.Refused, err.Error()))
+		entry, _ := s.trail.Begin(c.Who, c.From, r.name) // its end reports the same
+		s.end(entry, trail.Refused, err.Error())
 	}
 	return err
 }

@@ -67,6 +67,7 @@ type Server struct {
 	previewing sync.Mutex
 	// trailFailed means that a fault says so.
 	trailFailed atomic.Bool
+	outbox      outbox
 	tokens      *tokenIndex
 	certs       certificates
 
@@ -104,7 +105,7 @@ func listen(address string) (net.Listener, error) {
 // Serve starts the control socket, the listeners and the console as they are configured,
 // and reports to systemd if that started the daemon.
 func Serve(d Daemon) *Server {
-	s := &Server{Daemon: d, log: d.Logs.Logger}
+	s := &Server{Daemon: d, log: d.Logs.Logger, outbox: outbox{filled: make(chan struct{}, 1)}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	cfg, dir := s.config(), ""
 	if d.State != nil {
@@ -136,6 +137,7 @@ func Serve(d Daemon) *Server {
 		// Nothing can interrupt a read of standard input, so Close does not wait for this.
 		go ctl.Console(consoleCaller().in(s.ctx), s.privateHandler(), d.Stdin, d.Stdout)
 	}
+	s.workers.Go(s.shareChanges)
 	s.workers.Go(s.follow)
 	s.workers.Go(s.watch)
 	s.workers.Go(s.reportToSystemd)

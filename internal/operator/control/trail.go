@@ -24,7 +24,7 @@ const (
 )
 
 func (s *Server) trailRoutes() []route {
-	return []route{query("log?last:int&match", "The audit trail: the last changes made through this manager, the oldest first", s.changes).authenticated()}
+	return []route{query("log?last:int&match", "The audit trail: the last changes, the oldest first", s.changes).authenticated()}
 }
 
 // perform carries out a route's change.
@@ -79,11 +79,11 @@ func (s *Server) record(request context.Context, name, arguments string, do func
 		}
 	})()
 
-	number, unwritten := s.trail.Begin(c.Who, c.From, plain.Text(name+arguments))
+	entry, unwritten := s.trail.Begin(c.Who, c.From, plain.Text(name+arguments))
 	s.reportTrail(unwritten)
 	outcome, message := trail.Failed, "the command panicked"
 	defer func() {
-		s.reportTrail(s.trail.End(number, outcome, plain.Text(message)))
+		s.end(entry, outcome, plain.Text(message))
 		if outcome == trail.Done {
 			s.Status.Eventf("command", "%s: %s (%s, from %s)", c.title(name), plain.Text(message), c.Who, c.From)
 		}
@@ -100,6 +100,16 @@ func (s *Server) record(request context.Context, name, arguments string, do func
 		message = err.Error()
 	}
 	return err
+}
+
+func (s *Server) end(e trail.Entry, outcome, message string) {
+	s.reportTrail(s.trail.End(e.Number, outcome, message))
+	e.Outcome, e.Message = outcome, message
+	s.share(asChange(e))
+}
+
+func asChange(e trail.Entry) api.Change {
+	return api.Change{Number: e.Number, Time: e.Time, Who: e.Who, From: e.From, What: e.What, Outcome: e.Outcome, Message: e.Message}
 }
 
 func (c caller) title(change string) string {
@@ -146,15 +156,16 @@ func (s *Server) changes(_ context.Context, q url.Values) ([]api.Change, error) 
 		return nil, err
 	}
 	match := strings.ToLower(q.Get("match"))
-	entries, err := s.trail.Last(int(last), func(e trail.Entry) bool {
-		return strings.Contains(strings.ToLower(strings.Join([]string{e.Who, e.From, e.What, e.Outcome, e.Message}, "\n")), match)
-	})
+	mentions := func(c api.Change) bool {
+		return strings.Contains(strings.ToLower(strings.Join([]string{c.Who, c.From, c.What, c.Outcome, c.Message}, "\n")), match)
+	}
+	entries, err := s.trail.Last(int(last), func(e trail.Entry) bool { return mentions(asChange(e)) })
 	if err != nil {
 		return nil, fmt.Errorf("the audit trail cannot be read: %w", err)
 	}
 	var changes []api.Change
 	for _, e := range entries {
-		changes = append(changes, api.Change(e))
+		changes = append(changes, asChange(e))
 	}
-	return changes, nil
+	return s.withSharedChanges(changes, int(last), mentions), nil
 }

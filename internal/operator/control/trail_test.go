@@ -115,3 +115,24 @@ func TestChangesGoOnWhileTheTrailCannotBeWritten(t *testing.T) {
 		t.Errorf("the file holds %s, and the faults are %v", content, r.status().Faults)
 	}
 }
+
+func TestTheTrailSaysWhatAReloadChanged(t *testing.T) {
+	partitions, names := write(t, "partitions.conf", "Default=0x7fff : ALL ;\nA=0x10 : 0x11 ;\nB=0x20 : 0x11 ;\n"), write(t, "names", "0x1 \"one\"\n")
+	r := start(t, "partition_config_file "+partitions, "node_name_map_name "+names)
+	reload := func() string {
+		r.ctl("reload")
+		return decode[[]api.Change](r, "log", "-n", "1")[0].Message
+	}
+	rewrite(t, names, "0x1 \"one\"\n")
+	if got := reload(); got != "The fabric has the policy." {
+		t.Errorf("with nothing changed: %s", got)
+	}
+	rewrite(t, names, "0x1 \"uno\"\n")
+	rewrite(t, partitions, "Default=0x7fff : ALL ;\nA=0x10 : 0x11 ;\nB=0x20 : 0x12 ;\nC=0x30 : ;\n")
+	r.Flags.Set("sa_key", "0x5ec2e7")
+	r.Flags.Set("sm_priority", "3")
+	want := "The fabric has the policy. Changed: sa_key, " + partitions + ", sm_priority from 0 to 3, " + names + ", partition 0x0020, partition 0x0030."
+	if got := reload(); got != want {
+		t.Errorf("got %s\nwant %s", got, want)
+	}
+}

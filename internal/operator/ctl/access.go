@@ -66,6 +66,9 @@ func printChanges(w io.Writer, changes []api.Change) {
 			if c.Message != "" {
 				c.What += ": " + c.Message
 			}
+			if c.Manager != "" {
+				c.From += " at " + c.Manager
+			}
 			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", c.Time.Local().Format(time.DateTime), plain.Text(c.Who), plain.Text(c.From), plain.Text(c.Outcome), plain.Text(c.What))
 		}
 	})

@@ -114,6 +114,8 @@ type Config struct {
 	// given holds what the operator wrote, and absent the input files that do not exist, by option.
 	given  map[string]setting
 	absent map[string]string
+	// digests stand for the contents of the input files, by option.
+	digests map[string]uint64
 	// filled lists the input files that were not empty.
 	filled []string
 	// tail is the last line of File, if it has no line end.
@@ -159,7 +161,7 @@ func (s setting) with(text string) setting {
 
 // Default returns the configuration of a daemon that has no files and no flags.
 func Default() *Config {
-	c := &Config{given: map[string]setting{}, absent: map[string]string{}}
+	c := &Config{given: map[string]setting{}, absent: map[string]string{}, digests: map[string]uint64{}}
 	for _, o := range c.options() {
 		if o.value == nil || o.input {
 			continue

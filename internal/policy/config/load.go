@@ -240,6 +240,7 @@ func (l *loader) findInputs() error {
 		switch {
 		case !missing(path) || settled && l.previous.absent[o.name] == "":
 			_ = o.value.parse(path)
+			c.digests[o.name] = digestOf(path)
 			if err := l.checkFilled(o, path); err != nil {
 				return err
 			}

@@ -71,21 +71,21 @@ func Open(dir string) *Trail {
 	return t
 }
 
-// Begin records a change that is about to be made, and returns its number. Concurrent calls share
+// Begin records a change that is about to be made, and returns its entry. Concurrent calls share
 // one sync. After an error the entry is in memory only.
-func (t *Trail) Begin(who, from, what string) (uint64, error) {
+func (t *Trail) Begin(who, from, what string) (Entry, error) {
 	t.mu.Lock()
 	t.last++
-	number := t.last
-	t.add(Entry{Number: number, Time: time.Now(), Who: who, From: from, What: what})
+	e := Entry{Number: t.last, Time: time.Now(), Who: who, From: from, What: what}
+	t.add(e)
 	t.mu.Unlock()
 
 	t.disk.Lock()
 	defer t.disk.Unlock()
-	if t.synced >= number {
-		return number, nil
+	if t.synced >= e.Number {
+		return e, nil
 	}
-	return number, t.flush(true)
+	return e, t.flush(true)
 }
 
 // End records what came of a change. Only a power failure can lose that, so it waits for no sync.

@@ -11,9 +11,9 @@ import (
 
 func change(t *testing.T, trail *Trail, what string) {
 	t.Helper()
-	number, err := trail.Begin("root", "here", what)
+	e, err := trail.Begin("root", "here", what)
 	if err == nil {
-		err = trail.End(number, Done, "")
+		err = trail.End(e.Number, Done, "")
 	}
 	if err != nil {
 		t.Error(err)
@@ -85,8 +85,8 @@ func TestOnlyTheOldestAreDropped(t *testing.T) {
 func TestWhatCannotBeWrittenWaitsInMemory(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "late")
 	trail := Open(dir)
-	number, err := trail.Begin("root", "here", "a")
-	if err == nil || trail.End(number, Failed, "") == nil {
+	e, err := trail.Begin("root", "here", "a")
+	if err == nil || trail.End(e.Number, Failed, "") == nil {
 		t.Error("a directory that is not there took the lines")
 	}
 	expect(t, trail, "1 a failed")
