@@ -10,14 +10,16 @@ import (
 	"path"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"github.com/weft-sm/weft/internal/state/trail"
 )
 
 // Limits of the authenticated API.
 const (
 	maxAPIConnections = 4096
-	// maxRunning is below maxAPIConnections, so that there is always a connection to close for a new one.
-	maxRunning = 2048
+	// Running requests are fewer than maxAPIConnections, so that there is always a connection to close for a new one.
+	maxRunning, maxRunningReadOnly = 2048, 256
 	// maxHeldBytes bounds the bodies of all running requests.
 	maxHeldBytes = 64 << 20
 	// Each token may make requestRate requests a second, and save up requestBurst.
@@ -25,23 +27,35 @@ const (
 	refusalBurst              = 10
 )
 
-var errBusy = refusal(http.StatusTooManyRequests, "the limit of %d running requests, or of %d MiB in their bodies, is reached; try again", maxRunning, maxHeldBytes>>20)
+var errBusy = refusal(http.StatusTooManyRequests, "the limit of %d MiB in the bodies of running requests is reached; try again", maxHeldBytes>>20)
 
 // A gate stands before the routes of api_listen.
 type gate struct {
 	*Server
-	routes             http.Handler
-	connections        *connections
-	running, heldBytes atomic.Int64
+	// Read-only tokens have an allowance of their own, so that they hold up no other.
+	writers, readers *allowance
+	connections      *connections
+	heldBytes        atomic.Int64
+}
+
+// An allowance is some running requests, and a turn for their queries.
+type allowance struct {
+	routes  http.Handler
+	limit   int64
+	running atomic.Int64
+}
+
+func (s *Server) allow(limit int64) *allowance {
+	return &allowance{routes: limitBodies(maxBodyBytes, s.mux(apiListener, newPacer(1).pace)), limit: limit}
 }
 
 type connKey struct{}
 
 func (s *Server) serveAPI() {
 	s.refreshCertificates()
-	g := &gate{Server: s, routes: limitBodies(maxBodyBytes, s.mux(apiListener, newPacer(1).pace)), connections: newConnections(maxAPIConnections)}
+	g := &gate{Server: s, writers: s.allow(maxRunning), readers: s.allow(maxRunningReadOnly), connections: newConnections(maxAPIConnections)}
 	s.serve(secureListener{s.API, &s.certs}, &http.Server{
-		Handler: g, ConnState: g.connections.track, DisableGeneralOptionsHandler: true,
+		Handler: promhttp.InstrumentHandlerDuration(s.apiSeconds, g), ConnState: g.connections.track, DisableGeneralOptionsHandler: true,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, conn)
 		},
@@ -61,12 +75,17 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	c, err := g.admit(r)
 	if err != nil {
+		w.Header().Set("Connection", "close") // behind a load balancer, the next may reach the master
 		fail(w, err)
 		return
 	}
-	defer g.running.Add(-1)
-	if g.running.Add(1) > maxRunning {
-		fail(w, errBusy)
+	a := g.writers
+	if c.holder.ReadOnly {
+		a = g.readers
+	}
+	defer a.running.Add(-1)
+	if a.running.Add(1) > a.limit {
+		fail(w, refusal(http.StatusTooManyRequests, "the limit of %d running requests is reached; try again", a.limit))
 		return
 	}
 	g.connections.spare(r.Context().Value(connKey{}).(net.Conn))
@@ -74,7 +93,7 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer func() { g.heldBytes.Add(-body.own) }()
 	r = r.WithContext(c.in(r.Context()))
 	r.Body = body
-	g.routes.ServeHTTP(w, r)
+	a.routes.ServeHTTP(w, r)
 }
 
 // admit says who has sent a request, or why it goes no further.

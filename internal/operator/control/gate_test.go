@@ -54,7 +54,7 @@ func TestEveryRouteNeedsATokenAndEveryChangeOneThatWrites(t *testing.T) {
 	for _, line := range []string{"GET /", "GET /metrics", "GET /healthz", "GET /masterz/../api/v1/status", "OPTIONS /nothing"} {
 		nobody.want(401, line, "")
 	}
-	reader.want(200, "GET /metrics", "", "weft_subnet_up 1")
+	reader.want(200, "GET /metrics", "", "weft_subnet_up 1", `weft_api_request_seconds_count{code="401"}`)
 	reader.want(200, "GET //api/v1/status/", "", `"master"`)
 	if refused := r.trail("is read-only"); len(refused) != 10 || len(r.status().Drained) > 0 {
 		t.Errorf("the trail has %q", refused)
@@ -203,6 +203,7 @@ func TestRunningRequestsAreBoundedAndOutlastAFloodOfConnections(t *testing.T) {
 			}
 		}
 		c.want(429, "POST /api/v1/drain", `{"place": "S0"}`, "running requests")
+		c.atAPI("Bearer "+c.token("reader", "--read-only"), nil).want(200, getStatus, "")
 		for range 2 * limit.requests {
 			conn, err := net.Dial("tcp", c.server.API.Addr().String())
 			if err != nil {

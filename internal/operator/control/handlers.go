@@ -66,6 +66,10 @@ func noRoute(w http.ResponseWriter, r *http.Request) {
 func (s *Server) handler(r route, pace func(http.Handler) http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		ctx := request.Context()
+		if c := callerOf(ctx); c.holder != nil && c.holder.ReadOnly && r.method != http.MethodGet {
+			fail(w, s.forbid(c, r))
+			return
+		}
 		q, err := r.values(request)
 		switch {
 		case err != nil:

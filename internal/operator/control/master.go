@@ -31,14 +31,13 @@ func (s *Server) masterz(w http.ResponseWriter, _ *http.Request) {
 
 // notMaster returns nil if this is the manager that clients should call.
 func (s *Server) notMaster() error {
-	state, net := s.Status.State(), s.Status.Subnet()
-	switch {
+	switch state := s.Status.State(); {
 	case state.SM != mad.SMMaster && state.Master != 0:
 		return s.referTo(api.GUID(state.Master), state.SM)
 	case state.SM != mad.SMMaster:
 		return refusal(http.StatusServiceUnavailable, "this manager is %v, and knows of no master", state.SM)
-	case net == nil || net.Isolated(): // another may have taken over
-		return refusal(http.StatusServiceUnavailable, "this manager has not reached the fabric")
+	case !s.Shared.Leading():
+		return refusal(http.StatusServiceUnavailable, "this manager has no link, or has yet to see whether another has taken over")
 	}
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/state/shared"
-	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
@@ -22,7 +21,7 @@ func TestEachTokenHasARateOfItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &Server{Daemon: Daemon{Shared: shared.Memory(), Status: status.New(zap.NewNop(), metrics.New())}}
 		s.tokens = indexTokens(s.Shared)
-		s.Status.Publish(&subnet.Subnet{})
+		s.Shared.Lead()
 		s.Status.Update(func(state *status.State) { state.SM = mad.SMMaster })
 		client := func(name string) (admitted func() int) {
 			created, err := s.createToken(context.Background(), map[string][]string{"name": {name}})

@@ -12,9 +12,13 @@ import (
 	"github.com/weft-sm/weft/internal/telemetry/version"
 )
 
+func newAPISeconds() *prometheus.HistogramVec {
+	return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: "weft_api_request_seconds", Help: "Time to answer at api_listen, by status."}, []string{"code"})
+}
+
 func (s *Server) metricsHandler() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(prometheus.CollectorFunc(s.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(s.apiSeconds, prometheus.CollectorFunc(s.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(prometheus.Gatherers{s.Metrics.Registry, registry}, promhttp.HandlerOpts{DisableCompression: true})
 }
 

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
@@ -68,6 +69,7 @@ type Server struct {
 	// trailFailed means that a fault says so.
 	trailFailed atomic.Bool
 	outbox      outbox
+	apiSeconds  *prometheus.HistogramVec
 	tokens      *tokenIndex
 	certs       certificates
 
@@ -105,7 +107,7 @@ func listen(address string) (net.Listener, error) {
 // Serve starts the control socket, the listeners and the console as they are configured,
 // and reports to systemd if that started the daemon.
 func Serve(d Daemon) *Server {
-	s := &Server{Daemon: d, log: d.Logs.Logger, outbox: outbox{filled: make(chan struct{}, 1)}}
+	s := &Server{Daemon: d, log: d.Logs.Logger, apiSeconds: newAPISeconds(), outbox: outbox{filled: make(chan struct{}, 1)}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	cfg, dir := s.config(), ""
 	if d.State != nil {

@@ -36,7 +36,7 @@ func (s *Server) tenantRoutes() []route {
 		change("partition/join?pkey&node:list&limited:bool&index0:bool&ipoib:bool", "Put nodes in a tenant, and create that if need be", s.joinTenant),
 		change("partition/leave?pkey&node:list", "Take nodes out of a tenant", s.leaveTenant),
 		change("partition/delete?pkey", "Take all members out of a tenant", s.deleteTenant),
-		command("partition/qos?pkey&mtu:int&rate&sl:int", "Set a tenant's MTU in bytes, rate in Gb/s or SL", s.setTenantQoS),
+		command("partition/qos?pkey&mtu:int&rate:number&sl:int", "Set a tenant's MTU in bytes, rate in Gb/s or SL", s.setTenantQoS),
 	}
 }
 

@@ -29,9 +29,6 @@ func (s *Server) trailRoutes() []route {
 
 // perform carries out a route's change.
 func (s *Server) perform(ctx context.Context, r route, q url.Values) (answer any, err error) {
-	if c := callerOf(ctx); c.holder != nil && c.holder.ReadOnly {
-		return nil, s.forbid(c, r)
-	}
 	if dry, _ := isOn(q, "dry_run"); dry {
 		return r.run(ctx, q)
 	}
