@@ -22,6 +22,7 @@ import (
 	"github.com/weft-sm/weft/internal/operator/saved"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/text/exit"
 )
 
@@ -106,17 +107,25 @@ func (a *auditFlags) options(flags *config.Flags, stderr io.Writer) (o audit.Opt
 			return o, errors.New("--m_key: not a key; write 0x and up to 16 hexadecimal digits")
 		}
 	}
-	o.State, o.AllTables = inspectState(o.Policy.Config), a.save != ""
+	o.State, o.AllTables = a.state(o.Policy.Config), a.save != ""
 	if a.takeover {
 		o.Rehearse = actors.Rehearsal(o.Policy, o.State)
 	}
 	return o, nil
 }
 
+// state is not the machine's own for an embedded fabric, as with weft run.
+func (a *auditFlags) state(c *config.Config) *statedir.Dir {
+	if a.fabric.sim != "" && c.StateDir == "" {
+		return statedir.Memory()
+	}
+	return inspectState(c)
+}
+
 // policy needs no more than opensm.conf unless there is a takeover to predict: the other files may be any manager's.
 func (a *auditFlags) policy(flags *config.Flags, stderr io.Writer) (*policy.Policy, error) {
 	if a.takeover {
-		p, _, err := loadAsAtStart(flags)
+		p, _, err := loadAsAtStart(flags, a.state)
 		if err != nil {
 			return nil, err
 		}

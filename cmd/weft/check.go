@@ -36,7 +36,7 @@ func newCheckCommand() *cobra.Command {
 		if min(capacities.Adapter, capacities.SwitchPort, capacities.Port0) < 0 {
 			return exit.BadInput(errors.New("the size of a P_Key table cannot be negative"))
 		}
-		p, state, err := loadAsAtStart(flags)
+		p, state, err := loadAsAtStart(flags, inspectState)
 		if err != nil {
 			return exit.BadInput(err)
 		}
@@ -60,7 +60,7 @@ func newCheckCommand() *cobra.Command {
 	return cmd
 }
 
-func loadAsAtStart(flags *config.Flags) (*policy.Policy, *statedir.Dir, error) {
+func loadAsAtStart(flags *config.Flags, stateOf func(*config.Config) *statedir.Dir) (*policy.Policy, *statedir.Dir, error) {
 	p, err := policy.Load(flags, nil)
 	if err != nil {
 		return nil, nil, err
@@ -68,7 +68,7 @@ func loadAsAtStart(flags *config.Flags) (*policy.Policy, *statedir.Dir, error) {
 	if _, err := etcd.Options(p.Config.Etcd).TLS(); err != nil {
 		return nil, nil, err
 	}
-	state := inspectState(p.Config)
+	state := stateOf(p.Config)
 	if p, err = p.Resume(state); err != nil {
 		return nil, nil, err
 	}

@@ -34,7 +34,7 @@ type Takeover struct {
 	Writes map[string]int `json:"writes"`
 	// PortChanges counts the ports at which each field of PortInfo changed.
 	PortChanges map[string]int `json:"port_changes"`
-	// LFTEntries counts the entries that changed, and PKeyTables the ports whose keys did.
+	// LFTEntries counts the entries that changed, and PKeyTables the end ports whose keys did.
 	LFTEntries int `json:"lft_entries"`
 	PKeyTables int `json:"pkey_tables"`
 	// LinkResets counts the links that were taken down, and Reregistrations the hosts that were told to rejoin their groups.

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -46,6 +47,7 @@ func (a *auditor) previewTakeover() {
 		}
 		if len(r.unread) == 0 || round == mostRehearsals || a.wire.err != nil {
 			a.report.Takeover = &r.Takeover
+			r.reportDisruption()
 			r.reportFaults(result)
 			return
 		}
@@ -143,7 +145,7 @@ var portFields = map[string]func(*mad.PortInfo) any{
 func (r *rehearsal) compare(fabric *sim.Fabric) {
 	comparePort := func(e subnet.End) {
 		p := r.net.Port(e)
-		if p.PKeysKnown && !slices.Equal(p.PKeys, fabric.PKeys(e)) {
+		if e == r.net.EndPort(e) && p.PKeysKnown && !slices.Equal(p.PKeys, fabric.PKeys(e)) {
 			r.PKeyTables++
 		}
 		now := fabric.PortInfo(e)
@@ -172,6 +174,25 @@ func entry(row []byte, lid, ports int) byte {
 		return mad.NoRoute
 	}
 	return row[lid]
+}
+
+// reportDisruption names what running jobs would notice.
+func (r *rehearsal) reportDisruption() {
+	var effects []string
+	for _, e := range []struct {
+		count int
+		what  string
+	}{
+		{r.PortChanges["LID"], "the LIDs of %d ports"}, {r.PortChanges["GidPrefix"], "the subnet prefix of %d ports"},
+		{r.PKeyTables, "the P_Keys of %d ports"}, {r.LinkResets, "the settings of %d links, which go down for that"},
+	} {
+		if e.count > 0 {
+			effects = append(effects, fmt.Sprintf(e.what, e.count))
+		}
+	}
+	if effects != nil && !r.isCold() {
+		r.find(api.Warning, "disruption", "a takeover would change %s; if that is not meant, weft's files differ from the master's", strings.Join(effects, ", and "))
+	}
 }
 
 // reportFaults passes on what the manager said, and the faults that it was left with.

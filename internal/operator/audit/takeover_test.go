@@ -22,7 +22,9 @@ import (
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/operator/audit"
+	"github.com/weft-sm/weft/internal/policy/tenant"
 	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/testkit/daemontest"
 	"github.com/weft-sm/weft/internal/testkit/lab"
 )
@@ -51,7 +53,7 @@ func (w *witness) begin() {
 	for node, n := range w.f.Design.Nodes {
 		w.tables = append(w.tables, w.f.LFT(int32(node)))
 		for number := range n.Ports {
-			if e := (topology.End{Node: int32(node), Port: uint8(number)}); number > 0 || n.Type == mad.Switch {
+			if e := (topology.End{Node: int32(node), Port: uint8(number)}); (number == 0) == (n.Type == mad.Switch) {
 				w.keys[e] = w.f.PKeys(e)
 			}
 		}
@@ -115,6 +117,7 @@ func TestThePredictedWritesAreThoseThenMade(t *testing.T) {
 		"another LMC":        {spec: smallTree, new: []string{"lmc 1"}, want: "LFT"},
 		"other M_Keys":       {spec: smallTree, old: []string{"m_key 0x55", "m_key_protection_level 0"}, new: []string{"m_key 0x77", "m_key_per_port TRUE"}, want: "PortInfo"},
 		"the same M_Key":     {spec: smallTree, old: []string{"m_key 0x77", "m_key_protection_level 2"}, new: []string{"m_key 0x77", "m_key_protection_level 2"}, want: "PortInfo"},
+		"keys for each port": {spec: smallTree, old: []string{"m_key 0x77", "m_key_per_port TRUE"}, new: []string{"m_key 0x77", "m_key_per_port TRUE"}, want: "PortInfo"},
 		"QoS":                {spec: smallTree, new: []string{"qos TRUE", "qos_vlarb_low 0:9,1:9", "qos_sl2vl 0,1,0,1"}, want: "VLArbitration"},
 		"fewer VLs":          {spec: smallTree, new: []string{"max_op_vls 1"}, want: "PortInfo"},
 		"partitions":         {spec: smallTree, partitions: twoTenants, want: "PortInfo"},
@@ -134,6 +137,10 @@ func TestThePredictedWritesAreThoseThenMade(t *testing.T) {
 				if r.Takeover == nil || r.Takeover.Handover != (how != "alone") || r.Takeover.Writes[c.want] == 0 {
 					t.Fatalf("want Sets of %s in:\n%s", c.want, text(r))
 				}
+				disrupts := name == "another LMC" || name == "fewer VLs" || name == "partitions"
+				if strings.Contains(kinds(r.Findings), "disruption") != disrupts {
+					t.Error(text(r))
+				}
 				w := watch(f)
 				w.begin()
 				next := f.Start(at, statedir.Memory(), options...)
@@ -152,20 +159,59 @@ func TestThePredictedWritesAreThoseThenMade(t *testing.T) {
 	}
 }
 
+func TestAPreviewGoesByTheStoredStateAndLeavesItAlone(t *testing.T) {
+	onFakeClock(t, "", func(t *testing.T) {
+		f, dir := daemontest.NewFabric(t, daemontest.Load(t, smallTree), sim.Options{}), t.TempDir()
+		state, options := must(statedir.Open(dir))(t), []string{"sweep_interval 0", "history_max_size 0", partitions(t, twoTenants)}
+		defer state.Close()
+		former := f.Start(host(f, 9), state, options...)
+		former.WaitUp()
+		must(former.Join(t.Context(), tenant.Join{PKey: 0x42, Ports: tenant.Ports(f.Design.Port(host(f, 6)).GUID)}))(t)
+		must(0, former.Drain(t.Context(), status.Place{GUID: f.Design.Nodes[f.Node("spine-0-1")].GUID}))(t)
+		former.Stop()
+		for node := range f.Design.Nodes {
+			f.Reboot(int32(node))
+		}
+		files := func() (contents []string) {
+			for _, entry := range must(os.ReadDir(dir))(t) {
+				content, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
+				contents = append(contents, entry.Name(), string(content))
+			}
+			return contents
+		}
+		before, o := files(), optionsOf(t, options...)
+		blank := runAt(t, f, host(f, 9), withRehearsal(o))
+		o.State = statedir.Inspect(dir)
+		r := runAt(t, f, host(f, 9), withRehearsal(o))
+		if diff := cmp.Diff(before, files()); diff != "" || cmp.Equal(blank.Takeover, r.Takeover) {
+			t.Errorf("the state was changed, or made no difference:\n%s\n%s", diff, text(r))
+		}
+		w := watch(f)
+		w.begin()
+		f.Start(host(f, 9), state, options...)
+		time.Sleep(time.Minute)
+		w.compare(t, r.Takeover)
+	})
+}
+
 func TestWhatWouldStopATakeoverIsAnError(t *testing.T) {
 	for name, c := range map[string]struct {
 		old, new []string
 		want     string
+		mKey     uint64
 	}{
-		"an unknown M_Key": {old: []string{"m_key 0x77"}, want: "error [m_key]"},
-		"a new M_Key":      {new: []string{"m_key 0x77"}, want: "error [handover]"},
-		"another SM_Key":   {old: []string{"sm_key 0x77"}, want: "sm_key"},
-		"a second master":  {new: []string{"allowed_sm_guids 0x1"}, want: "error [second_master]"},
-		"not active":       {new: []string{"sm_inactive TRUE"}, want: "error [takeover]"},
+		"an unknown M_Key":                 {old: []string{"m_key 0x77"}, want: "error [m_key]"},
+		"an M_Key that only the audit has": {old: []string{"m_key 0x77", "m_key_protection_level 2"}, want: "error [takeover_local_port]", mKey: 0x77},
+		"a new M_Key":                      {new: []string{"m_key 0x77"}, want: "error [handover]"},
+		"another SM_Key":                   {old: []string{"sm_key 0x77"}, want: "sm_key"},
+		"a second master":                  {new: []string{"allowed_sm_guids 0x1"}, want: "error [second_master]"},
+		"not active":                       {new: []string{"sm_inactive TRUE"}, want: "error [takeover]"},
 	} {
 		onFakeClock(t, name, func(t *testing.T) {
 			f, _ := still(t, smallTree, c.old...)
-			if r := runAt(t, f, host(f, 9), withRehearsal(optionsOf(t, c.new...))); r.OK || !strings.Contains(text(r), c.want) {
+			o := withRehearsal(optionsOf(t, c.new...))
+			o.MKey = c.mKey
+			if r := runAt(t, f, host(f, 9), o); r.OK || !strings.Contains(text(r), c.want) {
 				t.Errorf("want %q in:\n%s", c.want, text(r))
 			}
 		})
