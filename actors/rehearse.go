@@ -38,7 +38,7 @@ func (m *manager) PreviewTakeover(ctx context.Context) (api.TakeoverPreview, err
 	if err != nil {
 		return api.TakeoverPreview{}, err
 	}
-	p := m.policy.Load()
+	p := m.composer.Own()
 	return audit.Preview(ctx, port, audit.Options{Policy: p, State: m.State, Rehearse: Rehearsal(p, m.State)})
 }
 

@@ -132,6 +132,9 @@ func (a *auditFlags) policy(flags *config.Flags, stderr io.Writer) (*policy.Poli
 		for _, warning := range p.Warnings[len(p.Config.Losses):] { // those are findings
 			fmt.Fprintln(stderr, "warning:", warning)
 		}
+		if len(p.Config.Etcd.Endpoints) > 0 {
+			fmt.Fprintln(stderr, "warning: etcd is not read, only its copy in the state directory; weft ctl preview on a standby has the latest")
+		}
 		return p, nil
 	}
 	p, refusal := policy.Load(flags, nil)

@@ -113,6 +113,9 @@ func TestEachFaultIsFoundAndPlaced(t *testing.T) {
 		"a host without the default key": {spoil: func(s scene) { s.setKeys(s.host(9), 0x80, 0x10) },
 			kinds: "no_default_pkey pkey_excess m_key_weak", text: "node00009"},
 	} {
+		if testing.Short() && c.kinds != "" {
+			continue
+		}
 		onFakeClock(t, name, func(t *testing.T) {
 			if c.partitions != "" {
 				c.options = append(c.options, partitions(t, c.partitions))

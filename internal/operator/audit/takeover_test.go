@@ -23,9 +23,11 @@ import (
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/operator/audit"
 	"github.com/weft-sm/weft/internal/policy/tenant"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/testkit/daemontest"
+	"github.com/weft-sm/weft/internal/testkit/etcdtest"
 	"github.com/weft-sm/weft/internal/testkit/lab"
 )
 
@@ -124,6 +126,9 @@ func TestThePredictedWritesAreThoseThenMade(t *testing.T) {
 		"congestion control": {spec: smallTree, new: []string{"congestion_control TRUE", "cc_sw_cong_setting_control_map 0x1f", "cc_sw_cong_setting_threshold 15"}, want: "SwitchCongestionSetting"},
 	} {
 		for _, how := range []string{"handed over", "alone"} {
+			if testing.Short() && name != "a credit loop" {
+				continue
+			}
 			onFakeClock(t, name+" "+how, func(t *testing.T) {
 				f, master := daemontest.Up(t, c.spec, append(c.old, "sm_priority 5")...)
 				options, at := append(c.new, "sweep_interval 0"), host(f, 9)
@@ -191,6 +196,28 @@ func TestAPreviewGoesByTheStoredStateAndLeavesItAlone(t *testing.T) {
 		f.Start(host(f, 9), state, options...)
 		time.Sleep(time.Minute)
 		w.compare(t, r.Takeover)
+	})
+}
+
+func TestAStandbysPreviewGoesByWhatEtcdHolds(t *testing.T) {
+	onFakeClock(t, "", func(t *testing.T) {
+		f, etcd := daemontest.NewFabric(t, daemontest.Load(t, smallTree), sim.Options{}), new(etcdtest.Fake)
+		f.Etcd = func() shared.Backend { return etcd.Connect(nil) }
+		options := []string{"sweep_interval 0", "etcd_endpoints http://etcd.invalid:2379"}
+		master := f.Start(host(f, 0), statedir.Memory(), append(options, "sm_priority 5", partitions(t, twoTenants))...)
+		master.WaitUp()
+		w := watch(f)
+		next := f.Start(host(f, 9), statedir.Memory(), append(options, partitions(t, "Default=0x7fff : ALL=full ;"))...)
+		time.Sleep(time.Minute)
+		must(master.Join(t.Context(), tenant.Join{PKey: 0x42, Ports: tenant.Ports(f.Design.Port(host(f, 6)).GUID)}))(t)
+		time.Sleep(time.Minute)
+		preview := must(next.PreviewTakeover(t.Context()))(t)
+		w.begin()
+		must(0, next.SetPriority(t.Context(), 10))(t)
+		time.Sleep(time.Minute)
+		if w.compare(t, preview.Takeover); !preview.OK {
+			t.Errorf("%+v", preview.Findings)
+		}
 	})
 }
 
