@@ -118,29 +118,31 @@ func (m *manager) Resign(ctx context.Context) error {
 
 func (m *manager) Reload(ctx context.Context) error {
 	done := make(chan error, 1)
+	refuse := func(err error) {
+		m.Status.SetFaults("reload", []subnet.Fault{{
+			Kind: "reload", Severity: subnet.Error, Message: "the reload was refused, and the last good policy stays: " + err.Error(),
+		}})
+		done <- err
+	}
 	m.editing.Lock()
 	next, err := policy.Load(m.Flags, m.composer.Previous())
 	if err == nil {
 		err = next.Spares(m.composer.Tenants.Tenants())
 	}
-	conclude := func(err error) {
-		if err == nil {
-			err = m.Admit(next)
-		}
-		if err != nil {
-			m.Status.SetFaults("reload", []subnet.Fault{{
-				Kind: "reload", Severity: subnet.Error, Message: "the reload was refused, and the last good policy stays: " + err.Error(),
-			}})
-			done <- err
-			return
-		}
-		m.root.Send(m.pid("sweeper"), messages.Apply{Cause: "the files were reloaded", Reload: true, Done: done})
+	if err == nil {
+		err = m.Admit(next)
 	}
 	m.Status.SetFaults("reload", nil)
 	if err != nil {
-		conclude(exit.BadInput(err))
+		refuse(exit.BadInput(err))
 	} else {
-		m.composer.Replace(next, true, conclude)
+		m.composer.Replace(next, true, func(err error) {
+			if err != nil {
+				refuse(errors.Join(err, m.composer.Own().Record(m.State))) // Admit has recorded the other
+				return
+			}
+			m.root.Send(m.pid("sweeper"), messages.Apply{Cause: "the files were reloaded", Reload: true, Done: done})
+		})
 	}
 	m.editing.Unlock()
 	err = applied(await(ctx, done))

@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/sim"
+	"github.com/weft-sm/weft/internal/policy/tenant"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/testkit/daemontest"
+	"github.com/weft-sm/weft/internal/testkit/simhost"
 )
 
 // BenchmarkColdSweep times a whole manager from its start to SUBNET UP, with the embedded fabric's own work.
@@ -57,6 +59,23 @@ func BenchmarkRepair(b *testing.B) {
 			}
 			for _, name := range []string{"discover", "route", "program", "activate"} {
 				b.ReportMetric(phases[name].Seconds()*1000/float64(b.N), "ms-"+name)
+			}
+		})
+	}
+}
+
+// BenchmarkJoin shows whether the daemon's own share of a call grows with the fabric.
+func BenchmarkJoin(b *testing.B) {
+	for _, spec := range []string{"fattree3:12", "fattree3:36"} {
+		b.Run(spec, func(b *testing.B) {
+			f, d := daemontest.Up(b, spec, "sweep_interval 0", "perfmgr FALSE")
+			hosts, i := simhost.Adapters(f.Design), 0
+			for b.Loop() {
+				i++
+				j := tenant.Join{PKey: uint16(1 + i/len(hosts)), Ports: tenant.Ports(f.Design.Port(hosts[i%len(hosts)]).GUID), IPoIB: true}
+				if o, err := d.Join(b.Context(), j); err != nil || len(o.Confirmed) != 1 {
+					b.Fatal(o, err)
+				}
 			}
 		})
 	}

@@ -140,7 +140,7 @@ func (o *options) trials() ([]trial, error) {
 }
 
 func (o *options) customTrials() (trials []trial) {
-	engines, cases := o.engines, everything
+	engines, cases := o.engines, everything+" "+caseTenants
 	if engines == nil {
 		engines = []string{"auto"}
 	}

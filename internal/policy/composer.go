@@ -42,9 +42,10 @@ type Composer struct {
 	own, offered *Policy
 	// file is nil if there is no such record.
 	file *fileRecord
-	// current is the policy in force, and faults is what is wrong with its files.
-	current *Policy
-	faults  []subnet.Fault
+	// current is the policy in force. faults say how the manager's partition file differs from it, and
+	// unlike how its other settings differ from the last master's.
+	current        *Policy
+	faults, unlike []subnet.Fault
 	// unfollowed is why the stored file cannot be, and settled the policy of the last sweep.
 	unfollowed error
 	settled    *Policy
@@ -80,6 +81,9 @@ func (c *Composer) change(do func()) {
 		c.current = c.current.WithShared(s)
 	}
 	faults := slices.Clone(c.faults)
+	if s.Stale { // a master is about to store its own
+		faults = append(faults, c.unlike...)
+	}
 	for _, key := range c.current.Partitions.Clashes {
 		faults = append(faults, subnet.Fault{Kind: "tenant_clash", Severity: subnet.Error, Message: fmt.Sprintf(
 			"the members of the tenant %#04x do not get its key, since the partition file has that too; change the file, or delete the tenant", key)})
@@ -122,7 +126,7 @@ func (c *Composer) chooseFile() {
 
 // compare finds how this manager's files differ from those in force.
 func (c *Composer) compare() {
-	c.faults = nil
+	c.faults, c.unlike = nil, nil
 	differs := func(severity subnet.Severity, format string, args ...any) {
 		c.faults = append(c.faults, subnet.Fault{Kind: "policy_differs", Severity: severity, Message: fmt.Sprintf(format, args...)})
 	}
@@ -143,7 +147,7 @@ func (c *Composer) compare() {
 		}
 	}
 	if len(others) > 0 {
-		differs(subnet.Warning, "this manager's settings differ from the master's, and would apply if it took over: %s", strings.Join(others, "; "))
+		c.unlike = []subnet.Fault{{Kind: "policy_differs", Message: "this manager's settings differ from the last master's: " + strings.Join(others, "; ")}}
 	}
 }
 

@@ -13,9 +13,7 @@ type bottleneck struct {
 
 // startBottlenecks works in the background, so that neither the sweep nor a query waits for it.
 func (s *Server) startBottlenecks(v, old *view) {
-	if old != nil && old.Net == v.Net {
-		v.bottlenecks = old.bottlenecks
-	} else if v.Net.Proven {
+	if v.Net.Proven && (old == nil || old.bottlenecks != v.bottlenecks) {
 		s.background(func() { v.bottlenecks.Store(new(v.findBottlenecks())) })
 	}
 }
@@ -54,9 +52,9 @@ func (v *view) findBottlenecks() []bottleneck {
 	if len(slow) > maxScanned {
 		usual, slow = v.floor(), nil
 	}
-	found := make([]bottleneck, len(v.ends))
+	found := make([]bottleneck, len(v.ends)*pageSize)
 	for lid := range found {
-		if e := &v.ends[lid]; e.lid != 0 {
+		if e := v.byLID(uint16(lid)); e != nil {
 			found[lid] = bottleneck{v.link(e), usual}
 		}
 	}

@@ -21,7 +21,7 @@ type view struct {
 	Policy *policy.Policy
 	config *config.Config
 	// ends is indexed by LID, and lids by port GUID.
-	ends []endpoint
+	ends endpointPages
 	lids map[uint64]uint16
 	// hops is indexed by node and port, and is nil for what is not a switch.
 	hops [][]hop
@@ -60,6 +60,24 @@ type endpoint struct {
 	keys record.PKeys
 }
 
+const pageSize = 256
+
+// endpointPages are shared between views, but for those that differ. One without endpoints may be nil.
+type endpointPages []*[pageSize]endpoint
+
+// fill gives all LIDs of a place an endpoint, and leaves the original's pages as they are.
+func (pages endpointPages) fill(original endpointPages, p place, e endpoint) {
+	for lid := int(p.lid); lid < int(p.lid)+1<<p.lmc; lid++ {
+		number := lid / pageSize
+		if pages[number] == nil {
+			pages[number] = new([pageSize]endpoint)
+		} else if number < len(original) && pages[number] == original[number] {
+			pages[number] = new(*original[number])
+		}
+		pages[number][lid%pageSize] = e
+	}
+}
+
 // A place is the part of an endpoint that == can compare.
 type place struct {
 	guid uint64
@@ -89,26 +107,32 @@ func newView(net *subnet.Subnet, p *policy.Policy, old *view) (*view, change) {
 	var ownsHops bool
 	tables := map[string]record.PKeys{}
 	for i, pair := range net.ChangedSince(old.Net) {
-		if !ownsHops {
-			v.hops, ownsHops = resized(old.hops, len(net.Nodes)), true
-		}
 		c.before = appendEndpoints(c.before, old.Net, i, pair[0], tables)
 		c.after = appendEndpoints(c.after, net, i, pair[1], tables)
-		v.hops[i] = hopsOf(pair[1])
+		hops := hopsOf(pair[1])
+		if !ownsHops && int(i) < len(old.hops) && slices.Equal(hops, old.hops[i]) {
+			continue
+		} else if !ownsHops {
+			v.hops, ownsHops = resized(old.hops, len(net.Nodes)), true
+		}
+		v.hops[i] = hops
+	}
+	// New P_Keys alone change nothing that has been worked out about cables and routes.
+	if old.Net != nil && !ownsHops && net.Proven == old.Net.Proven && slices.Equal(net.Tables, old.Net.Tables) &&
+		slices.EqualFunc(c.before, c.after, func(a, b endpoint) bool { return a.place == b.place }) {
+		v.floor, v.bottlenecks = old.floor, old.bottlenecks
 	}
 	if slices.EqualFunc(c.before, c.after, func(a, b endpoint) bool {
 		return a.place == b.place && slices.Equal(a.keys, b.keys) && (a.keys == nil) == (b.keys == nil)
 	}) {
 		return v, change{}
 	}
-	v.ends = resized(old.ends, int(net.TopLID())+1)
+	v.ends = resized(old.ends, int(net.TopLID())/pageSize+1)
 	for _, e := range c.before {
-		clear(v.ends[e.lid:][:1<<e.lmc])
+		v.ends.fill(old.ends, e.place, endpoint{})
 	}
 	for _, e := range c.after {
-		for offset := range 1 << e.lmc {
-			v.ends[int(e.lid)+offset] = e
-		}
+		v.ends.fill(old.ends, e.place, e)
 	}
 	if !slices.EqualFunc(c.before, c.after, func(a, b endpoint) bool { return a.guid == b.guid && a.lid == b.lid }) {
 		v.lids = make(map[uint64]uint16, len(old.lids)+len(c.after))
@@ -189,10 +213,11 @@ func (v *view) multicastLIDs() int {
 }
 
 func (v *view) byLID(lid uint16) *endpoint {
-	if int(lid) >= len(v.ends) || v.ends[lid].lid == 0 {
+	number := int(lid) / pageSize
+	if number >= len(v.ends) || v.ends[number] == nil || v.ends[number][lid%pageSize].lid == 0 {
 		return nil
 	}
-	return &v.ends[lid]
+	return &v.ends[number][lid%pageSize]
 }
 
 func (v *view) byGUID(guid uint64) *endpoint { return v.byLID(v.lids[guid]) }
@@ -203,8 +228,8 @@ func (v *view) owner(e subnet.End) *endpoint { return v.byLID(v.Net.Port(v.Net.E
 // endpoints yields each once, in order of LID.
 func (v *view) endpoints() iter.Seq[*endpoint] {
 	return func(yield func(*endpoint) bool) {
-		for lid := 1; lid < len(v.ends); lid++ {
-			if e := &v.ends[lid]; int(e.lid) == lid && !yield(e) {
+		for lid := range uint16(len(v.ends) * pageSize) {
+			if e := v.byLID(lid); e != nil && e.lid == lid && !yield(e) {
 				return
 			}
 		}

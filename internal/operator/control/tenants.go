@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,7 +86,7 @@ func (s *Server) tenantOf(q url.Values) (partition.Listing, error) {
 func (s *Server) changeable(q url.Values) (uint16, error) {
 	pkey, err := pkeyOf(q)
 	if err == nil && !s.Shared.Leading() {
-		err = shared.ErrNotMaster
+		err = cmp.Or(s.notMaster(), shared.ErrNotMaster)
 	}
 	return pkey, err
 }

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/google/renameio/v2"
@@ -83,6 +84,9 @@ func (d *Dir) Copy() (*Dir, error) {
 	other := Memory()
 	maps.Copy(other.memory, d.inherited)
 	if maps.Copy(other.memory, d.memory); d.memory != nil {
+		for name, content := range other.memory {
+			other.memory[name] = slices.Clip(content) // both may append to their journals
+		}
 		return other, nil
 	}
 	for _, name := range stateFiles(d.path) {

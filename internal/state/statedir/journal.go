@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 )
 
 const (
@@ -95,7 +94,7 @@ func (d *Dir) append(name string, line []byte, size int) error {
 	defer d.mu.Unlock()
 	delete(d.stored, name)
 	if d.memory != nil {
-		d.memory[name] = slices.Concat(d.memory[name], line)
+		d.memory[name] = append(d.memory[name], line...)
 		return nil
 	}
 	if !d.opened {
