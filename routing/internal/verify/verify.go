@@ -168,7 +168,10 @@ func followAll(in Input) Findings {
 	}
 	failures := failures{wires: wires, arrivals: make([]*wiring.Arrivals, in.Workers), lids: make([]bool, len(wires.Home))}
 	traffic, vls := dependency.Traffic{Wires: wires, Lanes: in.Lanes, Scope: dependency.AllTraffic}, int32(in.Lanes.VLs())
-	cycle := traffic.Turns(in.Workers, failures.note, tables...).Sort(nil)
+	var cycle []int32
+	if !failures.scan(traffic, in.Workers, tables) {
+		cycle = traffic.Turns(in.Workers, failures.note, tables...).Sort(nil)
+	}
 	found := inspect(in, failures.lids, func(*inspector) {})
 	found.BrokenHost = int(failures.hostRoutes.Load()) - found.UnjudgedHost
 	if cycle != nil {
@@ -190,6 +193,29 @@ type failures struct {
 	arrivals   []*wiring.Arrivals
 	lids       []bool
 	hostRoutes atomic.Int64
+}
+
+// scan is the quick way. It reports whether it has proved that there is no cycle, and only then notes the failures.
+func (f *failures) scan(traffic dependency.Traffic, workers int, tables [][]*lft.Row) bool {
+	if len(tables) > 1 || !traffic.CanScan() {
+		return false
+	}
+	turns, dropped := traffic.Scan(workers, tables[0])
+	if turns.Sort(nil) != nil {
+		return false
+	}
+	sheets := make([][]wiring.Sheet, workers)
+	parallel.Run(workers, len(dropped), func(worker, block int) {
+		if dropped[block] == 0 {
+			return
+		}
+		if sheets[worker] == nil {
+			sheets[worker] = []wiring.Sheet{f.wires.NewSheet()}
+		}
+		sheets[worker][0].Load(tables[0], block)
+		f.note(worker, block, sheets[worker])
+	})
+	return true
 }
 
 func (f *failures) note(worker, block int, sheets []wiring.Sheet) []uint64 {
