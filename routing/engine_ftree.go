@@ -7,6 +7,7 @@ import (
 	"github.com/weft-sm/weft/routing/internal/engine/balance"
 	"github.com/weft-sm/weft/routing/internal/engine/ftree"
 	"github.com/weft-sm/weft/routing/internal/engine/updown"
+	"github.com/weft-sm/weft/routing/internal/engine/wide"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/hops"
 )
@@ -89,7 +90,7 @@ func (j *job) routeTree(level []int32, compute []bool) *result {
 	j.whileAllocating(func() { routed, settings = j.planTree(level, compute) })
 	if settings != nil {
 		j.note("ftree: balancing host-to-host load over the whole fabric, because the tree is uneven")
-		routed.rows, routed.newFiller = j.balanceTree(*settings, j.fillAll(routed.newFiller), level, routed.hops), nil
+		routed.rows, routed.newFiller = j.balanceTree(*settings, routed.newFiller, level, routed.hops), nil
 	}
 	return routed
 }
@@ -160,13 +161,27 @@ func (j *job) evenSpeeds(level, costs []int32) bool {
 	return true
 }
 
-// balanceTree improves on the closed form. A price in proportion to the load minimises the flows that
-// meet, which is what bandwidth depends on. Relief then trades a little of that for the busiest links.
-func (j *job) balanceTree(settings balance.Settings, start [][]byte, level []int32, paths *hops.Table) [][]byte {
-	b := balance.New(settings, start)
+// regrow chooses every tree of routes again, if the settings have passes for that.
+func (j *job) regrow(settings balance.Settings, closedForm func() filler, paths *hops.Table) *balance.Balancer {
+	if settings.Passes > 0 && len(j.Ends)*len(j.Links) > 2*maxRegrownSteps && j.isWideOn(paths) {
+		// The steep part leaves little for relief to do, which takes one core.
+		routes := wide.Balance(wide.Settings{
+			Paths: wide.Shortest(j.Graph, paths), Destinations: j.interleaved(), Cost: settings.Cost,
+			Price: wide.Price{Linear: 1, Steep: 0.0003}, Passes: settings.Passes, Workers: settings.Workers,
+		})
+		return balance.Resume(settings, routes.Fill(j.blankRows()), routes.Load())
+	}
+	b := balance.New(settings, j.fillAll(closedForm))
 	if settings.Passes > 0 {
 		b.Run()
 	}
+	return b
+}
+
+// balanceTree improves on the closed form. A price in proportion to the load minimises the flows that
+// meet, which is what bandwidth depends on. Relief then trades a little of that for the busiest links.
+func (j *job) balanceTree(settings balance.Settings, closedForm func() filler, level []int32, paths *hops.Table) [][]byte {
+	b := j.regrow(settings, closedForm, paths)
 	// Some switch's uplinks must carry its traffic in proportion to their speed, and nothing is won by splitting one destination.
 	var unavoidable int64
 	for s, sw := range j.Switches {

@@ -3,11 +3,12 @@ package routing
 import (
 	"cmp"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/engine/balance"
 	"github.com/weft-sm/weft/routing/internal/engine/turns"
+	"github.com/weft-sm/weft/routing/internal/engine/wide"
+	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/hops"
 	"github.com/weft-sm/weft/routing/internal/graph/rows"
 	"github.com/weft-sm/weft/routing/internal/graph/trace"
@@ -23,14 +24,14 @@ type rankedRouting struct {
 	// favoured, if not nil, picks the turns that the fabric's structure calls for, and tree, if not nil, suits them.
 	favoured func(in, out int32) bool
 	tree     turns.Tree
-	// steer, if not nil, adjusts the prices of the links for one destination.
-	steer func(to int32, price []float32)
+	// steering may be nil.
+	steering wide.Steering
 }
 
 // An attempt is one ranking, tried on a sample of the destinations.
 type attempt struct {
 	tree       turns.Tree
-	rule       *turns.Rule
+	ranking    turns.Ranking
 	congestion float64
 }
 
@@ -40,28 +41,57 @@ const (
 	weighingBudget = 20_000_000 // links searched
 	attemptBudget  = 8_000_000  // links searched
 	mostRounds     = 60
-	leastRounds    = 5
+	coolRounds     = 5
+	leastRounds    = 2
 )
 
 func (r rankedRouting) route() *result {
 	all := r.interleaved()
-	weights, sample := r.weigh(r.sample(all, weighingBudget)), r.sample(all, attemptBudget/mostAttempts)
+	var best attempt
+	r.whileAllocating(func() { best = r.rank(all) })
+	routed := &result{tree: best.tree.Ports(r.Graph)}
+	if !r.isWide() {
+		routed.rows = r.spread(all, r.grower(&best), r.passes(), r.batch(all), r.options.Workers).Rows
+		return routed
+	}
+	// Polishing does most of what a second pass would, except where many links are near the busiest.
+	passes := r.passes()
+	if r.hasSpines() || !r.freeStart && r.steering == nil && len(r.Ends)*len(r.Links) > widePassBudget {
+		passes = 1
+	}
+	routes := r.spreadWide(all, r.paths(&best), r.steering, passes, r.options.Workers)
+	routes.Polish()
+	routed.rows = routes.Fill(r.blankRows())
+	return routed
+}
+
+// rank returns the best of as many attempts as the fabric can afford.
+func (r rankedRouting) rank(all []int32) attempt {
+	weights, sample := r.weigh(all), r.sample(all, attemptBudget/mostAttempts)
 	attempts := make([]attempt, min(max(attemptBudget/(len(sample)*len(r.Links)+1), 1), mostAttempts))
 	parallel.Run(r.options.Workers, len(attempts), func(_, i int) {
 		a := &attempts[i]
 		*a = r.attempt(weights, i)
-		if len(attempts) > 1 {
+		switch {
+		case len(attempts) == 1:
+		case r.isWide():
+			a.congestion = congestion(r.spreadWide(sample, r.paths(a), r.steering, 1, 1).Load())
+		default:
 			a.congestion = congestion(r.spread(sample, r.grower(a), 2, r.batch(sample), 1).Load)
 		}
 	})
-	best := slices.MinFunc(attempts, func(a, b attempt) int { return cmp.Compare(a.congestion, b.congestion) })
-	return &result{rows: r.spread(all, r.grower(&best), r.passes(), r.batch(all), r.options.Workers).Rows, tree: best.tree.Ports(r.Graph)}
+	return slices.MinFunc(attempts, func(a, b attempt) int { return cmp.Compare(a.congestion, b.congestion) })
+}
+
+func (r rankedRouting) paths(a *attempt) *wide.Paths {
+	return wide.Ranked(r.Graph, a.ranking, r.hops.Rule().Weight, r.freeStart)
 }
 
 func (r rankedRouting) grower(a *attempt) func() balance.Grower {
+	rule := turns.NewRule(r.Graph, a.ranking, r.freeStart)
 	return func() balance.Grower {
-		s := &steered{Grower: a.rule.NewSearch(), steer: r.steer, lengths: r.hops.Rule().Weight}
-		if s.steer == nil && s.lengths == nil {
+		s := &steered{Grower: rule.NewSearch(), g: r.Graph, steering: r.steering, lengths: r.hops.Rule().Weight}
+		if s.steering == nil && s.lengths == nil {
 			return s.Grower
 		}
 		return s
@@ -71,9 +101,10 @@ func (r rankedRouting) grower(a *attempt) func() balance.Grower {
 // steered adds to the prices that the load sets. lengths holds the operator's hop weights.
 type steered struct {
 	balance.Grower
-	steer   func(to int32, price []float32)
-	lengths []uint8
-	price   []float32
+	g        *graph.Graph
+	steering wide.Steering
+	lengths  []uint8
+	price    []float32
 }
 
 func (s *steered) Grow(to int32, price []float32, via []int32) []int32 {
@@ -81,16 +112,31 @@ func (s *steered) Grow(to int32, price []float32, via []int32) []int32 {
 	for link, length := range s.lengths {
 		s.price[link] *= float32(length)
 	}
-	if s.steer != nil {
-		s.steer(to, s.price)
+	for i := 0; s.steering != nil && i < len(s.g.Switches); i++ {
+		toll, except := s.steering.Toll(int32(i), to)
+		for l := s.g.Switches[i].FirstLink; l < s.g.Switches[i].EndLink; l++ {
+			if s.steering.Kind(l) != except {
+				s.price[l] += toll
+			}
+		}
 	}
 	return s.Grower.Grow(to, s.price, via)
 }
 
 // weigh finds the traffic on each turn, were there no credit loops to fear.
-func (r rankedRouting) weigh(sample []int32) *turns.Weights {
-	free := r.spread(sample, balance.Shortest(r.Graph, r.search(hops.Rule{})), 2, r.batch(sample), r.options.Workers)
-	weights, tree, traffic := turns.NewWeights(r.Graph), trace.New(r.Graph, rows.View(free.Rows)), make([]float32, len(r.Switches))
+func (r rankedRouting) weigh(all []int32) *turns.Weights {
+	paths, weights := r.search(hops.Rule{}), turns.NewWeights(r.Graph)
+	if r.isWideOn(paths) {
+		sample, passes := r.sample(all, weighingBudget/2), 1
+		if len(sample)*len(r.Links) <= weighingBudget/2 {
+			passes = 2
+		}
+		r.spreadWide(sample, wide.Shortest(r.Graph, paths), nil, passes, r.options.Workers).AddTurns(weights, r.freeStart)
+		return weights
+	}
+	sample := r.sample(all, weighingBudget)
+	free := r.spread(sample, balance.Shortest(r.Graph, paths), 2, r.batch(sample), r.options.Workers)
+	tree, traffic := trace.New(r.Graph, rows.View(free.Rows)), make([]float32, len(r.Switches))
 	for s, hosts := range trace.Sources(r.Graph) {
 		traffic[s] = float32(hosts)
 	}
@@ -123,11 +169,13 @@ func (r rankedRouting) attempt(weights *turns.Weights, i int) attempt {
 			tree, recipe.UpDown = r.tree, false
 		}
 	}
-	recipe.Rounds, recipe.Seed = leastRounds, uint64(i)
+	recipe.Rounds, recipe.Seed = weights.Rounds(leastRounds, coolRounds), uint64(i)
 	if recipe.Heat > 0 {
-		recipe.Rounds = weights.Rounds(leastRounds, mostRounds)
+		// A round takes about as long as routing some ends, and should not be most of a small fabric's time.
+		const endsPerRound = 16
+		recipe.Rounds = weights.Rounds(leastRounds, min(max(len(r.Ends)/endsPerRound, leastRounds), mostRounds))
 	}
-	return attempt{tree: tree, rule: turns.NewRule(r.Graph, weights.Rank(tree, recipe.Effort), r.freeStart)}
+	return attempt{tree: tree, ranking: weights.Rank(tree, recipe.Effort)}
 }
 
 // leafRoot picks the i-th of some switches with many hosts. In a tree rooted there, the only turns
@@ -150,56 +198,4 @@ func congestion(load []int64) (sum float64) {
 		sum += math.Pow(float64(routes), 8)
 	}
 	return sum
-}
-
-// passes is how often the balancer goes over all destinations. Each gains less than the one before.
-func (j *job) passes() int {
-	switch work := len(j.Ends) * len(j.Links); {
-	case work > 50*weighingBudget:
-		return 1
-	case work > weighingBudget:
-		return 2
-	}
-	return 3
-}
-
-// batch is how many of some interleaved ends may be routed side by side. They see the same prices, so
-// where spines offer many equal paths they would all crowd onto the cheapest.
-func (j *job) batch(ends []int32) int {
-	if 4*len(j.busySwitches()) < 3*len(j.Switches) {
-		return 1
-	}
-	return min(len(ends)/128, 32)
-}
-
-// spread balances the routes to some ends, batch of them at a time.
-func (j *job) spread(ends []int32, grower func() balance.Grower, passes, batch, workers int) *balance.Balancer {
-	b := balance.New(balance.Settings{
-		Graph: j.Graph, Destinations: ends, Cost: j.linkCosts(), NewGrower: grower, Passes: passes, Workers: workers,
-		Price: func(load float32) float32 { return 1 + load*load }, Apart: 1,
-		Batch: batch,
-	}, nil)
-	b.Run()
-	return b
-}
-
-// interleaved returns all ends: those that the operator listed, then a host of each switch, shuffled,
-// then the next of each. The load then grows evenly, so that early choices are as good as late ones.
-func (j *job) interleaved() []int32 {
-	ends := j.destinations()
-	turn := rand.New(rand.NewPCG(0, 0)).Perm(len(j.Switches))
-	place := func(end int32) int {
-		s := j.Ends[end].Switch
-		return int(end-j.Switches[s].FirstEnd)*len(turn) + turn[s]
-	}
-	listed := len(j.findEnds("routing order GUID", j.options.RoutingOrder))
-	slices.SortFunc(ends[listed:], func(a, b int32) int { return place(a) - place(b) })
-	return ends
-}
-
-// sample returns the first hosts with LIDs: as many as a budget of links to search allows,
-// and at least as many as there are switches.
-func (j *job) sample(ends []int32, budget int) []int32 {
-	hosts := slices.DeleteFunc(slices.Clone(ends), func(i int32) bool { return !j.Ends[i].IsHost() || j.Ends[i].LIDs == 0 })
-	return hosts[:min(len(hosts), max(len(j.Switches), budget/(len(j.Links)+1)))]
 }

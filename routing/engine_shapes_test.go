@@ -177,6 +177,37 @@ func TestQualityOffTheTree(t *testing.T) {
 	}
 }
 
+// These are large enough for package wide.
+func TestLargeFabricsAreBalancedAlikeOnAnyCores(t *testing.T) {
+	if testing.Short() {
+		t.Skip("routes six fabrics of thousands of hosts")
+	}
+	for _, c := range []struct {
+		spec, engine string
+		vls, load    int
+		bisection    float64
+	}{
+		{"dragonfly:10,5,5", "auto", 1, 7200, 0.39}, {"dragonflyplus:16,12", "auto", 1, 3760, 0.53},
+		{"random:256,12,8", "auto", 2, 4000, 0.33}, {"random:256,12,8", "dfsssp", 8, 4000, 0.33},
+		{"torus:8,8,8,4/cut=10", "auto", 1, 18400, 0.13}, {"fattree3:24/cut=1000", "auto", 1, 9200, 0.408},
+	} {
+		t.Run(fmt.Sprint(c.spec, "/", c.engine), func(t *testing.T) {
+			f, one, many := generated(t, c.spec, 0), onVLs(c.engine, c.vls), onVLs(c.engine, c.vls)
+			one.Workers, many.Workers = 1, 5
+			plan, other := planned(t, f, one), planned(t, f, many)
+			if !cmp.Equal(plan.Tables(), other.Tables()) || !slices.Equal(plan.ExportSLs(), other.ExportSLs()) {
+				t.Error("the tables or SLs differ")
+			}
+			if v := plan.Verify(plan.Tables()); v.Refusal != nil || v.Warnings != nil || v.BrokenOtherRoutes > 0 {
+				t.Errorf("%+v", v)
+			}
+			if q := measured(t, plan); q.MaxLinkLoad > c.load || q.Bisection < c.bisection {
+				t.Errorf("got %+v, want a load of at most %d and a bisection of at least %v", q, c.load, c.bisection)
+			}
+		})
+	}
+}
+
 func TestAutoSaysWhatItRecognised(t *testing.T) {
 	for spec, want := range map[string]string{
 		"torus:5,3,1,1":           "using torus-2QoS, because this is a 5x3 torus",

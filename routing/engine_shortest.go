@@ -6,6 +6,7 @@ import (
 	"github.com/weft-sm/weft/routing/internal/engine/balance"
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/engine/turns"
+	"github.com/weft-sm/weft/routing/internal/engine/wide"
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/hops"
 	"github.com/weft-sm/weft/routing/internal/graph/rows"
@@ -13,11 +14,11 @@ import (
 )
 
 func routeSSSP(j *job) (*result, error) {
-	return &result{rows: j.shortest(j.destinations()), hops: j.hops, mayLoop: true}, nil
+	return &result{rows: j.shortestToAll(), hops: j.hops, mayLoop: true}, nil
 }
 
 func routeDFSSSP(j *job) (*result, error) {
-	return j.layer("dfsssp", j.shortest(j.destinations())), nil
+	return j.layer("dfsssp", j.shortestToAll()), nil
 }
 
 // routeLASH gives all the LIDs of a switch the same routes, so each pair of switches has one path each way.
@@ -31,7 +32,7 @@ func routeLASH(j *job) (*result, error) {
 			leader[s]--
 		}
 	}
-	tables := j.shortest(leader)
+	tables := j.shortest(leader, j.search(hops.Rule{}))
 	for s, row := range tables {
 		for _, end := range j.Ends {
 			if end.Switch != int32(s) {
@@ -42,8 +43,19 @@ func routeLASH(j *job) (*result, error) {
 	return j.layer("lash", tables), nil
 }
 
-func (j *job) shortest(ends []int32) [][]byte {
-	return j.spread(ends, balance.Shortest(j.Graph, j.search(hops.Rule{})), j.passes(), 1, j.options.Workers).Rows
+func (j *job) shortestToAll() [][]byte {
+	paths := j.search(hops.Rule{})
+	// Below spines a link has one or two whole destinations, and only taking them in turn keeps that to one.
+	if !j.isWideOn(paths) || j.hasSpines() {
+		return j.shortest(j.destinations(), paths)
+	}
+	routes := j.spreadWide(j.interleaved(), wide.Shortest(j.Graph, paths), nil, j.passes(), j.options.Workers)
+	routes.Polish()
+	return routes.Fill(j.blankRows())
+}
+
+func (j *job) shortest(ends []int32, paths *hops.Table) [][]byte {
+	return j.spread(ends, balance.Shortest(j.Graph, paths), j.passes(), 1, j.options.Workers).Rows
 }
 
 // layer makes routes safe with SLs or, if the VLs run out, replaces them with routes that need fewer.
@@ -71,7 +83,7 @@ func (j *job) layerSpan(name string) span {
 // layered returns a result without its rows, or nil if the routes need more VLs.
 func (j *job) layered(tables []*lft.Row, vls span) *result {
 	tree := turns.Span(j.Graph, j.leafRoot(0))
-	layers, fit := turns.Layer(j.Graph, tables, tree, vls.count()-1)
+	layers, fit := turns.Layer(j.Graph, tables, tree, vls.count()-1, j.options.Workers)
 	if !fit {
 		return nil
 	}

@@ -106,7 +106,7 @@ func (j *job) routeGrid(grid *shape.Grid, vls span, qos bool) *result {
 		routed = &result{rows: j.spread(j.inPortOrder(j.destinations()), walk, 1, 1, j.options.Workers).Rows, tree: tree.Ports(j.Graph)}
 	} else {
 		freeStart := vls.count() > 2 || vls.count() == 2 && !useSLs
-		routed = rankedRouting{job: j, freeStart: freeStart, favoured: dimensions.InDimensionOrder, tree: tree, steer: dimensions.Steer}.route()
+		routed = rankedRouting{job: j, freeStart: freeStart, favoured: dimensions.InDimensionOrder, tree: tree, steering: dimensions}.route()
 	}
 	if !useSLs {
 		return j.withFreeStart(routed, vls)

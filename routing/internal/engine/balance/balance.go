@@ -66,29 +66,36 @@ type change struct{ link, routes int32 }
 // New starts from some routes, which it will change in place, or from none if start is nil.
 func New(settings Settings, start [][]byte) *Balancer {
 	g := settings.Graph
-	settings.Batch = max(settings.Batch, 1)
-	b := &Balancer{
-		Settings: settings, Rows: start, Load: make([]int64, len(g.Links)), price: make([]float32, len(g.Links)),
-		sources: trace.Sources(g), changes: make([][]change, settings.Batch),
-	}
 	if start == nil {
-		b.Rows = rows.New(g)
-		for s, row := range b.Rows {
+		start = rows.New(g)
+		for s, row := range start {
 			rows.Set(row, graph.NoPort)
 			rows.Deliver(g, int32(s), row)
 		}
+		return Resume(settings, start, make([]int64, len(g.Links)))
+	}
+	load, _ := quality.Load(g, rows.View(start), settings.Workers)
+	for link, cost := range settings.Cost {
+		load[link] *= int64(cost)
+	}
+	return Resume(settings, start, load)
+}
+
+// Resume is New for routes whose Load is known.
+func Resume(settings Settings, start [][]byte, load []int64) *Balancer {
+	g, n := settings.Graph, len(settings.Graph.Switches)
+	settings.Batch = max(settings.Batch, 1)
+	b := &Balancer{
+		Settings: settings, Rows: start, Load: load, price: make([]float32, len(g.Links)),
+		sources: trace.Sources(g), changes: make([][]change, settings.Batch),
 	}
 	for range min(settings.Workers, settings.Batch) {
-		n := len(g.Switches)
 		b.workers = append(b.workers, worker{
 			Grower: settings.NewGrower(), old: trace.New(g, rows.View(b.Rows)), via: make([]int32, n), flow: make([]int32, n),
 		})
 	}
-	if start != nil {
-		routes, _ := quality.Load(g, rows.View(start), settings.Workers)
-		for link, n := range routes {
-			b.add(int32(link), n)
-		}
+	for _, routes := range load {
+		b.total += routes
 	}
 	return b
 }

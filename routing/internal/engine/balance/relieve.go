@@ -12,19 +12,23 @@ import (
 // Relieve moves single entries, within the shortest legal paths, to bring the load of every link down towards
 // a limit. Growing a tree moves all its sources at once, which is too coarse for the busiest links.
 func (b *Balancer) Relieve(paths *hops.Table, limit int64, passes int) {
-	s := reliever{Balancer: b, limit: limit, tree: b.workers[0].old, flow: b.workers[0].flow}
-	for _, load := range b.Load {
-		s.over += max(load-limit, 0)
+	s := reliever{Balancer: b, paths: paths, limit: limit, tree: b.workers[0].old, flow: b.workers[0].flow, listed: make([]bool, len(b.Load))}
+	for link := range b.Load {
+		s.watch(int32(link))
 	}
 	spans := rows.NewSpans(b.Graph)
 	for moved := true; moved && passes > 0; passes-- {
 		moved = false
 		for sw := range int32(len(b.Graph.Switches)) {
-			if s.over == 0 {
+			s.busy = slices.DeleteFunc(s.busy, func(link int32) bool {
+				s.listed[link] = s.Load[link] > limit
+				return !s.listed[link]
+			})
+			if len(s.busy) == 0 {
 				return
 			}
 			for _, span := range spans.Of(sw) {
-				s.tree.FollowEach(int(span.First), int(span.End), b.Graph.IsHostLID, func(lid int) { moved = s.relieve(paths, lid) || moved })
+				s.tree.FollowEach(int(span.First), int(span.End), s.mayOverload, func(lid int) { moved = s.relieve(lid) || moved })
 			}
 		}
 	}
@@ -33,38 +37,53 @@ func (b *Balancer) Relieve(paths *hops.Table, limit int64, passes int) {
 type reliever struct {
 	*Balancer
 	dag
-	// over is the load above the limit, on all links together.
-	limit, over int64
-	tree        *trace.Tree
-	flow        []int32
+	paths *hops.Table
+	limit int64
+	tree  *trace.Tree
+	flow  []int32
+	// busy holds the links above the limit, and perhaps some that no longer are. listed marks them.
+	busy   []int32
+	listed []bool
+}
+
+func (s *reliever) watch(link int32) {
+	if s.Load[link] > s.limit && !s.listed[link] {
+		s.busy, s.listed[link] = append(s.busy, link), true
+	}
+}
+
+// mayOverload reports whether some entry for a host's LID names a link that is above the limit.
+func (s *reliever) mayOverload(lid int) bool {
+	return s.Graph.IsHostLID(lid) && slices.ContainsFunc(s.busy, func(l int32) bool {
+		link := &s.Graph.Links[l]
+		return s.Rows[link.From][lid] == link.Port && s.Load[l] > s.limit
+	})
 }
 
 // relieve tries the switches nearest to the destination first, which keeps its routes together for longest.
-func (s *reliever) relieve(paths *hops.Table, lid int) (moved bool) {
-	t := s.tree
+func (s *reliever) relieve(lid int) (moved bool) {
+	g, t := s.Graph, s.tree
 	t.Flows(s.sources, s.flow)
 	if !slices.ContainsFunc(t.Senders(), func(sw int32) bool { return s.flow[sw] > 0 && s.Load[t.Out[sw]] > s.limit }) {
 		return false
 	}
-	s.build(s.Graph, paths, t.To.Switch)
-	first := int32(0)
-	for i, sw := range s.senders {
-		steps := s.steps[first:s.end[i]]
-		first = s.end[i]
+	s.sort(g, s.paths, t.To.Switch)
+	for _, sw := range s.senders {
 		if s.flow[sw] == 0 || !s.overloaded(sw) {
 			continue
 		}
 		routes, best := s.flow[sw], step{t.Out[sw], t.Next[sw]}
 		s.carry(best, -routes)
 		old, least := best, strain{excess: s.strain(best, routes).excess}
-		for _, step := range steps {
+		s.steps = s.appendSteps(s.steps[:0], g, s.paths, sw)
+		for _, step := range s.steps {
 			if strain := s.strain(step, routes); strain.less(least) && s.siblings(sw, lid, step) <= s.siblings(sw, lid, old) {
 				best, least = step, strain
 			}
 		}
 		s.carry(best, routes)
 		if best != old {
-			t.Out[sw], t.Next[sw], s.Rows[sw][lid], moved = best.link, best.to, s.Graph.Links[best.link].Port, true
+			t.Out[sw], t.Next[sw], s.Rows[sw][lid], moved = best.link, best.to, g.Links[best.link].Port, true
 		}
 	}
 	return moved
@@ -93,9 +112,8 @@ func (s *reliever) overloaded(sw int32) bool {
 // carry adds routes to a step and to the tree beyond it.
 func (s *reliever) carry(at step, routes int32) {
 	for ; at.link != graph.None; at = (step{s.tree.Out[at.to], s.tree.Next[at.to]}) {
-		s.over -= max(s.Load[at.link]-s.limit, 0)
-		s.add(at.link, int64(routes))
-		s.over += max(s.Load[at.link]-s.limit, 0)
+		s.Load[at.link] += int64(routes) * int64(s.Cost[at.link])
+		s.watch(at.link)
 		s.flow[at.to] += routes
 	}
 }

@@ -1,7 +1,6 @@
 package balance
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
@@ -17,33 +16,58 @@ type dag struct {
 	// senders lists the switches that have a path, nearest first. The i-th has steps[end[i-1]:end[i]].
 	senders, end []int32
 	steps        []step
-	distance     []int32
+	// starts is for sorting by distance.
+	distance, starts []int32
 }
 
 func (d *dag) build(g *graph.Graph, paths *hops.Table, to int32) {
+	if d.distance != nil && d.to == to {
+		return
+	}
+	d.sort(g, paths, to)
+	d.end, d.steps = d.end[:0], d.steps[:0]
+	for _, s := range d.senders {
+		d.steps = d.appendSteps(d.steps, g, paths, s)
+		d.end = append(d.end, int32(len(d.steps)))
+	}
+}
+
+// sort finds the distances and senders alone.
+func (d *dag) sort(g *graph.Graph, paths *hops.Table, to int32) {
 	if d.distance == nil {
-		d.distance = make([]int32, len(g.Switches))
+		d.distance, d.starts = make([]int32, len(g.Switches)), make([]int32, paths.Longest()+2)
 	} else if d.to == to {
 		return
 	}
-	d.to, d.senders, d.end, d.steps = to, d.senders[:0], d.end[:0], d.steps[:0]
+	d.to = to
+	clear(d.starts)
 	for s := range int32(len(g.Switches)) {
 		d.distance[s] = int32(paths.Hops(s, to))
 		if d.distance[s] > 0 {
-			d.senders = append(d.senders, s)
+			d.starts[d.distance[s]+1]++
 		}
 	}
-	slices.SortStableFunc(d.senders, func(a, b int32) int { return cmp.Compare(d.distance[a], d.distance[b]) })
+	for i := 1; i < len(d.starts); i++ {
+		d.starts[i] += d.starts[i-1]
+	}
+	d.senders = slices.Grow(d.senders[:0], len(g.Switches))[:d.starts[len(d.starts)-1]]
+	for s, distance := range d.distance {
+		if distance > 0 {
+			d.senders[d.starts[distance]] = int32(s)
+			d.starts[distance]++
+		}
+	}
+}
+
+func (d *dag) appendSteps(steps []step, g *graph.Graph, paths *hops.Table, s int32) []step {
 	weighted := paths.Rule().Weight != nil
-	for _, s := range d.senders {
-		for l := g.Switches[s].FirstLink; l < g.Switches[s].EndLink; l++ {
-			next := g.Links[l].To
-			if weighted && paths.Leads(l, to) || !weighted && d.distance[next] == d.distance[s]-1 && paths.Permits(l, to) {
-				d.steps = append(d.steps, step{l, next})
-			}
+	for l := g.Switches[s].FirstLink; l < g.Switches[s].EndLink; l++ {
+		next := g.Links[l].To
+		if weighted && paths.Leads(l, d.to) || !weighted && d.distance[next] == d.distance[s]-1 && paths.Permits(l, d.to) {
+			steps = append(steps, step{l, next})
 		}
-		d.end = append(d.end, int32(len(d.steps)))
 	}
+	return steps
 }
 
 type shortest struct {

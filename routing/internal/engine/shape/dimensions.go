@@ -1,6 +1,10 @@
 package shape
 
-import "github.com/weft-sm/weft/routing/internal/graph"
+import (
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/graph"
+)
 
 // HasDateline reports whether shortest routes round the axis form a cycle on one VL.
 func (a Axis) HasDateline() bool { return a.Ring && a.Radix > 4 }
@@ -45,6 +49,25 @@ func (grid *Grid) Dimensions(g *graph.Graph) *Dimensions {
 		step := grid.At[link.From][k] - grid.At[link.To][k]
 		d.axis[l], d.wraps[l] = uint8(k), step != 1 && step != -1
 	}
+	// A ring that has lost a cable is a line, whose ends are its dateline.
+	type ring struct {
+		through Point
+		axis    uint8
+	}
+	ringOf := func(l int) ring {
+		r := ring{grid.At[g.Links[l].From], d.axis[l]}
+		r.through[r.axis] = 0
+		return r
+	}
+	steps := map[ring]int16{}
+	for l, link := range g.Links {
+		if !slices.ContainsFunc(g.Links[g.Switches[link.From].FirstLink:l], func(other graph.Link) bool { return other.To == link.To }) {
+			steps[ringOf(l)]++
+		}
+	}
+	for l := range d.wraps {
+		d.wraps[l] = d.wraps[l] && steps[ringOf(l)] == 2*grid.Axes[d.axis[l]].Radix
+	}
 	return d
 }
 
@@ -54,18 +77,16 @@ func (d *Dimensions) InDimensionOrder(in, out int32) bool {
 	return d.axis[in] < d.axis[out] || d.axis[in] == d.axis[out] && !d.wraps[in]
 }
 
-// Steer raises the price of the links that dimension order would not take towards a switch.
+// Kinds is the number of axes.
+func (d *Dimensions) Kinds() int { return len(d.Axes) }
+
+// Kind is the axis of a link.
+func (d *Dimensions) Kind(link int32) int { return int(d.axis[link]) }
+
+// Toll raises the price of the links that dimension order would not take towards a switch.
 // Routes that meet then tend to stay together, so a flow competes with fewer others.
-func (d *Dimensions) Steer(to int32, price []float32) {
-	const toll = 0.7 // of the price of an idle link
-	for s := range d.g.Switches {
-		k, sw := uint8(d.Axis(int32(s), to)), &d.g.Switches[s]
-		for l := sw.FirstLink; l < sw.EndLink; l++ {
-			if d.axis[l] != k {
-				price[l] += toll
-			}
-		}
-	}
+func (d *Dimensions) Toll(s, to int32) (toll float32, except int) {
+	return 0.7, d.Axis(s, to) // of the price of an idle link
 }
 
 // Tree describes a spanning tree that suits dimension order: a line through the centre,

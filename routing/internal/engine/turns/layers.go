@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/graph/rows"
 	"github.com/weft-sm/weft/routing/internal/graph/trace"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -20,20 +22,36 @@ type Layers struct {
 // A layerer fills one layer at a time.
 type layerer struct {
 	Layers
-	g      *graph.Graph
-	tree   *trace.Tree
-	faults []uint8
+	g     *graph.Graph
+	spans rows.Spans
+	// trees has one for each share of the work. A sum of floats depends on its sequence, so their number is fixed.
+	trees   [4]*trace.Tree
+	workers int
+	faults  []uint8
 }
 
-const unassigned = math.MaxUint8
+const (
+	unassigned = math.MaxUint8
+	// The easy pairs go first, so no later round or layer fits over mostGrowth times as many as one has.
+	mostGrowth = 3
+	// With manyPairs, a layer gets two rounds, since each follows every route twice.
+	manyPairs = 1 << 18
+)
 
-// Layer sorts the routes in rows into at most limit layers, and reports whether they fit.
+// Layer sorts the routes in tables into at most limit layers, and reports whether they fit.
 // The turns of the tree are safe in the first layer.
-func Layer(g *graph.Graph, rows []*lft.Row, tree Tree, limit int) (Layers, bool) {
+func Layer(g *graph.Graph, tables []*lft.Row, tree Tree, limit, workers int) (Layers, bool) {
 	// A pair fits only if all its routes do, so each round cares less about the pairs that were far from it.
-	patience := [...]float64{1, 0.7, 0.5, 0.3, 0.1}
+	patience := []float64{1, 0.7, 0.5, 0.3, 0.1}
 	pairs := len(g.Switches) * len(g.Switches)
-	l := layerer{Layers: Layers{Of: slices.Repeat([]uint8{unassigned}, pairs)}, g: g, tree: trace.New(g, rows), faults: make([]uint8, pairs)}
+	if pairs > manyPairs {
+		patience = []float64{1, 0.3}
+	}
+	l := layerer{Layers: Layers{Of: slices.Repeat([]uint8{unassigned}, pairs)}, g: g, faults: make([]uint8, pairs)}
+	l.spans, l.workers = rows.NewSpans(g), workers
+	for i := range l.trees {
+		l.trees[i] = trace.New(g, tables)
+	}
 	for left := pairs; left > 0; l.Count++ {
 		if l.Count == limit {
 			return Layers{}, false
@@ -43,6 +61,9 @@ func Layer(g *graph.Graph, rows []*lft.Row, tree Tree, limit int) (Layers, bool)
 		for _, share := range patience {
 			weights := l.weigh(share)
 			fitting = l.countFaults(weights.Rank(tree, Effort{Rounds: weights.Rounds(1, 8)}))
+			if left > mostGrowth*fitting*(limit-l.Count) {
+				return Layers{}, false
+			}
 			if fitting == left {
 				break
 			}
@@ -68,18 +89,20 @@ func (l *layerer) eachOpenPair(visit func(pair, faults int)) {
 }
 
 // eachTree follows the LIDs of the switches that still have open pairs, which start at first.
-func (l *layerer) eachTree(visit func(first int)) {
+// visitor is called once for each share, which has some switches to itself.
+func (l *layerer) eachTree(visitor func(share int) func(t *trace.Tree, first int)) {
 	n := len(l.g.Switches)
-	for _, end := range l.g.Ends {
-		first := int(end.Switch) * n
-		if !slices.Contains(l.Of[first:first+n], unassigned) {
-			continue
+	parallel.Run(l.workers, len(l.trees), func(_, share int) {
+		t, visit := l.trees[share], visitor(share)
+		for to := share * n / len(l.trees); to < (share+1)*n/len(l.trees); to++ {
+			if !slices.Contains(l.Of[to*n:][:n], unassigned) {
+				continue
+			}
+			for _, span := range l.spans.Of(int32(to)) {
+				t.FollowEach(int(span.First), int(span.End), func(int) bool { return true }, func(int) { visit(t, to*n) })
+			}
 		}
-		for lid := range int(end.LIDs) {
-			l.tree.Follow(int(end.LID) + lid)
-			visit(first)
-		}
-	}
+	})
 }
 
 // weigh adds up the turns of the open pairs. Each fault leaves a pair a share of its weight.
@@ -89,37 +112,45 @@ func (l *layerer) weigh(share float64) *Weights {
 	for faults := range byFaults {
 		byFaults[faults] = float32(math.Pow(share, float64(faults)))
 	}
-	n, weights := len(l.g.Switches), NewWeights(l.g)
-	traffic, known := make([]float32, n), -1
-	l.eachTree(func(first int) {
-		for s := 0; s < n && first != known; s++ {
-			traffic[s] = 0
-			if l.Of[first+s] == unassigned {
-				traffic[s] = byFaults[min(int(l.faults[first+s])+int(l.faults[s*n+first/n]), mostFaults)]
+	n, sums := len(l.g.Switches), make([]*Weights, len(l.trees))
+	l.eachTree(func(i int) func(*trace.Tree, int) {
+		traffic, known := make([]float32, n), -1
+		sums[i] = NewWeights(l.g)
+		return func(t *trace.Tree, first int) {
+			for s := 0; s < n && first != known; s++ {
+				traffic[s] = 0
+				if l.Of[first+s] == unassigned {
+					traffic[s] = byFaults[min(int(l.faults[first+s])+int(l.faults[s*n+first/n]), mostFaults)]
+				}
 			}
+			known = first
+			sums[i].AddTree(t, traffic, true)
 		}
-		known = first
-		weights.AddTree(l.tree, traffic, true)
 	})
-	return weights
+	for _, other := range sums[1:] {
+		sums[0].Merge(other)
+	}
+	return sums[0]
 }
 
 // countFaults counts the turns that a ranking forbids on the routes to each switch from each other,
 // and returns how many open pairs have none.
 func (l *layerer) countFaults(ranking Ranking) (fitting int) {
 	clear(l.faults)
-	t, onward := l.tree, make([]int, len(l.g.Switches))
-	l.eachTree(func(first int) {
-		for _, s := range t.Senders() {
-			next := t.Next[s]
-			onward[s] = 0
-			if next == t.To.Switch {
-				continue
-			}
-			l.faults[first+int(s)] = uint8(min(int(l.faults[first+int(s)])+onward[next], math.MaxUint8))
-			onward[s] = onward[next]
-			if ranking[t.Out[s]] > ranking[t.Out[next]] {
-				onward[s]++
+	l.eachTree(func(int) func(*trace.Tree, int) {
+		onward := make([]int, len(l.g.Switches))
+		return func(t *trace.Tree, first int) {
+			for _, s := range t.Senders() {
+				next := t.Next[s]
+				onward[s] = 0
+				if next == t.To.Switch {
+					continue
+				}
+				l.faults[first+int(s)] = uint8(min(int(l.faults[first+int(s)])+onward[next], math.MaxUint8))
+				onward[s] = onward[next]
+				if ranking[t.Out[s]] > ranking[t.Out[next]] {
+					onward[s]++
+				}
 			}
 		}
 	})

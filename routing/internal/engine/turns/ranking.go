@@ -1,9 +1,6 @@
 package turns
 
 import (
-	"cmp"
-	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
@@ -26,7 +23,7 @@ type Effort struct {
 
 // Rank finds a ranking that allows every turn of the tree, and much of the weight.
 func (w *Weights) Rank(tree Tree, effort Effort) Ranking {
-	r := ranker{Weights: w, inTree: tree.links(w.g), random: rand.New(rand.NewPCG(effort.Seed, 0))}
+	r := ranker{Weights: w, inTree: tree.links(w.g)}
 	var ranking Ranking
 	lost := true
 	if effort.UpDown {
@@ -38,17 +35,19 @@ func (w *Weights) Rank(tree Tree, effort Effort) Ranking {
 	for _, weight := range w.weight {
 		sum += float64(weight)
 	}
-	for round := effort.Rounds - 1; round >= 0 && lost; round-- {
-		r.sift(ranking, effort.Heat*sum/float64(len(w.weight))*float64(round)/float64(effort.Rounds))
+	if !lost {
+		return ranking
 	}
-	return ranking
+	s := newSifter(w, r.inTree, ranking, effort.Seed)
+	for round := effort.Rounds - 1; round >= 0; round-- {
+		s.sift(float32(effort.Heat * sum / float64(len(w.weight)) * float64(round) / float64(effort.Rounds)))
+	}
+	return s.ranking()
 }
 
 type ranker struct {
 	*Weights
 	inTree []bool
-	random *rand.Rand
-	marks  []mark
 }
 
 // A neighbour is a link that comes straight before or after another. A binding turn is the tree's.
@@ -134,67 +133,15 @@ func (r *ranker) peel() (ranking Ranking, lost bool) {
 	return ranking, lost
 }
 
-// A mark is a place in the ranking past which a link gains or loses a turn.
-type mark struct {
-	place float64
-	gain  float32
-}
-
-// sift moves each link once, to the place where its turns weigh most, give or take the heat.
-func (r *ranker) sift(ranking Ranking, heat float64) {
-	place := make([]float64, len(ranking))
-	for link, rank := range ranking {
-		place[link] = float64(rank)
+// rankBy ranks the links by a key, and then by number.
+func rankBy(key []uint32) Ranking {
+	links, ranking := make([]uint64, len(key)), make(Ranking, len(key))
+	for link, k := range key {
+		links[link] = uint64(k)<<32 | uint64(link)
 	}
-	for _, link := range r.random.Perm(len(ranking)) {
-		r.move(int32(link), place, heat)
-	}
-	copy(ranking, rankBy(place))
-}
-
-// rankBy ranks the links by a key.
-func rankBy[K cmp.Ordered](key []K) Ranking {
-	links, ranking := make([]int32, len(key)), make(Ranking, len(key))
-	for i := range links {
-		links[i] = int32(i)
-	}
-	slices.SortFunc(links, func(a, b int32) int { return cmp.Or(cmp.Compare(key[a], key[b]), int(a-b)) })
+	slices.Sort(links)
 	for rank, link := range links {
-		ranking[link] = int32(rank)
+		ranking[uint32(link)] = int32(rank)
 	}
 	return ranking
-}
-
-func (r *ranker) move(link int32, place []float64, heat float64) {
-	low, high, marks := -1.0, float64(len(place)), r.marks[:0]
-	r.before(link, func(in int32, weight float32, binding bool) {
-		if binding {
-			low = max(low, place[in])
-		} else if weight > 0 {
-			marks = append(marks, mark{place[in], weight})
-		}
-	})
-	r.after(link, func(out int32, weight float32, binding bool) {
-		if binding {
-			high = min(high, place[out])
-		} else if weight > 0 {
-			marks = append(marks, mark{place[out], -weight})
-		}
-	})
-	r.marks = append(marks, mark{place: high})
-	slices.SortFunc(r.marks, func(a, b mark) int { return cmp.Compare(a.place, b.place) })
-	best, won := math.Inf(-1), 0.0
-	for _, m := range r.marks {
-		inside := low + (m.place-low)*(1+2*r.random.Float64())/4
-		if low < inside && inside < min(m.place, high) && m.place <= high {
-			score := won
-			if heat > 0 {
-				score -= heat * math.Log(r.random.ExpFloat64()) // the greatest of these is a Boltzmann sample
-			}
-			if score > best {
-				best, place[link] = score, inside
-			}
-		}
-		low, won = max(low, m.place), won+float64(m.gain)
-	}
 }

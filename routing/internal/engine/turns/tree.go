@@ -65,11 +65,11 @@ func (t Tree) upDown(g *graph.Graph) Ranking {
 			}
 		}
 	}
-	key := make([]int, len(g.Links))
+	key := make([]uint32, len(g.Links))
 	for l, link := range g.Links {
-		key[l] = position[link.To]
+		key[l] = uint32(len(t) + position[link.To])
 		if position[link.From] > position[link.To] {
-			key[l] = -position[link.From]
+			key[l] = uint32(len(t) - position[link.From])
 		}
 	}
 	return rankBy(key)

@@ -16,6 +16,8 @@ type Weights struct {
 	// The turn from in to out is at offset[in]+out.
 	offset []int32
 	weight []float32
+	// passing is AddTree's memory.
+	passing []float32
 }
 
 // NewWeights returns weights of 0.
@@ -31,18 +33,29 @@ func NewWeights(g *graph.Graph) *Weights {
 	return w
 }
 
-// Rounds is how many rounds of Effort these weights can have in some tens of milliseconds, within bounds.
+// Rounds is how many rounds of Effort these weights can have in some milliseconds, within bounds.
 func (w *Weights) Rounds(least, most int) int {
-	const budget = 200_000 // turns weighed
+	const budget = 300_000 // turns weighed
 	return min(max(budget/(len(w.weight)+1), least), most)
 }
 
 func (w *Weights) of(in, out int32) float32 { return w.weight[w.offset[in]+out] }
 
+// Add adds traffic to a turn.
+func (w *Weights) Add(in, out, traffic int32) { w.weight[w.offset[in]+out] += float32(traffic) }
+
+// Merge adds other weights for the same graph.
+func (w *Weights) Merge(other *Weights) {
+	for i, weight := range other.weight {
+		w.weight[i] += weight
+	}
+}
+
 // AddTree adds the turns that the routes of a tree take, given the traffic that starts at each switch.
 // With freeStart, the first turn of a route does not count.
 func (w *Weights) AddTree(t *trace.Tree, traffic []float32, freeStart bool) {
-	passing := make([]float32, len(traffic))
+	w.passing = append(w.passing[:0], make([]float32, len(traffic))...)
+	passing := w.passing
 	for _, s := range slices.Backward(t.Senders()) {
 		next, turning := t.Next[s], passing[s]
 		if next == t.To.Switch {

@@ -168,6 +168,7 @@ func gather(sets []batch, peers []int32) (all batch) {
 
 // record stores a value for every pair in a frontier.
 func (p *part) record(f *frontier, value int) {
+	p.longest = value - 1
 	for i := 0; value>>(4*i) != 0; i++ {
 		if i == len(p.digits) {
 			p.digits = slices.Grow(p.digits, 1)[:i+1]

@@ -2,6 +2,7 @@
 package hops
 
 import (
+	"iter"
 	"math/bits"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
@@ -37,6 +38,7 @@ type part struct {
 	// descending marks the destinations towards which a switch only goes down.
 	// A packet may come down to the switch for these alone.
 	descending [][batchWords]uint64
+	longest    int
 }
 
 // A Table holds the distances under one rule. The zero Table is ready for Compute, which reuses its arrays.
@@ -61,6 +63,26 @@ func (t *Table) Hops(from, to int32) int {
 		value |= int(d.b0>>bit&1|d.b1>>bit&1<<1|d.b2>>bit&1<<2|d.b3>>bit&1<<3) << (4 * i)
 	}
 	return value - 1
+}
+
+// Longest is the greatest distance between two switches.
+func (t *Table) Longest() (longest int) {
+	for i := range t.parts {
+		longest = max(longest, t.parts[i].longest)
+	}
+	return longest
+}
+
+// Descending yields the switches that only go down towards one.
+func (t *Table) Descending(to int32) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		sets := t.parts[to/batchSize].descending
+		for s := range sets {
+			if sets[s][to>>6&(batchWords-1)]>>(to&63)&1 != 0 && !yield(s) {
+				return
+			}
+		}
+	}
 }
 
 // Reaches reports whether legal paths lead from a switch to every one of a set.

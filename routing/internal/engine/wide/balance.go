@@ -1,0 +1,226 @@
+// Package wide balances the routes of a large fabric. It is package balance for many destinations at a time:
+// a batch of them is searched for in the columns of one vector, and several streams of batches run side by side.
+// The batches and streams follow from the fabric alone, so the routes do not depend on the number of cores.
+package wide
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/graph/rows"
+	"github.com/weft-sm/weft/routing/internal/graph/trace"
+	"github.com/weft-sm/weft/routing/internal/parallel"
+)
+
+// Settings describes a job.
+type Settings struct {
+	Paths *Paths
+	// Destinations lists ends that have at most one LID each, as each pass takes them.
+	Destinations []int32
+	// Cost is what one route adds to the load of each link.
+	Cost  []int32
+	Price Price
+	// Steering may be nil.
+	Steering        Steering
+	Passes, Workers int
+}
+
+// Routes holds the exits of every switch towards some destinations, and their load.
+type Routes struct {
+	Settings
+	batches []batch
+	streams []stream
+	sources []int32
+	// height is each switch's distance from the nearest with hosts.
+	height []int32
+	// load, settled and cost are by arc. settled is the load as a tariff takes it.
+	load          []int64
+	settled, cost []float32
+	// loaded counts the batches of the hosts, which come first, and perBatch is what each adds to the mean load.
+	loaded, hosts int
+	perBatch      float32
+}
+
+type batch struct {
+	ends []int32
+	// to holds the ends' switches. A short batch repeats them.
+	to    [Width]int32
+	exits [][Width]uint8
+}
+
+// A stream routes some batches one after another.
+type stream struct {
+	*search
+	flows
+	tariff tariff
+	// favoured lists the arcs that have a toll of their own.
+	favoured []int32
+}
+
+const (
+	// A small fabric leaves columns empty to have leastBatches, and has one stream below leastForStreams hosts.
+	leastBatches, leastForStreams = 16, 1500
+	batchesPerStream              = 160
+	maxStreams                    = 16
+	// batchesPerRound is how many each stream routes before it learns of the others' load.
+	batchesPerRound = 4
+)
+
+// Balance routes the destinations.
+func Balance(settings Settings) *Routes {
+	p, g := settings.Paths, settings.Paths.g
+	r := &Routes{
+		Settings: settings, sources: trace.Sources(g),
+		load: make([]int64, len(p.arcs)), settled: make([]float32, len(p.idle)), cost: make([]float32, len(p.idle)),
+	}
+	r.height = g.Depths(g.Where(func(s int32) bool { return r.sources[s] > 0 })...)
+	var costs float32
+	for i, link := range p.link {
+		r.cost[i] = float32(r.Cost[link])
+		costs += r.cost[i]
+	}
+	r.addBatches(true)
+	r.loaded = len(r.batches)
+	r.addBatches(false)
+	// Until the first round has shown it, routes are taken to have a few hops.
+	const hops = 4
+	arcs := float32(max(len(p.arcs), 1))
+	r.perBatch = hops * float32(r.hosts) / float32(max(r.loaded, 1)) * float32(len(g.Ends)) / arcs * max(costs/arcs, 1)
+
+	streams := 1
+	if r.hosts >= leastForStreams {
+		streams = min(max(1<<bits.Len(uint(r.loaded/batchesPerStream))/2, 2), maxStreams)
+	}
+	r.streams = make([]stream, streams)
+	for pass := range r.Passes {
+		for first, round := 0, batchesPerRound*len(r.streams); first < r.loaded; first += round {
+			end := min(first+round, r.loaded)
+			r.share(first, end)
+			r.settle(max(end, r.loaded*min(pass, 1)))
+		}
+	}
+	// The LIDs of switches carry no load, so they are routed once, at the end.
+	r.share(r.loaded, len(r.batches))
+	return r
+}
+
+func (r *Routes) addBatches(hosts bool) {
+	all := r.Paths.g.Ends
+	ends := slices.DeleteFunc(slices.Clone(r.Destinations), func(end int32) bool { return all[end].LIDs == 0 || all[end].IsHost() != hosts })
+	width := Width
+	if hosts {
+		r.hosts = len(ends)
+		width = min(max(len(ends)/leastBatches, 1), Width)
+	}
+	for chunk := range slices.Chunk(ends, width) {
+		b := batch{ends: chunk}
+		for i := range b.to {
+			b.to[i] = all[chunk[i%len(chunk)]].Switch
+		}
+		r.batches = append(r.batches, b)
+	}
+}
+
+// share deals a range of batches to the streams.
+func (r *Routes) share(first, end int) {
+	parallel.Run(r.Workers, len(r.streams), func(_, k int) {
+		s := &r.streams[k]
+		if s.search == nil {
+			s.search, s.flows = newSearch(r.Paths), newFlows(r.Paths, r.sources)
+			s.tariff = tariff{
+				settled: r.settled, cost: r.cost, added: make([]int32, len(r.cost)), idle: r.Paths.idle, keys: s.keys,
+				streams: float32(len(r.streams)), price: r.Price.times(r.Paths.unit), dearest: r.Paths.dearest,
+			}
+		}
+		for number := first + k; number < end; number += len(r.streams) {
+			r.route(s, number)
+		}
+	})
+}
+
+// settle gathers what the streams have added. By then some number of batches have routes.
+func (r *Routes) settle(routed int) {
+	load, settled, cost := r.load, r.settled[:len(r.load)], r.cost[:len(r.load)]
+	for k := range r.streams {
+		added := r.streams[k].tariff.added
+		for i, routes := range added[:min(len(added), len(load))] {
+			load[i] += int64(routes)
+		}
+		clear(added)
+	}
+	var total int64
+	for i, routes := range load {
+		settled[i] = float32(routes)
+		total += routes * int64(cost[i])
+	}
+	r.perBatch = float32(total+1) / float32(max(len(load), 1)*routed)
+}
+
+func (r *Routes) route(s *stream, number int) {
+	b, routed := &r.batches[number], r.loaded
+	if b.exits != nil {
+		s.add(b, -1, s.tariff.added)
+	} else {
+		b.exits, routed = make([][Width]uint8, len(r.sources)), min(number+1, r.loaded)
+	}
+	s.tariff.perMean = 1 / (r.perBatch * float32(max(routed, 1)))
+	r.search(s, b, number)
+	if number < r.loaded {
+		s.add(b, +1, s.tariff.added)
+	}
+}
+
+func (r *Routes) search(s *stream, b *batch, seed int) {
+	reprice(&s.tariff)
+	if r.Steering != nil {
+		r.steer(s, b)
+	} else {
+		r.gather(s, b, seed)
+	}
+	s.run(&b.to, b.exits)
+}
+
+// Load counts, for each link, the routes from a host to a host's LID, times the link's Cost.
+func (r *Routes) Load() []int64 {
+	load := make([]int64, len(r.load))
+	for i, link := range r.Paths.link {
+		load[link] = r.load[i] * int64(r.Cost[link])
+	}
+	return load
+}
+
+// Fill writes every entry of some rows, which are by switch, and returns them.
+func (r *Routes) Fill(all [][]byte) [][]byte {
+	// So many switches have their exits in a few whole cache lines.
+	const together = 16
+	p, lids := r.Paths, make([][Width]uint16, len(r.batches))
+	for n, b := range r.batches {
+		for i := range b.ends {
+			lids[n][i] = p.g.Ends[b.ends[i]].LID
+		}
+	}
+	parallel.Run(r.Workers, (len(all)+together-1)/together, func(_, task int) {
+		var ports [256]uint8
+		ports[noExit] = graph.NoPort
+		for s := task * together; s < min((task+1)*together, len(all)); s++ {
+			row := all[s]
+			rows.Set(row, graph.NoPort)
+			for i, link := range p.link[p.first[s]:p.first[s+1]] {
+				ports[i+1] = p.g.Links[link].Port
+			}
+			for n := range lids {
+				scatter(row, &lids[n], &r.batches[n].exits[s], &ports)
+			}
+			row[0] = graph.NoPort // the spare columns of a short batch
+			rows.Deliver(p.g, int32(s), row)
+		}
+	})
+	return all
+}
+
+func scatter(row []byte, lids *[Width]uint16, exits *[Width]uint8, ports *[256]uint8) {
+	for i := 0; i < Width; i += 4 {
+		row[lids[i]], row[lids[i+1]], row[lids[i+2]], row[lids[i+3]] = ports[exits[i]], ports[exits[i+1]], ports[exits[i+2]], ports[exits[i+3]]
+	}
+}
