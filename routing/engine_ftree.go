@@ -60,6 +60,9 @@ func (j *job) treeLevels(compute []bool) ([]int32, error) {
 	}
 	roots := j.givenRoots()
 	if len(roots) == 0 {
+		if !slices.Contains(compute, true) && j.Origin != graph.None {
+			hosts[j.Ends[j.Origin].Switch] = 1 // the routes of a tree leave most room for the hosts to come
+		}
 		return updown.TreeLevels(j.Graph, hosts)
 	}
 	// The leaves are as deep as most compute nodes. What lies deeper has lost its way up, and is folded back.

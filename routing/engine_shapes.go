@@ -28,7 +28,8 @@ const engineVLs = 8
 func routeAuto(j *job) (*result, error) {
 	compute := j.computeNodes()
 	level, notTree := j.treeLevels(compute)
-	if notTree == nil {
+	// Where only one switch has hosts so far, any grid of even sides would pass for a tree.
+	if notTree == nil && (j.spansSwitches(compute) || j.recognise().grid == nil) {
 		j.note("auto: using ftree, because this is a fat tree of %d levels", slices.Max(level)+1)
 		return j.routeTree(level, compute), nil
 	}
@@ -61,6 +62,17 @@ func (s structure) String() string {
 		return s.grid.String()
 	}
 	return s.dragonfly.String()
+}
+
+// spansSwitches reports whether more than one has some of the marked ends.
+func (j *job) spansSwitches(marked []bool) bool {
+	first := slices.Index(marked, true)
+	for i, is := range marked {
+		if is && j.Ends[i].Switch != j.Ends[first].Switch {
+			return true
+		}
+	}
+	return false
 }
 
 func (j *job) recognise() structure {

@@ -12,8 +12,12 @@ import (
 	"github.com/weft-sm/weft/routing/internal/rebalance"
 )
 
-// mostRemembered is how many earlier plans a plan keeps, in case their cabling returns.
-const mostRemembered = 3
+const (
+	// mostRemembered is how many earlier plans a plan keeps, in case their cabling returns.
+	mostRemembered = 3
+	// leastRelief is what routes that are not the engine's own must gain on the busiest link, to replace all others.
+	leastRelief = 1.25
+)
 
 // Rebalance proposes to move the routes of in.Plan, which must be the installed ones, towards balance. It keeps every SL.
 //
@@ -42,11 +46,11 @@ func (r *Router) Rebalance(in Installed) (*Proposal, error) {
 	changes, strain := rebalance.Run(rebalance.Job{
 		State: pruned.Plan.state(), NewMover: func() *mover.Mover { return pruned.newMover(true) },
 		Model: base.state().Wires.Rows(model.Tables()), Exact: exact, Kept: in.jobRoutes(),
-		Replace: func(mayStop bool) bool {
+		Replace: func(mayStop bool, strain float64) bool {
 			if len(in.Jobs) > 0 {
 				return false
 			}
-			if w := whole(); w != nil && (mayStop || w.order.Stops() == 0 && !w.order.StopsMulticast()) {
+			if w := whole(); w != nil && (w.strain == 1 || w.strain*leastRelief < strain) && (mayStop || w.order.Stops() == 0 && !w.order.StopsMulticast()) {
 				p = w
 			}
 			return p != nil
@@ -54,8 +58,9 @@ func (r *Router) Rebalance(in Installed) (*Proposal, error) {
 	})
 	if p == nil {
 		p = propose(base, pruned.Plan, changes)
+		p.settles, p.strain = true, strain
 	}
-	if p.settles, p.strain = true, strain; p.Done() {
+	if p.Done() {
 		base.settle(strain)
 	}
 	return p, nil
@@ -98,15 +103,23 @@ func (r *Router) recall(in Installed) (_ *Plan, found bool) {
 	return nil, false
 }
 
-// replacement proposes to install another plan whole, or returns nil if that cannot be done on the same SLs.
+// replacement proposes to install another plan whole, or if that needs other SLs one that does not. It may return nil.
 func (r *Router) replacement(model *Plan, in Installed) *Proposal {
+	strain := 1.0
+	if lanes, ok := in.Plan.lanes.On(model.fabric); ok && !model.repaired && model.ChangesSLs(in.Plan) {
+		least := model.state().Busiest()
+		model = r.planOn(model, lanes)
+		strain = model.state().Busiest() / least
+	}
 	plan, err := r.Fit(model, in)
 	if err != nil || plan.provisional || plan.ChangesSLs(in.Plan) || plan.Verify(plan.Tables()).Refusal != nil {
 		return nil
 	}
 	plan.decision, plan.earlier = in.Plan.renewed(plan.decision), in.Plan.earlier
-	plan.settle(1)
-	return &Proposal{base: in.Plan, last: in.Plan, start: plan, order: r.Order(plan, in), ordered: in, entries: differingEntries(in.Tables, plan.tables)}
+	plan.settle(strain)
+	return &Proposal{
+		base: in.Plan, last: in.Plan, start: plan, order: r.Order(plan, in), ordered: in, entries: differingEntries(in.Tables, plan.tables), strain: strain,
+	}
 }
 
 func differingEntries(a, b Tables) (entries int) {

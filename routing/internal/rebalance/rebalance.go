@@ -58,8 +58,8 @@ type Job struct {
 	// Exact asks for the model's routes wherever they are safe, whatever their balance.
 	Exact bool
 	// Replace is offered the model whole, where moving entries cannot come near it. It reports whether
-	// it has taken the offer, which it may do at the cost of stopping some traffic only if told so.
-	Replace func(mayStop bool) bool
+	// it has taken the offer, which it may do at the cost of stopping some traffic only if told so. strain is that of the alternative.
+	Replace func(mayStop bool, strain float64) bool
 	// Kept lists, for some LIDs, the switches whose routes to it must stay, unless they cross a throttled link.
 	Kept map[int][]int32
 }
@@ -92,7 +92,7 @@ func Run(job Job) (changes []repair.Change, strain float64) {
 		due = b.apart
 	}
 	if b.takeModel(due) && b.misplaced() > nothing {
-		if (job.Exact || b.lags()) && job.Replace(hopeless && b.lags()) {
+		if (job.Exact || b.lags()) && job.Replace(hopeless && b.lags(), 1) {
 			return nil, 1
 		}
 		if b.excess() > excess || b.strain() > strain {
@@ -102,7 +102,7 @@ func Run(job Job) (changes []repair.Change, strain float64) {
 	b.search()
 	b.takeModel(b.moved())
 	moved, farBetter := b.moved(), b.excess() > farPrice || b.strain() > farStrain
-	if (farBetter || b.lags() && b.apart <= idleFactor*moved) && job.Replace(farBetter || b.apart <= stopFactor*moved) {
+	if (farBetter || b.lags() && b.apart <= idleFactor*moved) && job.Replace(farBetter || b.apart <= stopFactor*moved, b.strain()) {
 		return nil, 1
 	}
 	return b.Mover.Changes(), b.strain()
