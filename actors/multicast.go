@@ -3,6 +3,7 @@ package actors
 import (
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -38,6 +39,8 @@ type multicastActor struct {
 	status                *status.Status
 	log                   *zap.Logger
 	settle, repeat, retry alarm
+	// sole is nil, or the only tree that the switches which answer have entries of.
+	sole *atomic.Pointer[routing.MulticastTree]
 	// latest has the directed routes to use, and routed is the last snapshot that had its routes.
 	latest messages.Published
 	routed *subnet.Subnet
@@ -130,6 +133,7 @@ func (a *multicastActor) forget() {
 	a.bell.answer()
 	a.release()
 	a.multicastWork = multicastWork{faults: map[int32][]subnet.Fault{}}
+	a.sole.Store(nil)
 	a.status.ClearMFTs()
 	a.status.SetFaults("multicast", nil)
 }
@@ -139,6 +143,7 @@ func (a *multicastActor) advance(ctx actor.Context) {
 	for len(a.outstanding) == 0 && a.routed != nil && (a.planner != nil || !a.groups.Unused()) {
 		a.follow()
 		a.outstanding, a.repeats = a.planner.Next(), 0
+		a.sole.Store(a.treeIfSole())
 		if len(a.outstanding) == 0 {
 			a.pause(ctx)
 			return
@@ -146,6 +151,16 @@ func (a *multicastActor) advance(ctx actor.Context) {
 		a.round++
 		a.dispatch(ctx, true)
 	}
+}
+
+// treeIfSole goes by the round that begins: removals come before all else.
+func (a *multicastActor) treeIfSole() *routing.MulticastTree {
+	for _, table := range a.outstanding {
+		if table.RemoveOnly {
+			return nil
+		}
+	}
+	return a.tree
 }
 
 func (a *multicastActor) follow() {

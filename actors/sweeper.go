@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -21,6 +22,7 @@ import (
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
+	"github.com/weft-sm/weft/routing"
 )
 
 // The sweeper turns messages into events, asks sweep.Next what to do, and runs each phase as a task.
@@ -36,6 +38,7 @@ type sweeper struct {
 	election, multicast, performance *actor.PID
 	followUp                         *actor.PID
 	traps                            *quota
+	soleTree                         *atomic.Pointer[routing.MulticastTree]
 	store                            *sweep.Store
 	records                          *records
 	links                            *linkpolicy.Links

@@ -15,6 +15,7 @@ import (
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/messages"
+	"github.com/weft-sm/weft/routing"
 )
 
 // This file is the sweeper as sweep.Actors. Each method runs on the phase's task, sends what it
@@ -190,7 +191,9 @@ func followsAnother(net *subnet.Subnet, lid uint16) bool {
 
 func (w *sweeper) Repath() { w.sa.Repath() }
 
-func (w *sweeper) Multicast() bool { return !w.sa.Groups().Unused() }
+func (w *sweeper) Multicast() (used bool, sole *routing.MulticastTree) {
+	return !w.sa.Groups().Unused(), w.soleTree.Load()
+}
 
 func (w *sweeper) Urgent() bool { return !w.state.Pending.Trapped.IsZero() }
 

@@ -27,6 +27,7 @@ import (
 	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/messages"
+	"github.com/weft-sm/weft/routing"
 )
 
 // A currentPolicy is the latest one loaded. Only the composer replaces it.
@@ -74,6 +75,7 @@ func (m *manager) connect() {
 		madio      = link{madio: m.pid("madio"), policy: &m.policy}
 		clock      = alarm{executor: m.Executor}
 		managers   atomic.Pointer[[]mad.SMInfo]
+		soleTree   atomic.Pointer[routing.MulticastTree]
 	)
 	bellOf := func(kind string) *bell { return &bell{root: m.root, pid: m.pid(kind)} }
 	saBell, groupsBell := bellOf("sa"), bellOf("multicast")
@@ -97,6 +99,7 @@ func (m *manager) connect() {
 	spawn("sa", &saActor{link: madio, server: m.sa, bell: saBell, tick: clock, report: clock})
 	spawn("multicast", &multicastActor{
 		groups: m.sa.Groups(), bell: groupsBell, policy: &m.policy, status: m.Status, log: m.Log, settle: clock, repeat: clock, retry: clock,
+		sole: &soleTree,
 	})
 	spawn("election", &electionActor{
 		link: madio, port: m.port, sweeper: r.sweeper, status: m.Status, log: m.Log, managers: &managers, requests: &r.smInfos, poll: clock,
@@ -109,7 +112,7 @@ func (m *manager) connect() {
 		election: r.election, multicast: m.pid("multicast"), performance: m.pid("performance"), traps: &r.traps,
 		store: store, records: &m.records, links: links, filter: sweep.NewTrapFilter(m.Status, links), wake: clock, holds: clock,
 		catchUp: clock, leavers: map[chan<- error]bool{},
-		followUp: m.pid("followup"),
+		followUp: m.pid("followup"), soleTree: &soleTree,
 	})
 	m.shared.Start()
 	m.Executor.Listen(r.read)

@@ -15,7 +15,6 @@ func (r *Routes) Rebalance(s Surroundings) func() (*routing.Proposal, error) {
 
 // Improve installs the steps of a proposal, until it is done or anything else waits.
 func (r *Routes) Improve(s Switches, proposal *routing.Proposal) Installed {
-	r.forgetStrangeTree(s)
 	result := Installed{Done: true, Lagging: len(r.failures) > 0 || r.unreachable || len(r.Held) > 0}
 	for first := true; result.Done && !proposal.Done() && (first || !s.Awaited()); first = false {
 		limits := r.findLimits(s)
@@ -32,6 +31,7 @@ func (r *Routes) Improve(s Switches, proposal *routing.Proposal) Installed {
 			r.announce(u, &routing.Verdict{})
 		}
 		result = r.Install(s, u)
+		result.Replaced = result.Done && u.goal == replace
 	}
 	result.Finished, result.Outdated = proposal.Done(), proposal.Outdated()
 	return result

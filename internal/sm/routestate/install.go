@@ -29,7 +29,8 @@ type Installed struct {
 	// Unsettled means that a rebalance may gain something.
 	Unsettled bool
 	// Finished means that a proposal has no steps left, and Outdated that it has had to drop some.
-	Finished, Outdated bool
+	// Replaced means that it has put other routes in the place of all.
+	Finished, Outdated, Replaced bool
 }
 
 // An installation is one call of Install.
@@ -83,7 +84,7 @@ func (in *installation) everywhere(step switchstate.Step, matters func(sw int32,
 
 // stopMulticast takes the trunks out of the MFTs, if their tree might close a credit loop on the way.
 func (in *installation) stopMulticast() bool {
-	if !in.order.StopsMulticast() && (!in.strangeTree || in.order.Waves() == 0) {
+	if !in.order.StopsMulticast() && !in.risksOtherTree() {
 		return true
 	}
 	in.net.DropTree()
@@ -92,6 +93,20 @@ func (in *installation) stopMulticast() bool {
 	}
 	in.settled, in.strangeTree = nil, false
 	return true
+}
+
+// risksOtherTree reports whether the MFTs may hold a tree that the order has not allowed for: an earlier master's,
+// or this one's last but one. A repair keeps the turns of that.
+func (in *installation) risksOtherTree() bool {
+	used, sole := in.actors.Multicast()
+	switch {
+	case in.settled != nil && sole != nil && sole.Same(in.settled.MulticastTree()):
+		in.strangeTree = false
+		return false
+	case in.strangeTree:
+		return in.order.Waves() > 0 || in.UsesVLs
+	}
+	return used && in.settled != nil && in.goal != Repair && in.order.Waves() > 0
 }
 
 func (in *installation) writeWaves() bool {

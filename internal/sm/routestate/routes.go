@@ -21,8 +21,8 @@ import (
 type Surroundings interface {
 	// OutOfTouch reports whether a switch is silent or lies behind one that is.
 	OutOfTouch(sw int32) bool
-	// Multicast reports whether the MFTs may be in use.
-	Multicast() bool
+	// Multicast reports whether the MFTs may be in use, and the tree in them if it is known to be the only one.
+	Multicast() (used bool, sole *routing.MulticastTree)
 }
 
 // Switches is the fabric's switch actors, as routing sees them. Its methods may suspend the sweep.
@@ -156,7 +156,6 @@ type Update struct {
 
 // Plan works out the tables that the fabric should have.
 func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned) {
-	r.forgetStrangeTree(s)
 	unread := r.readTables(s)
 	p.Lagging = len(r.failures) > 0 || r.unreachable
 	if slices.ContainsFunc(unread, func(sw int32) bool { return r.strikes(sw) < frozenAfter }) {
@@ -192,11 +191,6 @@ func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned
 	u.unread, p.Foreign = unread, r.plan == nil && !u.next.Settled() && !r.recognises()
 	p.Update, p.Fresh, p.Faults = u, u.goal != Repair, append(p.Faults, u.faults...)
 	return p
-}
-
-// forgetStrangeTree does so once a group has had this master's tree replace it.
-func (r *Routes) forgetStrangeTree(s Surroundings) {
-	r.strangeTree = r.strangeTree && (r.settled == nil || !s.Multicast())
 }
 
 // readTables learns the tables that are not known, and returns the switches that did not answer.
@@ -300,7 +294,8 @@ func (r *Routes) route(s Switches, options routing.Options, goal Goal) (*Update,
 
 // describe returns the calculation of what is in the fabric, which must have ended before the next begins.
 func (r *Routes) describe(s Surroundings, l limits) func() routing.Installed {
-	net, multicast := r.net.Snapshot(), s.Multicast()
+	net := r.net.Snapshot()
+	multicast, _ := s.Multicast()
 	return func() routing.Installed {
 		in := l.describe(net, r.cabling.Of(net))
 		if r.slsKnown {

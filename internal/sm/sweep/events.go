@@ -60,11 +60,11 @@ type (
 		discovery.Changes
 		// Nodes is the size of the fabric, and Blocks about how many SMPs would read all its tables.
 		Nodes, Blocks int
-		// NewPaths means that a cable which routes may use has come or trained again, or that a switch has restarted.
+		// NewPaths means that a cable which routes may use has come, trained again or been released, or that a switch has restarted.
 		NewPaths bool
-		// Held means that routes are to keep off a cable that they may be using, and Released that they no longer are.
-		Held, Released bool
-		Err            error
+		// Held means that routes are to keep off a cable that they may be using.
+		Held bool
+		Err  error
 	}
 	Elected struct {
 		// NotMaster says who is.

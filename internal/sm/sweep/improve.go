@@ -28,6 +28,8 @@ type Improvement struct {
 	Proposal       *routing.Proposal
 }
 
+func (i *Improvement) open() bool { return i.Owed.asks() || i.Underway.asks() }
+
 func (r *Request) asks() bool { return len(r.Causes) > 0 }
 
 // owe asks for a proposal, and for nothing else that the request did.
@@ -85,6 +87,9 @@ func (d *decision) conclude(purpose Purpose, err error) {
 
 // improved takes in the sweep of a proposal. What the fabric has outdated is asked for again, if anybody waits.
 func (d *decision) improved(s *Sweep) {
+	if s.Installed.Replaced { // the standing faults are those of the old routes
+		d.ask(Request{Repair: true}.Because("a rebalance has replaced the routes"))
+	}
 	i := &d.Improvements[s.Purpose]
 	switch again := !s.Installed.Done || s.Installed.Outdated; {
 	case again && i.Underway.Waiters != nil:
@@ -132,6 +137,5 @@ func (d *decision) planRebalance() {
 
 // Rebalancing reports whether a rebalance is to come.
 func (s *State) Rebalancing() bool {
-	i := &s.Improvements[Balance]
-	return !s.Timers[rebalanceTimer].At.IsZero() || i.Owed.asks() || i.Underway.asks()
+	return !s.Timers[rebalanceTimer].At.IsZero() || s.Improvements[Balance].open()
 }

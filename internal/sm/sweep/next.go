@@ -270,7 +270,7 @@ func (d *decision) endPhase(result Event) {
 			d.fail(r.Err)
 			return
 		}
-		d.Nodes, d.Blocks, d.Stale = r.Nodes, r.Blocks, d.Stale || r.Cabling || r.Held || r.Released
+		d.Nodes, d.Blocks, d.Stale = r.Nodes, r.Blocks, d.Stale || r.Cabling || r.Held || r.NewPaths
 		d.Strayed = r.Strayed || r.Moved && d.Unchecked
 	case Elected:
 		if r.NotMaster != nil {
@@ -307,10 +307,11 @@ func (d *decision) end(master bool, err error, retry bool) bool {
 	d.Last = cmp.Or(d.Ended.Planned.Refused, err)
 	d.answer(d.Ended.Request, d.Last)
 	d.Attempts++
-	c := d.Policy.Config
-	if c.Once && c.Rebalance && err == nil && !retry && d.Ended.Proposal == nil && d.Ended.Installed.Unsettled && !d.Foreign {
+	c, up := d.Policy.Config, err == nil && !retry
+	if c.Once && up && c.Rebalance && d.Ended.Proposal == nil && d.Ended.Installed.Unsettled && !d.Foreign {
 		d.owe(Balance, Request{}.Because("the routes that were found may be out of balance"))
-	} else if c.Once && (!retry || d.Attempts >= onceAttempts) {
+	}
+	if c.Once && (!up || !d.Improvements[Balance].open()) && (!retry || d.Attempts >= onceAttempts) {
 		d.exit(d.Ended)
 	}
 	return d.Exit == nil

@@ -337,6 +337,13 @@ var nextCases = map[string]struct {
 		{do: proposal, with: results{Program: do(routestate.Installed{Done: true, Finished: true, Outdated: true})}, want: "program(balance) report UP"},
 		{wake: true, want: "5s: propose(balance)"},
 	}},
+	"routes that have replaced all others are judged anew": {steps: []step{up,
+		{do: do(command(Request{Rebalance: true})), want: "propose(balance)"},
+		{
+			do: proposal, with: results{Program: do(routestate.Installed{Done: true, Finished: true, Replaced: true})},
+			want: "program(balance) report UP answer(<nil>) route(repair) program report UP",
+		},
+	}},
 	"those who wait for one are told when the fabric is forgotten": {steps: []step{up,
 		{do: do(command(Request{Rebalance: true})), want: "propose(balance)"},
 		{do: do(Suspend{errors.New("away")}), want: "forget answer(away)"},
@@ -354,6 +361,7 @@ var nextCases = map[string]struct {
 	}},
 	"also by --once": {policy: oneShot, steps: []step{
 		{do: begin, with: results{Program: unsettled}, want: "forget " + bringUp + " survey propose(balance)"},
+		{do: do(trap(1)), want: "discover(1:ports) report UP"},
 		{do: proposal, want: "program(balance) report UP forget exit(<nil>)"},
 	}},
 	"another manager's stay until there are new paths": {steps: []step{adopt, asleep,

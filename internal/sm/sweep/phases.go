@@ -17,6 +17,7 @@ import (
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/routing"
 )
 
 // Actors is the rest of the daemon, as a sweep sees it. Its methods may suspend the sweep.
@@ -38,8 +39,8 @@ type Actors interface {
 	Serve(*subnet.Subnet) (registered func(guid uint64) bool)
 	// Repath tells the SA's subscribers that SLs have changed.
 	Repath()
-	// Multicast reports whether any group has a member.
-	Multicast() bool
+	// Multicast reports whether any group has a member, and the tree in the MFTs if it is known to be the only one.
+	Multicast() (used bool, sole *routing.MulticastTree)
 	// Urgent reports whether a repair waits for this sweep to end, and Awaited whether anything does.
 	Urgent() bool
 	Awaited() bool
@@ -182,7 +183,7 @@ func (p *phase) discover() Discovered {
 	for _, n := range p.net.Switches() {
 		blocks += int(p.net.TopLID())/mad.LFTBlockSize + 4*len(n.Ports)
 	}
-	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Held: held, Released: verdict.Released}
+	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Held: held}
 }
 
 // plan gives up holds before it accepts routes that leave a host out.

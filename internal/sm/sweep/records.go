@@ -204,6 +204,7 @@ func (s *Store) LoadSamples() []routestate.Sample {
 // SaveSamples implements routestate.Store.
 func (s *Store) SaveSamples(list []routestate.Sample) {
 	s.shared.Note(func(tx *shared.Tx) { samples.Put(tx, inUse, list) })
+	_ = s.shared.Sync() // which stays a fault
 }
 
 // OfSubnet returns a test for records that know none of a fabric's ports, and so are another subnet's.

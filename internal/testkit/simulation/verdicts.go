@@ -115,8 +115,6 @@ func (w *world) watchWrites() {
 		for _, node := range slices.Sorted(maps.Keys(w.written)) {
 			w.fail(s.ForwardingLoop(node))
 		}
-	}
-	if w.unicastWritten && !w.routesSpoiled {
 		w.fail(s.CreditLoop(nil, w.slOf(), nil))
 	}
 	if w.multicastWritten && !w.routesSpoiled {
