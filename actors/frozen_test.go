@@ -49,6 +49,27 @@ func TestARestartKeepsTheRoutesToHostsBehindASilentLeaf(t *testing.T) {
 	})
 }
 
+func TestARestartClosesNoCreditLoopThroughSilentSwitches(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, state := cold(t, "torus:6,1,1,2", sim.Options{}), statedir.Memory()
+		mustOnce(t, f, state)
+		silence := func(silent bool) {
+			f.SetSilent(f.Node("sw-2"), silent)
+			f.SetSilent(f.Node("sw-4"), silent)
+		}
+		silence(true)
+		before, d := sets(f, mad.AttrLFT), f.Start(f.Design.Origin, state)
+		pass(time.Minute)
+		wantText(t, d.Status.Faults(), "could close a credit loop")
+		silence(false)
+		pass(time.Minute)
+		f.Verify()
+		if written := sets(f, mad.AttrLFT) - before; written > 0 {
+			t.Errorf("%d LFT blocks were written", written)
+		}
+	})
+}
+
 func TestNoCreditLoopFormsAroundASwitchThatDropsItsWrites(t *testing.T) {
 	for _, spec := range []string{"torus:4,4,1,3", "random:16,4,3"} {
 		for stuck := 1; stuck <= 6; stuck++ {

@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/graph"
+	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 	"github.com/weft-sm/weft/routing/internal/rebalance"
 	"github.com/weft-sm/weft/routing/internal/repair"
 	"github.com/weft-sm/weft/routing/internal/verify/dependency"
@@ -34,8 +35,30 @@ func (r *Router) Repair(f *topology.Fabric, installed Tables, previous *Plan) (*
 //
 // Frozen switches keep their rows. Whichever row each unconfirmed block has, the tables have no forwarding loop,
 // and no credit loop that the engine would rule out. They deliver what they can, and Verify counts the rest.
-// The entries of unseen LIDs are kept, and broken ones are rerouted where that is safe.
+// The entries of unseen LIDs are kept, and broken ones are rerouted where that is safe. If only routes through
+// unread switches are in doubt, and moving them could close a credit loop through those, no entry changes.
 func (r *Router) RepairAround(f *topology.Fabric, in Installed) (*Plan, error) {
+	plan, err := r.repairAround(f, in)
+	if err != nil || len(in.Unread) < 2 {
+		return plan, err
+	}
+	wires := wiring.New(f, nil, r.options.Workers)
+	wires.AddUnread(in.Unread, in.Tables)
+	if !dependency.NeedlesslyJoinsUnread(wires, wires.Rows(in.Tables), wires.Rows(plan.Tables())) {
+		return plan, nil
+	}
+	in.Frozen = slices.Clone(in.Frozen)
+	for _, sw := range wires.Switches {
+		in.Frozen = append(in.Frozen, Frozen{Node: sw.Node})
+	}
+	if kept, err := r.repairAround(f, in); err == nil {
+		kept.addNote("the routes through switches that have never answered stay, since moving them could close a credit loop through those", true)
+		return kept, nil
+	}
+	return plan, nil
+}
+
+func (r *Router) repairAround(f *topology.Fabric, in Installed) (*Plan, error) {
 	j := r.newRepair(f, in)
 	lent := r.lent
 	plan, err := j.repair()

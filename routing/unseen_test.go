@@ -56,7 +56,11 @@ func TestLIDsBehindASilentSwitchStayThroughRepairsAndFreshPlans(t *testing.T) {
 			if step == 2 {
 				plan = fitted(t, router, in.Fabric, in)
 			}
-			checkRepair(t, in.Fabric, plan.Tables(), plan)
+			if noted(plan, "never answered") {
+				checkHostsReachEachOther(t, actual, really(plan.Tables(), first.Tables(), in.Fabric), in.Fabric)
+			} else {
+				checkRepair(t, in.Fabric, plan.Tables(), plan)
+			}
 			r, update := newReferee(actual), router.Order(plan, in)
 			held := really(in.Tables, first.Tables(), in.Fabric)
 			// On several VLs the silent switch has tables of its own, which the referee would have to be told.
@@ -77,6 +81,19 @@ func TestLIDsBehindASilentSwitchStayThroughRepairsAndFreshPlans(t *testing.T) {
 		checkRepair(t, actual, plan.Tables(), plan)
 		checkOrder(t, router, plan, in)
 	}, 776)
+}
+
+// checkHostsReachEachOther follows the routes between the hosts that are known, through the fabric as it really is.
+func checkHostsReachEachOther(t *testing.T, actual *topology.Fabric, tables Tables, known *topology.Fabric) {
+	t.Helper()
+	r, seen := newReferee(actual), newReferee(known)
+	for lid, owner := range seen.owners {
+		for node := range seen.hostPort {
+			if _, end := r.walk(tables, node, lid); end != arrives && !r.isSwitch(owner.Node) {
+				t.Fatalf("LID %d does not arrive from node %d", lid, node)
+			}
+		}
+	}
 }
 
 // checkUnseen demands that the LIDs which the manager cannot see are listed, and if told that their routes stay.
