@@ -60,7 +60,7 @@ func TestARestartClosesNoCreditLoopThroughSilentSwitches(t *testing.T) {
 		silence(true)
 		before, d := sets(f, mad.AttrLFT), f.Start(f.Design.Origin, state)
 		pass(time.Minute)
-		wantText(t, d.Status.Faults(), "could close a credit loop")
+		wantText(t, fmt.Sprint(d.Status.Faults()), "could close a credit loop")
 		silence(false)
 		pass(time.Minute)
 		f.Verify()
