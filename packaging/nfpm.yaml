@@ -15,6 +15,7 @@ umask: 0o022
 contents:
   # rpm removes only the folders that a package names.
   - {dst: /usr/share/weft, type: dir}
+  - {dst: /usr/share/weft/slurm, type: dir}
   - {dst: /usr/share/doc/weft, type: dir}
   - {src: bin/weft, dst: /usr/bin/weft}
   - {src: packaging/systemd/*, dst: /usr/lib/systemd/system/}
