@@ -26,6 +26,8 @@ type records struct {
 	lost error
 	// changed wakes the sweeper.
 	changed *bell
+	// jobAdded means that the sweeper has yet to hear of a job.
+	jobAdded atomic.Bool
 	// published is nil unless this manager is master.
 	published atomic.Pointer[publication]
 }
@@ -51,6 +53,7 @@ func (m *manager) openRecords(own *policy.Policy) {
 	linkpolicy.Drains.Watch(m.shared, ring)
 	linkpolicy.Disables.Watch(m.shared, ring)
 	sweep.LIDs.Watch(m.shared, ring)
+	m.watchJobs()
 	m.composer = policy.NewComposer(m.shared, own, func(p *policy.Policy, faults []subnet.Fault, reloaded bool) {
 		m.policy.Store(p)
 		m.Status.SetPolicy(p)
@@ -93,7 +96,7 @@ func (w *sweeper) lead() {
 func (w *sweeper) followRecords() (events []sweep.Event) {
 	w.records.changed.answer()
 	w.store.Follow()
-	events = w.followPolicy("tenants or the shared state have changed")
+	events = append(w.followPolicy("tenants or the shared state have changed"), w.followJobs())
 	more, fewer := w.links.SetDrained(linkpolicy.Drained(w.records.shared))
 	if more {
 		events = append(events, sweep.Asked{Request: sweep.Request{Repair: true}.Because("the operator drained a cable or switch")})

@@ -101,7 +101,7 @@ func (w *sweeper) events(message any) []sweep.Event {
 	switch m := message.(type) {
 	case *actor.Started:
 		w.followRecords()
-		return []sweep.Event{sweep.Loaded{Policy: w.policy.Load()}, sweep.Rediscover{Cause: "start"}}
+		return []sweep.Event{sweep.Loaded{Policy: w.policy.Load()}, w.followJobs(), sweep.Rediscover{Cause: "start"}}
 	case *actor.Restarting:
 		return one(sweep.Suspend{Why: errors.New("the sweeper has restarted")})
 	case *actor.Stopping:
@@ -165,6 +165,8 @@ func (w *sweeper) events(message any) []sweep.Event {
 			w.leavers[m.Done] = true
 		}
 		return append(w.followRecords(), sweep.Awaited{Done: m.Done, Balanced: m.Balanced})
+	case messages.Fit:
+		return append(w.followRecords(), sweep.FitAwaited{Done: m.Done})
 	case messages.Apply:
 		w.ctx.Send(w.election, messages.Poll{})
 		return slices.Concat(one(ask(sweep.Request{Release: m.Reload}.Because(m.Cause), m.Done)), w.followPolicy(m.Cause), w.review())

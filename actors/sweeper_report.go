@@ -50,7 +50,7 @@ func (w *sweeper) ended(o *sweep.Outcome) {
 	if newsworthy {
 		w.logSweep(&record)
 	}
-	if o.Installed.Done && (o.Planned.Fresh || o.Installed.Finished) {
+	if o.Installed.Done && (o.Planned.Fresh || o.Installed.Finished && o.Purpose == sweep.Balance) {
 		w.writeHostOrder(o.Policy.Config.DumpDirectory())
 	}
 	if o.Master && !o.Policy.Config.Once {

@@ -23,6 +23,8 @@ type (
 		Multicast, Balanced bool
 		Done                chan<- error
 	}
+	// Fit says that a job has been stored. Done hears when its routes are installed.
+	Fit struct{ Done chan<- error }
 	// Pardon forgets the evidence against the cables at a place, or only their errors.
 	Pardon struct {
 		Place      status.Place

@@ -1,6 +1,8 @@
 package routing
 
 import (
+	"fmt"
+
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/routing/internal/jobfit"
 	"github.com/weft-sm/weft/routing/internal/mover"
@@ -94,4 +96,24 @@ func (r *Router) FitJobs(in Installed, jobs []Job) (*Proposal, []Mark, error) {
 	}
 	r.jobLoads.Store(model)
 	return propose(plan, plan, fitter.Changes()), marks, nil
+}
+
+// newcomers holds the LIDs of the jobs that have begun since a rebalance was proposed, which it must leave alone.
+func (p *Proposal) newcomers(in *Installed) map[int]bool {
+	if !p.settles {
+		return nil
+	}
+	known, lids := map[string]bool{}, map[int]bool{}
+	for _, group := range p.jobs {
+		known[fmt.Sprint(group)] = true
+	}
+	for _, group := range in.Jobs {
+		if known[fmt.Sprint(group)] {
+			continue
+		}
+		for _, lid := range group {
+			lids[int(lid)] = true
+		}
+	}
+	return lids
 }

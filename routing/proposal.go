@@ -35,6 +35,8 @@ type Proposal struct {
 	settles  bool
 	strain   float64
 	outdated bool
+	// jobs holds those whose routes a rebalance has kept.
+	jobs [][]uint16
 }
 
 // Entries counts the table entries that the proposal changes.
@@ -97,7 +99,7 @@ func (p *Proposal) suits(in *Installed) bool {
 	case !in.isPlanned():
 		return false
 	case p.order != nil:
-		return in.Plan == p.base && in.Tree.Same(then.Tree) && slices.Equal(in.Frozen, then.Frozen)
+		return in.Plan == p.base && len(in.Jobs) == 0 && in.Tree.Same(then.Tree) && slices.Equal(in.Frozen, then.Frozen)
 	case in.Plan == p.last:
 		return true
 	}
@@ -109,6 +111,7 @@ func (p *Proposal) suits(in *Installed) bool {
 func (p *Proposal) step(in *Installed) *repair.State {
 	now, then := in.Plan.state(), p.base.state()
 	draft, frozen := now.NewDraft(true), in.frozenSwitches()
+	newcomers := p.newcomers(in)
 	written, block := map[[2]int32]bool{}, 0
 	for ; len(p.changes) > 0; p.changes = p.changes[1:] {
 		lid, entries := p.changes[0].LID, p.changes[0].Entries
@@ -122,7 +125,7 @@ func (p *Proposal) step(in *Installed) *repair.State {
 		blocked := func(e repair.Entry) bool {
 			return draft.Port(e.Switch) != then.Rows()[e.Switch].Port(lid) || frozen != nil && frozen[e.Switch]
 		}
-		if slices.ContainsFunc(entries, blocked) || !draft.Change(entries) {
+		if newcomers[lid] || slices.ContainsFunc(entries, blocked) || !draft.Change(entries) {
 			p.outdated = true
 			continue
 		}

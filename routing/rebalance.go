@@ -58,7 +58,7 @@ func (r *Router) Rebalance(in Installed) (*Proposal, error) {
 	})
 	if p == nil {
 		p = propose(base, pruned.Plan, changes)
-		p.settles, p.strain = true, strain
+		p.settles, p.strain, p.jobs = true, strain, in.Jobs
 	}
 	if p.Done() {
 		base.settle(strain)

@@ -74,6 +74,7 @@ func NewRouter(options Options) (*Router, error) {
 // Plan routes a fabric, which must not change while the plan is in use. Ports with LID 0 get no routes.
 func (r *Router) Plan(f *topology.Fabric) (*Plan, error) {
 	r.last = lastRepair{}
+	r.jobLoads.Store(nil)
 	j, routed, err := r.choose(f)
 	if err != nil {
 		return nil, err

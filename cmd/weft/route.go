@@ -23,6 +23,7 @@ func newRouteCommand() *cobra.Command {
 		Example: "  weft route fattree3:24\n" +
 			"  weft route fabric.topo -R updn -a roots.txt --dump-lfts lfts.dump\n" +
 			"  weft route fabric.topo --fail spine-3 --fail leaf-7:21\n" +
+			"  weft route fabric.topo --jobs jobs.txt\n" +
 			"  weft route fabric.topo --judge dump_fts.txt --json",
 		Args: cobra.ExactArgs(1),
 	}
@@ -33,6 +34,7 @@ func newRouteCommand() *cobra.Command {
 	cmd.Flags().StringVar(&job.DumpDir, "dump-dir", "", "write the tables, the host order and the files for ibdmchk to `DIR`")
 	cmd.Flags().StringArrayVar(&job.Fail, "fail", nil, "take out a `NODE`, or the cable at NODE:PORT, by name, description or GUID; may be repeated")
 	cmd.Flags().StringArrayVar(&job.Judge, "judge", nil, "judge the tables that dump_fts, ibroute or OpenSM saved in `FILE`; may be repeated")
+	cmd.Flags().StringVar(&job.Jobs, "jobs", "", "predict the shares of the jobs in `FILE`, a NAME and HOSTLIST on each line, with and without fitting")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		c, aboutConfig, err := config.Load(flags, nil)
 		if err != nil {
@@ -48,7 +50,7 @@ func newRouteCommand() *cobra.Command {
 			}
 		}
 		say("warning: ", append(aboutConfig, aboutFiles...)...)
-		job.Topology, job.Options, job.LMC = args[0], options, c.LMC
+		job.Topology, job.Options, job.LMC, job.NameMap = args[0], options, c.LMC, c.NodeNameMapName
 		report, err := job.Run()
 		if err != nil {
 			return err

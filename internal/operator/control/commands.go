@@ -14,6 +14,7 @@ import (
 // exit.BadInput is the fault of an argument or a file. Any goroutine may call them.
 type Commands interface {
 	Tenants
+	Jobs
 	// Ping returns once the sweeper has handled a message. The watchdog relies on it.
 	Ping(ctx context.Context) error
 	// Resweep runs a full or a light sweep.

@@ -18,6 +18,7 @@ func (s *Server) routes() []route {
 		s.commands(),
 		s.linkRoutes(),
 		s.tenantRoutes(),
+		s.jobRoutes(),
 		s.trailRoutes(),
 		s.takeoverRoutes(),
 		s.tokenRoutes(),

@@ -53,6 +53,7 @@ func (c *client) root() *cobra.Command {
 		{"The fabric:", c.fabricCommands()},
 		{"Changes:", c.changeCommands()},
 		{"Tenants:", c.tenantCommands()},
+		{"Jobs:", c.jobCommands()},
 		{"Access:", c.accessCommands()},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -32,6 +32,7 @@ type Fabric struct {
 	missing     []status.Cable
 	formerPeers map[status.Place]status.Place
 	formerNames map[uint64]string
+	adapters    map[string][]int32
 }
 
 const disabled = "disabled"

@@ -31,12 +31,11 @@ type Server struct {
 // Servers resolves GUIDs, names and Slurm's hostlists of them, keeping their order. A GUID need not be
 // in the fabric. With ErrNoServer the list is whole all the same, and has no ports for those names.
 func (f *Fabric) Servers(args ...string) (servers []Server, err error) {
-	var byName map[string][]int32
 	adapters := func(name string) []int32 {
-		if byName == nil {
-			byName = f.adaptersByName()
+		if f.adapters == nil {
+			f.adapters = f.adaptersByName()
 		}
-		return byName[strings.ToLower(strings.TrimSpace(name))]
+		return f.adapters[strings.ToLower(strings.TrimSpace(name))]
 	}
 	var unknown []string
 	seen, total := map[uint64]bool{}, 0
@@ -71,7 +70,7 @@ func (f *Fabric) Servers(args ...string) (servers []Server, err error) {
 	case total == 0:
 		return nil, exit.BadInput(errors.New("name a node by a GUID, a server's name or a hostlist"))
 	case len(unknown) == 1:
-		err = fmt.Errorf("%w %s%s", ErrNoServer, textfile.Quote(unknown[0]), textfile.Suggest(unknown[0], slices.Sorted(maps.Keys(byName))...))
+		err = fmt.Errorf("%w %s%s", ErrNoServer, textfile.Quote(unknown[0]), textfile.Suggest(unknown[0], slices.Sorted(maps.Keys(f.adapters))...))
 	case len(unknown) > 1:
 		err = fmt.Errorf("%w %s (%d names)", ErrNoServer, textfile.Quote(hostlist.Compress(unknown)), len(unknown))
 	}

@@ -28,6 +28,8 @@ type Job struct {
 	Fail []string
 	// Judge names dumps of tables to judge in place of routing.
 	Judge []string
+	// Jobs names a file of jobs to fit the routes to, and NameMap a node-name map for their servers.
+	Jobs, NameMap string
 	// DumpLFTs is a file, and DumpDir a directory, to write to.
 	DumpLFTs, DumpDir string
 
@@ -45,6 +47,12 @@ func (j Job) Run() (*Report, error) {
 	if err != nil {
 		return nil, exit.BadInput(err)
 	}
+	var running *workload
+	if j.Jobs != "" {
+		if running, err = readJobs(j.Jobs, j.NameMap, whole); err != nil {
+			return nil, exit.BadInput(err)
+		}
+	}
 	// What the parser left behind is no part of routing.
 	runtime.GC()
 	report, plan, err := Route(f, j.Options)
@@ -56,6 +64,11 @@ func (j Job) Run() (*Report, error) {
 	}
 	if installed != nil {
 		if report.Saved, err = Judge(whole, installed); err != nil {
+			return nil, err
+		}
+	}
+	if running != nil && report.refusal == nil {
+		if report.Fit, plan, err = running.fit(j.Options, plan); err != nil {
 			return nil, err
 		}
 	}

@@ -29,6 +29,7 @@ type Report struct {
 	Saved       *Figures `json:"saved,omitempty"`
 	HostsCutOff int      `json:"hosts_cut_off,omitempty"`
 	Repair      *Repair  `json:"repair,omitempty"`
+	Fit         *Fit     `json:"fit,omitempty"`
 
 	Notes    []string `json:"notes,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -154,6 +155,9 @@ func (r *Report) WriteTable(w io.Writer) error {
 	}
 	if p := r.Repair; p != nil {
 		row("Repair in place", "%d entries changed, max link load %d, bisection %.3f", p.EntriesChanged, p.MaxLinkLoad, p.Bisection)
+	}
+	if r.Fit != nil {
+		return errors.Join(table.Flush(), r.Fit.WriteTable(w))
 	}
 	return table.Flush()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy/cores"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
+	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/routing"
 	"github.com/weft-sm/weft/routing/lft"
@@ -68,6 +69,7 @@ type Routes struct {
 	net     *subnet.Draft
 	links   *linkpolicy.Links
 	store   Store
+	jobs    *shared.Store
 	eventf  func(kind, format string, args ...any)
 	router  *routing.Router
 	options routing.Options
@@ -97,9 +99,9 @@ type Routes struct {
 }
 
 // New returns the routes of a fabric of which no table is known.
-func New(net *subnet.Draft, links *linkpolicy.Links, store Store, eventf func(kind, format string, args ...any)) *Routes {
+func New(net *subnet.Draft, links *linkpolicy.Links, store Store, jobs *shared.Store, eventf func(kind, format string, args ...any)) *Routes {
 	return &Routes{
-		net: net, links: links, store: store, eventf: eventf,
+		net: net, links: links, store: store, jobs: jobs, eventf: eventf,
 		read: map[int32]uint32{}, altered: map[int32]*lft.Row{}, failures: map[int32]*failure{},
 	}
 }

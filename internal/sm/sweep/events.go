@@ -27,6 +27,10 @@ type (
 		Done     chan<- error
 		Balanced bool
 	}
+	// JobsChanged says whether a job has been added, and whether there are any.
+	JobsChanged struct{ Added, Any bool }
+	// FitAwaited is an operator who waits until the routes are fitted to the jobs.
+	FitAwaited struct{ Done chan<- error }
 	// Noticed is a sweep that a trap or an actor calls for, at once or after a wait.
 	Noticed struct {
 		Request

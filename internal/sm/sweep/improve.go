@@ -17,7 +17,8 @@ type Purpose uint8
 
 // The purposes.
 const (
-	Balance Purpose = iota
+	Fit Purpose = iota
+	Balance
 	Purposes
 )
 
@@ -95,10 +96,10 @@ func (d *decision) improved(s *Sweep) {
 	case again && i.Underway.Waiters != nil:
 		d.owe(s.Purpose, i.Underway)
 		i.Underway, i.Proposal = Request{}, nil
-	case again:
+	case again && s.Purpose == Balance:
 		d.planRebalance()
 		fallthrough
-	case s.Installed.Finished:
+	case again || s.Installed.Finished: // whatever has got in the way of a fit calls for another
 		d.conclude(s.Purpose, nil)
 	}
 }

@@ -72,6 +72,10 @@ func (d *decision) take(event Event) {
 		d.ask(e.Request)
 	case Awaited:
 		d.await(Request{Waiters: []chan<- error{e.Done}, Rebalance: e.Balanced})
+	case JobsChanged:
+		d.jobsChanged(e)
+	case FitAwaited:
+		d.awaitFit(Request{Waiters: []chan<- error{e.Done}})
 	case Noticed:
 		if e.Wait > 0 {
 			d.later(trapTimer, e.Request, cmp.Or(d.Timers[trapTimer].At, d.now.Add(e.Wait)))
@@ -178,7 +182,7 @@ func (d *decision) suspend(role Role, why error) {
 	d.giveUp(why)
 	// A reload's policy stays in force, so its release is owed too, unless another master has the fabric meanwhile.
 	release := (d.ReleaseOwed || d.Pending.Release) && role == Candidate
-	d.State = State{Role: role, Why: why, Policy: d.Policy, Paused: d.Paused, Attempts: d.Attempts, Fabric: Fabric{Backoff: d.Backoff, ReleaseOwed: release}}
+	d.State = State{Role: role, Why: why, Policy: d.Policy, Paused: d.Paused, Jobs: d.Jobs, Attempts: d.Attempts, Fabric: Fabric{Backoff: d.Backoff, ReleaseOwed: release}}
 	d.Forget, d.Start = true, false
 }
 
@@ -372,6 +376,7 @@ func (d *decision) finish(r Reported) {
 	if c.SweepInterval > 0 && d.Timers[checkTimer].At.IsZero() {
 		d.planCheck()
 	}
+	d.refit(&s)
 	switch {
 	case s.Proposal != nil:
 		d.improved(&s)

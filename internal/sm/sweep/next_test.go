@@ -55,6 +55,8 @@ func failing(guids ...uint64) results {
 const bringUp = "discover(everything) elect lids pkeys(all) address route(repair) program activate(all) report UP"
 
 var (
+	jobAdds = do(JobsChanged{Added: true, Any: true})
+	fit     = do(Proposed{Purpose: Fit, Proposal: new(routing.Proposal)})
 	begin   = do(Rediscover{"start"})
 	up      = step{do: begin, want: "forget " + bringUp + " survey"}
 	asleep  = step{wake: true, want: "never"}
@@ -331,7 +333,7 @@ var nextCases = map[string]struct {
 	"one that is outdated is made again, at once if the operator waits": {steps: []step{up,
 		{do: do(command(Request{Rebalance: true})), want: "propose(balance)"},
 		{do: proposal, with: results{Program: do(routestate.Installed{Done: true, Finished: true, Outdated: true})}, want: "program(balance) report UP propose(balance)"},
-		{do: do(Proposed{Err: errors.New("no")}), want: "answer(no)"},
+		{do: do(Proposed{Purpose: Balance, Err: errors.New("no")}), want: "answer(no)"},
 		unsettle,
 		{wake: true, want: "5s: propose(balance)"},
 		{do: proposal, with: results{Program: do(routestate.Installed{Done: true, Finished: true, Outdated: true})}, want: "program(balance) report UP"},
@@ -351,9 +353,28 @@ var nextCases = map[string]struct {
 	"a cable that is released or undrained is first made usable": {steps: []step{up,
 		{do: do(Released{}), with: results{Program: unsettled}, want: "route(repair) program report UP"},
 		{wake: true, want: "5s: propose(balance)"},
-		{do: do(Proposed{})},
+		{do: do(Proposed{Purpose: Balance})},
 		{do: do(command(Request{Repair: true, Rebalance: true})), want: "route(repair) program report UP propose(balance)"},
 		{do: proposal, want: "program(balance) report UP answer(<nil>)"},
+	}},
+	"a job is fitted once, and its operator waits until that is installed": {steps: []step{up,
+		{do: jobAdds, want: "propose(fit)"},
+		{do: do(FitAwaited{make(chan error, 1)})},
+		{do: fit, want: "program(fit) report UP answer(<nil>)"},
+		asleep,
+	}},
+	"jobs are fitted again after a repair and a rebalance, until none is left": {steps: []step{up,
+		{do: do(JobsChanged{Any: true})},
+		{do: unsettle.do, with: unsettle.with, want: unsettle.want + " propose(fit)"},
+		{do: do(Proposed{Purpose: Fit})},
+		{wake: true, want: "5s: propose(balance)"},
+		{do: proposal, want: "program(balance) report UP propose(fit)"},
+		{do: do(Proposed{Purpose: Fit}, JobsChanged{})},
+		unsettle,
+	}},
+	"a new master fits them too": {steps: []step{
+		{do: jobAdds},
+		{do: begin, want: up.want + " propose(fit)"},
 	}},
 	"weft's own routes are rebalanced after a restart": {steps: []step{
 		{do: begin, with: results{Program: unsettled}, want: up.want},

@@ -74,7 +74,7 @@ func NewTerm(actors Actors, s *status.Status, store *Store, links *linkpolicy.Li
 	links.Recall()
 	return &Term{
 		Actors: actors, status: s, store: store, links: links,
-		net: net, explorer: discovery.NewExplorer(net), routes: routestate.New(net, links, store, s.Eventf),
+		net: net, explorer: discovery.NewExplorer(net), routes: routestate.New(net, links, store, store.shared, s.Eventf),
 		keys: pkeys.NewPlanner(store.marks.byGUID, &store.kept), faults: faults{steps: map[uint64]*stepFaults{}},
 	}
 }
@@ -87,7 +87,11 @@ func (t *Term) Survey(s *State) func() []subnet.Fault { return t.routes.Survey(!
 
 // Propose returns the calculation of a proposal, which may run on any goroutine.
 func (t *Term) Propose(purpose Purpose) func() Proposed {
-	calculate := t.routes.Rebalance(t)
+	prepare := t.routes.Rebalance
+	if purpose == Fit {
+		prepare = t.routes.FitJobs
+	}
+	calculate := prepare(t)
 	return func() Proposed {
 		proposal, err := calculate()
 		if err != nil || proposal.Done() {

@@ -74,7 +74,7 @@ func (p *player) record(work Work) {
 	}
 }
 
-var purposes = [Purposes]string{Balance: "balance"}
+var purposes = [Purposes]string{Fit: "fit", Balance: "balance"}
 
 var depths = map[discovery.Depth]string{discovery.Poll: "poll", discovery.Ports: "ports", discovery.Everything: "everything", discovery.Tables: "tables"}
 

@@ -56,6 +56,8 @@ func (r *Request) Cause() string { return strings.Join(r.Causes, "; ") }
 // Kind is the word under which a sweep is recorded.
 func (s *Sweep) Kind() string {
 	switch {
+	case s.Proposal != nil && s.Purpose == Fit:
+		return "job"
 	case s.Proposal != nil:
 		return "rebalance"
 	case s.Scope.All >= discovery.Everything:

@@ -55,6 +55,8 @@ type State struct {
 	Policy *policy.Policy
 	// Paused holds back the sweeps that the operator has not asked for.
 	Paused bool
+	// Jobs means that there are some to fit routes to.
+	Jobs bool
 	// Running has no Phase between sweeps. What arrives during a sweep is folded into Pending.
 	Running Sweep
 	Pending Request

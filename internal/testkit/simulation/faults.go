@@ -30,6 +30,7 @@ var faults = []fault{
 	troubleEtcd, troubleEtcd, troubleEtcd, restoreEtcd,
 	retrain, drain, changeEngine,
 	disablePort, disablePort,
+	runJob, runJob, runJob,
 }
 
 // pauses end within a sweep, between its retries, or after it.

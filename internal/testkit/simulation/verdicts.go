@@ -287,6 +287,7 @@ func (w *world) judgeCalm() error {
 	for _, node := range w.switches {
 		err = cmp.Or(err, s.ForwardingLoop(node))
 	}
+	err = cmp.Or(err, judgeJobs(master))
 	if err == nil {
 		return s.CreditLoop(nil, w.slOf(), slices.Sorted(maps.Keys(members)))
 	}
