@@ -22,6 +22,9 @@ contents:
   - {src: packaging/weft.default, dst: /etc/default/weft, type: config|noreplace}
   - {src: packaging/alerts.yml, dst: /usr/share/weft/alerts.yml}
   - {src: packaging/dashboard.json, dst: /usr/share/weft/dashboard.json}
+  - {src: packaging/slurm/prolog, dst: /usr/share/weft/slurm/prolog}
+  - {src: prolog, dst: /usr/share/weft/slurm/epilog, type: symlink}
+  - {src: packaging/slurm/weft.conf, dst: /usr/share/weft/slurm/weft.conf}
   - {src: dist/stage/man/*, dst: /usr/share/man/man8/}
   - {src: dist/stage/bash, dst: /usr/share/bash-completion/completions/weft}
   - {src: dist/stage/fish, dst: /usr/share/fish/vendor_completions.d/weft.fish}
