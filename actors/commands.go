@@ -116,6 +116,22 @@ func (m *manager) Resign(ctx context.Context) error {
 	return nil
 }
 
+func (m *manager) readFiles() (*policy.Policy, error) {
+	next, err := policy.Load(m.Flags, m.composer.Previous())
+	if err != nil {
+		return nil, err
+	}
+	return next, next.Spares(m.composer.Tenants.Tenants())
+}
+
+func (m *manager) ReadPolicy() (*policy.Policy, error) {
+	next, err := m.readFiles()
+	if err != nil {
+		return nil, err
+	}
+	return next.WithShared(m.policy.Load().Partitions.Shared), nil
+}
+
 func (m *manager) Reload(ctx context.Context) error {
 	done := make(chan error, 1)
 	refuse := func(err error) {
@@ -125,10 +141,7 @@ func (m *manager) Reload(ctx context.Context) error {
 		done <- err
 	}
 	m.editing.Lock()
-	next, err := policy.Load(m.Flags, m.composer.Previous())
-	if err == nil {
-		err = next.Spares(m.composer.Tenants.Tenants())
-	}
+	next, err := m.readFiles()
 	if err == nil {
 		err = m.Admit(next)
 	}

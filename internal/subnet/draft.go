@@ -26,6 +26,18 @@ type Draft struct {
 // NewDraft returns a draft with no nodes.
 func NewDraft() *Draft { return &Draft{byNodeGUID: map[uint64]int32{}} }
 
+// DraftOf returns a draft that begins as a snapshot, for trying changes out.
+func DraftOf(s *Subnet) *Draft {
+	d := &Draft{Subnet: *s, owned: make([]bool, len(s.Nodes)), byNodeGUID: map[uint64]int32{}}
+	d.Nodes, d.Tables = slices.Clone(s.Nodes), slices.Clone(s.Tables)
+	for i, n := range s.Nodes {
+		if n != nil {
+			d.byNodeGUID[n.Info.GUID()] = int32(i)
+		}
+	}
+	return d
+}
+
 // Find returns the index of the node with a node GUID.
 func (d *Draft) Find(guid uint64) (int32, bool) {
 	i, ok := d.byNodeGUID[guid]

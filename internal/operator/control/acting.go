@@ -49,12 +49,17 @@ func cableName(f *inspect.Fabric, at status.Place) string {
 	return f.Name(at).String()
 }
 
-func (s *Server) disable(ctx context.Context, q url.Values) (string, error) {
-	f, reason, by := s.fabric(), strings.TrimSpace(q.Get("reason")), callerOf(ctx).Who
-	if len(reason) > longestReason {
-		return "", exit.BadInput(fmt.Errorf("the reason has %d bytes; give at most %d", len(reason), longestReason))
+func disabling(f *inspect.Fabric, q url.Values) (place status.Place, reason string, err error) {
+	if reason = strings.TrimSpace(q.Get("reason")); len(reason) > longestReason {
+		return place, "", exit.BadInput(fmt.Errorf("the reason has %d bytes; give at most %d", len(reason), longestReason))
 	}
-	place, err := switchPort(f, q.Get("place"))
+	place, err = switchPort(f, q.Get("place"))
+	return place, reason, err
+}
+
+func (s *Server) disable(ctx context.Context, q url.Values) (string, error) {
+	f, by := s.fabric(), callerOf(ctx).Who
+	place, reason, err := disabling(f, q)
 	if err != nil {
 		return "", err
 	}

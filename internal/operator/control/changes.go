@@ -25,14 +25,14 @@ func (s *Server) commands() []route {
 		command("priority?priority:int", "Change the manager's priority", s.setPriority).socketOnly(),
 		// The value may be a key that was given by mistake. One that is accepted is in the outcome.
 		command("set?name&value:secret", "Change an option until the next reload", s.set).socketOnly(),
-		command("drain?place", "Move traffic off a switch or a cable", s.drain),
+		s.action("drain?place&dry_run:bool", "Move traffic off a switch or a cable", s.drain, s.intendDrain),
 		command("undrain?place", "Let traffic use a drained switch or cable again", s.undrain),
 		command("dump?directory", "Write OpenSM's dump files", s.dump).socketOnly(),
-		command("reload", "Read the files again", s.reload).socketOnly(),
-		command("reroute", "Replace the routes in use with fresh ones", func(ctx context.Context, _ url.Values) (string, error) {
+		s.action("reload?dry_run:bool", "Read the files again", s.reload, s.intendReload).socketOnly(),
+		s.action("reroute?dry_run:bool", "Replace the routes in use with fresh ones", func(ctx context.Context, _ url.Values) (string, error) {
 			err := s.Commands.Reroute(ctx)
 			return s.lastSweep(), err
-		}),
+		}, s.intendReroute),
 		command("rebalance", "Move the routes that it is worth moving for balance", s.rebalance),
 		command("update_desc", "Read every node's description again", func(ctx context.Context, _ url.Values) (string, error) {
 			return "The descriptions have been read again.", s.Commands.UpdateDescriptions(ctx)
@@ -136,8 +136,8 @@ func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {
 }
 
 func (s *Server) dump(_ context.Context, q url.Values) (string, error) {
-	if state := s.Status.State().SM; state != mad.SMMaster {
-		return "", errNoTables(state)
+	if err := s.needTables(); err != nil {
+		return "", err
 	}
 	dir := q.Get("directory")
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() || !filepath.IsAbs(dir) {

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
@@ -33,6 +34,8 @@ type Commands interface {
 	UpdateDescriptions(ctx context.Context) error
 	// Reload reads the configuration and policy files, and returns once the fabric has them.
 	Reload(ctx context.Context) error
+	// ReadPolicy returns the one that Reload would put in force, and changes nothing.
+	ReadPolicy() (*policy.Policy, error)
 	// Drain returns once no route that can avoid a cable or switch uses it.
 	Drain(ctx context.Context, place status.Place) error
 	// Undrain takes a place as State.Drained lists it, and lets routes use it again.

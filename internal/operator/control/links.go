@@ -38,7 +38,7 @@ func (s *Server) linkRoutes() []route {
 			return s.fabric().Missing(), nil
 		}),
 		query("traffic?node&limit:int", "The busiest links, of the fabric or of a node", about(s, traffic)),
-		command("disable?place&reason", "Drain a port and turn it off, until it is enabled", s.disable),
+		s.action("disable?place&reason&dry_run:bool", "Drain a port and turn it off, until it is enabled", s.disable, s.intendDisable),
 		command("enable?place", "Turn a disabled port on", s.enable),
 		command("forget?place", "Accept the fabric as it is, or forget what is known against one cable or node", s.forget),
 		command("perfmgr/clear_counters", "Zero weft's totals of the port counters", func(ctx context.Context, _ url.Values) (string, error) {

@@ -25,8 +25,11 @@ const longestWait = 20 * time.Second
 
 var errNoFabric = errors.New("the fabric has not been discovered yet")
 
-func errNoTables(state mad.SMState) error {
-	return fmt.Errorf("this manager is %v; only the master knows the tables", state)
+func (s *Server) needTables() error {
+	if state := s.Status.State().SM; state != mad.SMMaster {
+		return fmt.Errorf("this manager is %v; only the master knows the tables", state)
+	}
+	return nil
 }
 
 // queries are the routes that change nothing. Only the socket has those whose cost a client could drive up.
@@ -77,8 +80,8 @@ func about[T any](s *Server, question func(*inspect.Fabric, url.Values) (T, erro
 // aboutTables is about for a question that needs the devices' tables, which a standby does not read.
 func aboutTables[T any](s *Server, question func(*inspect.Fabric, url.Values) (T, error)) func(context.Context, url.Values) (T, error) {
 	return about(s, func(f *inspect.Fabric, q url.Values) (none T, _ error) {
-		if state := s.Status.State().SM; state != mad.SMMaster {
-			return none, errNoTables(state)
+		if err := s.needTables(); err != nil {
+			return none, err
 		}
 		return question(f, q)
 	})

@@ -64,8 +64,8 @@ type Server struct {
 	asked atomic.Pointer[time.Time]
 	loads inspect.Loads
 	trail *trail.Trail
-	// previewing is held during a preview of the takeover.
-	previewing sync.Mutex
+	// previewing is held during a preview of the takeover, and forecasting during a dry run.
+	previewing, forecasting sync.Mutex
 	// trailFailed means that a fault says so.
 	trailFailed atomic.Bool
 	outbox      outbox

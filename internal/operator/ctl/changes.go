@@ -13,14 +13,14 @@ import (
 func (c *client) changeCommands() []*cobra.Command {
 	return []*cobra.Command{
 		command("resweep [heavy|light]", "Sweep now, and wait for the end", 0, 1, c.post("resweep", "kind"), "heavy", "light"),
-		command("reroute", "Replace the routes in use with fresh ones", 0, 0, c.post("reroute")),
+		c.action("reroute", "Replace the routes in use with fresh ones"),
 		command("rebalance", "Move the routes that it is worth moving for balance", 0, 0, c.post("rebalance")),
 		command("sweep on|off", "Turn automatic sweeps and repairs on or off", 1, 1, c.post("sweep", "state"), "on", "off"),
 		command("priority [0-15]", "Show or change the manager's priority", 0, 1, c.priority),
 		command("loglevel [FLAGS]", "Show or change log_flags: 0x03 is usual, and 0x07 adds detail", 0, 1, c.setting("log_flags")),
 		command("update_desc", "Read every node's description again", 0, 0, c.post("update_desc")),
-		command("reload", "Read the files again, and wait until the fabric has the policy", 0, 0, c.post("reload")),
-		command("drain SWITCH|NODE:PORT", "Move traffic off a switch or a cable", 1, 1, c.post("drain", "place")),
+		c.action("reload", "Read the files again, and wait until the fabric has the policy"),
+		c.action("drain SWITCH|NODE:PORT", "Move traffic off a switch or a cable", "place"),
 		command("undrain SWITCH|NODE:PORT", "Let traffic use a drained switch or cable again", 1, 1, c.post("undrain", "place")),
 		command("forget [NODE[:PORT]]", "Accept the fabric as it is, or forget what is known against one cable or node", 0, 1, c.post("forget", "place")),
 		command("set NAME VALUE", "Change an option until the next reload or restart", 2, 2, c.post("set", "name", "value"),

@@ -56,11 +56,8 @@ func (c *client) history() *cobra.Command {
 }
 
 func (c *client) disable() *cobra.Command {
-	var reason string
-	cmd := command("disable NODE:PORT", "Drain a port and turn it off, until it is enabled", 1, 1, func(cmd *cobra.Command, args []string) error {
-		return c.post("disable", "place", "reason")(cmd, append(args, reason))
-	})
-	cmd.Flags().StringVar(&reason, "reason", "", "say why, in a `TEXT` that status and history show")
+	cmd := c.action("disable NODE:PORT", "Drain a port and turn it off, until it is enabled", "place")
+	cmd.Flags().String("reason", "", "say why, in a `TEXT` that status and history show")
 	return cmd
 }
 

@@ -52,6 +52,17 @@ func (c *Config) WriteFile(path string) error {
 	return os.WriteFile(path, []byte(c.render(true)), mode)
 }
 
+// Differences names the options that another configuration has other values for, keys too.
+func (c *Config) Differences(other *Config) (names []string) {
+	theirs := other.options()
+	for i, o := range c.options() {
+		if o.support == honoured && c.spell(o, true) != other.spell(theirs[i], true) {
+			names = append(names, o.name)
+		}
+	}
+	return names
+}
+
 func (c *Config) spell(o *option, showKeys bool) string {
 	switch {
 	case o.secret && !showKeys:

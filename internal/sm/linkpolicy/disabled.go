@@ -34,18 +34,9 @@ func readDisables(r shared.Reader) (all []disable) {
 
 // Disable has a switch's port kept off, and fills in the Ends of what. With spare, it cuts off no switch.
 func Disable(tx *shared.Tx, net *subnet.Subnet, place status.Place, what status.Disabled, spare bool) error {
-	e, found := locate(net, place)
-	if !found || e.Port == 0 || net.Port(e).Info.State() < mad.Down {
-		return fmt.Errorf("the fabric has no switch %#016x with a port %d", place.GUID, place.Port)
-	}
-	gone := endSet{}
-	for _, d := range readDisables(tx) {
-		if other, found := locate(net, d.place()); found && !d.Undone && other != e && net.IsTrunk(other) {
-			gone.add(net, other)
-		}
-	}
-	if err := checkOff(net, e, gone, spare); err != nil {
-		return fmt.Errorf("%s cannot be disabled: %w", net.PortName(e), err)
+	e, err := CheckDisable(tx, net, place, spare)
+	if err != nil {
+		return err
 	}
 	old, _ := Disables.Get(tx, nameOf(place))
 	if what.Ends = old.Ends; net.Port(e).Linked() {
@@ -57,6 +48,24 @@ func Disable(tx *shared.Tx, net *subnet.Subnet, place status.Place, what status.
 	}
 	Disables.Put(tx, nameOf(place), disable{Disabled: what})
 	return nil
+}
+
+// CheckDisable finds a port, or says why it cannot be disabled.
+func CheckDisable(r shared.Reader, net *subnet.Subnet, place status.Place, spare bool) (subnet.End, error) {
+	e, found := locate(net, place)
+	if !found || e.Port == 0 || net.Port(e).Info.State() < mad.Down {
+		return e, fmt.Errorf("the fabric has no switch %#016x with a port %d", place.GUID, place.Port)
+	}
+	gone := endSet{}
+	for _, d := range readDisables(r) {
+		if other, found := locate(net, d.place()); found && !d.Undone && other != e && net.IsTrunk(other) {
+			gone.add(net, other)
+		}
+	}
+	if err := checkOff(net, e, gone, spare); err != nil {
+		return e, fmt.Errorf("%s cannot be disabled: %w", net.PortName(e), err)
+	}
+	return e, nil
 }
 
 // checkOff says why a port must stay on while some cables are gone. With spare, no switch may be cut off.

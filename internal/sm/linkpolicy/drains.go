@@ -54,6 +54,15 @@ const spineEndPorts = 2
 
 // Drain keeps routes off a cable between switches or, with port 0, off a whole switch.
 func Drain(tx *shared.Tx, net *subnet.Subnet, place status.Place) error {
+	err := CheckDrain(tx, net, place)
+	if _, drained := Drains.Get(tx, nameOf(place)); err == nil && !drained {
+		RecordDrain(tx, place)
+	}
+	return err
+}
+
+// CheckDrain says why a place cannot be drained.
+func CheckDrain(r shared.Reader, net *subnet.Subnet, place status.Place) error {
 	e, found := locate(net, place)
 	switch {
 	case !found:
@@ -63,7 +72,7 @@ func Drain(tx *shared.Tx, net *subnet.Subnet, place status.Place) error {
 	case place.Port != 0 && !net.IsTrunk(e):
 		return fmt.Errorf("%s is not cabled to another switch", net.PortName(e))
 	}
-	before := Drained(tx)
+	before := Drained(r)
 	if slices.Contains(before, place) {
 		return nil
 	}
@@ -71,7 +80,6 @@ func Drain(tx *shared.Tx, net *subnet.Subnet, place status.Place) error {
 	if piecesInUse(net, drained, drained) > piecesInUse(net, before, drained) {
 		return fmt.Errorf("%s is the last way between some hosts that is not drained", net.PortName(e))
 	}
-	RecordDrain(tx, place)
 	return nil
 }
 
@@ -88,7 +96,7 @@ func RecordDrain(tx *shared.Tx, place status.Place) {
 // The few hosts of a switch that is itself drained do not count.
 func piecesInUse(net *subnet.Subnet, removed, drained []status.Place) int {
 	f := net.Topology()
-	for _, e := range cablesAt(net, removed) {
+	for _, e := range CablesAt(net, removed) {
 		f.Disconnect(e)
 	}
 	pieces, inUse := findPieces(f), map[int32]bool{}

@@ -125,7 +125,7 @@ func (l *Links) hold(troubled []*suspect, percent int) {
 	}
 	slices.SortStableFunc(troubled, func(a, b *suspect) int { return a.troubledSince().Compare(b.troubledSince()) })
 	net, drained, held := l.net, endSet{}, endSet{}
-	for _, e := range append(cablesAt(net, l.drained), l.disabledTrunks(net)...) {
+	for _, e := range append(CablesAt(net, l.drained), l.disabledTrunks(net)...) {
 		drained.add(net, e)
 	}
 	for _, s := range troubled {

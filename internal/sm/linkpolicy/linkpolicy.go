@@ -72,11 +72,11 @@ func (l *Links) Excluded(net *subnet.Subnet) (ends []subnet.End) {
 		}
 	}
 	// Where one of them is needed after all, the first is the least harm.
-	return slices.Concat(ends, cablesAt(net, l.drained), l.disabledTrunks(net))
+	return slices.Concat(ends, CablesAt(net, l.drained), l.disabledTrunks(net))
 }
 
-// cablesAt lists the ports at some places that lead to other switches.
-func cablesAt(net *subnet.Subnet, places []status.Place) (ends []subnet.End) {
+// CablesAt lists the ports at some places that lead to other switches.
+func CablesAt(net *subnet.Subnet, places []status.Place) (ends []subnet.End) {
 	for _, place := range places {
 		e, found := locate(net, place)
 		for number := 0; found && number < len(net.Nodes[e.Node].Ports); number++ {

@@ -54,3 +54,16 @@ func listKeys(keys []uint16) string {
 	}
 	return cmp.Or(strings.Join(words, " "), "no key")
 }
+
+// Foresee returns the keys that an end port has under one policy, and those that a reload of another would leave it.
+func Foresee(net *subnet.Subnet, e subnet.End, now, next *partition.Policy) (before, after []uint16) {
+	held := net.Port(e)
+	under := func(p *partition.Policy) []uint16 {
+		keys := p.Keys(partition.Port{GUID: held.GUID, Type: net.Nodes[e.Node].Info.Type(), Self: e == net.Local})
+		return arrange(held.PKeys, keys, net.PKeyCap(e), 0).table
+	}
+	if !held.PKeysKnown || !next.FromFile() || next.Stale { // keys that were kept at a takeover then stay
+		return under(now), under(next)
+	}
+	return held.PKeys, under(next)
+}
