@@ -23,6 +23,7 @@ const (
 	caseDelay   = "delay"
 	caseBusySA  = "busy-sa"
 	caseTenants = "tenants"
+	casePorts   = "ports"
 )
 
 // A stage is a case that is measured on a running manager.
@@ -44,6 +45,7 @@ var stages = []stage{
 	{caseBusySA, (*session).measureBusySA, false, false},
 	{"idle", (*session).measureIdle, false, true},
 	{caseTenants, (*session).measureTenants, true, false},
+	{casePorts, (*session).measurePorts, false, true},
 	{"repair", (*session).measureRepairs, true, false},
 	{"restart", (*session).measureRestart, false, false},
 	{"faults", (*session).measureFaults, false, true},

@@ -84,6 +84,8 @@ var quickTrials = slices.Concat([]trial{
 var fullTrials = slices.Concat([]trial{
 	on("fattree3:36", "auto", "ftree", basics+" sa sweep repair"),
 	on("fattree3:36", "auto", "ftree", caseTenants),
+	on("fattree3:36", "auto", "", casePorts),
+	{"fattree3:36", onEmbedded, "auto", "", []string{casePorts}},
 	on("fattree3:36", "ftree", "ftree", "route"),
 	on("fattree3:36", "minhop", "minhop", "route"),
 	on("fattree3:36", "updn", "updn", "route"),

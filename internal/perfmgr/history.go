@@ -73,8 +73,7 @@ func Rises(h *history.Store, guids []uint64, since time.Time, visit func(*Rise) 
 }
 
 // sampleRates gives the history each port's mean rates since it last did, if there is room for them by now.
-func (p *Poll) sampleRates() {
-	now := time.Now()
+func (p *Poll) sampleRates(now time.Time) {
 	if now.Before(p.nextSample) {
 		return
 	}

@@ -30,7 +30,7 @@ func (p *Poll) All(fan smp.Fanout, report func([]Excess)) {
 	p.Polls, p.Start = p.summary.Polls+1, time.Now()
 	p.mu.RUnlock()
 	p.read(fan, slices.Collect(p.Net.LinkedPorts()))
-	p.sampleRates()
+	p.sampleRates(time.Now())
 	p.Took = time.Since(p.Start)
 	report(p.excesses)
 
