@@ -1,6 +1,8 @@
 package actors_test
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -129,6 +131,44 @@ func TestADisabledPortStaysOffThroughRebootsAndRestarts(t *testing.T) {
 			t.Errorf("with another way back, the faults are %v", d.Status.Faults())
 		}
 		f.Verify()
+	})
+}
+
+func TestDisablingAHeldCableDoesNotReleaseIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, d := polled(t, "fattree2:4")
+		e := f.End("leaf-0-1", 3)
+		addErrors(t, f, e)
+		pass(10 * time.Second)
+		disable(t, f, d, e)
+		pass(time.Second)
+		sweeps := d.Status.Sweeps()
+		if last := sweeps[len(sweeps)-1]; strings.Contains(last.Cause, "failed") || slices.ContainsFunc(d.Status.Events(0), func(e status.Event) bool { return e.Kind == "released" }) {
+			t.Errorf("the last sweep is for %q, after %v", last.Cause, d.Status.Events(0))
+		}
+	})
+}
+
+func TestDisabledPortsTheCablingAndHoldsOutlastAFailover(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCloud(t)
+		off, cut, bad := c.Design.Port(hostPort(c.Fabric, 8)).Peer, c.End("leaf-0-1", 5), c.End("leaf-0-3", 6)
+		disable(t, c.Fabric, c.master.Daemon, off)
+		c.Cut(cut)
+		repeatTrap(c.Fabric, bad, mad.TrapLinkIntegrity, 10)
+		pass(time.Minute)
+		missing := c.master.Status.Missing()
+		c.master.Stop()
+		c.standby.await(mad.SMMaster)
+		c.Reboot(off.Node)
+		pass(time.Minute)
+		if got := c.standby.Status.Missing(); len(missing) != 2 || !sameCables(got[:1], missing[:1]) || len(got) != 2 || !isOff(c.Fabric, off) || carries(c.Fabric, bad) {
+			t.Errorf("%v has become %v, and the faults are %v", missing, got, c.standby.Status.Faults())
+		}
+		enable(t, c.Fabric, c.standby.Daemon, off)
+		if pass(time.Second); c.PortInfo(off).State() != mad.Active {
+			t.Error("the new master cannot enable it")
+		}
 	})
 }
 

@@ -9,6 +9,9 @@ type Match struct {
 	Type   string `json:"type"`
 	LID    uint16 `json:"lid"`
 	Switch GUID   `json:"switch"`
+	// LastAt and MissingSince are those of a node that has gone, which has no LID.
+	LastAt       *Port     `json:"last_at,omitempty"`
+	MissingSince time.Time `json:"missing_since,omitzero"`
 }
 
 // A NodeDetail is a node and its ports. PortGUID and LID are those of the end port asked for.
@@ -27,8 +30,10 @@ type PortDetail struct {
 	Peer    *Port  `json:"peer,omitempty"`
 	Problem string `json:"problem,omitempty"`
 	// LIDs counts the hosts' LIDs that a switch sends through the port.
-	LIDs   int    `json:"lids"`
-	Errors uint64 `json:"errors"`
+	LIDs int `json:"lids"`
+	// Errors sums the port's error counters, and says nothing unless they have been Measured.
+	Errors   uint64 `json:"errors"`
+	Measured bool   `json:"measured"`
 }
 
 // PortStatus sums up the physical ports of one type of node, or of all.
@@ -82,11 +87,13 @@ type NodeCount struct {
 
 // A Trace is the way between two end ports. Problem says why there is no path, if there is none.
 type Trace struct {
-	From    Port   `json:"from"`
-	To      Port   `json:"to"`
-	SLID    uint16 `json:"slid"`
-	DLID    uint16 `json:"dlid"`
-	Hops    []Hop  `json:"hops"`
+	From Port   `json:"from"`
+	To   Port   `json:"to"`
+	SLID uint16 `json:"slid"`
+	DLID uint16 `json:"dlid"`
+	Hops []Hop  `json:"hops"`
+	// Stop is the last port that packets reach, if they do not arrive.
+	Stop    *Port  `json:"stop,omitempty"`
 	Problem string `json:"problem,omitempty"`
 	*Path
 }

@@ -26,6 +26,8 @@ func switchPort(f *inspect.Fabric, text string) (status.Place, error) {
 	}
 	ports := f.PortsAt(places)
 	switch {
+	case len(places) == 1 && !f.Has(places[0].GUID) && !f.Remembers(places[0].GUID):
+		return status.Place{}, exit.BadInput(fmt.Errorf("no node has or had the GUID %#016x", places[0].GUID))
 	case len(places) == 1 && places[0].Port == 0 && f.IsSwitchAt(places[0]):
 		return status.Place{}, exit.BadInput(fmt.Errorf("%v is a switch; name one of its ports as NODE:PORT, or drain it", f.Name(places[0])))
 	case len(ports) > 1:

@@ -66,6 +66,7 @@ func TestDisableRefusesWhatItCouldNotUndo(t *testing.T) {
 	r.sees(r.fails(2, "disable", "L1:9"), "has no port 9")
 	r.sees(r.fails(2, "disable", "L9:1"), "no node has")
 	r.sees(r.fails(2, "disable", "L1:5", "--reason", strings.Repeat("x", 257)), "at most 256")
+	r.sees(r.fails(2, "disable", "0x1234:1"), "no node has")
 	r.sees(r.fails(2, "enable", "L1:5"), "is not disabled")
 
 	// A switch that takes no Set is no success.

@@ -71,10 +71,10 @@ func (f *Fabric) useOf(s status.Suspect) string {
 		return "down"
 	case !slices.ContainsFunc(s.Troubles, func(t status.Trouble) bool { return t.Standing }):
 		return "recovered"
-	case s.Held:
-		return "held"
 	case f.whyUnused(e) == "drained":
 		return "drained"
+	case s.Held:
+		return "held"
 	}
 	return "in_use"
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/api"
@@ -106,14 +107,14 @@ func (f *Fabric) candidates(text string) []subnet.End {
 		}
 		name, rank := f.node(int32(i)).Name, -1
 		_, mapped := f.names[n.Info.GUID()]
-		switch first, _, _ := strings.Cut(name, " "); {
+		switch {
 		case name == text && mapped:
 			rank = 0
 		case name == text || n.Description == text:
 			rank = 1
 		case strings.EqualFold(name, text):
 			rank = 2
-		case strings.EqualFold(first, text):
+		case strings.EqualFold(shortName(name), text):
 			rank = 3
 		}
 		if rank >= 0 {
@@ -128,8 +129,20 @@ func (f *Fabric) candidates(text string) []subnet.End {
 	return nil
 }
 
+// shortName is a name's first word, or the NAME in a managed switch's MF0;NAME:MODEL/U1.
+func shortName(name string) string {
+	if rest, managed := strings.CutPrefix(name, "MF0;"); managed {
+		name, _, _ = strings.Cut(rest, ":")
+	}
+	name, _, _ = strings.Cut(name, " ")
+	return name
+}
+
 func (f *Fabric) notOne(text string, found []subnet.End) error {
 	var names []string
+	if gone := f.goneMatches(func(n api.Node) bool { return isNamed(n, text) }); len(found) == 0 && len(gone) > 0 {
+		return fmt.Errorf("%v is not in the fabric; it was at %v until %s", gone[0].Node, gone[0].LastAt, gone[0].MissingSince.Format(time.RFC3339))
+	}
 	if len(found) > 0 {
 		for _, e := range found[:min(len(found), 4)] {
 			names = append(names, f.node(e.Node).String())
@@ -160,7 +173,7 @@ func (f *Fabric) match(e subnet.End) api.Match {
 	}
 }
 
-// Search lists some of the nodes whose names contain text, after the one whose GUID or LID it is.
+// Search lists some of the nodes whose names contain text, also of those that have gone, after the one whose GUID or LID it is.
 func (f *Fabric) Search(text string) []api.Match {
 	text = strings.ToLower(strings.TrimSpace(text))
 	var matches []api.Match
@@ -170,6 +183,7 @@ func (f *Fabric) Search(text string) []api.Match {
 			matches = append(matches, f.match(subnet.End{Node: int32(i)}))
 		}
 	}
+	matches = append(matches, f.goneMatches(func(n api.Node) bool { return isNamed(n, text) || strings.Contains(strings.ToLower(n.Name), text) })...)
 	slices.SortFunc(matches, func(a, b api.Match) int { return compareNames(a.Node, b.Node) })
 	if numbered {
 		matches = slices.Insert(matches, 0, f.match(exact))

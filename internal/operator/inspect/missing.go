@@ -123,10 +123,8 @@ func (f *Fabric) Locate(text string) ([]status.Place, error) {
 	}
 	guid, isGUID := ParseGUID(name)
 	for _, end := range f.formerEnds() {
-		known := f.remembered(end).Name
-		first, _, _ := strings.Cut(known, " ")
 		at := status.Place{GUID: end.GUID, Port: port}
-		if !f.Has(end.GUID) && (end.GUID == guid || !isGUID && (strings.EqualFold(known, name) || strings.EqualFold(first, name))) && !slices.Contains(places, at) {
+		if !f.Has(end.GUID) && isNamed(f.remembered(end).Node, name) && !slices.Contains(places, at) {
 			places = append(places, at)
 		}
 	}
@@ -139,6 +137,30 @@ func (f *Fabric) Locate(text string) ([]status.Place, error) {
 		return nil, err
 	}
 	return places, nil
+}
+
+// isNamed reports whether text is a node's GUID or, if it is no GUID, its name or short name.
+func isNamed(n api.Node, text string) bool {
+	if guid, isGUID := ParseGUID(text); isGUID {
+		return guid == uint64(n.GUID)
+	}
+	return strings.EqualFold(n.Name, text) || strings.EqualFold(shortName(n.Name), text)
+}
+
+// goneMatches lists the switches and hosts that have gone, and are wanted.
+func (f *Fabric) goneMatches(wanted func(api.Node) bool) (matches []api.Match) {
+	m := f.Missing()
+	for _, sw := range m.Switches {
+		if wanted(sw.Node) {
+			matches = append(matches, api.Match{Node: sw.Node, Type: "switch", Switch: sw.GUID, LastAt: &sw.Cables[0].Peer, MissingSince: sw.Since})
+		}
+	}
+	for _, host := range m.Hosts {
+		if !f.Has(uint64(host.GUID)) && wanted(host.Node) {
+			matches = append(matches, api.Match{Node: host.Node, Type: "ca", Switch: host.Peer.GUID, LastAt: &host.Peer, MissingSince: host.Since})
+		}
+	}
+	return matches
 }
 
 // mostAdapters is more than any server has.
@@ -190,4 +212,11 @@ func (f *Fabric) remember() {
 	for _, c := range f.missingCables() {
 		enter(c.Ends)
 	}
+}
+
+// Remembers reports whether a node is at a cable that is missed or disabled.
+func (f *Fabric) Remembers(guid uint64) bool {
+	f.remember()
+	_, known := f.formerNames[guid]
+	return known
 }

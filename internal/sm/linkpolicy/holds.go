@@ -157,11 +157,13 @@ func (l *Links) hold(troubled []*suspect, percent int) {
 	for _, s := range troubled {
 		onlySlow := !s.Troubles[erring].Standing && !s.Troubles[trapping].Standing
 		switch {
-		case s.Held || drained[s.at]:
+		case s.Held:
 		case s.needed:
 			s.spared = "some routes cannot do without it"
 		case percent == 0:
 			s.spared = "max_held_percent is 0"
+		case drained[s.at]: // which costs nothing, and keeps routes off it when it is undrained
+			s.Held = true
 		default:
 			if s.spared = cmp.Or(spare(s.at, onlySlow), spare(net.Port(s.at).Peer, onlySlow)); s.spared == "" {
 				held.add(net, s.at)

@@ -349,7 +349,8 @@ func (d *decision) finish(r Reported) {
 		return
 	}
 	s, c, retry := d.Running, d.Policy.Config, !r.Failing.Empty() || d.Unfinished || d.Strayed
-	if r.Toggled && !slices.Contains(s.Causes, toggledCause) { // its result shows before anybody is answered
+	followed := r.Toggled && !slices.Contains(s.Causes, toggledCause)
+	if followed { // the result shows before anybody is answered
 		d.Pending, d.Running.Waiters = Request{Scope: r.Failing, Waiters: s.Waiters}.Because(toggledCause).with(d.Pending), nil
 	}
 	if !d.end(true, r.Err, retry) {
@@ -366,7 +367,7 @@ func (d *decision) finish(r Reported) {
 	if retry && again.IsZero() {
 		again = d.backOff()
 	}
-	if retry {
+	if retry && !followed {
 		d.later(retryTimer, Request{Scope: r.Failing}.Because("part of a sweep failed"), again)
 	}
 	d.Failing, d.Unchecked = r.Failing, d.Unchecked && retry
