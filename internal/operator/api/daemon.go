@@ -6,17 +6,22 @@ import "time"
 type Status struct {
 	Version string `json:"version"`
 	// State is "discovering", "standby", "master" or "not_active".
-	State     string    `json:"state"`
-	Priority  uint8     `json:"priority"`
-	PortGUID  GUID      `json:"port_guid"`
-	Device    string    `json:"device"`
-	Master    GUID      `json:"master,omitempty"`
-	Started   time.Time `json:"started"`
-	Up        bool      `json:"up"`
-	Sweeping  bool      `json:"sweeping"`
-	Phase     string    `json:"phase,omitempty"`
-	Engine    string    `json:"engine,omitempty"`
-	Fabric    Census    `json:"fabric"`
+	State    string    `json:"state"`
+	Priority uint8     `json:"priority"`
+	PortGUID GUID      `json:"port_guid"`
+	Device   string    `json:"device"`
+	Master   GUID      `json:"master,omitempty"`
+	Started  time.Time `json:"started"`
+	Up       bool      `json:"up"`
+	Sweeping bool      `json:"sweeping"`
+	Phase    string    `json:"phase,omitempty"`
+	Engine   string    `json:"engine,omitempty"`
+	Fabric   Census    `json:"fabric"`
+	// Seen is when this manager last looked at the Fabric, and MasterName where it saw the Master then.
+	Seen       time.Time `json:"seen,omitzero"`
+	MasterName string    `json:"master_name,omitempty"`
+	// Measured means that the port counters have been polled lately.
+	Measured  bool      `json:"measured"`
 	Isolation Isolation `json:"isolation"`
 	LastSweep *Sweep    `json:"last_sweep,omitempty"`
 	// FaultCounts counts by kind. Faults holds fewer where the request set a limit.

@@ -203,7 +203,7 @@ func TestCommandMayOutlastTheLimitsOnClients(t *testing.T) {
 		defer logs.Close()
 		reader, writer := io.Pipe()
 		server := control.Serve(control.Daemon{
-			Status: d.Status, Metrics: d.Metrics, Counters: d.Counters, Logs: logs, Commands: slowReloader{d.Manager},
+			Status: d.Status, Metrics: d.Metrics, Counters: d.Counters, Logs: logs, Shared: d.Shared(), Commands: slowReloader{d.Manager},
 			Stdin: strings.NewReader("reload\n"), Stdout: writer,
 		})
 		defer server.Close()

@@ -14,9 +14,11 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
+	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/operator/control"
 	"github.com/weft-sm/weft/internal/operator/inspect"
+	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/testkit/daemontest"
 )
@@ -238,4 +240,50 @@ func TestTrafficIsThatOfTheLastPollOrNotMeasured(t *testing.T) {
 			t.Error("an hour-old poll is shown")
 		}
 	})
+}
+
+func TestASearchFindsWhatIsDownAndASwitchByItsShortName(t *testing.T) {
+	r := start(t)
+	r.fabric.SetDescription(r.fabric.Node("L2"), "MF0;ib-leaf7:MQM8700/U1")
+	r.fabric.SetDescription(r.fabric.Node("L3"), "MF0;ib-leaf8:MQM8700/U1")
+	r.ctl("update_desc")
+	r.fabric.PowerOff(r.fabric.Node("L3"))
+	for _, host := range []string{"H4", "H5", "H6", "H7"} {
+		r.fabric.Cut(r.fabric.End(host, 1))
+	}
+	r.ctl("resweep")
+	r.sees(r.ctl("status"), "Missing:     1 switches, 8 hosts")
+	r.sees(r.ctl("querylid", "ib-leaf7"), "MF0;ib-leaf7:MQM8700/U1")
+	r.sees(r.ctl("history", "ib-leaf7:5"), "Active at 4xSDR, to S0")
+	r.sees(r.ctl("history", "IB-leaf8:5"), "last cabled to S0")
+	r.sees(r.fails(2, "querylid", "h5"), "H5 (", "it was at L1 (", "port 2 until 20")
+	r.sees(r.get("/api/v1/search?text=h5"), `"name":"H5"`, `"last_at":{"name":"L1"`, `"missing_since":"20`)
+	r.sees(r.get("/api/v1/search?text=ib-leaf8"), `"type":"switch"`, `"last_at":{"name":"S`)
+}
+
+func TestWhatWasNotMeasuredOrIsOldSaysSo(t *testing.T) {
+	r := start(t)
+	for _, measured := range []bool{false, true} {
+		if decode[api.NodeDetail](r, "node", "L1").Ports[0].Measured != measured || r.status().Measured != measured ||
+			strings.Contains(r.ctl("perfmgr", "print_errors"), "not measured") == measured || strings.Contains(r.ctl("perfmgr"), "not measured") == measured {
+			t.Errorf("it should be measured: %t", measured)
+		}
+		r.ctl("perfmgr", "sweep")
+	}
+	d := r.fabric.Start(r.fabric.End("H7", 1), statedir.Memory())
+	d.Until("it is a standby", func() bool { return d.Status.State().SM == mad.SMStandby && d.Status.Subnet() != nil })
+	r.sees(serve(t, r.fabric, d, control.Daemon{}).ctl("status"), "managed by 0x0000000000100001 H0", "ago; what follows may have changed")
+}
+
+func TestATraceWithNoPathSaysWhereItStops(t *testing.T) {
+	r := start(t)
+	r.ctl("sweep", "off")
+	r.fabric.Filter(func(_ topology.End, m mad.MAD) bool {
+		return m.Class().IsSMP() && m.Method() == mad.Set && m.Attr() == mad.AttrLFT
+	})
+	r.ctl("set", "transaction_timeout", "10")
+	exit := decode[api.Trace](r, "trace", "H4", "H15").Hops[2].Out
+	r.fabric.Cut(r.fabric.End(exit.Name, exit.Port))
+	r.fails(1, "resweep")
+	r.sees(r.get("/api/v1/trace?from=H4&to=H15"), fmt.Sprintf(`"stop":{"name":%q`, exit.Name), "which has no link")
 }

@@ -116,6 +116,10 @@ func (s *Server) status(_ context.Context, q url.Values) (api.Status, error) {
 		Sweeping: !state.Paused, Phase: state.Phase, Engine: f.Engine(), Fabric: f.Census(),
 		FaultCounts: map[string]int{}, Faults: []api.Fault{}, Held: []api.Hold{}, Drained: []api.Port{}, Disabled: f.Disabled(),
 	}
+	status.Seen, status.Measured = state.Seen, f.Measured()
+	if e, known := f.ByGUID(state.Master); known {
+		status.MasterName = f.PortAt(e).Name
+	}
 	if sweeps := f.Sweeps(); len(sweeps) > 0 {
 		status.LastSweep = &sweeps[len(sweeps)-1]
 	}

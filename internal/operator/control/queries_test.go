@@ -30,7 +30,7 @@ var everyQuery = map[string]string{
 	"portstatus": "48 active", "portstatus ca": "16 port(s) scanned on 16 nodes", "dump_portguid .": "0x",
 	"switchbalance verbose": "(L0)\nPort 5: 6\nPort 6: 6\n", "lidbalance": "", "trace H0 H15": "SL 0, 10 Gb/s, MTU 4096, P_Key 0xffff",
 	"groups verbose": "MGID", "partitions": "Default", "partitions 0x7fff": "port 1: full", "topology": "Switch\t8",
-	"topology --format slurm": "SwitchName=S1 Switches=L0,L1,L2,L3\n", "perfmgr": "Polling is off", "perfmgr pc": "", "pm pe": "",
+	"topology --format slurm": "SwitchName=S1 Switches=L0,L1,L2,L3\n", "perfmgr": "Polling is off", "perfmgr pc": "not measured", "pm pe": "not measured",
 	"history L1": "Active at 4xSDR", "history H15": "not measured", "cables": "Nothing is known", "missing": "Nothing is missing", "traffic": "Not measured",
 	"priority": "priority 0", "loglevel": "log_flags 0x03", "perfmgr sweep_time": "180",
 }

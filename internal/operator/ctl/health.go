@@ -64,9 +64,12 @@ func printStatus(w io.Writer, s api.Status) {
 		case s.Up:
 			fmt.Fprintln(w, "Subnet:\tup")
 		case s.State != "master" && s.Master != 0:
-			fmt.Fprintf(w, "Subnet:\tmanaged by %s\n", s.Master)
+			fmt.Fprintf(w, "Subnet:\tmanaged by %s\n", strings.TrimSpace(s.Master.String()+" "+s.MasterName))
 		default:
 			fmt.Fprintln(w, "Subnet:\tNOT UP")
+		}
+		if s.State != "master" && !s.Seen.IsZero() {
+			fmt.Fprintf(w, "Seen:\t%v ago; what follows may have changed since\n", since(s.Seen))
 		}
 		f := s.Fabric
 		fmt.Fprintf(w, "Fabric:\t%d switches, %d adapters, %d routers, %d cables, %d LIDs\n", f.Switches, f.Adapters, f.Routers, f.Cables, f.LIDs)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -20,9 +21,11 @@ func (c *client) perfmgr() *cobra.Command {
 		}
 		return state(cmd, nil)
 	})
-	counters := command("print_counters [NODE[:PORT]]", "Print the counters' totals", 0, 1, get(c, "counters", printCounters, "node"))
+	counters := command("print_counters [NODE[:PORT]]", "Print the counters' totals", 0, 1, func(cmd *cobra.Command, args []string) error {
+		return c.counters(cmd, named(args, "node"))
+	})
 	errors := command("print_errors [NODE[:PORT]]", "Print the error counters that are not zero", 0, 1, func(cmd *cobra.Command, args []string) error {
-		return ask(c, cmd, "counters", named(append([]string{""}, args...), "errors", "node"), printCounters)
+		return c.counters(cmd, named(append([]string{""}, args...), "errors", "node"))
 	})
 	cmd.Aliases, counters.Aliases, errors.Aliases = []string{"pm"}, []string{"pc"}, []string{"pe"}
 	cmd.AddCommand(counters, errors,
@@ -57,11 +60,28 @@ func printPerfmgr(w io.Writer, p api.Perfmgr) {
 	} else {
 		fmt.Fprintln(w, "Polling is off; 'perfmgr enable' starts it")
 	}
-	if p.Polls > 0 {
+	if p.Polls == 0 {
+		fmt.Fprintln(w, notMeasured)
+	} else {
 		fmt.Fprintf(w, "Poll %d, %v ago, took %v: %d ports, %d unanswered\n", p.Polls, since(p.LastPoll), span(p.Seconds), p.Ports, p.Unanswered)
 	}
 	fmt.Fprintf(w, "Links that err, are congested or run below their rate: %d\n", len(p.Faults))
 	printFaults(w, p.Faults)
+}
+
+const notMeasured = "Errors and traffic are not measured: no poll has run."
+
+// counters tells an empty answer from one that was not measured.
+func (c *client) counters(cmd *cobra.Command, query url.Values) error {
+	var polling api.Perfmgr
+	if err := c.call(cmd.Context(), http.MethodGet, "perfmgr", nil, &polling); err != nil {
+		return err
+	}
+	return ask(c, cmd, "counters", query, func(w io.Writer, ports []api.Counters) {
+		if printCounters(w, ports); polling.Polls == 0 {
+			fmt.Fprintln(w, notMeasured)
+		}
+	})
 }
 
 func printCounters(w io.Writer, ports []api.Counters) {

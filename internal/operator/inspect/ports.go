@@ -118,7 +118,7 @@ func (f *Fabric) Detail(e subnet.End) api.NodeDetail {
 	for number := 1; number < len(n.Ports); number++ {
 		at, p := subnet.End{Node: e.Node, Port: uint8(number)}, &n.Ports[number]
 		counters := f.polled(at)
-		detail := api.PortDetail{Port: at.Port, State: state(p).String(), LIDs: lids[number], Errors: counters.ErrorCount()}
+		detail := api.PortDetail{Port: at.Port, State: state(p).String(), LIDs: lids[number], Errors: counters.ErrorCount(), Measured: counters.Has != 0 && f.Measured()}
 		if p.Linked() {
 			detail.Peer, detail.Rate, detail.Problem = new(f.PortAt(p.Peer)), p.Rate().String(), f.problem(at)
 		} else if state(p) != mad.Down {

@@ -25,6 +25,9 @@ func (f *Fabric) Trace(administrator *sa.Server, fromText, toText string) (api.T
 	}
 	t.Problem = problem
 	if problem != "" {
+		if t.Stop = &t.From; len(t.Hops) > 0 {
+			t.Stop = &t.Hops[len(t.Hops)-1].In
+		}
 		return t, nil
 	}
 	if _, problem = f.walk(to, from, slid); problem != "" {

@@ -156,7 +156,8 @@ func (s *Status) Publish(net *subnet.Subnet) {
 		stored = s.cabling.recall()
 	}
 	s.change(func() {
-		if s.net.Store(net); net.Isolated() {
+		s.net.Store(net)
+		if s.state.Seen = time.Now(); net.Isolated() {
 			return
 		}
 		if stored == nil {

@@ -38,6 +38,8 @@ type State struct {
 	Paused bool
 	// Phase is that of the running sweep, or empty.
 	Phase string
+	// Seen is when the latest snapshot was published.
+	Seen time.Time
 	// Held and Drained are kept out of routing. Replace the slices; never change them.
 	Held    []Hold
 	Drained []Place
