@@ -27,13 +27,25 @@ type Forecast struct {
 	// MKeys counts the ports that would get another M_Key.
 	MKeys int `json:"m_keys"`
 	// These are ports of hosts: those that would be CutOff, get other LIDs, or be reached by other routes.
-	CutOff      []Port `json:"hosts_cut_off"`
-	Readdressed []Port `json:"hosts_readdressed"`
-	Rerouted    []Port `json:"hosts_rerouted"`
+	CutOff      []Port        `json:"hosts_cut_off"`
+	Readdressed []Port        `json:"hosts_readdressed"`
+	Rerouted    []Port        `json:"hosts_rerouted"`
+	Jobs        []JobForecast `json:"jobs"`
 	// Before is the balance now, and After that which would be left. Both are left out by a manager that is not master.
 	Before   *Balance `json:"balance_before,omitempty"`
 	After    *Balance `json:"balance_after,omitempty"`
 	Warnings []string `json:"warnings"`
+}
+
+// A JobForecast is for one that a change would affect.
+type JobForecast struct {
+	Name string `json:"name"`
+	// Moved counts the routes within its rails that would, and Adapters those that would be cut off or get other LIDs or keys.
+	Moved    int `json:"routes_moved"`
+	Adapters int `json:"adapters_changed"`
+	// After is how it would fare until its routes have been fitted again.
+	Before *Prediction `json:"before"`
+	After  *Prediction `json:"after"`
 }
 
 // An OptionChange hides the values of keys.

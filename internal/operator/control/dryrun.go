@@ -8,6 +8,7 @@ import (
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/sm/forecast"
+	"github.com/weft-sm/weft/internal/sm/jobs"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
 	"github.com/weft-sm/weft/internal/text/exit"
 )
@@ -30,12 +31,12 @@ func (s *Server) action(usage, about string, do func(context.Context, url.Values
 		defer s.forecasting.Unlock()
 		f := s.fabric()
 		c := f.Unchanged()
-		c.Multicast = !s.SA.Groups().Unused()
+		c.Multicast, c.Jobs = !s.SA.Groups().Unused(), jobs.Rails(s.Shared, f.Subnet)
 		if err := cmp.Or(ctx.Err(), intend(f, q, &c)); err != nil {
 			return answer, err
 		}
 		answer.Message = "This is a dry run, and nothing has been changed."
-		answer.Forecast, err = f.Forecast(c)
+		answer.Forecast, err = f.Forecast(c, jobs.List(s.Shared))
 		return answer, err
 	})
 }

@@ -149,3 +149,16 @@ func TestADryRunIsRefusedLikeItsCommand(t *testing.T) {
 	r.sees(standby.fails(1, "disable", "H9"), "not master")
 	r.sees(standby.ctl("reload", "--dry-run"), "not master")
 }
+
+func TestADryRunNamesTheJobsAffected(t *testing.T) {
+	r := start(t)
+	r.ctl("job", "add", "across", "H[4-11]")
+	r.ctl("job", "add", "local", "H[12-15]")
+	jobs := r.foresee("drain", "L1:5").Jobs
+	if len(jobs) != 1 || jobs[0].Name != "across" || jobs[0].Moved == 0 || jobs[0].Adapters > 0 || jobs[0].After.AllToAll.Share >= jobs[0].Before.AllToAll.Share {
+		t.Errorf("a drain affects %+v", jobs)
+	}
+	if text := r.ctl("disable", "H13", "--dry-run"); !strings.Contains(text, "Job local:      0 routes move and 1 adapters change") || strings.Contains(text, "across") {
+		t.Errorf("disabling a host:\n%s", text)
+	}
+}

@@ -81,6 +81,10 @@ func printForecast(w io.Writer, f *api.Forecast) {
 				fmt.Fprintf(w, "Hosts:\t%d %s: %s\n", len(hosts), [...]string{"cut off", "with other LIDs", "reached by other routes"}[i], some(hosts, short))
 			}
 		}
+		for _, j := range f.Jobs {
+			fmt.Fprintf(w, "Job %s:\t%d routes move and %d adapters change; share of a ring from %.2f to %.2f, of all-to-all from %.2f to %.2f\n",
+				j.Name, j.Moved, j.Adapters, j.Before.Ring.Share, j.After.Ring.Share, j.Before.AllToAll.Share, j.After.AllToAll.Share)
+		}
 		for i, b := range []*api.Balance{f.Before, f.After} {
 			fmt.Fprintf(w, "Balance %s:\t%d routes on the busiest link, bisection %.3f, %.2f hops (%s)\n", [...]string{"now", "after"}[i], b.MaxLinkLoad, b.Bisection, b.MeanHops, b.Engine)
 		}

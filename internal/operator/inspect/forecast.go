@@ -11,8 +11,10 @@ import (
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/forecast"
+	"github.com/weft-sm/weft/internal/sm/jobs"
 	"github.com/weft-sm/weft/internal/sm/pkeys"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/text/plain"
 	"github.com/weft-sm/weft/routing"
 )
@@ -31,10 +33,10 @@ func (f *Fabric) Unchanged() forecast.Change {
 }
 
 // Forecast says what a change would do. Of a reload, a manager that is not master can tell only the options.
-func (f *Fabric) Forecast(c forecast.Change) (*api.Forecast, error) {
+func (f *Fabric) Forecast(c forecast.Change, running []jobs.Job) (*api.Forecast, error) {
 	out := &api.Forecast{
 		Options: []api.OptionChange{}, Switches: []api.SwitchEntries{}, Keys: []api.KeyChange{},
-		CutOff: []api.Port{}, Readdressed: []api.Port{}, Rerouted: []api.Port{}, Warnings: []string{},
+		CutOff: []api.Port{}, Readdressed: []api.Port{}, Rerouted: []api.Port{}, Jobs: []api.JobForecast{}, Warnings: []string{},
 	}
 	if c.Next != c.Policy {
 		before, after := c.Policy.Config.Settings(), c.Next.Config.Settings()
@@ -58,6 +60,7 @@ func (f *Fabric) Forecast(c forecast.Change) (*api.Forecast, error) {
 	if c.Next != c.Policy {
 		f.forecastKeys(out, c.Next)
 	}
+	f.forecastJobs(out, ahead, running)
 	if out.Before, err = balanceOf(f.Plan, f.Tables); err != nil || ahead.Balanced == f.Plan {
 		out.After = out.Before
 		return out, err
@@ -117,6 +120,59 @@ func (f *Fabric) forecastHosts(out *api.Forecast, ahead *forecast.Forecast) {
 	})
 	for _, ports := range [][]api.Port{out.CutOff, out.Readdressed, out.Rerouted} {
 		sortPorts(ports)
+	}
+}
+
+// forecastJobs lists those whose routes would move, or whose adapters would be cut off or get other LIDs or keys.
+func (f *Fabric) forecastJobs(out *api.Forecast, ahead *forecast.Forecast, running []jobs.Job) {
+	touched := map[status.Place]bool{}
+	ports := slices.Concat(out.CutOff, out.Readdressed)
+	for _, change := range out.Keys {
+		ports = append(ports, change.Ports...)
+	}
+	for _, p := range ports {
+		touched[status.Place{GUID: uint64(p.GUID), Port: p.Port}] = true
+	}
+	// A rail has the number of a job's adapters at each leaf.
+	type rail struct {
+		job    *api.JobForecast
+		leaves map[int32]int
+	}
+	all, rails := make([]api.JobForecast, len(running)), map[subnet.End][]rail{}
+	for i, job := range running {
+		for _, guids := range job.Rails {
+			r := rail{&all[i], map[int32]int{}}
+			for _, guid := range guids {
+				if e, found := f.ByGUID(uint64(guid)); found && touched[f.Place(e)] {
+					all[i].Adapters++
+				}
+				if e, stays := ahead.After.ByGUID(uint64(guid)); stays {
+					r.leaves[f.Owner(e)]++
+					rails[e] = append(rails[e], r)
+				}
+			}
+		}
+	}
+	if len(rails) > 0 {
+		ahead.Moves(func(to subnet.End, moved func(int32) bool) {
+			for _, r := range rails[to] {
+				for leaf, adapters := range r.leaves {
+					if moved(leaf) {
+						r.job.Moved += adapters
+					}
+				}
+			}
+		})
+	}
+	changed := *f
+	changed.Subnet = ahead.After
+	before, after := f.Workload(running), changed.WorkloadUnder(ahead.Balanced, running)
+	for i, job := range all {
+		if job.Adapters+job.Moved > 0 {
+			now := before.Describe(i)
+			job.Name, job.Before, job.After = now.Name, now.Predicted, after.Describe(i).Predicted
+			out.Jobs = append(out.Jobs, job)
+		}
 	}
 }
 
