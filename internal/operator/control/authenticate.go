@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/weft-sm/weft/internal/text/textfile"
@@ -70,7 +71,7 @@ func (s *Server) holderOfCertificate(chain []*x509.Certificate) (*holder, error)
 	for _, uri := range leaf.URIs {
 		names = append(names, uri.String())
 	}
-	names = append(names, leaf.DNSNames...)
+	names = slices.DeleteFunc(append(names, leaf.DNSNames...), func(name string) bool { return name == "" })
 	for _, name := range names {
 		if h := s.tokens.byName(name); h != nil {
 			return h, nil

@@ -90,6 +90,7 @@ func TestTLSIsRequiredExceptOnLoopbackAndItsFilesAreChecked(t *testing.T) {
 	for options, refusal := range map[string]string{
 		loopbackAPI: "", "api_listen [::1]:1": "", "api_listen localhost:1": "", "api_listen :8443\n" + cert + "\n" + key: "",
 		holding(strings.ReplaceAll("\ufeff"+own.certPEM+"\ufeff"+own.keyPEM, "\n", "\r\n")): "",
+		holding("  " + strings.ReplaceAll(own.certPEM+own.keyPEM, "\n", "\r  ")):            "",
 		holding(strings.TrimSpace(own.keyPEM) + own.certPEM):                                "",
 
 		"api_listen :8443": "in clear", "api_listen 0.0.0.0:8443": "in clear", "api_listen sm1:8443": "in clear", "api_listen 8443": "HOST:PORT",

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -184,8 +185,9 @@ func TestBadRequestsAreNamedAndAStoreThatFailsIsWorthAnotherTry(t *testing.T) {
 }
 
 func TestRunningRequestsAreBoundedAndOutlastAFloodOfConnections(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes thousands of connections")
+	var files syscall.Rlimit
+	if _ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); testing.Short() || files.Cur < 16_000 {
+		t.Skip("it takes 16,000 open files")
 	}
 	for _, limit := range []struct {
 		requests int

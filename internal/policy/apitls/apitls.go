@@ -2,18 +2,17 @@
 package apitls
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"strings"
 
 	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 // maxFileSize is several times a bundle of all public authorities.
@@ -67,24 +66,22 @@ func readPEM(path string) (string, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a pipe would wait
 		return "", fmt.Errorf("%s is not a file", path)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	switch begun := bytes.Count(content, []byte("-----BEGIN ")); {
+	var lines strings.Builder
+	_, err := textfile.EachIn(path, maxFileSize, func(line textfile.Line) error {
+		lines.WriteString(line.Text + "\n")
+		return nil
+	})
+	content := lines.String()
+	switch begun := strings.Count(content, "-----BEGIN "); {
 	case err != nil:
 		return "", err
-	case len(content) > maxFileSize:
-		return "", fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFileSize>>20)
 	case begun == 0:
 		return "", fmt.Errorf("%s is not in PEM: it has no line that starts with -----BEGIN", path)
-	case begun > bytes.Count(content, []byte("-----END ")):
+	case begun > strings.Count(content, "-----END "):
 		return "", fmt.Errorf("%s is cut short: a line that starts with -----END is missing", path)
 	}
 	// Joining files leaves byte order marks in the middle, and a first line after the last if that had no end.
-	return strings.NewReplacer("\ufeff", "", "----------", "-----\n-----").Replace(string(content)), nil
+	return strings.NewReplacer("\ufeff", "", "----------", "-----\n-----").Replace(content), nil
 }
 
 // Parse is the other half. Client certificates are asked for, but left to be verified at each request.
