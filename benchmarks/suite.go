@@ -57,7 +57,7 @@ func on(fabric, engine, rival, cases string) trial {
 
 const (
 	basics     = "route up quality"
-	everything = basics + " join sa sweep audit idle repair restart faults"
+	everything = basics + " join sa sweep audit idle ports repair restart faults"
 	// largest leaves out quality, which would read 3 million blocks back.
 	largest = "route up join sweep idle repair restart faults"
 )

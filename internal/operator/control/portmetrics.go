@@ -2,11 +2,15 @@ package control
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
 // mostScrapes bounds those of all ports that are served at once. A pair of Prometheus servers needs two.
@@ -32,7 +36,36 @@ func (s *Server) writePortMetrics(w http.ResponseWriter, r *http.Request) {
 		out = zipped
 	}
 	startAnswer(w, http.StatusOK)
-	lines := bufio.NewWriterSize(out, 64<<10)
-	s.fabric().WritePortMetrics(lines)
+	patient := &givingWay{Writer: out, ctx: r.Context(), status: s.Status, patience: scrapePatience}
+	lines := bufio.NewWriterSize(patient, 64<<10)
+	s.fabric().WritePortMetrics(lines, patient.giveWay)
 	_ = lines.Flush() // fails only when the client has gone
+}
+
+// scrapePatience is how long a scrape waits for sweeps in all. Repairs are shorter, and other sweeps are in no hurry.
+const scrapePatience = time.Second
+
+// givingWay leaves the processors to a sweep.
+type givingWay struct {
+	io.Writer
+	ctx      context.Context
+	status   *status.Status
+	patience time.Duration
+}
+
+func (g *givingWay) giveWay() {
+	idle := func() bool { return g.status.State().Phase == "" }
+	if g.patience <= 0 || idle() {
+		return
+	}
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(g.ctx, g.patience)
+	defer cancel()
+	_ = g.status.Wait(ctx, idle) // or it goes on beside the sweep
+	g.patience -= time.Since(began)
+}
+
+func (g *givingWay) Write(text []byte) (int, error) {
+	g.giveWay()
+	return g.Writer.Write(text)
 }

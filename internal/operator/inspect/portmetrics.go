@@ -43,7 +43,8 @@ type exportedPort struct {
 
 // WritePortMetrics writes every linked port in Prometheus's text format, if this manager is master. A large fabric
 // has millions of lines, so it writes them itself, where the client library would build each in memory first.
-func (f *Fabric) WritePortMetrics(w *bufio.Writer) {
+// It calls pause now and then while it writes nothing.
+func (f *Fabric) WritePortMetrics(w *bufio.Writer, pause func()) {
 	if f.state.SM != mad.SMMaster {
 		return // or the exporter's rules would find every port twice
 	}
@@ -60,6 +61,9 @@ func (f *Fabric) WritePortMetrics(w *bufio.Writer) {
 		counts[f.Nodes[e.Node].IsSwitch()]++
 	}
 	for i, n := range f.Nodes {
+		if i%1024 == 0 {
+			pause()
+		}
 		if n != nil {
 			names[i] = labelEscapes.Replace(f.node(int32(i)).Name)
 		}
@@ -69,6 +73,9 @@ func (f *Fabric) WritePortMetrics(w *bufio.Writer) {
 		for e := range f.LinkedPorts() {
 			if f.Nodes[e.Node].IsSwitch() == (kind == "switch") {
 				index[e], ports = len(ports), append(ports, exportedPort{End: e, labels: fmt.Sprintf(`{guid="%#016x",port="%d"`, f.Port(f.EndPort(e)).GUID, e.Port)})
+				if len(ports)%1024 == 0 {
+					pause()
+				}
 			}
 		}
 		f.eachCurrent(func(e subnet.End, p *perfmgr.Port) {
