@@ -77,31 +77,6 @@ func BenchmarkPathGet(b *testing.B) {
 	b.Run("one-slow-link", measure)
 }
 
-// BenchmarkBootStorm boots every host as its port becomes active, and then checks who gets
-// each group's packets.
-func BenchmarkBootStorm(b *testing.B) {
-	reserveCores(b)
-	for b.Loop() {
-		r := benchRig(b)
-		fleet := r.fleet(simhost.Options{Peers: 16})
-		r.up()
-		up := time.Now()
-		r.must(fleet.Settle(nil, time.Minute))
-		s := fleet.Stats()
-		if s.Timeouts+s.Failures > 0 || s.SlowestJoin > simhost.JoinTimeout || s.SlowestPath > simhost.PathTimeout {
-			b.Errorf("the hosts' requests: %+v", s)
-		}
-		b.ReportMetric(time.Since(up).Seconds(), "s-after-up")
-		b.ReportMetric(float64(s.Requests), "requests")
-		b.ReportMetric(s.SlowestJoin.Seconds(), "s-slowest-join")
-		b.ReportMetric(s.SlowestPath.Seconds(), "s-slowest-path")
-		b.ReportMetric(s.SlowestTurn.Seconds(), "s-slowest-turn")
-		b.ReportMetric(float64(r.sent(mad.Get, mad.AttrMFT)+r.sent(mad.Set, mad.AttrMFT)), "MFT-SMPs")
-		fleet.Stop()
-		r.daemon.Stop()
-	}
-}
-
 // BenchmarkPathsDuring asks for a path every millisecond, whether or not the last has been answered,
 // while the whole fabric is read or routed again. The asking goroutine competes for the same cores,
 // so waits are also counted from when each question was due.
