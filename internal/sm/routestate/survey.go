@@ -9,7 +9,7 @@ import (
 // strainLimit is how much busier than under fresh routes the busiest link may be without a fault.
 const strainLimit = 2
 
-// Survey returns a calculation for the time between sweeps.
+// Survey returns a calculation for when routes have been installed.
 // It readies the routes for a quick repair, and if it is to judge, reports them if fresh ones would be far better.
 // It may run on any goroutine, also while the next sweep does.
 func (r *Routes) Survey(judge bool) func() []subnet.Fault {

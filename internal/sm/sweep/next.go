@@ -47,7 +47,8 @@ func Next(s State, events []Event, now time.Time) (State, Work) {
 		d.begin(nil, 0)
 	}
 	d.improve()
-	if d.Running.Phase == 0 && d.SurveyOwed && !d.Surveying {
+	// Fresh routes are surveyed while their links are activated, so that the first repair need not wait for it.
+	if (d.Running.Phase == 0 || d.Running.Planned.Fresh && d.Running.Installed.Done) && d.SurveyOwed && !d.Surveying {
 		d.Survey, d.Surveying, d.SurveyOwed = true, true, false
 	}
 	return d.State, d.Work

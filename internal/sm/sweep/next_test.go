@@ -54,11 +54,14 @@ func failing(guids ...uint64) results {
 
 const bringUp = "discover(everything) elect lids pkeys(all) address route(repair) program activate(all) report UP"
 
+// coldStart is bringUp with fresh routes.
+var coldStart = strings.Replace(bringUp, "report", "survey report", 1)
+
 var (
 	jobAdds = do(JobsChanged{Added: true, Any: true})
 	fit     = do(Proposed{Purpose: Fit, Proposal: new(routing.Proposal)})
 	begin   = do(Rediscover{"start"})
-	up      = step{do: begin, want: "forget " + bringUp + " survey"}
+	up      = step{do: begin, want: "forget " + coldStart}
 	asleep  = step{wake: true, want: "never"}
 	light   = Request{Scope: discovery.Scope{All: discovery.Poll}}
 	cut     = do(found(discovery.Changes{Examined: []int32{1, 2}, Cabling: true}))
@@ -68,7 +71,7 @@ var (
 	unsettled = do(routestate.Installed{Done: true, Unsettled: true})
 	unsettle  = step{do: do(trap(1)), with: results{Discover: restore, Program: unsettled}, want: "discover(1:ports) route(repair) program report UP"}
 	proposal  = do(Proposed{Purpose: Balance, Proposal: new(routing.Proposal)})
-	adopt     = step{do: begin, with: results{Route: do(routestate.Planned{Update: update, Foreign: true}), Program: unsettled}, want: up.want}
+	adopt     = step{do: begin, with: results{Route: do(routestate.Planned{Update: update, Foreign: true}), Program: unsettled}, want: "forget " + bringUp + " survey"}
 
 	polled  = func(p *policy.Policy) { p.Config.SweepInterval = 25 * time.Second }
 	oneShot = func(p *policy.Policy) { p.Config.Once = true }
@@ -118,7 +121,7 @@ var nextCases = map[string]struct {
 	}}},
 	"so does another engine at the start": {steps: []step{{
 		do: begin, with: results{Elect: do(Elected{OtherEngine: true})},
-		want: "forget " + strings.Replace(bringUp, "repair", "reroute", 1) + " survey",
+		want: "forget " + strings.Replace(coldStart, "repair", "reroute", 1),
 	}}},
 	"fresh routes that are refused are owed no longer": {steps: []step{up,
 		{
@@ -151,7 +154,7 @@ var nextCases = map[string]struct {
 		{do: do(trap(1)), with: results{AssignLIDs: do(Assigned{MKeyUnstored: true})}, want: "discover(1:ports) lids report UP"},
 		{do: do(trap(1)), want: "discover(1:ports) lids pkeys(all) address program activate(all) report UP"},
 	}},
-	"one survey runs at a time, and between sweeps": {steps: []step{up,
+	"one survey runs at a time, and that of a repair between sweeps": {steps: []step{up,
 		{do: do(command(Request{Repair: true})), want: "route(repair) program report UP answer(<nil>)"},
 		{do: do(Surveyed{}, trap(1)), want: "discover(1:ports) report UP survey"},
 		{do: do(Surveyed{})},
@@ -259,15 +262,15 @@ var nextCases = map[string]struct {
 		{wake: true, want: "15m0s: overdue " + up.want},
 		{do: do(command(Request{Repair: true})), hang: Route, want: "route(repair)"},
 		{after: time.Minute, hang: Program, want: "program"},
-		{wake: true, want: "1m2s: overdue forget answer(the sweep was abandoned: the program phase passed its deadline) " + bringUp + " survey"},
+		{wake: true, want: "1m2s: overdue forget answer(the sweep was abandoned: the program phase passed its deadline) " + coldStart},
 	}},
 
 	"--once ends after one sweep": {policy: oneShot, steps: []step{
-		{do: begin, want: "forget " + bringUp + " forget exit(<nil>)"},
+		{do: begin, want: "forget " + coldStart + " forget exit(<nil>)"},
 		{do: begin},
 	}},
 	"--once tries four times": {policy: oneShot, steps: []step{
-		{do: begin, with: failing(1), want: "forget " + strings.Replace(bringUp, "UP", "DOWN(failed) survey", 1)},
+		{do: begin, with: failing(1), want: "forget " + strings.Replace(coldStart, "UP", "DOWN(failed)", 1)},
 		{wake: true, with: failing(2), want: "20ms: discover(1:everything) report DOWN(failed)"},
 		{wake: true, with: failing(3), want: "40ms: discover(2:everything) report DOWN(failed)"},
 		{wake: true, with: failing(4), want: "80ms: discover(3:everything) report DOWN(failed) forget exit(failed)"},
@@ -381,7 +384,7 @@ var nextCases = map[string]struct {
 		{wake: true, want: "5s: propose(balance)"},
 	}},
 	"also by --once": {policy: oneShot, steps: []step{
-		{do: begin, with: results{Program: unsettled}, want: "forget " + bringUp + " survey propose(balance)"},
+		{do: begin, with: results{Program: unsettled}, want: "forget " + coldStart + " propose(balance)"},
 		{do: do(trap(1)), want: "discover(1:ports) report UP"},
 		{do: proposal, want: "program(balance) report UP forget exit(<nil>)"},
 	}},
@@ -395,7 +398,7 @@ var nextCases = map[string]struct {
 		{wake: true, want: "5s: propose(balance)"},
 	}},
 	"or a switch that had no table": {steps: []step{
-		{do: begin, with: results{Route: do(routestate.Planned{Update: update, Foreign: true, NewSwitches: true}), Program: unsettled}, want: up.want},
+		{do: begin, with: results{Route: do(routestate.Planned{Update: update, Foreign: true, NewSwitches: true}), Program: unsettled}, want: "forget " + bringUp + " survey"},
 		{wake: true, want: "5s: propose(balance)"},
 	}},
 	"no rebalance if that is off": {policy: func(p *policy.Policy) { p.Config.Rebalance = false }, steps: []step{up,
