@@ -134,6 +134,19 @@ func (s *session) measureRepairs() error {
 	cables, err := s.cutSome(cables, s.cuts, s.watchRepair)
 	if err == nil && s.record.isWeft() {
 		_, err = s.cutSome(cables, 3*s.cuts, s.measureRepairSweep)
+	} else if err == nil {
+		s.record.note("%s routed after the last cut", s.manager.lastEngine())
+	}
+	return err
+}
+
+func (s *session) measureEarlyRepair(cable topology.End) error {
+	if err := errors.Join(s.lab.Console(s.layout.command("Unlink", cable)), s.manager.settle()); err != nil {
+		return err
+	}
+	sweep, err := s.sweepAfter(0, func(sweep api.Sweep) bool { return !isFull(sweep) && sweep.BlocksChanged > 0 })
+	if err == nil {
+		s.record.add(earlyRepair, sweep.Seconds)
 	}
 	return err
 }
@@ -187,6 +200,7 @@ func (s *session) measureRepairSweep(cable topology.End, _ []lookup) error {
 	s.record.add(repairSweep, sweep.Seconds)
 	s.record.add(repairSMPs, float64(sweep.SMPs))
 	s.record.add(repairOverWire, sweep.Seconds/(float64(sweep.SMPs)/s.wireRate))
+	s.record.add(repairSlack, sweep.Seconds-3*float64(sweep.SMPs)/s.wireRate)
 	for _, phase := range sweep.Phases {
 		s.record.add(repairByPhase.of(phase.Name), phase.Seconds)
 	}

@@ -120,3 +120,24 @@ func (l *layout) command(verb string, e topology.End) string {
 func (l *layout) hasHosts(node int32) bool {
 	return slices.ContainsFunc(l.Nodes[node].Ports, l.leadsToHost)
 }
+
+// rootGUIDs lists the switches that are furthest from those with hosts.
+func (l *layout) rootGUIDs() (text []byte) {
+	level, seen := slices.DeleteFunc(slices.Clone(l.switches), func(node int32) bool { return !l.hasHosts(node) }), map[int32]bool{}
+	for len(level) > 0 {
+		text = text[:0]
+		for _, node := range level {
+			seen[node], text = true, fmt.Appendf(text, "%#016x\n", l.Nodes[node].GUID)
+		}
+		var above []int32
+		for _, node := range level {
+			for _, port := range l.Nodes[node].Ports {
+				if l.leadsToSwitch(port) && !seen[port.Peer.Node] {
+					seen[port.Peer.Node], above = true, append(above, port.Peer.Node)
+				}
+			}
+		}
+		level = above
+	}
+	return text
+}

@@ -46,9 +46,9 @@ func TestResultsAreComparedSavedAndResumed(t *testing.T) {
 	ours, theirs := on("<a|b>.topo", "auto", "ftree", "").subjects()
 	r.introduce(ours, theirs.Program, 1000)
 	for _, seconds := range []float64{9, 0.02, 0.01} {
-		r.open(ours).add(routingTime, seconds)
+		r.open(ours).add(routePhase, seconds)
 	}
-	r.open(theirs).add(routingTime, 30)
+	r.open(theirs).add(routePhase, 30)
 	r.open(ours).add(pathRate, 8000)
 	r.open(theirs).add(pathRate, 2000)
 	if err := r.save(folder); err != nil {
@@ -65,11 +65,11 @@ func TestResultsAreComparedSavedAndResumed(t *testing.T) {
 			t.Errorf("no %q in %s", want, table)
 		}
 	}
-	text, err := os.ReadFile(filepath.Join(folder, "routing.svg"))
+	text, err := os.ReadFile(filepath.Join(folder, "routing-files.svg"))
 	var svg struct {
 		Labels []string `xml:"text"`
 	}
-	if err != nil || xml.Unmarshal(text, &svg) != nil || !slices.Contains(svg.Labels, "<a|b>.topo, OpenSM ftree") {
+	if err != nil || xml.Unmarshal(text, &svg) != nil || !slices.Contains(svg.Labels, "files, OpenSM ftree") {
 		t.Errorf("the plot lacks OpenSM's curve: %v\n%s", err, text)
 	}
 }

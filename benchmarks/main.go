@@ -19,7 +19,7 @@ import (
 )
 
 type options struct {
-	weft, out                 string
+	weft, baseline, out       string
 	full, list, alone, resume bool
 	cases, fabrics, engines   []string
 	repeats, cuts, faults     int
@@ -42,6 +42,7 @@ func newCommand() *cobra.Command {
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exit.BadInput(err) })
 	f := cmd.Flags()
 	f.StringVar(&o.weft, "weft", "bin/weft", "the `BINARY` to measure")
+	f.StringVar(&o.baseline, "baseline", "", "another weft `BINARY` to compare with")
 	f.StringVar(&o.out, "out", "results", "the `FOLDER` for the table, JSON and plot")
 	f.BoolVar(&o.full, "full", false, "add the largest fabrics")
 	f.BoolVar(&o.list, "list", false, "print the trials and stop")
@@ -71,6 +72,11 @@ func (o *options) run(cmd *cobra.Command) error {
 	}
 	if o.weft, err = filepath.Abs(o.weft); err != nil {
 		return err
+	}
+	if o.baseline != "" {
+		if o.baseline, err = filepath.Abs(o.baseline); err != nil {
+			return err
+		}
 	}
 	b := &bench{options: o, results: newResults(), done: map[subject][]string{}}
 	if o.resume {
@@ -106,34 +112,42 @@ func (b *bench) run(t trial) error {
 	defer f.remove()
 	ours, theirs := t.subjects()
 	b.results.introduce(ours, theirs.Program, f.hosts)
-	if slices.Contains(t.cases, caseRoute) {
-		err = b.repeat(ours, func(r *entry, _ bool) error { return b.routeOffline(t, f, r) })
+	err = b.runWeft(b.options, t, f, ours)
+	if b.baseline != "" {
+		o, other := *b.options, ours
+		o.weft, other.Program = b.baseline, baselinePrefix+t.engine
+		b.results.introduce(ours, other.Program, f.hosts)
+		err = errors.Join(err, b.runWeft(&o, t, f, other))
 	}
-	live := slices.DeleteFunc(slices.Clone(t.cases), func(name string) bool { return name == caseRoute })
-	if missing := lab.Missing("ibsim"); t.setting == onIbsim && missing != nil {
-		log.Print("  ibsim is not installed, so nothing is measured on it")
+	if t.rival == "" || b.alone || len(t.liveCases()) == 0 {
 		return err
 	}
-	if len(live) > 0 {
-		err = errors.Join(err, b.sessions(t, f, ours, live))
-	}
-	if t.rival == "" || b.alone {
-		return err
-	}
-	if missing := lab.Missing("opensm", "ibsim-run"); missing != nil {
+	if missing := lab.Missing("opensm", "ibsim", "ibsim-run"); missing != nil {
 		log.Printf("  no comparison without %s", strings.Join(missing, " and "))
 		return err
 	}
-	return errors.Join(err, b.sessions(t, f, theirs, t.cases))
+	return errors.Join(err, b.sessions(b.options, t, f, theirs))
 }
 
-func (b *bench) sessions(t trial, f *fabric, s subject, cases []string) error {
+func (b *bench) runWeft(o *options, t trial, f *fabric, s subject) (err error) {
+	if slices.Contains(t.cases, casePlan) || slices.Contains(t.cases, caseCores) {
+		err = b.repeat(s, func(r *entry, _ bool) error { return o.routeOffline(t, f, r) })
+	}
+	if t.setting == onIbsim && lab.Missing("ibsim") != nil {
+		log.Print("  ibsim is not installed, so nothing is measured on it")
+		return err
+	}
+	return errors.Join(err, b.sessions(o, t, f, s))
+}
+
+func (b *bench) sessions(o *options, t trial, f *fabric, s subject) error {
+	cases := t.liveCases()
 	if !slices.ContainsFunc(cases, func(name string) bool { return !slices.Contains(b.done[s], name) }) {
 		return nil
 	}
 	b.done[s] = append(b.done[s], cases...)
 	return b.repeat(s, func(r *entry, first bool) error {
-		return (&session{options: b.options, trial: t, fabric: f, record: r}).run(cases, first)
+		return (&session{options: o, trial: t, fabric: f, record: r}).run(cases, first)
 	})
 }
 

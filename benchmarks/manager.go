@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -33,18 +34,27 @@ type manager struct {
 	started time.Time
 	// up is closed when the log has said SUBNET UP. The fields below are valid from then on.
 	up chan struct{}
-	// Only OpenSM's log gives routing and engine.
+	// Only OpenSM's log gives routing, and the engine that last made the tables.
 	bringUp, routing time.Duration
-	engine           string
+	engine           atomic.Value
+}
+
+func (m *manager) lastEngine() string {
+	name, _ := m.engine.Load().(string)
+	return name
 }
 
 // partitions makes both managers write P_Key tables and create broadcast groups.
 const partitions = "Default=0x7fff, ipoib : ALL=full;\nstorage=0x0010, ipoib : ALL_CAS=full;\n"
 
+// rootsFile stands, among OpenSM's flags, for a list of the top switches.
+const rootsFile = "ROOTS"
+
 func (s *session) startManager() error {
 	file := func(name string) string { return filepath.Join(s.lab.Dir, name) }
 	err := errors.Join(
 		os.WriteFile(file("partitions.conf"), []byte(partitions), 0o600),
+		os.WriteFile(file(rootsFile), s.layout.rootGUIDs(), 0o600),
 		os.WriteFile(file("weft.conf"), nil, 0o600),
 		// These two modules log the lines between which OpenSM computes its tables.
 		os.WriteFile(file("modules.conf"), []byte("osm_state_mgr.c 0x07\nosm_sw_info_rcv.c 0x0f\n"), 0o600),
@@ -58,7 +68,11 @@ func (s *session) startManager() error {
 		cmd = s.lab.Command(context.Background(), "", s.weft, slices.Concat(args, s.trial.weftFlags(), s.sharing)...)
 	} else {
 		args := []string{"-F", file("opensm.conf"), "-P", file("partitions.conf"), "-d2", "-f", "stdout", "--dump_files_dir", s.lab.Dir}
-		cmd = s.lab.Client(context.Background(), "", "opensm", append(args, s.trial.openSMFlags()...)...)
+		flags := s.trial.openSMFlags()
+		if i := slices.Index(flags, rootsFile); i >= 0 {
+			flags[i] = file(rootsFile)
+		}
+		cmd = s.lab.Client(context.Background(), "", "opensm", append(args, flags...)...)
 	}
 	s.manager, err = launch(s.lab, cmd)
 	return err
@@ -114,13 +128,13 @@ func (m *manager) follow(output *os.File) {
 			logged = stamp
 		}
 		switch {
+		case strings.Contains(line, "tables configured") && engineLine.MatchString(line):
+			m.engine.Store(engineLine.FindStringSubmatch(line)[1])
 		case m.bringUp != 0:
 		case strings.Contains(line, "STARTING SWITCH TABLE CONFIG") && routingBegan.IsZero():
 			routingBegan = logged
 		case strings.Contains(line, "osm_si_rcv_process") && !routingBegan.IsZero() && m.routing == 0:
 			m.routing = logged.Sub(routingBegan)
-		case strings.Contains(line, "tables configured") && engineLine.MatchString(line):
-			m.engine = engineLine.FindStringSubmatch(line)[1]
 		case strings.Contains(line, "SUBNET UP"):
 			m.bringUp = now.Sub(m.started)
 			close(m.up)

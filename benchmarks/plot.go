@@ -14,25 +14,52 @@ import (
 const (
 	plotLeft, plotRight = 80.0, 560.0
 	plotTop, plotBottom = 50.0, 400.0
-	plotWidth           = 860
+	plotWidth           = 920
 )
 
 var palette = []string{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"}
 
 type point struct{ hosts, value float64 }
 
-// curves groups a metric's figures by the fabric's shape and the program.
-func (r *results) curves(m metric) map[string][]point {
+// family is the shape of a spec, and says whether cables are missing. All files make one family.
+// It is empty for an entry that gets no curve of its own.
+func (e *entry) family() string {
+	shape, _, _ := strings.Cut(e.Fabric, ":")
+	switch {
+	case !e.isOurs() || e.Setting != onIbsim || e.Hosts == 0:
+		return ""
+	case shape == e.Fabric || strings.ContainsAny(shape, "./"):
+		return "files"
+	case strings.Contains(e.Fabric, "/cut="):
+		return shape + "-cut"
+	}
+	return shape
+}
+
+// families lists those that have a routing time.
+func (r *results) families() (all []string) {
+	for _, e := range r.Entries {
+		if family := e.family(); family != "" && e.Figures[routePhase.name] != nil && !slices.Contains(all, family) {
+			all = append(all, family)
+		}
+	}
+	return all
+}
+
+// curves groups a metric's figures by family and program. With no family given, it has weft's default engine on all.
+func (r *results) curves(m metric, family string) map[string][]point {
 	curves := map[string][]point{}
 	for _, e := range r.Entries {
-		if !e.isWeft() || e.Setting != onIbsim || e.Hosts == 0 || strings.Contains(e.Fabric, "/cut=") {
+		shape := e.family()
+		if shape == "" || shape != family && (family != "" || e.Program != "weft auto") {
 			continue
 		}
-		shape, _, _ := strings.Cut(e.Fabric, ":")
 		for _, side := range append(r.rivalsOf(e), e) {
 			if f := side.Figures[m.name]; f != nil && f.Median > 0 {
 				label := shape + ", " + side.Program
-				curves[label] = append(curves[label], point{float64(e.Hosts), f.Median})
+				if p := (point{float64(e.Hosts), f.Median}); !slices.Contains(curves[label], p) {
+					curves[label] = append(curves[label], p)
+				}
 			}
 		}
 	}
@@ -51,8 +78,8 @@ func (a *axis) at(value float64) float64 {
 }
 
 // plot draws a metric against the number of hosts. OpenSM's lines are dashed, and its points hollow.
-func (r *results) plot(m metric) string {
-	curves := r.curves(m)
+func (r *results) plot(m metric, family string) string {
+	curves := r.curves(m, family)
 	x, y := axis{math.Inf(1), math.Inf(-1), plotLeft, plotRight}, axis{math.Inf(1), math.Inf(-1), plotBottom, plotTop}
 	for _, p := range slices.Concat(slices.Collect(maps.Values(curves))...) {
 		x.include(p.hosts)

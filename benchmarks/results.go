@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-const resultsFormat = 1
+const resultsFormat = 2
 
 // results is what results.json holds.
 type results struct {
@@ -33,7 +33,12 @@ type subject struct {
 	Program string `json:"program"`
 }
 
-func (s subject) isWeft() bool { return strings.HasPrefix(s.Program, "weft") }
+const baselinePrefix = "baseline "
+
+// isOurs tells the weft that is measured from those that it is compared with.
+func (s subject) isOurs() bool { return strings.HasPrefix(s.Program, "weft") }
+
+func (s subject) isWeft() bool { return s.isOurs() || strings.HasPrefix(s.Program, baselinePrefix) }
 
 // An entry holds the figures of one subject.
 type entry struct {
@@ -140,9 +145,12 @@ func (r *results) save(folder string) error {
 	if err := errors.Join(err, os.MkdirAll(folder, 0o755)); err != nil {
 		return err
 	}
-	return errors.Join(
+	for _, family := range r.families() {
+		err = errors.Join(err, renameio.WriteFile(filepath.Join(folder, "routing-"+family+".svg"), []byte(r.plot(routePhase, family)), 0o644))
+	}
+	return errors.Join(err,
 		renameio.WriteFile(filepath.Join(folder, "results.json"), append(text, '\n'), 0o644),
 		renameio.WriteFile(filepath.Join(folder, "results.md"), []byte(r.table()), 0o644),
-		renameio.WriteFile(filepath.Join(folder, "routing.svg"), []byte(r.plot(routingTime)), 0o644),
-		renameio.WriteFile(filepath.Join(folder, "bring-up.svg"), []byte(r.plot(bringUpTime)), 0o644))
+		renameio.WriteFile(filepath.Join(folder, "routing.svg"), []byte(r.plot(routePhase, "")), 0o644),
+		renameio.WriteFile(filepath.Join(folder, "bring-up.svg"), []byte(r.plot(bringUpTime, "")), 0o644))
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 
@@ -11,21 +12,46 @@ import (
 	"github.com/weft-sm/weft/routing/lft"
 )
 
-func (b *bench) routeOffline(t trial, f *fabric, r *entry) error {
-	var report struct {
-		Routing *float64 `json:"routing_seconds"`
-		Verify  float64  `json:"verify_seconds"`
+// A routeReport is what weft route prints.
+type routeReport struct {
+	OK        bool    `json:"ok"`
+	Routing   float64 `json:"routing_seconds"`
+	Verify    float64 `json:"verify_seconds"`
+	Load      float64 `json:"max_link_load"`
+	Bisection float64 `json:"bisection"`
+}
+
+func (o *options) weftRoute(t trial, f *fabric, environment ...string) (report routeReport, err error) {
+	cmd := exec.Command(o.weft, slices.Concat([]string{"route", f.file, "--json"}, t.weftFlags())...)
+	cmd.Env = append(os.Environ(), environment...)
+	if err = runJSON(cmd, &report); err == nil && (!report.OK || report.Routing == 0) {
+		err = fmt.Errorf("%s gave no routes that may be installed", cmd)
 	}
-	args := slices.Concat([]string{"route", f.file, "--json"}, t.weftFlags())
-	if err := runJSON(exec.Command(b.weft, args...), &report); err != nil {
+	return report, err
+}
+
+func (o *options) routeOffline(t trial, f *fabric, r *entry) error {
+	report, err := o.weftRoute(t, f)
+	if err != nil {
 		return err
 	}
-	if report.Routing == nil {
-		return fmt.Errorf("weft %q gave no routing time", args)
-	}
-	r.add(routingTime, *report.Routing)
-	r.add(entryTime, *report.Routing*1e9/float64(max(f.entries, 1)))
+	r.add(planTime, report.Routing+report.Verify)
+	r.add(routingTime, report.Routing)
+	r.add(entryTime, report.Routing*1e9/float64(max(f.entries, 1)))
 	r.add(verifyTime, report.Verify)
+	r.add(plannedLoad, report.Load)
+	r.add(plannedBisection, report.Bisection)
+	if !slices.Contains(t.cases, caseCores) {
+		return nil
+	}
+	alone, err := o.weftRoute(t, f, "GOMAXPROCS=1")
+	if err != nil {
+		return err
+	}
+	if alone.Load != report.Load || alone.Bisection != report.Bisection {
+		return fmt.Errorf("one core gives other routes: %+v against %+v", alone, report)
+	}
+	r.add(coreGain, (alone.Routing+alone.Verify)/(report.Routing+report.Verify))
 	return nil
 }
 

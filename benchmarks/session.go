@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weft-sm/weft/hw"
@@ -17,7 +18,10 @@ import (
 
 // The cases that others refer to.
 const (
+	casePlan    = "plan"
+	caseCores   = "cores"
 	caseRoute   = "route"
+	caseEarly   = "early-repair"
 	caseUp      = "up"
 	caseJoin    = "join"
 	caseDelay   = "delay"
@@ -52,7 +56,7 @@ var stages = []stage{
 }
 
 func caseNames() []string {
-	names := []string{caseRoute, caseDelay}
+	names := []string{casePlan, caseCores, caseRoute, caseEarly, caseDelay}
 	for _, s := range stages {
 		names = append(names, s.name)
 	}
@@ -94,7 +98,7 @@ func (s *session) run(cases []string, first bool) (err error) {
 	if s.sharing, err = s.startEtcd(); err != nil {
 		return err
 	}
-	if err := s.bringUp(); err != nil {
+	if err := s.bringUp(s.record.isWeft() && slices.Contains(cases, caseEarly)); err != nil {
 		return err
 	}
 	for _, stage := range stages {
@@ -138,12 +142,30 @@ func (s *session) startFabric() error {
 	}
 }
 
-func (s *session) bringUp() error {
+// bringUp pulls a cable as soon as the subnet is up, if cutEarly is set.
+func (s *session) bringUp(cutEarly bool) error {
+	var early topology.End
+	if cutEarly {
+		cables := s.shuffledCables()
+		i := slices.IndexFunc(cables, func(e topology.End) bool { _, spared := s.layout.cut(e); return spared })
+		if i < 0 {
+			return errors.New("no cable can be spared")
+		}
+		early = cables[i]
+	}
 	if err := s.startManager(); err != nil {
 		return err
 	}
 	m := s.manager
-	if err := errors.Join(m.waitUp(), m.settle()); err != nil {
+	if err := m.waitUp(); err != nil {
+		return err
+	}
+	if cutEarly {
+		if err := s.measureEarlyRepair(early); err != nil {
+			return err
+		}
+	}
+	if err := m.settle(); err != nil {
 		return err
 	}
 	_, peak, err := m.memory()
@@ -152,20 +174,29 @@ func (s *session) bringUp() error {
 	}
 	s.record.add(bringUpTime, m.bringUp.Seconds())
 	s.record.add(peakMemory, peak)
-	if !s.record.isWeft() {
-		if asked := s.trial.openSMFlags()[3]; m.engine != asked {
-			s.record.note("fell back from %s to %s", asked, m.engine)
+	if s.record.isWeft() {
+		if s.first, err = s.sweepAfter(0, isFull); err != nil {
+			return err
 		}
-		if m.routing <= 0 {
-			s.record.note("its log gave no routing time")
-		} else if s.trial.setting == onIbsim {
-			s.record.add(routingTime, m.routing.Seconds())
-		}
-	} else if s.first, err = s.sweepAfter(0, isFull); err != nil {
-		return err
+	} else if asked := strings.Fields(s.trial.rival)[0]; m.lastEngine() != asked {
+		s.record.note("fell back from %s to %s", asked, m.lastEngine())
+	}
+	if routing := s.routingTime(); routing <= 0 {
+		s.record.note("it gave no routing time")
+	} else if s.trial.setting == onIbsim {
+		s.record.add(routePhase, routing)
 	}
 	_, err = s.readLIDs()
 	return err
+}
+
+func (s *session) routingTime() float64 {
+	for _, phase := range s.first.Phases {
+		if phase.Name == "route" {
+			return phase.Seconds
+		}
+	}
+	return s.manager.routing.Seconds()
 }
 
 // readLIDs brings the layout's LIDs up to date, and returns how many differed.

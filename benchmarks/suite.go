@@ -43,6 +43,11 @@ func (t trial) String() string {
 	return fmt.Sprintf("%s on %s, %s beside %s", ours.Fabric, t.setting, ours.Program, theirs.Program)
 }
 
+// liveCases are those that need a running manager.
+func (t trial) liveCases() []string {
+	return slices.DeleteFunc(slices.Clone(t.cases), func(name string) bool { return name == casePlan || name == caseCores })
+}
+
 func (t trial) weftFlags() []string {
 	name, vls, given := strings.Cut(t.engine, "+")
 	if given {
@@ -56,10 +61,12 @@ func on(fabric, engine, rival, cases string) trial {
 }
 
 const (
-	basics     = "route up quality"
-	everything = basics + " join sa sweep audit idle ports repair restart faults"
+	basics = "plan route up quality"
+	// speed is for the fabrics on which routing takes longest.
+	speed      = "plan cores route"
+	everything = basics + " cores early-repair join sa sweep audit idle ports repair restart faults"
 	// largest leaves out quality, which would read 3 million blocks back.
-	largest = "route up join sweep idle repair restart faults"
+	largest = "plan route up join sweep idle repair restart faults"
 )
 
 // Trials on one fabric share a run of OpenSM if the first of them has all the cases.
@@ -67,18 +74,30 @@ var quickTrials = slices.Concat([]trial{
 	on("fattree3:12", "auto", "ftree", basics+" join sa sweep repair restart faults"),
 	on("fattree3:24", "auto", "ftree", basics+" join sa sweep audit idle repair restart"),
 	on("fattree3:12", "auto", "ftree", caseTenants),
-	on("fattree3:24", "ftree", "ftree", "route"),
+	on("fattree3:24", "auto", "ftree -a "+rootsFile, "route repair"),
+	on("fattree3:24", "auto", "ftree -A", "route repair"),
 	on("fattree3:12", "minhop", "minhop", "route quality"),
 	on("fattree3:24", "minhop", "minhop", "route quality"),
+	on("fattree3:12", "updn", "updn", "route quality"),
 	on("fattree3:24", "updn", "updn", "route quality"),
-	on("fattree3:24/cut=70", "auto", "updn", basics),
-	on("dragonfly:8,2,2", "auto+8", "dfsssp", basics),
-	on("dragonfly:8,2,2", "auto", "nue", basics+" repair"),
-	on("torus:5,5,5,2", "auto+8", "lash", basics),
-	on("torus:5,5,5,2", "auto", "nue", basics),
-	on("random:64,8,4", "auto+8", "dfsssp", basics),
-	on("random:64,8,4", "auto", "nue", basics),
-}, embeddedTrials("fattree3:12"))
+	on("fattree3:12/cut=150", "auto", "updn -a "+rootsFile, basics),
+	on("fattree3:24/cut=1000", "auto", "updn -a "+rootsFile, basics),
+},
+	offTheTree("dfsssp", "dragonfly:4,2,2", "dragonfly:8,2,2", "dragonflyplus:5,4", "dragonflyplus:9,8", "random:16,4,2", "random:64,8,4"),
+	offTheTree("lash", "torus:5,5,1,2", "torus:5,5,5,2"),
+	[]trial{
+		on("torus:5,5,5,2/cut=3", "auto", "nue", basics),
+		on("dragonfly:8,2,2", "auto", "nue", "repair"),
+		on("dragonfly:12,6,6", "auto", "", speed),
+		on("dragonflyplus:24,16", "auto", "", speed),
+		on("random:1000,16,8", "auto", "", speed),
+		on("random:1000,16,8", "dfsssp", "", casePlan),
+		on("torus:12,12,12,4", "auto", "", speed),
+		on("torus:12,12,12,4/cut=20", "auto", "", speed),
+		on("fattree3:36/cut=4000", "auto", "", speed),
+		on("fattree3:36", "auto", "", speed+" early-repair"),
+	},
+	embeddedTrials("fattree3:12"))
 
 // OpenSM's runs on the largest fabrics come last, so that stopping early loses least.
 var fullTrials = slices.Concat([]trial{
@@ -86,20 +105,26 @@ var fullTrials = slices.Concat([]trial{
 	on("fattree3:36", "auto", "ftree", caseTenants),
 	on("fattree3:36", "auto", "", casePorts),
 	{"fattree3:36", onEmbedded, "auto", "", []string{casePorts}},
-	on("fattree3:36", "ftree", "ftree", "route"),
+	on("fattree3:36", "auto", "ftree -a "+rootsFile, "route repair"),
+	on("fattree3:36/cut=4000", "auto", "updn -a "+rootsFile, basics),
 	on("fattree3:36", "minhop", "minhop", "route"),
 	on("fattree3:36", "updn", "updn", "route"),
-	on("dragonfly:12,6,6", "auto+8", "dfsssp", basics),
-	on("dragonfly:12,6,6", "auto", "nue", basics),
-	on("torus:8,8,8,4", "auto+8", "", basics),
-	on("torus:8,8,8,4", "auto", "", "route"),
-	on("random:256,12,8", "auto+8", "", basics),
-	on("random:256,12,8", "auto", "", "route"),
 	on("fattree3:56/cut=900", "auto", "", largest),
 	on("fattree3:56", "auto", "", largest),
 	{"fattree3:56/cut=900", onEmbedded, "auto", "", []string{caseJoin, caseBusySA}},
 	{"fattree3:56", onEmbedded, "auto", "", []string{caseJoin, caseBusySA}},
-}, embeddedTrials("fattree3:24"), []trial{on("fattree3:56", "auto", "ftree", "route up")})
+},
+	embeddedTrials("fattree3:24"),
+	offTheTree("dfsssp", "torus:8,8,8,4", "random:256,12,8", "dragonfly:12,6,6", "dragonflyplus:24,16"),
+	[]trial{on("fattree3:56", "auto", "ftree", "route up")})
+
+// offTheTree sets weft on one VL beside nue, and on eight beside an engine that uses several.
+func offTheTree(withVLs string, fabrics ...string) (trials []trial) {
+	for _, fabric := range fabrics {
+		trials = append(trials, on(fabric, "auto", "nue", basics), on(fabric, "auto+8", withVLs, basics))
+	}
+	return trials
+}
 
 // embeddedTrials gives OpenSM two windows under delay: a wide one may overrun the switches' queues.
 func embeddedTrials(fabric string) []trial {

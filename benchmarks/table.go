@@ -20,7 +20,7 @@ func (r *results) table() string {
 	for _, m := range metrics {
 		var rows [][]string
 		for _, e := range r.Entries {
-			if e.isWeft() {
+			if e.isOurs() {
 				rows = append(rows, r.rows(m, e)...)
 			}
 		}
@@ -69,7 +69,7 @@ func (r *results) rows(m metric, e *entry) (rows [][]string) {
 }
 
 func (m metric) ratio(ours, theirs float64) string {
-	if ours == 0 || theirs == 0 {
+	if ours <= 0 || theirs <= 0 {
 		return ""
 	}
 	if m.higher {
