@@ -42,7 +42,7 @@ const (
 	attemptBudget  = 8_000_000  // links searched
 	mostRounds     = 60
 	coolRounds     = 5
-	leastRounds    = 2
+	leastRounds    = 1
 )
 
 func (r rankedRouting) route() *result {
@@ -164,7 +164,7 @@ var recipes = [...]struct {
 func (r rankedRouting) attempt(weights *turns.Weights, i int) attempt {
 	recipe, tree := recipes[i], turns.Span(r.Graph, r.leafRoot(i))
 	if r.favoured != nil && recipe.traffic > 0 {
-		weights = weights.Favouring(r.favoured, recipe.traffic)
+		weights = weights.Favouring(r.favoured, recipe.traffic, r.options.Workers)
 		if r.tree != nil {
 			tree, recipe.UpDown = r.tree, false
 		}
@@ -173,7 +173,7 @@ func (r rankedRouting) attempt(weights *turns.Weights, i int) attempt {
 	if recipe.Heat > 0 {
 		// A round takes about as long as routing some ends, and should not be most of a small fabric's time.
 		const endsPerRound = 16
-		recipe.Rounds = weights.Rounds(leastRounds, min(max(len(r.Ends)/endsPerRound, leastRounds), mostRounds))
+		recipe.Rounds = weights.Rounds(leastRounds, min(max(len(r.Ends)/endsPerRound, 2), mostRounds))
 	}
 	return attempt{tree: tree, ranking: weights.Rank(tree, recipe.Effort)}
 }

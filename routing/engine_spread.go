@@ -77,12 +77,16 @@ func (j *job) spread(ends []int32, grower func() balance.Grower, passes, batch, 
 func (j *job) interleaved() []int32 {
 	ends := j.destinations()
 	turn := rand.New(rand.NewPCG(0, 0)).Perm(len(j.Switches))
-	place := func(end int32) int {
+	rest := ends[len(j.findEnds("routing order GUID", j.options.RoutingOrder)):]
+	keys := make([]uint64, len(rest))
+	for i, end := range rest {
 		s := j.Ends[end].Switch
-		return int(end-j.Switches[s].FirstEnd)*len(turn) + turn[s]
+		keys[i] = uint64(int(end-j.Switches[s].FirstEnd)*len(turn)+turn[s])<<32 | uint64(end)
 	}
-	listed := len(j.findEnds("routing order GUID", j.options.RoutingOrder))
-	slices.SortFunc(ends[listed:], func(a, b int32) int { return place(a) - place(b) })
+	slices.Sort(keys)
+	for i, key := range keys {
+		rest[i] = int32(uint32(key))
+	}
 	return ends
 }
 

@@ -137,13 +137,19 @@ func (d *Dragonfly) plausible() bool {
 	if groups < 2 || 8*d.loners > len(d.group) || 3*wanted > 4*len(d.g.Links) {
 		return false
 	}
-	inside, between := map[[2]int32]bool{}, map[[2]int32]bool{}
-	for _, link := range d.g.Links {
-		if a, b := d.group[link.From], d.group[link.To]; a == b {
-			inside[[2]int32{link.From, link.To}] = true
-		} else if size[a] > 1 && size[b] > 1 {
-			between[[2]int32{a, b}] = true
+	// These hold the last switch that had a link to each, and the last group that had one to each group.
+	inside, between, seenSwitch, seenGroup := 0, 0, graph.Nones(len(d.group)), graph.Nones(d.groups)
+	byGroup := d.g.Where(func(int32) bool { return true })
+	slices.SortFunc(byGroup, func(a, b int32) int { return int(d.group[a] - d.group[b]) })
+	for _, s := range byGroup {
+		for _, link := range d.g.LinksOf(s) {
+			switch a, b := d.group[s], d.group[link.To]; {
+			case a == b && seenSwitch[link.To] != s:
+				inside, seenSwitch[link.To] = inside+1, s
+			case a != b && size[a] > 1 && size[b] > 1 && seenGroup[b] != a:
+				between, seenGroup[b] = between+1, a
+			}
 		}
 	}
-	return 4*len(inside) >= 3*wanted && 4*len(between) >= 3*groups*(groups-1)
+	return 4*inside >= 3*wanted && 4*between >= 3*groups*(groups-1)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/trace"
+	"github.com/weft-sm/weft/routing/internal/parallel"
 )
 
 // Weights says how much each turn from one link onto another is wanted.
@@ -71,20 +72,23 @@ func (w *Weights) AddTree(t *trace.Tree, traffic []float32, freeStart bool) {
 
 // Favouring returns a copy in which the turns that a fabric's structure calls for have gained
 // the mean weight, and all weights so far count for a share of what they did.
-func (w *Weights) Favouring(favoured func(in, out int32) bool, share float32) *Weights {
+func (w *Weights) Favouring(favoured func(in, out int32) bool, share float32, workers int) *Weights {
 	c := &Weights{g: w.g, offset: w.offset, weight: make([]float32, len(w.weight))}
 	var sum float64
 	for i, weight := range w.weight {
 		c.weight[i], sum = share*weight, sum+float64(weight)
 	}
 	mean := float32(sum) / float32(len(w.weight))
-	for in, link := range w.g.Links {
-		next := &w.g.Switches[link.To]
-		for out := next.FirstLink; out < next.EndLink; out++ {
-			if w.g.Links[out].To != link.From && favoured(int32(in), out) {
-				c.weight[w.offset[in]+out] += mean
+	const together = 1024
+	parallel.Run(workers, (len(w.g.Links)+together-1)/together, func(_, task int) {
+		for in := task * together; in < min((task+1)*together, len(w.g.Links)); in++ {
+			link := &w.g.Links[in]
+			for out := w.g.Switches[link.To].FirstLink; out < w.g.Switches[link.To].EndLink; out++ {
+				if w.g.Links[out].To != link.From && favoured(int32(in), out) {
+					c.weight[w.offset[in]+out] += mean
+				}
 			}
 		}
-	}
+	})
 	return c
 }

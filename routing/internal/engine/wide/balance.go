@@ -59,10 +59,12 @@ type stream struct {
 }
 
 const (
-	// A small fabric leaves columns empty to have leastBatches, and has one stream below leastForStreams hosts.
-	leastBatches, leastForStreams = 16, 1500
-	batchesPerStream              = 160
-	maxStreams                    = 16
+	// A small fabric leaves columns empty to have leastBatches.
+	leastBatches = 16
+	// Streams cost a little balance, so there is one unless the hosts, or the hosts times the links, are so many.
+	hostsForStreams, workForStreams = 1500, 10_000_000
+	batchesPerStream                = 160
+	maxStreams                      = 16
 	// batchesPerRound is how many each stream routes before it learns of the others' load.
 	batchesPerRound = 4
 )
@@ -89,7 +91,7 @@ func Balance(settings Settings) *Routes {
 	r.perBatch = hops * float32(r.hosts) / float32(max(r.loaded, 1)) * float32(len(g.Ends)) / arcs * max(costs/arcs, 1)
 
 	streams := 1
-	if r.hosts >= leastForStreams {
+	if r.hosts >= hostsForStreams || r.hosts*len(p.arcs) > workForStreams {
 		streams = min(max(1<<bits.Len(uint(r.loaded/batchesPerStream))/2, 2), maxStreams)
 	}
 	r.streams = make([]stream, streams)

@@ -189,7 +189,9 @@ func (t *Set) Sort(height func(channel int32) int32) (cycle []int32) {
 			keys[v] |= int64(height(v/t.vls)) << 32
 		}
 	}
-	slices.Sort(keys)
+	if height != nil {
+		slices.Sort(keys)
+	}
 	for _, key := range slices.Backward(keys) {
 		if t.position[int32(key)] == unplaced && !place(int32(key)) {
 			return path
