@@ -70,7 +70,8 @@ func (p *Plan) model(jobs []Job, earlier *jobfit.Model) *jobfit.Model {
 
 // FitJobs proposes to fit the routes of in.Plan, which must be the installed ones, to some jobs in turn: to the ring
 // first and to all-to-all second, around the load of all the others. It changes only entries for a job's own LIDs
-// that no other job's traffic takes, keeps every SL, and makes no route longer.
+// that no other job's traffic takes, keeps every SL, and makes no route longer. A new job starts from the entries that
+// its LIDs had before this Router's earlier fits.
 //
 // It returns a mark for each job. One that has its mark is left alone, until its routes have changed or the fabric
 // has gained bandwidth. FitJobs may run beside any other use of the Router.
@@ -89,13 +90,17 @@ func (r *Router) FitJobs(in Installed, jobs []Job) (*Proposal, []Mark, error) {
 		return m
 	})
 	for i, job := range jobs {
+		if job.Mark == (Mark{}) {
+			fitter.Restore(i)
+		}
 		if model.Checksum(i) != job.Mark.Routes || model.Bandwidth > job.Mark.Bandwidth {
 			fitter.Fit(i)
 		}
 		marks[i] = Mark{model.Checksum(i), model.Bandwidth}
 	}
+	changes := fitter.Finish()
 	r.jobLoads.Store(model)
-	return propose(plan, plan, fitter.Changes()), marks, nil
+	return propose(plan, plan, changes), marks, nil
 }
 
 // newcomers holds the LIDs of the jobs that have begun since a rebalance was proposed, which it must leave alone.

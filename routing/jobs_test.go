@@ -279,6 +279,36 @@ func TestALostCableCallsForTheJobsThatUsedIt(t *testing.T) {
 	}
 }
 
+func TestANewJobUndoesTheFitsOfEndedOnes(t *testing.T) {
+	f := generated(t, "rails:4,8,2", 0)
+	router, fresh := routerAndPlan(t, f, Options{})
+	servers, plan, random := serversOf(f), fresh, rand.New(rand.NewPCG(1, 1))
+	for range 10 {
+		plan = withJobs(t, router, plan, []Job{jobOn(servers, random.Perm(len(servers))[:16])})
+	}
+	displaced := differingEntries(fresh.Tables(), plan.Tables())
+	// A job within one unit needs no fit.
+	for unit := range slices.Chunk(servers, 8) {
+		plan = withJobs(t, router, plan, []Job{jobOn(unit, []int{0, 1, 2, 3, 4, 5, 6, 7})})
+	}
+	if left := differingEntries(fresh.Tables(), plan.Tables()); displaced == 0 || left > 0 {
+		t.Errorf("%d of %d entries are still displaced", left, displaced)
+	}
+}
+
+func TestARebalanceLeavesAJobThatBeginsMeanwhile(t *testing.T) {
+	whole := generated(t, "fattree3:8", 0)
+	h, r := newHistory(t, whole, Options{}, topology.End{Node: nodeNamed(t, whole, "spine-0-0")}), newReferee(whole)
+	h.without()
+	proposal, job := h.propose(), jobOn(serversOf(whole), []int{0, 1, 2, 3, 4, 5, 6, 7, 20, 21, 22, 23, 40, 41, 42, 43})
+	was, _ := r.paths(h.plan.Tables(), job, false)
+	h.jobs = job.Rails
+	h.install(proposal)
+	if now, _ := r.paths(h.plan.Tables(), job, false); !slices.EqualFunc(was, now, slices.Equal) || !proposal.Outdated() {
+		t.Errorf("the job's traffic has moved, or the rebalance would not have moved it; outdated: %t", proposal.Outdated())
+	}
+}
+
 func TestASlowCableLimitsAJob(t *testing.T) {
 	f := generated(t, "fattree2:4", 0)
 	job, r := jobOn(serversOf(f), []int{0, 2, 4}), newReferee(f)
@@ -317,12 +347,12 @@ func BenchmarkFitJob(b *testing.B) {
 			for ranks := range slices.Chunk(c.ranks[1024:1024+128*c.running], 128) {
 				jobs = append(jobs, jobOn(servers, slices.Sorted(slices.Values(ranks))))
 			}
+			router.jobLoads.Store(nil)
 			plan = withJobs(b, router, plan, jobs)
+			running := router.jobLoads.Load()
 			after := withJobs(b, router, plan, append(slices.Clip(jobs), job)) // the first fit on some cables also measures their distances
 			for b.Loop() {
-				b.StopTimer()
-				withJobs(b, router, plan, jobs) // so that the Router knows the running jobs, and not the new one
-				b.StartTimer()
+				router.jobLoads.Store(running) // as after the last job was added
 				after = withJobs(b, router, plan, append(slices.Clip(jobs), job))
 			}
 			blocks := 0

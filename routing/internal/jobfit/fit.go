@@ -34,7 +34,7 @@ func NewFitter(m *Model, state *repair.State, busiest float64, newMover func(*re
 // Fit changes entries for a job's own LIDs, where no other job's traffic takes them.
 func (f *Fitter) Fit(job int) {
 	j := f.jobs[job]
-	work := int(mostWork * max(j.adapters/usualAdapters, 1))
+	work := int(mostWork * max(j.adapters()/usualAdapters, 1))
 	for p := range Patterns {
 		if _, demand := f.limit(j, p); demand > 1 && work > 0 {
 			s := f.newSearch(j, p, f.newMover(f.state))
@@ -52,18 +52,21 @@ func (f *Fitter) keepGain(s *search) {
 	if changes == nil {
 		return
 	}
-	state, before, usage := s.Finish(), f.score(p), j.usage[p]
-	changed := func(lid int) bool {
-		_, found := slices.BinarySearchFunc(changes, lid, func(c repair.Change, lid int) int { return c.LID - lid })
-		return found
+	state, before, old := s.Finish(), f.score(p), j.usage[p]
+	found := f.followChanges(j, p, state.Rows(), changes)
+	f.setUsage(j, p, found)
+	after := f.score(p)
+	f.setUsage(j, p, old)
+	if after >= before+leastGain*j.adapters() {
+		f.accept(j, state, changes, p, found)
 	}
-	f.setUsage(j, p, f.followChanges(j, p, state.Rows(), changed))
-	if f.score(p) < before+leastGain*j.adapters {
-		f.setUsage(j, p, usage)
-		return
-	}
+}
+
+// accept takes some changes to a job's routes, and its usage of one pattern under them. Those for all-to-all leave the ring.
+func (f *Fitter) accept(j *job, state *repair.State, changes []repair.Change, p Pattern, u usage) {
+	f.setUsage(j, p, u)
 	if p == Ring {
-		f.setUsage(j, AllToAll, f.followChanges(j, AllToAll, state.Rows(), changed))
+		f.setUsage(j, AllToAll, f.followChanges(j, AllToAll, state.Rows(), changes))
 	}
 	f.state, f.rows = state, state.Rows()
 	for _, change := range changes {
@@ -77,13 +80,13 @@ func (f *Fitter) keepGain(s *search) {
 func (f *Fitter) score(p Pattern) (sum float64) {
 	for _, j := range f.jobs {
 		_, demand := f.limit(j, p)
-		sum += j.adapters / demand
+		sum += j.adapters() / demand
 	}
 	return sum
 }
 
-// Changes lists all that the fits have made, by LID.
-func (f *Fitter) Changes() (changes []repair.Change) {
+// Finish lists all the changes that the fits have made, by LID.
+func (f *Fitter) Finish() (changes []repair.Change) {
 	for _, lid := range slices.Sorted(maps.Keys(f.moved)) {
 		var entries []repair.Entry
 		for _, s := range slices.Compact(slices.Sorted(slices.Values(f.moved[lid]))) {
@@ -93,6 +96,7 @@ func (f *Fitter) Changes() (changes []repair.Change) {
 		}
 		if entries != nil {
 			changes = append(changes, repair.Change{LID: lid, Entries: entries})
+			f.noteDisplaced(changes[len(changes)-1])
 		}
 	}
 	return changes

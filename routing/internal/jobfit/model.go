@@ -5,6 +5,7 @@ package jobfit
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/wiring"
 	"github.com/weft-sm/weft/routing/internal/mover"
+	"github.com/weft-sm/weft/routing/internal/repair"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -40,14 +42,18 @@ type Model struct {
 	load     [Patterns][]float64
 	jobs     []*job
 	tracer   *tracer
+	// displaced is by LID, and passes from one model to the next.
+	displaced map[int][]displacement
 }
 
 type job struct {
 	// rails holds those of two or more adapters.
 	rails []rail
-	// rate is the median of its adapters', and adapters their number.
-	rate, adapters float64
-	usage          [Patterns]usage
+	// lids holds theirs, sorted.
+	lids []int
+	// rate is the median of its adapters'.
+	rate  float64
+	usage [Patterns]usage
 }
 
 // A rail lists LIDs in rank order, and leaves their switches.
@@ -79,7 +85,10 @@ type usage struct {
 // New follows the flows of jobs, each of which is a list of rails. LIDs that no host has are left out.
 // An earlier model, which may be nil, saves that for the jobs whose routes are the same.
 func New(f *topology.Fabric, wires *wiring.Map, rows []*lft.Row, jobs [][][]uint16, earlier *Model) *Model {
-	m := &Model{wires: wires, rows: rows, tracer: newTracer(wires)}
+	m := &Model{wires: wires, rows: rows, tracer: newTracer(wires), displaced: map[int][]displacement{}}
+	if earlier != nil {
+		m.displaced = maps.Clone(earlier.displaced)
+	}
 	m.measureLinks(f)
 	for p := range m.load {
 		m.load[p] = make([]float64, len(wires.Channels))
@@ -111,20 +120,18 @@ func (m *Model) unchanged(later *Model) func(*job) *job {
 			changed[number] |= wiring.Differing(&before, &after)
 		}
 	}
-	hasChanged := func(r rail) bool {
-		return slices.ContainsFunc(r.lids, func(lid int) bool { return changed[lid/graph.BlockSize]>>(lid%graph.BlockSize)&1 != 0 })
-	}
+	hasChanged := func(lid int) bool { return changed[lid/graph.BlockSize]>>(lid%graph.BlockSize)&1 != 0 }
 	byFirstLID := map[int][]*job{}
 	for _, j := range m.jobs {
-		if j.rails != nil && !slices.ContainsFunc(j.rails, hasChanged) {
-			byFirstLID[j.rails[0].lids[0]] = append(byFirstLID[j.rails[0].lids[0]], j)
+		if j.rails != nil && !slices.ContainsFunc(j.lids, hasChanged) {
+			byFirstLID[j.lids[0]] = append(byFirstLID[j.lids[0]], j)
 		}
 	}
 	return func(j *job) *job {
 		if j.rails == nil {
 			return nil
 		}
-		for _, old := range byFirstLID[j.rails[0].lids[0]] {
+		for _, old := range byFirstLID[j.lids[0]] {
 			if old.rate == j.rate && slices.EqualFunc(old.rails, j.rails, func(a, b rail) bool { return slices.Equal(a.lids, b.lids) }) {
 				return old
 			}
@@ -164,14 +171,18 @@ func (m *Model) newJob(rails [][]uint16) *job {
 			}
 		}
 		if len(r.lids) > 1 {
-			j.rails, j.adapters = append(j.rails, r), j.adapters+float64(len(r.lids))
+			j.rails, j.lids = append(j.rails, r), append(j.lids, r.lids...)
 		}
 	}
-	if slices.Sort(rates); rates != nil {
+	slices.Sort(j.lids)
+	slices.Sort(rates)
+	if rates != nil {
 		j.rate = rates[len(rates)/2]
 	}
 	return j
 }
+
+func (j *job) adapters() float64 { return float64(len(j.lids)) }
 
 // flow is what one adapter of a rail sends to another. It has few enough digits that sums of flows are exact.
 func (j *job) flow(r rail, p Pattern) float64 {
@@ -232,7 +243,11 @@ func (m *Model) follow(j *job, p Pattern) usage {
 }
 
 // followChanges finds a job's usage under other rows, which differ from the model's in some LIDs.
-func (m *Model) followChanges(j *job, p Pattern, rows []*lft.Row, changed func(lid int) bool) usage {
+func (m *Model) followChanges(j *job, p Pattern, rows []*lft.Row, changes []repair.Change) usage {
+	changed := func(lid int) bool {
+		_, found := slices.BinarySearchFunc(changes, lid, func(c repair.Change, lid int) int { return c.LID - lid })
+		return found
+	}
 	m.tracer.begin(j.usage[p])
 	m.tracer.add(rows, j, p, changed, +1)
 	m.tracer.add(m.rows, j, p, changed, -1)
