@@ -189,7 +189,9 @@ PartitionName=all Nodes=ALL Default=YES
 		t.Errorf("Slurm has the topology\n%s", out)
 	}
 	s.run(env, "scontrol", "update", "nodename=gpu[0000,0004-0005]", "state=down", "reason=absent")
-	s.await("3\n", func() string { return s.run(env, "sinfo", "--noheader", "--states=idle", "--responding", "--format=%D") })
+	s.await("3\n", func() string {
+		return s.run(env, "sinfo", "--noheader", "--states=idle", "--responding", "--format=%D")
+	})
 	out := s.run(env, "salloc", "--nodes=2", "srun", s.weft, "ctl", "--state-dir", s.Dir, "job", "list")
 	if !strings.Contains(out, "c-1 ") || !strings.Contains(out, "gpu[0002-0003]") {
 		t.Errorf("the job sees\n%s", out)
