@@ -42,15 +42,18 @@ func (s *session) measurePorts() error {
 	if s.trial.setting != onIbsim {
 		return nil
 	}
-	scraped := false
-	_, err := s.cutSome(s.shuffledCables(), 6*s.cuts, func(cable topology.End, _ []lookup) error {
+	scraped, cables, peers := false, s.shuffledCables(), map[topology.End]topology.End{}
+	for _, cable := range cables {
+		peers[cable] = s.layout.Port(cable).Peer
+	}
+	_, err := s.cutSome(cables, 6*s.cuts, func(cable topology.End, _ []lookup) error {
 		scraped = !scraped
-		return s.measureRepairBeside(cable, scraped)
+		return s.measureRepairBeside(cable, peers[cable], scraped)
 	})
 	return err
 }
 
-func (s *session) measureRepairBeside(cable topology.End, scraped bool) error {
+func (s *session) measureRepairBeside(cable, peer topology.End, scraped bool) error {
 	figure := repairAlone
 	sweep, err := s.sweepCausedBy(func() (err error) {
 		done := make(chan error, 1)
@@ -63,7 +66,9 @@ func (s *session) measureRepairBeside(cable topology.End, scraped bool) error {
 		return errors.Join(s.lab.Console(s.layout.command("Unlink", cable)), s.manager.settle())
 	}, func(sweep api.Sweep) bool { return sweep.BlocksChanged > 0 })
 	if err == nil {
-		s.record.add(figure, sweep.Seconds)
+		// A leaf's cable takes several times as long as another, so only like is compared with like.
+		atLeaf := s.layout.hasHosts(cable.Node) || s.layout.hasHosts(peer.Node)
+		s.record.add(figure.of(map[bool]string{true: "leaf", false: "other"}[atLeaf]), sweep.Seconds)
 	}
 	return err
 }

@@ -68,7 +68,7 @@ func (r *rig) foresee(args ...string) *api.Forecast {
 		s, sets := r.status(), 0
 		for kind, count := range r.fabric.Counts() {
 			if kind.Method == mad.Set {
-				sets += int(count)
+				sets += count
 			}
 		}
 		return fmt.Sprint(sets, s.Drained, s.Disabled, s.Faults, s.LastSweep.Number, r.ctl("log"), r.ctl("dump_conf"))
