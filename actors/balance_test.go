@@ -192,3 +192,21 @@ func TestAnEarlierMastersMulticastLeavesTheTrunksBeforeRoutesChange(t *testing.T
 		mustOnce(t, f, state, "routing_engine updn")
 	})
 }
+
+func TestAFirstUpdateThatFailsLeavesTheSLToVLTablesAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, state := cold(t, "torus:6,1,1,1", sim.Options{}), statedir.Memory()
+		mustOnce(t, f, state, "routing_vls 4", "qos TRUE")
+		deaf, mapping := f.Node("sw-3"), func() [mad.DataSize]byte { return *f.Read(f.End("sw-1", 0), mad.AttrSLToVL, 2<<8|3) }
+		before, changed := mapping(), false
+		f.Filter(func(at topology.End, m mad.MAD) bool {
+			changed = changed || mapping() != before
+			return at.Node == deaf && m.Attr() == mad.AttrLFT
+		})
+		f.Start(f.Design.Origin, state, "routing_vls 4", "qos TRUE")
+		pass(time.Minute)
+		if f.Filter(nil); changed {
+			t.Error("the datelines were overwritten")
+		}
+	})
+}

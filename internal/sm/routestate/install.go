@@ -21,7 +21,8 @@ type Installed struct {
 	// Ready lists the switches that have got their first table, for which their ports have waited.
 	Ready []int32
 	// UsesVLs means that the old or the new routes depend on the SL-to-VL tables.
-	UsesVLs bool
+	// First means that no plan was in force before, and one now is.
+	UsesVLs, First bool
 	// Lagging means that some switch's table is not as it should be, and CatchUp that one takes writes again.
 	Lagging, CatchUp bool
 	// Refresh means that fresh routes no longer have to go around a frozen switch, and so are still owed.
@@ -144,7 +145,7 @@ func (in *installation) switchSLs(sls []byte) bool {
 	}
 	in.saveSLs(sls)
 	changed := plan.ChangesSLs(in.plan)
-	in.plan, in.slsKnown = plan, true
+	in.First, in.plan, in.slsKnown = in.plan == nil, plan, true
 	if changed {
 		in.actors.AnnounceSLs()
 	}

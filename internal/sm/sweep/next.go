@@ -296,7 +296,7 @@ func (d *decision) endPhase(result Event) {
 		d.Lagging = r.Lagging
 		d.noteAuthor(s)
 	case routestate.Installed:
-		s.Installed, s.Switches, s.AllSwitches = r, slices.Concat(s.Switches, r.Ready), s.AllSwitches || r.UsesVLs
+		s.Installed, s.Switches, s.AllSwitches = r, slices.Concat(s.Switches, r.Ready), s.AllSwitches || r.UsesVLs || r.First
 		d.Stale, d.Unfinished, d.Lagging = d.Stale && !r.Done, !r.Done || r.CatchUp || r.Refresh, r.Lagging
 		d.FreshOwed, d.SurveyOwed = d.FreshOwed && (!r.Done || !s.Planned.Fresh) || r.Refresh, d.SurveyOwed || r.Done
 	case Reported:

@@ -261,7 +261,7 @@ func (p *phase) assignLIDs() Assigned {
 // program installs the routes, and then the tables that map SLs to VLs.
 func (p *phase) program() Event {
 	if p.Planned.Update == nil && (p.Proposal == nil || !p.Routed()) {
-		p.each(switchstate.WriteQoS)
+		p.writeQoS()
 		return Configured{}
 	}
 	for _, own := range p.faults.steps {
@@ -281,12 +281,19 @@ func (p *phase) program() Event {
 	}
 	p.explorer.RecheckAdaptive(p.Fanout(p.priority()), installed.Ready)
 	p.status.SetFaults("devices", p.explorer.Warnings())
-	p.Switches, p.AllSwitches = slices.Concat(p.Switches, installed.Ready), p.AllSwitches || installed.UsesVLs
-	p.each(switchstate.WriteQoS)
+	p.Switches, p.AllSwitches = slices.Concat(p.Switches, installed.Ready), p.AllSwitches || installed.UsesVLs || installed.First
+	p.writeQoS()
 	if installed.UsesVLs && installed.Done {
 		p.each(switchstate.Address) // for the SL to the manager
 	}
 	return installed
+}
+
+// writeQoS waits for a plan if an earlier master's routes may depend on the SL-to-VL tables that there are.
+func (p *phase) writeQoS() {
+	if p.routes.Installed() != nil || p.Policy.QoS.FreeSLBits() == 0x0f {
+		p.each(switchstate.WriteQoS)
+	}
 }
 
 func (p *phase) publish() {
