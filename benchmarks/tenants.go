@@ -65,33 +65,25 @@ func (s *session) measureTenants() error {
 	for i, host := range random.Perm(len(hosts))[:min(concurrentCalls, len(hosts))] {
 		many = append(many, move{hosts[host], uint16(firstTenant + i/tenantSize)})
 	}
-	apply := s.joinByFile
-	if s.record.isWeft() {
-		var token api.NewToken
-		if err := s.ctl(&token, "token", "create", "benchmark"); err != nil {
-			return err
-		}
-		apply = func(moves []move) (time.Duration, error) { return s.joinByCalls(token.Token, moves) }
+	if !s.record.isWeft() {
+		return s.joinByFile(single[0])
 	}
-	measure := func(m metric, moves ...move) error {
-		took, err := apply(moves)
-		if err == nil {
-			s.record.add(m, took.Seconds())
-		}
-		return errors.Join(err, s.manager.settle())
+	var token api.NewToken
+	if err := s.ctl(&token, "token", "create", "benchmark"); err != nil {
+		return err
 	}
-	for i, start := 0, time.Now(); i < len(single) && time.Since(start) < s.budget; i++ {
-		if err := measure(tenantJoin, single[i]); err != nil {
+	for _, m := range single {
+		if err := errors.Join(s.joinByCalls(tenantJoin, token.Token, m), s.manager.settle()); err != nil {
 			return err
 		}
 	}
-	return measure(tenantJoins, many...)
+	return s.joinByCalls(tenantJoins, token.Token, many...)
 }
 
 var apiLine = regexp.MustCompile(`authenticated API is at (\S+)`)
 
 // joinByCalls makes a call for each move, all at once and each on a connection of its own, and times the last answer.
-func (s *session) joinByCalls(token string, moves []move) (time.Duration, error) {
+func (s *session) joinByCalls(figure metric, token string, moves ...move) error {
 	address := strings.TrimSuffix(apiLine.FindStringSubmatch(s.manager.Log())[1], "/")
 	client, errs := http.Client{Timeout: time.Minute, Transport: &http.Transport{DisableKeepAlives: true}}, make([]error, len(moves))
 	call := func(m move) error {
@@ -120,33 +112,27 @@ func (s *session) joinByCalls(token string, moves []move) (time.Duration, error)
 	if len(left) > 0 {
 		err = fmt.Errorf("%d hosts lack the keys that they have confirmed", len(left))
 	}
-	return took, cmp.Or(append(errs, err)...)
+	if err = cmp.Or(append(errs, err)...); err == nil {
+		s.record.add(figure, took.Seconds())
+	}
+	return err
 }
 
-// joinByFile adds to OpenSM's partition file, and times the way from SIGHUP to the last key.
-func (s *session) joinByFile(moves []move) (time.Duration, error) {
-	path := filepath.Join(s.lab.Dir, "partitions.conf")
-	text, err := os.ReadFile(path)
-	for _, m := range moves {
-		text = fmt.Appendf(text, "t%x=%#x, ipoib : %#016x=full;\n", m.key, m.key, s.layout.Port(m.host).GUID)
-	}
-	if err := cmp.Or(err, os.WriteFile(path, text, 0o600)); err != nil {
-		return 0, err
+// joinByFile adds to OpenSM's partition file, and times the way from SIGHUP to the key.
+func (s *session) joinByFile(m move) error {
+	text := fmt.Appendf([]byte(partitions), "tenant=%#x, ipoib : %#016x=full;\n", m.key, s.layout.Port(m.host).GUID)
+	if err := os.WriteFile(filepath.Join(s.lab.Dir, "partitions.conf"), text, 0o600); err != nil {
+		return err
 	}
 	start := time.Now()
-	for err = s.manager.Cmd.Process.Signal(syscall.SIGHUP); err == nil && len(moves) > 0; {
-		if time.Since(start) > patience {
-			return 0, s.manager.failure("gave no key")
-		}
-		// While the first lacks its key, the others are not asked, which would slow the simulator.
-		var left []move
-		if left, err = s.notMoved(moves[:1]); len(left) == 0 && err == nil {
-			moves, err = s.notMoved(moves)
-		} else {
-			time.Sleep(5 * time.Millisecond)
+	err := s.manager.Cmd.Process.Signal(syscall.SIGHUP)
+	for left := []move{m}; err == nil && time.Since(start) < patience; time.Sleep(2 * time.Millisecond) {
+		if left, err = s.notMoved(left); err == nil && len(left) == 0 {
+			s.record.add(tenantJoin, time.Since(start).Seconds())
+			return nil
 		}
 	}
-	return time.Since(start), err
+	return cmp.Or(err, s.manager.failure("gave no key"))
 }
 
 // notMoved returns the moves whose keys are not in the hosts' tables.
