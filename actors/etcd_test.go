@@ -129,7 +129,11 @@ func TestAReloadOutlivesItsMaster(t *testing.T) {
 		next[green] = []int{2, 3}
 		must(t, next.inForce(c.Fabric, c.standby.at))
 
+		sweeps := c.standby.Status.State().Swept
 		must(t, c.standby.Reload(t.Context()))
+		if pass(moment); c.standby.Status.State().Swept != sweeps+1 {
+			t.Errorf("a reload took %d sweeps", c.standby.Status.State().Swept-sweeps)
+		}
 		must(t, tenants{red: older[red], blue: older[blue], green: {2, 3}}.inForce(c.Fabric, c.standby.at))
 		if faults := c.standby.Status.Faults(); len(faults) > 0 {
 			t.Error(faults)

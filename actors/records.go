@@ -54,11 +54,11 @@ func (m *manager) openRecords(own *policy.Policy) {
 	linkpolicy.Disables.Watch(m.shared, ring)
 	sweep.LIDs.Watch(m.shared, ring)
 	m.watchJobs()
-	m.composer = policy.NewComposer(m.shared, own, func(p *policy.Policy, faults []subnet.Fault, reloaded bool) {
+	m.composer = policy.NewComposer(m.shared, own, func(p *policy.Policy, faults []subnet.Fault, unasked bool) {
 		m.policy.Store(p)
 		m.Status.SetPolicy(p)
 		m.Status.SetFaults("shared policy", faults)
-		if !reloaded {
+		if unasked {
 			m.changed.ring()
 		}
 	})
@@ -69,6 +69,7 @@ func (m *manager) reportRecords() {
 	m.Status.SetFaults("shared state", m.shared.Condition().Faults())
 	m.reporting.Unlock()
 	m.composer.Refresh()
+	m.changed.ring() // a sweep may wait for etcd to answer or fail
 }
 
 // lead follows a won election. The first of a term waits a little for what the last master has stored,

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/weft-sm/weft/internal/policy/partition"
@@ -51,12 +52,9 @@ func (m *manager) call(ctx context.Context, pkey uint16, leaving bool, edit func
 		return tenant.Outcome{}, err
 	}
 	_ = await(ctx, swept) // what is wrong elsewhere in the fabric is not this call's failure
-	latest := m.published.Load()
-	switch {
-	case latest == nil:
-		return tenant.Judge(nil, nil, pkey, *guids), nil
-	case ctx.Err() != nil: // its sweep may not have run
-		return tenant.Judge(latest.net, m.policy.Load().Partitions, pkey, *guids), nil
+	latest := *cmp.Or(m.published.Load(), new(publication))
+	if early := ctx.Err() != nil; early || latest.net == nil { // its sweep may not have run
+		latest.policy = m.policy.Load()
 	}
 	return tenant.Judge(latest.net, latest.policy.Partitions, pkey, *guids), nil
 }

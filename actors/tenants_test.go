@@ -237,3 +237,19 @@ func TestKeptKeysOutlastARestartAndFollowCalls(t *testing.T) {
 		}
 	})
 }
+
+func TestAManagerThatStartsBesideASilentSwitchTakesCallsOnceThatAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := cold(t, smallTree, wired)
+		leaf := f.Design.Port(f.Design.Origin).Peer.Node
+		f.SetSilent(leaf, true)
+		d := start(f, tenants{}.save(t, f, ""))
+		pass(time.Minute)
+		if _, err := tryJoin(t, f, d, green, 1); !errors.Is(err, shared.ErrNotMaster) {
+			t.Errorf("with no fabric, a join gave %v", err)
+		}
+		f.SetSilent(leaf, false)
+		pass(time.Minute)
+		join(t, f, d, green, 1)
+	})
+}

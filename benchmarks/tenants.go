@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	neturl "net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -82,12 +83,13 @@ func (s *session) measureTenants() error {
 
 var apiLine = regexp.MustCompile(`authenticated API is at (\S+)`)
 
-// joinByCalls makes a call for each move, all at once and each on a connection of its own, and times the last answer.
+// joinByCalls makes a call for each move, by the name of its server, all at once and each on a connection of its own, and times the last answer.
 func (s *session) joinByCalls(figure metric, token string, moves ...move) error {
 	address := strings.TrimSuffix(apiLine.FindStringSubmatch(s.manager.Log())[1], "/")
 	client, errs := http.Client{Timeout: time.Minute, Transport: &http.Transport{DisableKeepAlives: true}}, make([]error, len(moves))
 	call := func(m move) error {
-		url := fmt.Sprintf("%s/api/v1/partition/join?pkey=%#x&node=%#016x", address, m.key, s.layout.Port(m.host).GUID)
+		server, _, _ := strings.Cut(s.layout.Nodes[m.host.Node].Description, " ")
+		url := fmt.Sprintf("%s/api/v1/partition/join?pkey=%#x&node=%s", address, m.key, neturl.QueryEscape(server))
 		request, _ := http.NewRequest(http.MethodPost, url, nil)
 		request.SetBasicAuth("benchmark", token)
 		response, err := client.Do(request)
@@ -96,7 +98,7 @@ func (s *session) joinByCalls(figure metric, token string, moves ...move) error 
 		}
 		defer response.Body.Close()
 		var change api.TenantChange
-		if err := json.NewDecoder(response.Body).Decode(&change); err != nil || change.Confirmed != 1 {
+		if err := json.NewDecoder(response.Body).Decode(&change); err != nil || change.Confirmed == 0 {
 			return errors.Join(fmt.Errorf("%s: %s: %s", url, response.Status, change.Message), err)
 		}
 		return nil

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -125,6 +126,9 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice, capture *c
 	}
 	if services.Etcd, err = fabric.etcd(p.Config); err != nil {
 		return exit.BadInput(err)
+	}
+	if services.Etcd != nil {
+		logs.Logger.Info("sharing state through etcd at " + strings.Join(p.Config.Etcd.Endpoints, ","))
 	}
 	manager, err := actors.Start(services, p)
 	if err != nil {

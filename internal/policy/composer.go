@@ -51,17 +51,17 @@ type Composer struct {
 	settled    *Policy
 }
 
-// A Publisher is given each policy in turn. With reloaded, the operator's command will have it applied.
+// A Publisher is given each policy in turn. With unasked, it is new, and no operator's command will have it applied.
 // It must neither wait nor call the composer.
-type Publisher func(p *Policy, faults []subnet.Fault, reloaded bool)
+type Publisher func(p *Policy, faults []subnet.Fault, unasked bool)
 
 // NewComposer publishes the first policy. Refresh must be called when the store's Condition changes.
 func NewComposer(store *shared.Store, own *Policy, publish Publisher) *Composer {
 	c := &Composer{store: store, publish: publish, own: own}
 	c.Tenants = tenant.Open(store, c.Refresh)
-	unapplied.Watch(store, func([]string) { c.Refresh() })
 	masterSettings.Watch(store, func([]string) { c.change(c.compare) })
 	partitionFile.Watch(store, func([]string) { c.change(c.readFile) })
+	unapplied.Watch(store, func([]string) { c.Refresh() })
 	c.change(c.readFile)
 	return c
 }
@@ -72,11 +72,10 @@ func (c *Composer) Refresh() { c.change(func() {}) }
 func (c *Composer) change(do func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	own := c.own
+	own, current := c.own, c.current
 	do()
 	digest, _ := unapplied.Get(c.store, inForce)
-	s := partition.Shared{Tenants: c.Tenants.Tenants(), Unapplied: digest == c.current.Partitions.Digest}
-	s.Stale = c.store.Condition().Stale
+	s := partition.Shared{Tenants: c.Tenants.Tenants(), Stale: c.store.Condition().Stale, Unapplied: digest == c.current.Partitions.Digest}
 	if s != c.current.Partitions.Shared {
 		c.current = c.current.WithShared(s)
 	}
@@ -88,7 +87,7 @@ func (c *Composer) change(do func()) {
 		faults = append(faults, subnet.Fault{Kind: "tenant_clash", Severity: subnet.Error, Message: fmt.Sprintf(
 			"the members of the tenant %#04x do not get its key, since the partition file has that too; change the file, or delete the tenant", key)})
 	}
-	c.publish(c.current, faults, c.own != own)
+	c.publish(c.current, faults, c.current != current && c.own == own)
 }
 
 func (c *Composer) readFile() {
@@ -196,14 +195,15 @@ func (c *Composer) Replace(next *Policy, reload bool, done func(error)) {
 		unapplied.Put(tx, inForce, source.Digest)
 		return next.Spares(c.Tenants.Latest(tx))
 	}, func(err error) {
-		c.change(func() {
-			if c.offered == next && err == nil { // the same had been stored meanwhile
-				c.readFile()
-			}
-			if c.offered == next {
-				c.offered = nil
-			}
-		})
+		c.mu.Lock()
+		waiting := c.offered == next
+		if waiting && err != nil {
+			c.offered = nil
+		}
+		c.mu.Unlock()
+		if waiting && err == nil { // the same had been stored meanwhile, so no record has changed
+			c.change(c.readFile)
+		}
 		done(err)
 	})
 }

@@ -129,6 +129,9 @@ func (s *Server) reload(ctx context.Context, _ url.Values) (string, error) {
 		}
 	}
 	message = strings.TrimSpace(message + " " + changes)
+	if s.Shared.Leading() && s.Status.Policy().Partitions.Stale {
+		message = "The files are loaded. Until etcd answers, a port whose P_Keys differ from this manager's copy of the shared state keeps them."
+	}
 	for _, warning := range s.Status.Policy().Warnings {
 		message += "\nwarning: " + warning
 	}

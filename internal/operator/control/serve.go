@@ -61,9 +61,10 @@ type Server struct {
 	Daemon
 	log *zap.Logger
 	// asked is when the sweeper was sent a ping that it has not answered, or nil.
-	asked atomic.Pointer[time.Time]
-	loads inspect.Loads
-	trail *trail.Trail
+	asked     atomic.Pointer[time.Time]
+	directory inspect.Directory
+	loads     inspect.Loads
+	trail     *trail.Trail
 	// previewing is held during a preview of the takeover, and forecasting during a dry run.
 	previewing, forecasting sync.Mutex
 	// trailFailed means that a fault says so.
@@ -156,7 +157,7 @@ func (s *Server) Close() {
 func (s *Server) config() *config.Config { return s.Status.Policy().Config }
 
 func (s *Server) fabric() *inspect.Fabric {
-	return inspect.New(s.Status, s.Counters)
+	return inspect.New(s.Status, s.Counters).Using(&s.directory)
 }
 
 func (s *Server) serve(listener net.Listener, server *http.Server) {

@@ -28,6 +28,7 @@ func TestTenantsFromTheCommandLine(t *testing.T) {
 	// A host cannot stay by changing its name, or by being off.
 	r.fabric.SetDescription(r.fabric.Node("H1"), "innocent")
 	r.ctl("update_desc")
+	r.sees(r.ctl("partition", "leave", "0x2b", "innocent"), "left 0x002b: 1.")
 	r.fabric.PowerOff(r.fabric.Node("H2"))
 	r.ctl("resweep")
 	if c := decode[api.TenantChange](r, "partition", "leave", "0x2a", "H[1-2]"); c.Confirmed != 1 || len(c.Absent) != 1 || c.Absent[0].Name != "H2" {

@@ -25,6 +25,8 @@ type Fabric struct {
 	names    nodename.Map
 	counters *perfmgr.Monitor
 	state    status.State
+	// directory may be nil.
+	directory *Directory
 	// unused says why a place is kept out of routing, and troubles what is wrong with the cable at a first end.
 	unused, troubles map[status.Place]string
 	// These are made when they are first needed.
@@ -99,20 +101,6 @@ func (f *Fabric) Name(p status.Place) api.Port {
 func (f *Fabric) end(p status.Place) (subnet.End, bool) {
 	i, ok := f.index(p.GUID)
 	return subnet.End{Node: i, Port: p.Port}, ok && int(p.Port) < len(f.Nodes[i].Ports)
-}
-
-// index finds a node by its GUID.
-func (f *Fabric) index(guid uint64) (int32, bool) {
-	if f.indexes == nil {
-		f.indexes = make(map[uint64]int32, len(f.Nodes))
-		for i, n := range f.Nodes {
-			if n != nil {
-				f.indexes[n.Info.GUID()] = int32(i)
-			}
-		}
-	}
-	i, ok := f.indexes[guid]
-	return i, ok
 }
 
 // openSMOrder is the order in which OpenSM lists GUIDs on a little-endian host, so that the two

@@ -77,9 +77,9 @@ func (f *Fabric) Servers(args ...string) (servers []Server, err error) {
 	return servers, exit.BadInput(err)
 }
 
-// adaptersByName indexes the adapters by their whole names, by their first words, and by those without
+// indexAdapters indexes the adapters by their whole names, by their first words, and by those without
 // a domain. A host chooses its own description, so none is taken for a name that the node-name map gives.
-func (f *Fabric) adaptersByName() map[string][]int32 {
+func (f *Fabric) indexAdapters() map[string][]int32 {
 	index, reserved := make(map[string][]int32, 2*len(f.Nodes)), map[string]bool{}
 	for _, name := range f.names {
 		for _, word := range serverNames(name) {
@@ -118,8 +118,7 @@ func (f *Fabric) portsByGUID(guid uint64) []uint64 {
 
 // portsOf lists the end ports of some nodes.
 func (f *Fabric) portsOf(nodes ...int32) (guids []uint64) {
-	slices.SortFunc(nodes, func(a, b int32) int { return compareNames(f.node(a), f.node(b)) })
-	for _, i := range nodes {
+	for _, i := range slices.SortedFunc(slices.Values(nodes), func(a, b int32) int { return compareNames(f.node(a), f.node(b)) }) {
 		for number, p := range f.Nodes[i].Ports {
 			if e, ok := f.ByGUID(p.GUID); ok && e == (subnet.End{Node: i, Port: uint8(number)}) {
 				guids = append(guids, p.GUID)

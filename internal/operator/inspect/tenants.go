@@ -53,11 +53,20 @@ func (f *Fabric) Leavers(pkey uint16, args ...string) (ports []tenant.Port, err 
 		return nil, err
 	}
 	joinedBy := map[string][]uint64{}
-	if slices.ContainsFunc(servers, func(s Server) bool { return s.hostName() != "" }) {
-		listing, _ := f.policy.Partitions.Describe(pkey)
-		for _, m := range listing.Members {
-			for _, name := range serverNames(m.Server) {
-				joinedBy[name] = append(joinedBy[name], m.GUID)
+	for _, s := range servers {
+		if name := s.hostName(); name != "" {
+			joinedBy[strings.ToLower(name)] = nil
+		}
+	}
+	tenants := f.policy.Partitions.Tenants
+	for _, guid := range tenants.Members(pkey) {
+		if len(joinedBy) == 0 {
+			break
+		}
+		port := tenants.Port(guid)
+		for _, name := range serverNames(port.Memberships[port.Find(pkey)].Server) {
+			if list, named := joinedBy[name]; named {
+				joinedBy[name] = append(list, guid)
 			}
 		}
 	}

@@ -68,7 +68,9 @@ type (
 		NewPaths bool
 		// Held means that routes are to keep off a cable that they may be using.
 		Held bool
-		Err  error
+		// Rejoined means that the manager reaches a fabric again, after a sweep in which it reached none.
+		Rejoined bool
+		Err      error
 	}
 	Elected struct {
 		// NotMaster says who is.

@@ -240,7 +240,7 @@ func (d *decision) needs(phase Phase) bool {
 	case Discover:
 		return !s.Scope.Empty()
 	case Elect:
-		return s.Elect || s.Found.Managers
+		return s.Elect || s.Found.Managers || s.Found.Rejoined
 	case AssignLIDs:
 		return s.Found.NewEndPorts || !s.Policy.SameFiles(d.Applied) || d.MKeyUnstored || d.LIDsShort && s.Found.Cabling
 	case WritePKeys:
@@ -282,8 +282,8 @@ func (d *decision) endPhase(result Event) {
 			d.fail(fmt.Errorf("%w: %w", ErrNotMaster, r.NotMaster))
 			return
 		}
-		if s.First { // the shared records may have been read only now, and nothing has been configured yet
-			s.Policy, d.ReleaseOwed = d.Policy, d.ReleaseOwed || d.fileIsDue()
+		if s.First || s.Found.Rejoined { // the shared records may have been read only now, and nothing has been configured yet
+			s.Policy, s.AllSwitches, d.ReleaseOwed = d.Policy, true, d.ReleaseOwed || d.fileIsDue()
 		}
 		d.Role, d.FreshOwed = Master, d.FreshOwed || s.First && r.OtherEngine
 	case Assigned:

@@ -163,6 +163,7 @@ func (p *phase) priority() smp.Priority {
 func (p *phase) discover() Discovered {
 	p.store.mkeys.Use(p.Policy.Config.MKeys(), p.Policy.Config.MKeyLookup)
 	p.explorer.Shunned, p.toggles = p.links.Off(), linkpolicy.Toggles{}
+	wasIsolated := !p.First && p.net.Isolated()
 	changes, err := p.explore()
 	p.store.saveMKeys()
 	if err != nil {
@@ -187,7 +188,7 @@ func (p *phase) discover() Discovered {
 	for _, n := range p.net.Switches() {
 		blocks += int(p.net.TopLID())/mad.LFTBlockSize + 4*len(n.Ports)
 	}
-	return Discovered{Changes: changes, Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Held: held}
+	return Discovered{Changes: changes, Rejoined: wasIsolated && !p.net.Isolated(), Nodes: len(p.net.Nodes), Blocks: blocks, NewPaths: newPaths, Held: held}
 }
 
 // plan gives up holds before it accepts routes that leave a host out.

@@ -128,7 +128,8 @@ func (j *Journal) entries(last, head link, revision int64) (entries [][]byte, fo
 		for _, kv := range page {
 			var l link
 			line, entry, _ := bytes.Cut(kv.Value, []byte("\n"))
-			if json.Unmarshal(line, &l) != nil || l.Number != last.Number+1 || l.Previous != last.ID {
+			_ = json.Unmarshal(line, &l) // one that is damaged follows nothing
+			if l.Number != last.Number+1 || l.Previous != last.ID {
 				return nil, false, nil
 			}
 			for index := 1; index < l.Parts; index++ {
