@@ -44,8 +44,6 @@ type Client struct {
 	lastTID uint32
 	waiting map[uint32]chan mad.MAD
 	notices []record.Notice
-	// answered is when the last answer reached the port.
-	answered time.Time
 }
 
 // Dial attaches a client at an end port.
@@ -128,7 +126,6 @@ func (c *Client) deliver(m mad.MAD) bool {
 		return false
 	}
 	delete(c.waiting, uint32(m.TID()))
-	c.answered = time.Now()
 	answer <- slices.Clone(m)
 	return true
 }

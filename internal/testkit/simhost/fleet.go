@@ -32,9 +32,6 @@ type Options struct {
 type Stats struct {
 	// Failures are refusals and wrong answers.
 	Requests, Timeouts, Failures int
-	// SlowestJoin and SlowestPath end when the answer reaches the port. SlowestTurn also counts its
-	// wait there for the goroutine that all hosts share.
-	SlowestJoin, SlowestPath, SlowestTurn time.Duration
 }
 
 // A Fleet is a set of hosts that run IPoIB whenever their ports are active.

@@ -67,7 +67,7 @@ func (h *host) boot() error {
 		return err
 	}
 	defer c.transport.Close()
-	if err := f.measure(c, &f.stats.SlowestJoin, func() error { _, err := c.ClassPortInfo(); return err }); err != nil {
+	if err := f.count(func() error { _, err := c.ClassPortInfo(); return err }); err != nil {
 		return err
 	}
 	var groups []record.Member
@@ -93,14 +93,14 @@ func (h *host) boot() error {
 // solicited-node group.
 func (h *host) joinAll(c *Client, pkey uint16) ([]record.Member, error) {
 	f, groups := h.fleet, make([]record.Member, 4)
-	err := f.measure(c, &f.stats.SlowestJoin, func() (err error) { groups[0], err = c.JoinBroadcast(pkey); return err })
+	err := f.count(func() (err error) { groups[0], err = c.JoinBroadcast(pkey); return err })
 	for i, mgid := range []record.GID{
 		record.IPoIBGroup(record.LinkScope, record.SignatureIPv4, pkey, 1),
 		record.IPoIBGroup(record.LinkScope, record.SignatureIPv6, pkey, 1),
 		record.IPoIBGroup(record.LinkScope, record.SignatureIPv6, pkey, 0x1ff<<24|h.guid&0xffffff),
 	} {
 		if err == nil {
-			err = f.measure(c, &f.stats.SlowestJoin, func() (err error) {
+			err = f.count(func() (err error) {
 				groups[i+1], err = c.Join(groups[0], mgid, record.JoinFull)
 				return err
 			})
@@ -119,7 +119,7 @@ func (h *host) resolvePeers(c *Client, keys record.PKeys, pkey uint16) {
 		if info.State() < mad.Armed || !keys.Talks(f.fabric.PKeys(peer.at), pkey) {
 			continue
 		}
-		_ = f.measure(c, &f.stats.SlowestPath, func() error {
+		_ = f.count(func() error {
 			path, err := c.Path(record.NewGID(info.Prefix(), peer.guid), pkey)
 			if err == nil && path.DLID() != info.LID() {
 				return fmt.Errorf("the path to LID %d leads to LID %d", info.LID(), path.DLID())
@@ -129,18 +129,13 @@ func (h *host) resolvePeers(c *Client, keys record.PKeys, pkey uint16) {
 	}
 }
 
-// measure counts a request and its outcome.
-func (f *Fleet) measure(c *Client, slowest *time.Duration, ask func() error) error {
-	began := time.Now()
+// count makes a request, and counts it and its outcome.
+func (f *Fleet) count(ask func() error) error {
 	err := ask()
-	c.mu.Lock()
-	took := c.answered.Sub(began)
-	c.mu.Unlock()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch f.stats.Requests++; {
 	case err == nil:
-		*slowest, f.stats.SlowestTurn = max(*slowest, took), max(f.stats.SlowestTurn, time.Since(began))
 	case errors.Is(err, ErrTimeout):
 		f.stats.Timeouts++
 	default:
