@@ -343,7 +343,8 @@ func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw i
 		job := common
 		// Until the routes are those for the present cables, an old entry could send packets round in a circle.
 		job.HoldTrunks = p.keys.HoldTrunks || !p.Routed() || slices.Contains(p.routes.Held, sw)
-		job.Late = p.First || time.Since(p.Began) > promptSweep
+		// Without a discovery, nothing has shown that the fabric is still this manager's.
+		job.Late = p.First || p.Scope.Empty() || time.Since(p.Began) > promptSweep
 		if complete != nil {
 			complete(sw, &job)
 		}

@@ -57,7 +57,7 @@ type Job struct {
 	MFT   *MFT
 	// MKeyStored says that the configured M_Key has been. Until then ports that have one keep it.
 	MKeyStored bool
-	// Late means that the sweep has run for a while, or is the manager's first.
+	// Late means that the sweep has run for a while, has not discovered, or is the manager's first.
 	Late bool
 	// HoldTrunks keeps the links between switches as they are.
 	HoldTrunks bool
