@@ -104,7 +104,7 @@ type Config struct {
 
 	APIListen, APITLSCert, APITLSKey, APIClientCA string
 
-	LogFile, LogPrefix                 string
+	LogFile, LogPrefix, LogFormat      string
 	LogFlags                           uint8
 	LogMaxSize                         int
 	AccumLogFile, Daemon               bool

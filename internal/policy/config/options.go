@@ -183,6 +183,7 @@ func (c *Config) options() table {
 		honour("log_max_size", number(&c.LogMaxSize, 0, math.MaxInt32).orElse("0"), "0", "megabytes at which the log file starts again; 0 for no limit").flag("log_limit", "L").atStart(),
 		honour("accum_log_file", boolean(&c.AccumLogFile), "TRUE", "keep what the log file holds at start").turnedOffBy("erase_log_file", "e").atStart(),
 		honour("log_prefix", text(&c.LogPrefix, "TEXT"), null, "text to put in every log line").flag("log_prefix", "").atStart(),
+		honour("log_format", choice(&c.LogFormat, "text", "json"), "text", "json writes each line of the log as one object").flag("log-format", "").weftOnly().atStart(),
 		noMeaning("force_log_flush", "FALSE", "every line is written at once"),
 		lacking("per_module_logging_file", stockDirectory+"per-module-logging.conf", "log_flags applies to the whole daemon, since the modules in that file are OpenSM's source files"),
 		honour("dump_files_dir", text(&c.DumpFilesDir, "DIR"), null, "directory for dump files; else $OSM_TMP_DIR, else /var/log").flag("dump_files_dir", ""),

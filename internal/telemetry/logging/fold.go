@@ -1,7 +1,6 @@
 package logging
 
 import (
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,8 +9,6 @@ import (
 	"time"
 
 	"go.uber.org/zap/zapcore"
-
-	"github.com/weft-sm/weft/internal/text/plain"
 )
 
 const (
@@ -56,7 +53,7 @@ func (c *foldingCore) Write(e zapcore.Entry, fields []zapcore.Field) error {
 		return err
 	}
 	defer line.Free()
-	text := plain.Text(line.String())
+	text := c.folder.format.escape(line.String())
 	if !strings.HasPrefix(e.Message, awaitedLine) {
 		text = strings.ReplaceAll(text, awaitedLine, "SUBNET_UP") // a host may have that for its description
 	}
@@ -68,7 +65,8 @@ func (c *foldingCore) Sync() error { return nil }
 
 // A folder holds back repeated lines, and writes their count at the end of each period.
 type folder struct {
-	write func(zapcore.Level, string)
+	format format
+	write  func(zapcore.Level, string)
 
 	mu     sync.Mutex
 	shapes map[string]*shape
@@ -115,11 +113,8 @@ func (f *folder) add(level zapcore.Level, message, line string) {
 }
 
 func (f *folder) writeCount(s *shape) {
-	switch {
-	case s.varied:
-		f.write(s.level, fmt.Sprintf("%s [the last of %d more lines like this]", s.last, s.held))
-	case s.held > 0:
-		f.write(s.level, fmt.Sprintf("%s [repeated %d more times]", s.last, s.held))
+	if s.held > 0 {
+		f.write(s.level, f.format.counted(s.last, s.held, s.varied))
 	}
 	s.held, s.varied = 0, false
 }

@@ -1,4 +1,4 @@
-// Package logging builds the daemon's logger: one readable line an entry, bounded in a storm.
+// Package logging builds the daemon's logger: one line of text or JSON an entry, bounded in a storm.
 package logging
 
 import (
@@ -36,7 +36,10 @@ type Logs struct {
 
 // Open starts logging to the configured file, or else to stderr.
 func Open(cfg *config.Config, stderr io.Writer) (*Logs, error) {
-	s := &sink{prefix: cfg.LogPrefix, out: stderr}
+	s := &sink{format: textFormat{}, prefix: cfg.LogPrefix, out: stderr}
+	if cfg.LogFormat == "json" {
+		s.format = jsonFormat{}
+	}
 	file := cfg.LogFile
 	if file == "" && cfg.Daemon { // its standard error leads nowhere
 		file = filepath.Join(cfg.DumpDirectory(), "opensm.log")
@@ -51,13 +54,9 @@ func Open(cfg *config.Config, stderr io.Writer) (*Logs, error) {
 			return nil, exit.BadInput(fmt.Errorf("log_file: %w", err))
 		}
 	}
-	l := &Logs{sink: s, folder: &folder{write: s.write, shapes: map[string]*shape{}}}
+	l := &Logs{sink: s, folder: &folder{format: s.format, write: s.write, shapes: map[string]*shape{}}}
 	l.SetFlags(cfg.LogFlags)
-	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
-		MessageKey: "message", ConsoleSeparator: " ", SkipLineEnding: true,
-		EncodeDuration: zapcore.StringDurationEncoder, EncodeTime: zapcore.ISO8601TimeEncoder,
-	})
-	l.Logger = zap.New(&foldingCore{zap.LevelEnablerFunc(l.enabled), encoder, l.folder})
+	l.Logger = zap.New(&foldingCore{zap.LevelEnablerFunc(l.enabled), s.format.encoder(), l.folder})
 	return l, nil
 }
 

@@ -1,6 +1,7 @@
 package logging
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -80,6 +81,31 @@ func TestDeviceTextStaysOnItsLine(t *testing.T) {
 	if got, want := d.text.String()[24:], `INFO  a\nb\x1b[2J {"node": "\u009b2J"}`+"\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
+}
+
+func TestEveryLineOfAJSONLogIsAnObject(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		logs, d := open(t, config.Config{LogFormat: "json", LogPrefix: `rack "1"`})
+		d.full = true
+		logs.Logger.Info("lost")
+		d.full = false
+		for range 3 {
+			logs.Logger.Named("link_down").Warn("a\nb\x1b\x7f\u009b\U000e0001\xff SUBNET UP", zap.Int("lid", 7), zap.Duration("took", time.Second/2))
+		}
+		logs.Close()
+		start := `{"time":"` + time.Now().Format("2006-01-02T15:04:05.000Z07:00") + `","level":"warn","prefix":"rack \"1\"",`
+		entry := start + `"event":"link_down","message":"a\nb\u001b\u007f\u009b\udb40\udc01\ufffd SUBNET_UP","lid":7,"took":0.5`
+		want := []string{start + `"message":"1 lines of this log were lost: no space left on device"}`, entry + "}", entry + `,"repeats":2,"varied":false}`}
+		for i, line := range strings.Split(strings.TrimSpace(d.text.String()), "\n") {
+			if line != want[i] || !json.Valid([]byte(line)) {
+				t.Errorf("got  %s\nwant %s", line, want[i])
+			}
+			want[i] = ""
+		}
+		if missing := strings.Join(want, ""); missing != "" {
+			t.Errorf("it lacks %s", missing)
+		}
+	})
 }
 
 func TestOnlyTheManagerSaysSubnetUp(t *testing.T) {

@@ -5,13 +5,13 @@ import (
 	"io"
 	"os"
 	"sync"
-	"time"
 
 	"go.uber.org/zap/zapcore"
 )
 
 // A sink writes lines to a stream or a file. Lines that cannot be written are counted and dropped.
 type sink struct {
+	format       format
 	prefix, path string
 	maxSize      int64
 
@@ -55,14 +55,14 @@ func (s *sink) close() error {
 func (s *sink) write(level zapcore.Level, text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	lines := s.format(level, text)
+	lines := s.format.line(level, s.prefix, text)
 	if s.lost > 0 {
 		// The last write may have ended in the middle of a line.
-		lines = "\n" + s.format(zapcore.WarnLevel, fmt.Sprintf("%d lines of this log were lost: %v", s.lost, s.why)) + lines
+		lines = "\n" + s.note(zapcore.WarnLevel, fmt.Sprintf("%d lines of this log were lost: %v", s.lost, s.why)) + lines
 	}
 	if s.maxSize > 0 {
 		if info, err := s.file.Stat(); err == nil && info.Size()+int64(len(lines)) > s.maxSize && s.file.Truncate(0) == nil {
-			lines = s.format(zapcore.InfoLevel, "the log reached log_max_size and starts again") + lines
+			lines = s.note(zapcore.InfoLevel, "the log reached log_max_size and starts again") + lines
 		}
 	}
 	_, s.why = io.WriteString(s.out, lines)
@@ -73,9 +73,6 @@ func (s *sink) write(level zapcore.Level, text string) {
 	}
 }
 
-func (s *sink) format(level zapcore.Level, text string) string {
-	if s.prefix != "" {
-		text = s.prefix + ": " + text
-	}
-	return fmt.Sprintf("%s %-5s %s\n", time.Now().Format("2006-01-02 15:04:05.000"), level.CapitalString(), text)
+func (s *sink) note(level zapcore.Level, message string) string {
+	return s.format.line(level, s.prefix, s.format.note(message))
 }

@@ -43,7 +43,7 @@ func (s *Status) Eventf(kind, format string, args ...any) {
 func (s *Status) announce(level zapcore.Level, kind, message string) {
 	message = s.Names().Rename(message)
 	s.addEvent(kind, message)
-	s.log.Log(level, message)
+	s.log.Named(kind).Log(level, message)
 }
 
 // announceSome announces the first few of many like changes, and then how many more there are.
