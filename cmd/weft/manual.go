@@ -1,8 +1,16 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cpuguy83/go-md2man/v2/md2man"
 	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
 
 	"github.com/weft-sm/weft/internal/telemetry/version"
 )
@@ -34,9 +42,74 @@ func newManualCommand() *cobra.Command {
 		Short:  "Write the man pages, for packaging",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			cmd.Root().DisableAutoGenTag, cmd.Root().Long = true, overview
-			return doc.GenManTree(cmd.Root(), &doc.GenManHeader{Section: "8", Manual: "weft", Source: "weft " + version.String()}, args[0])
-		},
+		RunE:   func(cmd *cobra.Command, args []string) error { return writeManPages(cmd.Root(), args[0]) },
 	}
+}
+
+func writeManPages(cmd *cobra.Command, dir string) error {
+	for _, below := range cmd.Commands() {
+		if below.IsAvailableCommand() {
+			if err := writeManPages(below, dir); err != nil {
+				return err
+			}
+		}
+	}
+	return os.WriteFile(filepath.Join(dir, manName(cmd)+".8"), md2man.Render([]byte(manPage(cmd))), 0o644)
+}
+
+func manName(cmd *cobra.Command) string { return strings.ReplaceAll(cmd.CommandPath(), " ", "-") }
+
+// literal keeps help texts from being read as Markdown.
+var literal = strings.NewReplacer(`\`, `\\`, "*", `\*`, "_", `\_`, "[", `\[`, "<", `\<`, "`", "\\`", "|", `\|`, "#", `\#`).Replace
+
+// manPage returns a command's page in Markdown. Cobra's own pages do not say what value a flag takes.
+func manPage(cmd *cobra.Command) string {
+	var b strings.Builder
+	description := literal(cmp.Or(cmd.Long, cmd.Short+"."))
+	if !cmd.HasParent() {
+		description = overview
+	} else if cmd.Parent().Name() == "completion" {
+		description = cmd.Long // which is in Markdown
+	}
+	fmt.Fprintf(&b, "%% %q \"8\" \"\" \"weft %s\" \"weft\"\n", strings.ToUpper(manName(cmd)), version.String())
+	fmt.Fprintf(&b, "# NAME\n%s \\- %s\n\n# SYNOPSIS\n**%s**\n\n", manName(cmd), cmd.Short, literal(cmd.UseLine()))
+	if cmd.Aliases != nil {
+		fmt.Fprintf(&b, "It is also called **%s**.\n\n", strings.Join(cmd.Aliases, "**, **"))
+	}
+	fmt.Fprintf(&b, "# DESCRIPTION\n%s\n\n", description)
+	if cmd.HasAvailableSubCommands() {
+		b.WriteString("# COMMANDS\n")
+	}
+	for _, below := range cmd.Commands() {
+		if below.IsAvailableCommand() {
+			fmt.Fprintf(&b, "**%s**\n: %s. See **%s**(8).\n\n", literal(below.Use), literal(below.Short), literal(manName(below)))
+		}
+	}
+	b.WriteString("# OPTIONS\n")
+	cmd.InitDefaultHelpFlag()
+	cmd.InitDefaultVersionFlag()
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			b.WriteString(manOption(f))
+		}
+	})
+	if cmd.HasParent() {
+		fmt.Fprintf(&b, "# SEE ALSO\n**%s**(8)\n", literal(manName(cmd.Parent())))
+	}
+	return b.String()
+}
+
+func manOption(f *pflag.Flag) string {
+	form, usage := pflag.UnquoteUsage(f)
+	term := "**--" + literal(f.Name) + "**"
+	if f.Shorthand != "" {
+		term = "**-" + f.Shorthand + "**, " + term
+	}
+	if form != "" {
+		term += " *" + literal(form) + "*"
+	}
+	if !slices.Contains([]string{"", "0", "0s", "false", "[]"}, f.DefValue) {
+		usage += " (default " + f.DefValue + ")"
+	}
+	return term + "\n: " + literal(usage) + "\n\n"
 }
