@@ -26,6 +26,7 @@ func newRootCommand() *cobra.Command {
 		newAuditCommand(), newRunCommand(), newRouteCommand(), newCheckCommand(), ctl.NewCommand(), newSimCommand(),
 		newManualCommand(), newVersionCommand(),
 	)
+	completeFlags(root)
 	return root
 }
 

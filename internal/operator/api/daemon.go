@@ -20,8 +20,9 @@ type Status struct {
 	// Seen is when this manager last looked at the Fabric, and MasterName where it saw the Master then.
 	Seen       time.Time `json:"seen,omitzero"`
 	MasterName string    `json:"master_name,omitempty"`
-	// Measured means that the port counters have been polled lately.
+	// Measured means that the port counters have been polled lately, and Polled is when the last poll began.
 	Measured  bool      `json:"measured"`
+	Polled    time.Time `json:"polled,omitzero"`
 	Isolation Isolation `json:"isolation"`
 	LastSweep *Sweep    `json:"last_sweep,omitempty"`
 	// FaultCounts counts by kind. Faults holds fewer where the request set a limit.

@@ -131,6 +131,8 @@ type MapSwitch struct {
 	Errors uint64 `json:"errors,omitempty"`
 	// Severity is that of the gravest fault at the switch or at a host on it.
 	Severity string `json:"severity,omitempty"`
+	// MissingSince is that of a switch that has gone, which keeps its place.
+	MissingSince time.Time `json:"missing_since,omitzero"`
 }
 
 // Perfmgr is the performance manager's state, and the links that it finds fault with.

@@ -14,7 +14,7 @@ type History struct {
 }
 
 // A Link is a port and its cable. State is the port's, or "Disabled", or "Unknown" if its node is gone.
-// Without a link, Peer is where it last led.
+// Without a link, Peer is where it last led, and Problem says since when.
 type Link struct {
 	Port
 	Peer    *Port  `json:"peer,omitempty"`

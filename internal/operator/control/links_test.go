@@ -275,15 +275,21 @@ func TestWhatWasNotMeasuredOrIsOldSaysSo(t *testing.T) {
 	r.sees(serve(t, r.fabric, d, control.Daemon{}).ctl("status"), "managed by 0x0000000000100001 H0", "ago; what follows may have changed")
 }
 
-func TestATraceWithNoPathSaysWhereItStops(t *testing.T) {
-	r := start(t)
+// breakRoute pulls a cable between two hosts that cannot be routed around, and returns the port before it.
+func (r *rig) breakRoute(from, to string) api.Port {
 	r.ctl("sweep", "off")
 	r.fabric.Filter(func(_ topology.End, m mad.MAD) bool {
 		return m.Class().IsSMP() && m.Method() == mad.Set && m.Attr() == mad.AttrLFT
 	})
 	r.ctl("set", "transaction_timeout", "10")
-	exit := decode[api.Trace](r, "trace", "H4", "H15").Hops[2].Out
+	exit := decode[api.Trace](r, "trace", from, to).Hops[2].Out
 	r.fabric.Cut(r.fabric.End(exit.Name, exit.Port))
 	r.fails(1, "resweep")
+	return exit
+}
+
+func TestATraceWithNoPathSaysWhereItStops(t *testing.T) {
+	r := start(t)
+	exit := r.breakRoute("H4", "H15")
 	r.sees(r.get("/api/v1/trace?from=H4&to=H15"), fmt.Sprintf(`"stop":{"name":%q`, exit.Name), "which has no link")
 }

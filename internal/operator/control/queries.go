@@ -117,6 +117,7 @@ func (s *Server) status(_ context.Context, q url.Values) (api.Status, error) {
 		FaultCounts: map[string]int{}, Faults: []api.Fault{}, Held: []api.Hold{}, Drained: []api.Port{}, Disabled: f.Disabled(),
 	}
 	status.Seen, status.Measured = state.Seen, f.Measured()
+	status.Polled = s.Counters.Summary().Start
 	if e, known := f.ByGUID(state.Master); known {
 		status.MasterName = f.PortAt(e).Name
 	}

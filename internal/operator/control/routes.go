@@ -17,6 +17,7 @@ func (s *Server) routes() []route {
 		s.queries(),
 		s.commands(),
 		s.linkRoutes(),
+		s.viewRoutes(),
 		s.tenantRoutes(),
 		s.jobRoutes(),
 		s.trailRoutes(),

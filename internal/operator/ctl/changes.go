@@ -11,11 +11,13 @@ import (
 )
 
 func (c *client) changeCommands() []*cobra.Command {
+	set := command("set NAME VALUE", "Change an option until the next reload or restart", 2, 2, c.post("set", "name", "value"))
+	set.ValidArgs = []string{"max_wire_smps", "max_switch_smps", "smp_batch", "routing_workers", "sa_workers"}
 	return []*cobra.Command{
-		command("resweep [heavy|light]", "Sweep now, and wait for the end", 0, 1, c.post("resweep", "kind"), "heavy", "light"),
+		command("resweep [heavy|light]", "Sweep now, and wait for the end", 0, 1, c.post("resweep", "kind")),
 		c.action("reroute", "Replace the routes in use with fresh ones"),
 		command("rebalance", "Move the routes that it is worth moving for balance", 0, 0, c.post("rebalance")),
-		command("sweep on|off", "Turn automatic sweeps and repairs on or off", 1, 1, c.post("sweep", "state"), "on", "off"),
+		command("sweep on|off", "Turn automatic sweeps and repairs on or off", 1, 1, c.post("sweep", "state")),
 		command("priority [0-15]", "Show or change the manager's priority", 0, 1, c.priority),
 		command("loglevel [FLAGS]", "Show or change log_flags: 0x03 is usual, and 0x07 adds detail", 0, 1, c.setting("log_flags")),
 		command("update_desc", "Read every node's description again", 0, 0, c.post("update_desc")),
@@ -23,8 +25,7 @@ func (c *client) changeCommands() []*cobra.Command {
 		c.action("drain SWITCH|NODE:PORT", "Move traffic off a switch or a cable", "place"),
 		command("undrain SWITCH|NODE:PORT", "Let traffic use a drained switch or cable again", 1, 1, c.post("undrain", "place")),
 		command("forget [NODE[:PORT]]", "Accept the fabric as it is, or forget what is known against one cable or node", 0, 1, c.post("forget", "place")),
-		command("set NAME VALUE", "Change an option until the next reload or restart", 2, 2, c.post("set", "name", "value"),
-			"max_wire_smps", "max_switch_smps", "smp_batch", "routing_workers", "sa_workers"),
+		set,
 	}
 }
 

@@ -25,6 +25,7 @@ func NewCommand() *cobra.Command {
 	root := c.root()
 	root.PersistentFlags().StringVar(&c.stateDir, "state-dir", "", "the daemon's state `DIR`; else $OSM_CACHE_DIR, else /var/cache/opensm")
 	root.PersistentFlags().StringVarP(&c.guid, "guid", "g", "", "where managers share the state directory, the port `GUID` of the one to ask")
+	c.completeByUsage(root)
 	return root
 }
 
@@ -101,9 +102,9 @@ func usage(cmd *cobra.Command) error { return exit.BadInput(errors.New("usage: "
 type run = func(cmd *cobra.Command, args []string) error
 
 // command describes one that takes from least to most arguments. A negative most is no limit.
-func command(use, short string, least, most int, do run, words ...string) *cobra.Command {
+func command(use, short string, least, most int, do run) *cobra.Command {
 	return &cobra.Command{
-		Use: use, Short: short, RunE: do, ValidArgs: words,
+		Use: use, Short: short, RunE: do,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) < least || most >= 0 && len(args) > most {
 				return usage(cmd)

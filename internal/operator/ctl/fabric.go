@@ -22,7 +22,7 @@ func (c *client) fabricCommands() []*cobra.Command {
 	return append(c.openSMCommands(), c.topology(),
 		command("trace FROM TO", "Show the hops, SL and rate between two nodes, or why there is no path", 2, 2, c.trace),
 		command("dump [DIR]", "Write OpenSM's dump files, which ibdmchk reads, into DIR or here", 0, 1, c.dump),
-		command("groups [verbose]", "List the multicast groups, and with verbose their members", 0, 1, c.groups, "verbose"),
+		command("groups [verbose]", "List the multicast groups, and with verbose their members", 0, 1, c.groups),
 		command("partitions [NAME|PKEY]", "Count each partition's members, or list those of one", 0, 1, get(c, "partitions", printPartitions, "partition")),
 	)
 }
@@ -99,7 +99,7 @@ func (c *client) topology() *cobra.Command {
 		}
 		return ask(c, cmd, "topology", url.Values{"format": {format}}, printText)
 	})
-	cmd.Flags().StringVar(&format, "format", "ibnetdiscover", "ibnetdiscover, or slurm or slurm-block for the topology.conf of Slurm's tree or block plugin")
+	cmd.Flags().StringVar(&format, "format", "ibnetdiscover", "one of `ibnetdiscover|slurm|slurm-block`; the last two are the topology.conf of Slurm's tree or block plugin")
 	cmd.Flags().StringVar(&saved, "compare", "", "list the differences from a topology `FILE`, and exit 1 if there are any")
 	return cmd
 }

@@ -14,7 +14,7 @@ import (
 
 func (c *client) jobCommands() []*cobra.Command {
 	var exclusive, skipUnknown bool
-	add := command("add NAME HOSTLIST", "Fit routes to a job, and wait until they are installed", 2, -1, func(cmd *cobra.Command, args []string) error {
+	add := command("add NAME HOSTLIST...", "Fit routes to a job, and wait until they are installed", 2, -1, func(cmd *cobra.Command, args []string) error {
 		query := named([]string{args[0], strings.Join(args[1:], ",")}, "name", "hostlist")
 		for name, on := range map[string]bool{"exclusive": exclusive, "skip_unknown": skipUnknown} {
 			if on {
@@ -40,6 +40,7 @@ func (c *client) jobCommands() []*cobra.Command {
 		"starts with its name. A share is the part of its adapters' rate that a job's busiest link leaves it, in a model of link load."
 	job.AddCommand(add,
 		command("remove NAME...", "Forget jobs; no route moves", 1, -1, c.post("job/remove", "name")),
+		command("show NAME", "List the bad and congested links on a job's routes", 1, 1, get(c, "job", printJobView, "name")),
 		command("list [SERVER|SWITCH|NODE:PORT]", "List the jobs, or those that use a place", 0, 1, get(c, "jobs", printJobs, "place")))
 	return []*cobra.Command{job}
 }

@@ -20,6 +20,7 @@ const samplesShown = 24
 
 func (c *client) linkCommands() []*cobra.Command {
 	return []*cobra.Command{
+		c.host(),
 		c.history(),
 		command("cables", "List the cables to replace, the worst first, with the evidence", 0, 0, get(c, "cables", printCables)),
 		command("missing", "List the switches, hosts and cables that are expected but gone", 0, 0, get(c, "missing", printMissing)),
@@ -87,11 +88,7 @@ func printHistory(w io.Writer, h api.History) {
 	if len(h.Entries) == 0 {
 		fmt.Fprintln(w, "\nNothing is on record for that time.")
 	} else {
-		table(w, "\nTIME\tSEEN AT\tKIND\tWHAT", func(w io.Writer) {
-			for _, e := range h.Entries {
-				fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", stamp(e.Time), short(e.Port), e.Kind, e.Message)
-			}
-		})
+		printEntries(w, h.Entries)
 	}
 	if len(h.Traffic) == 0 && len(h.Links) == 1 {
 		fmt.Fprintln(w, "\nTraffic was not measured; that needs perfmgr.")
@@ -102,6 +99,14 @@ func printHistory(w io.Writer, h api.History) {
 			}
 		})
 	}
+}
+
+func printEntries(w io.Writer, entries []api.HistoryEntry) {
+	table(w, "\nTIME\tSEEN AT\tKIND\tWHAT", func(w io.Writer) {
+		for _, e := range entries {
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", stamp(e.Time), short(e.Port), e.Kind, e.Message)
+		}
+	})
 }
 
 func printCables(w io.Writer, cables []api.BadCable) {

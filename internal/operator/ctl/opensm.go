@@ -24,9 +24,9 @@ func (c *client) openSMCommands() []*cobra.Command {
 	return []*cobra.Command{
 		query,
 		command("portstatus [ca|switch|router]", "Count ports by state and rate, and list the degraded", 0, 1,
-			get(c, "portstatus", printPortStatus, "type"), "ca", "switch", "router"),
+			get(c, "portstatus", printPortStatus, "type")),
 		command("dump_portguid [file FILE] REGEXP...", "List the port GUIDs of the nodes whose names match", 1, -1, c.dumpPortGUIDs),
-		command("switchbalance [verbose] [SWITCH]", "Show the switches whose ports carry unequal numbers of LIDs", 0, 2, c.switchBalance, "verbose"),
+		command("switchbalance [verbose] [SWITCH]", "Show the switches whose ports carry unequal numbers of LIDs", 0, 2, c.switchBalance),
 		command("lidbalance [SWITCH]", "Show the switches that spread a port's LMC LIDs unevenly", 0, 1, get(c, "lidbalance", printLIDBalance, "switch")),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/api"
@@ -34,6 +35,7 @@ type Fabric struct {
 	missing     []status.Cable
 	formerPeers map[status.Place]status.Place
 	formerNames map[uint64]string
+	downSince   map[status.Place]time.Time
 	adapters    map[string][]int32
 }
 
@@ -134,12 +136,20 @@ func (f *Fabric) whyUnused(e subnet.End) string {
 	return ""
 }
 
-// problem says what is wrong with the cable at e, if anything.
+// defect says what is wrong with the cable at e itself, if anything.
+func (f *Fabric) defect(e subnet.End) string {
+	return joinProblems(f.troubles[f.Place(f.FirstEnd(e))], f.whyUnused(e))
+}
+
+// problem adds the congestion at e to its defect.
 func (f *Fabric) problem(e subnet.End) string {
-	problems := []string{f.troubles[f.Place(f.FirstEnd(e))], f.whyUnused(e)}
-	if f.Measured() {
-		problems = append(problems, f.polled(e).Congestion)
+	if !f.Measured() {
+		return f.defect(e)
 	}
+	return joinProblems(f.defect(e), f.polled(e).Congestion)
+}
+
+func joinProblems(problems ...string) string {
 	return plain.Text(strings.Join(slices.DeleteFunc(problems, func(p string) bool { return p == "" }), "; "))
 }
 

@@ -114,7 +114,7 @@ func (f *Fabric) candidates(text string) []subnet.End {
 			rank = 1
 		case strings.EqualFold(name, text):
 			rank = 2
-		case strings.EqualFold(shortName(name), text):
+		case isShortFor(text, name):
 			rank = 3
 		}
 		if rank >= 0 {
@@ -136,6 +136,18 @@ func shortName(name string) string {
 	}
 	name, _, _ = strings.Cut(name, " ")
 	return name
+}
+
+// slashedName is a whole name that needs no quotes: gpu1/mlx5_0 for "gpu1 mlx5_0", and NAME/L01/U1 for a director's MF0;NAME:MODEL/L01/U1.
+func slashedName(name string) string {
+	if _, slot, found := strings.Cut(name, "/"); found && strings.HasPrefix(name, "MF0;") {
+		return shortName(name) + "/" + slot
+	}
+	return strings.Join(strings.Fields(name), "/")
+}
+
+func isShortFor(text, name string) bool {
+	return strings.EqualFold(shortName(name), text) || strings.Contains(text, "/") && strings.EqualFold(slashedName(name), text)
 }
 
 func (f *Fabric) notOne(text string, found []subnet.End) error {

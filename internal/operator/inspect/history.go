@@ -90,10 +90,15 @@ func (f *Fabric) link(at status.Place) api.Link {
 	switch {
 	case present && f.Port(e).Linked():
 		l.State, l.Rate, l.Problem = state(f.Port(e)).String(), f.Port(e).Rate().String(), f.problem(e)
+		return l
 	case f.unused[at] == disabled || known && f.unused[peer] == disabled:
-		l.State = "Disabled"
+		l.State, l.Problem = "Disabled", "disabled"
+		return l
 	case present:
 		l.State = state(f.Port(e)).String()
+	}
+	if l.Problem = "no link"; !f.downSince[at].IsZero() {
+		l.Problem += " since " + f.downSince[at].Format(time.RFC3339)
 	}
 	return l
 }

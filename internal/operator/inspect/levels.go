@@ -3,6 +3,8 @@ package inspect
 import (
 	"cmp"
 	"slices"
+
+	"github.com/weft-sm/weft/internal/operator/api"
 )
 
 // neighbours lists the other switches that a switch has cables to, each once.
@@ -18,28 +20,42 @@ func (f *Fabric) neighbours(sw int32) []int32 {
 	return slices.Compact(list)
 }
 
+// A wiring is the switches and their cables. Its lists go by the indexes of nodes.
+type wiring struct {
+	switches   []int32
+	nodes      []api.Node
+	neighbours [][]int32
+}
+
+func (f *Fabric) wiring() *wiring {
+	w := &wiring{f.switchesByGUID(), make([]api.Node, len(f.Nodes)), make([][]int32, len(f.Nodes))}
+	for _, sw := range w.switches {
+		w.nodes[sw], w.neighbours[sw] = f.node(sw), f.neighbours(sw)
+	}
+	return w
+}
+
 // levels puts the switches in rows by their distance from a leaf. Each row is in the order of
 // the switches' names, and a switch stands near those below it.
-func (f *Fabric) levels(isLeaf func(sw int32) bool) (rows [][]int32, level []int) {
-	level = slices.Repeat([]int{-1}, len(f.Nodes))
-	switches := f.switchesByGUID()
-	row := slices.DeleteFunc(slices.Clone(switches), func(sw int32) bool { return !isLeaf(sw) })
+func (w *wiring) levels(isLeaf func(sw int32) bool) (rows [][]int32, level []int) {
+	level = slices.Repeat([]int{-1}, len(w.nodes))
+	row := slices.DeleteFunc(slices.Clone(w.switches), func(sw int32) bool { return !isLeaf(sw) })
 	if len(row) == 0 {
-		row = switches
+		row = slices.Clone(w.switches)
 	}
 	// A switch's place is the mean of the places of those below it.
-	sum, count := make([]float64, len(f.Nodes)), make([]float64, len(f.Nodes))
+	sum, count := make([]float64, len(w.nodes)), make([]float64, len(w.nodes))
 	place := func(sw int32) float64 { return sum[sw] / max(count[sw], 1) }
 	for len(row) > 0 {
 		slices.SortFunc(row, func(a, b int32) int {
-			return cmp.Or(cmp.Compare(place(a), place(b)), compareNames(f.node(a), f.node(b)))
+			return cmp.Or(cmp.Compare(place(a), place(b)), compareNames(w.nodes[a], w.nodes[b]))
 		})
 		for _, sw := range row {
 			level[sw] = len(rows)
 		}
 		var next []int32
 		for i, sw := range row {
-			for _, above := range f.neighbours(sw) {
+			for _, above := range w.neighbours[sw] {
 				if level[above] >= 0 {
 					continue
 				}

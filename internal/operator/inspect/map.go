@@ -54,14 +54,23 @@ func (f *Fabric) Map(loads *Loads) api.Map {
 		counters := f.polled(e)
 		errors[f.Owner(e)] += counters.ErrorCount()
 	}
-	rows, _ := f.levels(f.looksLikeLeaf())
+	missing := f.Missing()
+	w, hosts := f.expectedWiring(missing)
+	// A spine may have a management host, or a computing engine of its own, but far fewer than a leaf.
+	rows, _ := w.levels(func(sw int32) bool {
+		return hosts[sw] > 0 && !slices.ContainsFunc(w.neighbours[sw], func(other int32) bool { return hosts[other] > 3*hosts[sw] })
+	})
 	for _, row := range rows {
 		var line []api.MapSwitch
 		for _, sw := range row {
-			line = append(line, api.MapSwitch{Node: f.node(sw), Load: busiest[sw], Errors: errors[sw], Severity: severity[sw]})
-			for _, other := range f.neighbours(sw) {
+			if gone := int(sw) - len(f.Nodes); gone >= 0 {
+				line = append(line, api.MapSwitch{Node: w.nodes[sw], Severity: api.Warning, MissingSince: missing.Switches[gone].Since})
+			} else {
+				line = append(line, api.MapSwitch{Node: w.nodes[sw], Load: busiest[sw], Errors: errors[sw], Severity: severity[sw]})
+			}
+			for _, other := range w.neighbours[sw] {
 				if other > sw && len(m.Links) <= maxLinks {
-					m.Links = append(m.Links, [2]api.GUID{f.guid(sw), f.guid(other)})
+					m.Links = append(m.Links, [2]api.GUID{w.nodes[sw].GUID, w.nodes[other].GUID})
 				}
 			}
 		}
@@ -73,16 +82,28 @@ func (f *Fabric) Map(loads *Loads) api.Map {
 	return m
 }
 
-// looksLikeLeaf accepts the switches that have hosts, except those with far fewer than a
-// neighbour: a spine may have a management host, or a computing engine of its own.
-func (f *Fabric) looksLikeLeaf() func(sw int32) bool {
-	hosts := make([]int, len(f.Nodes))
-	for sw := range f.Switches() {
-		hosts[sw] = len(f.EndPortsOf(sw)) - 1
+// expectedWiring puts back what is missing, so that no fault reshapes the map. The switches that have gone
+// follow the nodes. It also counts each switch's hosts.
+func (f *Fabric) expectedWiring(missing api.Missing) (w *wiring, hosts []int) {
+	w, hosts = f.wiring(), make([]int, len(f.Nodes)+len(missing.Switches))
+	index := map[api.GUID]int32{}
+	for _, sw := range w.switches {
+		index[w.nodes[sw].GUID], hosts[sw] = sw, len(f.EndPortsOf(sw))-1
 	}
-	return func(sw int32) bool {
-		return hosts[sw] > 0 && !slices.ContainsFunc(f.neighbours(sw), func(other int32) bool { return hosts[other] > 3*hosts[sw] })
+	for _, gone := range missing.Switches {
+		index[gone.GUID] = int32(len(w.nodes))
+		w.switches, w.nodes, w.neighbours = append(w.switches, index[gone.GUID]), append(w.nodes, gone.Node), append(w.neighbours, nil)
 	}
+	for _, c := range f.missingCables() {
+		a, hasA := index[api.GUID(c.Ends[0].GUID)]
+		b, hasB := index[api.GUID(c.Ends[1].GUID)]
+		if hasA && !c.Ends[1].Switch {
+			hosts[a]++
+		} else if hasA && hasB && a != b && !slices.Contains(w.neighbours[a], b) {
+			w.neighbours[a], w.neighbours[b] = append(w.neighbours[a], b), append(w.neighbours[b], a)
+		}
+	}
+	return w, hosts
 }
 
 // faultySwitches gives the gravest fault at each switch or its hosts, and the cables that have one.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -144,7 +145,7 @@ func isNamed(n api.Node, text string) bool {
 	if guid, isGUID := ParseGUID(text); isGUID {
 		return guid == uint64(n.GUID)
 	}
-	return strings.EqualFold(n.Name, text) || strings.EqualFold(shortName(n.Name), text)
+	return strings.EqualFold(n.Name, text) || isShortFor(text, n.Name)
 }
 
 // goneMatches lists the switches and hosts that have gone, and are wanted.
@@ -198,7 +199,7 @@ func (f *Fabric) remember() {
 	if f.formerPeers != nil {
 		return
 	}
-	f.formerPeers, f.formerNames = map[status.Place]status.Place{}, map[uint64]string{}
+	f.formerPeers, f.formerNames, f.downSince = map[status.Place]status.Place{}, map[uint64]string{}, map[status.Place]time.Time{}
 	enter := func(ends [2]status.CableEnd) {
 		for i, e := range ends {
 			if f.formerNames[e.GUID] = e.Description; ends[1].GUID != 0 {
@@ -211,6 +212,7 @@ func (f *Fabric) remember() {
 	}
 	for _, c := range f.missingCables() {
 		enter(c.Ends)
+		f.downSince[c.Ends[0].Place], f.downSince[c.Ends[1].Place] = c.Since, c.Since
 	}
 }
 

@@ -54,7 +54,7 @@ func (f *Fabric) newSlurmFile() *slurmFile {
 			isLeaf[leaf] = true
 		}
 	}
-	rows, level := f.levels(func(sw int32) bool { return isLeaf[sw] })
+	rows, level := f.wiring().levels(func(sw int32) bool { return isLeaf[sw] })
 	file.above = make([][]slurmSwitch, len(rows)-1)
 	for depth, row := range rows[1:] {
 		for _, sw := range row {

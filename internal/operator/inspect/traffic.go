@@ -45,6 +45,18 @@ func bytesPerSecond(r mad.Rate) (data, raw float64) {
 	return gbps[0] * scale, gbps[1] * scale
 }
 
+func (f *Fabric) load(e subnet.End, p *perfmgr.Port) float32 {
+	bytes, _ := bytesPerSecond(f.Port(e).Rate())
+	return min(p.Xmit/float32(max(bytes, 1)), 1)
+}
+
+func (f *Fabric) linkTraffic(e subnet.End) api.LinkTraffic {
+	p, link := f.polled(e), f.Port(e)
+	return api.LinkTraffic{
+		Port: f.PortAt(e), Peer: f.PortAt(link.Peer), Rate: link.Rate().String(), Load: f.load(e, &p), Rates: api.Rates(p.Rates), Congestion: p.Congestion,
+	}
+}
+
 // Traffic lists the busiest directions of cables, of all or at a node, by the last poll.
 func (f *Fabric) Traffic(keep func(subnet.End) bool, limit int) api.Traffic {
 	t := api.Traffic{Measured: f.Measured(), Polled: f.counters.Summary().Start, Links: []api.LinkTraffic{}, Switches: []api.SwitchTraffic{}}
@@ -55,8 +67,7 @@ func (f *Fabric) Traffic(keep func(subnet.End) bool, limit int) api.Traffic {
 	var all []direction
 	switches := map[int32]*api.SwitchTraffic{}
 	f.eachCurrent(func(e subnet.End, p *perfmgr.Port) {
-		bytes, _ := bytesPerSecond(f.Port(e).Rate())
-		load := min(p.Xmit/float32(max(bytes, 1)), 1)
+		load := f.load(e, p)
 		if keep(e) || keep(f.Port(e).Peer) {
 			all = append(all, direction{e, load})
 		}
@@ -71,10 +82,7 @@ func (f *Fabric) Traffic(keep func(subnet.End) bool, limit int) api.Traffic {
 	})
 	slices.SortStableFunc(all, func(a, b direction) int { return cmp.Compare(b.load, a.load) })
 	for _, d := range all[:min(len(all), limit)] {
-		p, link := f.polled(d.End), f.Port(d.End)
-		t.Links = append(t.Links, api.LinkTraffic{
-			Port: f.PortAt(d.End), Peer: f.PortAt(link.Peer), Rate: link.Rate().String(), Load: d.load, Rates: api.Rates(p.Rates), Congestion: p.Congestion,
-		})
+		t.Links = append(t.Links, f.linkTraffic(d.End))
 	}
 	for _, node := range slices.Sorted(maps.Keys(switches)) {
 		t.Switches = append(t.Switches, *switches[node])

@@ -18,6 +18,14 @@ var (
 	factoryDescription = regexp.MustCompile(`^MT\d+ |^Mellanox |^Nvidia `)
 )
 
+// serverOf returns the server's name in an adapter's, or "" if there is none.
+func serverOf(adapter string) string {
+	if m := hostName.FindStringSubmatch(adapter); m != nil && !factoryDescription.MatchString(adapter) {
+		return m[1]
+	}
+	return ""
+}
+
 // A unit is the servers that share their leaves: one, or one for each rail.
 type unit struct {
 	leaves  []int32
@@ -32,11 +40,10 @@ func (f *Fabric) leavesByServer() (leaves map[string][]int32, nameless int) {
 			if f.Nodes[e.Node].Info.Type() != mad.Adapter {
 				continue
 			}
-			name := f.node(e.Node).Name
-			if m := hostName.FindStringSubmatch(name); m == nil || factoryDescription.MatchString(name) {
+			if server := serverOf(f.node(e.Node).Name); server == "" {
 				nameless++
-			} else if !slices.Contains(leaves[m[1]], sw) {
-				leaves[m[1]] = append(leaves[m[1]], sw)
+			} else if !slices.Contains(leaves[server], sw) {
+				leaves[server] = append(leaves[server], sw)
 			}
 		}
 	}
