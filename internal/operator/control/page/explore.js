@@ -1,74 +1,54 @@
-// Search, trace, and the ports of the chosen node.
+// Search and trace.
 
-import { byId, count, el, fill, get, span, table } from './dom.js';
-import { mark, onChoose } from './map.js';
+import { byId, clock, el, get, latest, nodeLink, portLink, span, table } from './dom.js';
+import { mark } from './map.js';
 
-let chosen = null, traced = null;
+export const lastSeen = match => [`gone since ${clock(match.missing_since)}; last at `, portLink(match.last_at)];
 
-export const nodeLink = ({ guid }, ...label) => el('button', { className: 'link', value: guid, type: 'button' }, ...label);
-const portLink = port => nodeLink(port, `${port.name} port ${port.port}`);
+let traced = null;
 
-// latest shows an answer or its error under an element, unless a newer question has been asked.
-const asked = {};
-async function latest(id, question, show) {
-  asked[id] = question;
-  const content = await question.then(answer => () => show(answer), error => () => el('p', { className: 'error' }, error.message));
-  if (asked[id] === question) fill(id, content());
-}
-
-const showNode = () => chosen && latest('node', get('node', { node: chosen }), node => {
-  const isSwitch = node.type === 'switch';
-  mark({ chosen: node.switch, neighbours: isSwitch ? node.ports.flatMap(port => port.peer?.guid ?? []) : [] });
-  const useAs = id => el('button', { className: 'link', name: id, value: node.port_guid, type: 'button' }, `trace ${id} here`);
-  return [
-    el('h3', null, node.name),
-    el('div', { className: 'quiet' }, `${node.type === 'ca' ? 'adapter' : node.type} · ${node.guid} · LID ${node.lid} · `, useAs('from'), ' · ', useAs('to')),
-    table(['>Port', 'State', 'Leads to', '>LIDs', '>Errors'], node.ports.map(port => [
-      port.port, span(port.problem ? 'warning' : port.peer ? '' : 'quiet', `${port.state} ${port.rate ?? ''}`),
-      [port.peer && portLink(port.peer), port.problem && el('div', { className: 'warning' }, port.problem)],
-      isSwitch && port.peer ? count(port.lids) : '', port.errors ? count(port.errors) : '',
-    ])),
-  ];
-});
-
-const showTrace = () => traced && latest('path', get('trace', traced), trace => {
-  mark({ path: [trace.from.guid, ...trace.hops.map(hop => hop.in.guid)] });
+export const refreshTrace = () => traced && latest('path', get('trace', traced), trace => {
+  const faulty = trace.hops.filter(hop => hop.problem).length;
+  mark({ path: [trace.from.guid, ...trace.hops.map(hop => hop.in.guid)], pathTone: trace.problem ? 'error' : faulty ? 'warning' : 'ok' });
   return [
     trace.problem ? el('p', { className: 'error' }, `No path: ${trace.problem}`)
-      : el('p', { className: 'ok' }, `LID ${trace.slid} to ${trace.dlid}: SL ${trace.sl}, ${trace.gbps} Gb/s, MTU ${trace.mtu}, P_Key ${trace.pkey}`),
-    table(['Leaves', 'Enters', 'Rate'], trace.hops.map(hop => [
-      portLink(hop.out), portLink(hop.in), [hop.rate, hop.problem && el('div', { className: 'warning' }, hop.problem)],
-    ])),
+      : el('p', { className: faulty ? 'warning' : 'ok' }, faulty > 0 && `A fault on ${faulty} of ${trace.hops.length} hops. `,
+        `LID ${trace.slid} to ${trace.dlid}: SL ${trace.sl}, ${trace.gbps} Gb/s, MTU ${trace.mtu}, P_Key ${trace.pkey}`),
+    table(['Leaves', 'Enters', 'Rate'], [
+      ...trace.hops.map(hop => [[portLink(hop.out), hop.problem && el('div', { className: 'warning' }, hop.problem)], portLink(hop.in), hop.rate]),
+      ...trace.stop ? [[[span('error', 'Stops at '), nodeLink(trace.stop)], '', '']] : [],
+    ]),
   ];
 });
-
-export const refreshExplorer = () => Promise.all([showNode(), showTrace()]);
-
-async function choose(guid) {
-  chosen = guid;
-  fill('matches');
-  await showNode();
-  byId('node').scrollIntoView({ block: 'nearest' });
-}
-
-onChoose(choose);
-document.addEventListener('click', ({ target }) => {
-  const link = target.closest('.link');
-  if (link?.name) byId(link.name).value = link.value;
-  else if (link) choose(link.value);
-});
-
-let typing;
-byId('search').oninput = ({ target: { value: text } }) => {
-  clearTimeout(typing);
-  typing = setTimeout(() => latest('matches', text.trim() ? get('search', { text }) : Promise.resolve(null), matches =>
-    matches?.length === 0 ? el('li', { className: 'quiet' }, 'Nothing matches.')
-      : matches?.map(match => el('li', null, nodeLink(match, match.name), span('quiet', `LID ${match.lid}`)))), 150);
-};
 
 byId('trace').onsubmit = event => {
   event.preventDefault();
   traced = { from: byId('from').value, to: byId('to').value };
   mark({ path: [] });
-  showTrace();
+  refreshTrace();
+};
+
+export const traceButtons = guid => ['from', 'to'].map(end => [' · ', el('button', { className: 'link', name: end, value: guid }, `trace ${end} here`)]);
+
+document.addEventListener('click', ({ target }) => {
+  if (target.matches('button.link')) Object.assign(byId(target.name), { value: target.value }).focus();
+});
+
+function search() {
+  const text = byId('search').value.trim();
+  return latest('matches', text ? get('search', { text }) : Promise.resolve(null), matches =>
+    matches?.length === 0 ? el('li', { className: 'quiet' }, 'Nothing matches.')
+      : matches?.map(match => el('li', null, nodeLink(match), match.last_at ? span('whole warning', lastSeen(match)) : span('quiet', `LID ${match.lid}`))));
+}
+
+let typing;
+byId('search').oninput = () => {
+  clearTimeout(typing);
+  typing = setTimeout(search, 150);
+};
+byId('search').onkeydown = async ({ key }) => {
+  if (key !== 'Enter') return;
+  clearTimeout(typing);
+  await search();
+  byId('matches').querySelector('a')?.click();
 };

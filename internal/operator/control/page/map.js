@@ -1,134 +1,136 @@
-// The map: one tile a switch, on a canvas, so that thousands cost no more than a few.
+// The map: a link for each switch, over a drawing of the cables.
 
-import { byId, count, el, fill, span } from './dom.js';
+import { addressOf, byId, clock, count, counted, el, fill, listed, nodeLink, percent, span, svg } from './dom.js';
+import { labelled, layOut, namesFit } from './layout.js';
 
-const canvas = byId('map'), tip = byId('tip'), pen = canvas.getContext('2d');
-const colour = name => getComputedStyle(canvas).getPropertyValue(`--${name}`);
-const margin = 6, tallest = 560;
+const map = byId('map'), names = byId('names'), highestListed = 3;
+const signs = { gone: '✕', error: '‼', warning: '!', notice: 'i', congested: '≈' };
 
-let fabric = { rows: [] }, tiles = new Map(), marks = { chosen: null, neighbours: [], path: [] };
+// A measure's value is undefined for a switch that has not been measured.
+const measures = {
+  load: { value: sw => sw.load, text: count, unit: 'routes on its busiest cable', fromMedian: true },
+  traffic: { value: sw => sw.traffic?.load, text: percent, unit: 'of the rate on its busiest cable', most: 1 },
+  errors: { value: sw => sw.traffic && (sw.errors ?? 0), text: count, unit: 'errors counted', scale: Math.log1p },
+};
 
-export function setMap(map) { fabric = map; draw(); }
-export function mark(changes) { Object.assign(marks, changes); draw(); }
+let fabric = { rows: [] }, switches = new Map(), tiles = new Map(), shape, wired, namesChosen, current;
+const marks = { chosen: [], neighbours: [], path: [], pathTone: 'ok' };
 
-export function onChoose(choose) {
-  canvas.onclick = event => { const tile = tileAt(event); if (tile) choose(tile.guid); };
+export function setMap(answer, traffic, routed) {
+  const polled = new Map(traffic.switches.map(sw => [sw.guid, sw]));
+  fabric = answer;
+  switches = new Map(answer.rows.flat().map(sw => [sw.guid, { ...sw, load: routed && !sw.missing_since ? sw.load : undefined, traffic: polled.get(sw.guid) }]));
+  draw();
 }
 
-// layOutRing suits a fabric in which every switch has hosts, such as a torus or a dragonfly.
-function layOutRing(width, row) {
-  const height = Math.min(tallest, 180 + 5 * row.length), w = Math.min(row.length > 12 ? 26 : 70, 2.2 * height / row.length), h = Math.min(26, w);
-  tiles = new Map(row.map((sw, i) => {
-    const angle = 2 * Math.PI * i / row.length, across = Math.min(width - w, 1.7 * height);
-    return [sw.guid, { ...sw, w, h, x: margin + (width + across * Math.sin(angle)) / 2, y: margin + (height - (height - h) * Math.cos(angle)) / 2 }];
-  }));
-  return { height: height + 2 * margin, wrapped: false };
-}
+export function mark(changes) { Object.assign(marks, changes); highlight(); }
 
-// layOut gives each row one line if its tiles can be seen that way, and else a block of lines.
-function layOut(width) {
-  const rows = fabric.rows.toReversed(), longest = Math.max(1, ...rows.map(row => row.length));
-  if (rows.length === 1 && longest > 2 && longest <= 160) return layOutRing(width, rows[0]);
-  const linesAt = pitch => rows.reduce((sum, row) => sum + Math.ceil(row.length / Math.floor(width / pitch)), 0);
-  let pitch = Math.min(96, width / longest);
-  const wrapped = pitch < 11;
-  if (wrapped) for (pitch = 22; pitch > 6 && linesAt(pitch) * pitch > tallest;) pitch--;
-  const w = wrapped ? pitch - 2 : pitch - Math.max(2, pitch / 8), h = wrapped ? w : Math.min(26, 1.6 * w);
-  const gap = wrapped ? 26 : Math.max(24, Math.min(110, 260 / rows.length));
-  let y = margin;
+// arrange makes the tiles anew only if some would move, so the keyboard keeps its place.
+function arrange() {
+  const width = map.clientWidth - 30, rows = labelled(fabric.rows);
+  names.checked = namesChosen ?? namesFit(rows, width);
+  const wanted = JSON.stringify([map.offsetWidth, names.checked, rows]), hadFocus = map.contains(document.activeElement);
+  if (wanted === shape) return;
+  shape = wanted;
   tiles = new Map();
-  for (const row of rows) {
-    const perLine = wrapped ? Math.floor(width / pitch) : row.length, step = wrapped ? pitch : width / row.length;
-    row.forEach((sw, i) => tiles.set(sw.guid, {
-      ...sw, w, h, x: margin + (i % perLine + 0.5) * step, y: y + Math.floor(i / perLine) * pitch + h / 2,
-    }));
-    y += (Math.ceil(row.length / perLine) - 1) * pitch + h + gap;
-  }
-  return { height: Math.max(40, y - gap + margin), wrapped };
+  const tile = ({ guid }, text, style) => tiles.set(guid, el('a', { href: addressOf({ node: guid }), tabIndex: -1, guid, style }, text)).get(guid);
+  const layout = layOut(rows, tile, width, names.checked);
+  wired = layout.wired;
+  byId('tiles').replaceChildren(...layout.rows);
+  map.className = wired ? 'wired' : '';
+  map.dataset.switches = tiles.size;
+  makeCurrent(tiles.get(current?.guid) ?? map.querySelector('a'));
+  if (hadFocus) current?.focus();
 }
 
-function wires(pairs, tone, width, alpha) {
-  Object.assign(pen, { strokeStyle: colour(tone), lineWidth: width, globalAlpha: alpha });
-  pen.beginPath();
-  for (const [a, b] of pairs.map(pair => pair.map(guid => tiles.get(guid)))) {
-    if (!a || !b) continue;
-    const bow = a.y === b.y && fabric.rows.length > 1 ? -Math.min(60, 14 + Math.abs(a.x - b.x) / 6) : 0;
-    pen.moveTo(a.x, a.y);
-    pen.quadraticCurveTo((a.x + b.x) / 2, (a.y + b.y) / 2 + bow, b.x, b.y);
-  }
-  pen.stroke();
-  pen.globalAlpha = 1;
-}
+const signOf = sw => sw.missing_since ? 'gone' : sw.severity ?? (sw.traffic?.congested ? 'congested' : '');
 
-function outline(tile, grow) {
-  pen.beginPath();
-  pen.roundRect(tile.x - tile.w / 2 - grow, tile.y - tile.h / 2 - grow, tile.w + 2 * grow, tile.h + 2 * grow, Math.min(4, tile.w / 5) + grow);
-}
-
-function ring(tile, tone, grow) {
-  outline(tile, grow);
-  for (const [style, lineWidth] of [['card', 5], [tone, 2.5]]) Object.assign(pen, { strokeStyle: colour(style), lineWidth }).stroke();
-}
-
-function drawTiles(share) {
-  const [low, high, text, card] = ['low', 'high', 'text', 'card'].map(colour);
-  Object.assign(pen, { font: '11px system-ui, sans-serif', textAlign: 'center', textBaseline: 'middle' });
-  for (const tile of tiles.values()) {
-    outline(tile, 0);
-    for (const [style, alpha] of [[low, 1], [high, share(tile)]]) {
-      Object.assign(pen, { fillStyle: style, globalAlpha: alpha }).fill();
-    }
-    Object.assign(pen, { fillStyle: share(tile) > 0.5 ? card : text, globalAlpha: 1 });
-    if (tile.w < 44) continue;
-    const room = Math.floor(tile.w / 6.2);
-    pen.fillText(tile.name.length > room ? `…${tile.name.slice(1 - room)}` : tile.name, tile.x, tile.y, tile.w - 4);
-  }
+function describe(sw) {
+  if (sw.missing_since) return `gone since ${clock(sw.missing_since)}`;
+  const figures = Object.entries(measures).map(([name, m]) => m.value(sw) === undefined ? `${name} not measured` : `${m.text(m.value(sw))} ${m.unit}`);
+  return [sw.severity, sw.traffic?.congested && counted(sw.traffic.congested, 'congested port'), ...figures].filter(Boolean).join('; ');
 }
 
 function draw() {
-  const width = canvas.clientWidth, { height, wrapped } = layOut(width - 2 * margin), byErrors = byId('by-errors').checked;
-  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-  pen.scale(devicePixelRatio, devicePixelRatio);
-
-  const links = wrapped ? [] : fabric.links ?? [];
-  wires(links, 'wire', 1, Math.max(0.12, Math.min(0.7, 6 / Math.sqrt(links.length))));
-  const value = tile => byErrors ? tile.errors ?? 0 : tile.load, scale = byErrors ? Math.log1p : n => n;
+  arrange();
+  const m = measures[document.querySelector('[name=colour]:checked').value], scale = m.scale ?? (n => n);
+  const ranked = [...switches.values()].filter(sw => m.value(sw) !== undefined).sort((a, b) => m.value(b) - m.value(a));
   // An evenly loaded fabric stays pale, so that hot spots and faults stand out.
-  const values = [...tiles.values()].map(value), highest = Math.max(0, ...values);
-  const least = byErrors ? 0 : Math.min(highest, ...values), most = Math.max(highest, Math.round(1.3 * least));
-  const highlight = () => {
-    wires(fabric.faulty ?? [], 'warning', 2, 0.9);
-    wires(marks.neighbours.map(guid => [marks.chosen, guid]), 'text', 1, wrapped ? 0.3 : 0.6);
-    wires(marks.path.slice(1).map((guid, i) => [marks.path[i], guid]), 'ok', 3, 1);
-  };
-  if (!wrapped) highlight();
-  drawTiles(tile => scale(value(tile) - least) / (scale(most - least) || 1));
-  if (wrapped) highlight();
-  for (const tile of tiles.values()) if (tile.severity) ring(tile, tile.severity, 2);
-  for (const guid of marks.path) if (tiles.has(guid)) ring(tiles.get(guid), 'ok', 4);
-  if (tiles.has(marks.chosen)) ring(tiles.get(marks.chosen), 'text', 4);
-
+  const [highest, median] = [ranked[0], ranked[ranked.length >> 1]].map(sw => sw ? m.value(sw) : 0);
+  const least = m.fromMedian ? median : 0, most = m.most ?? Math.max(highest, Math.round(1.3 * least));
+  for (const [guid, tile] of tiles) {
+    const sw = switches.get(guid), value = m.value(sw), sign = signOf(sw);
+    tile.className = `tile ${sign} ${value === undefined ? 'unmeasured' : ''}`;
+    tile.ariaLabel = `${sw.name}: ${describe(sw)}`;
+    if (sign) tile.dataset.sign = signs[sign];
+    else delete tile.dataset.sign;
+    tile.style.setProperty('--share', percent(scale(Math.max(0, (value ?? 0) - least)) / (scale(most - least) || 1)));
+  }
+  const top = ranked.slice(0, highestListed).filter(sw => m.value(sw) > least);
   fill('legend',
-    span('', count(least), span('key ramp'), count(most), byErrors ? ' errors counted' : ' routes on its busiest cable'),
-    ['error', 'warning', 'notice'].map(tone => span('', span(`key ring ${tone}`), tone)),
-    fabric.rows.length > 1 && span('', 'Hosts hang off the bottom row.'));
-  canvas.dataset.switches = tiles.size;
+    ranked.length ? span('', least > 0 && 'up to ', m.text(least), span('ramp'), `${m.text(most)} ${m.unit}`) : el('strong', null, 'Not measured.'),
+    Object.entries(signs).map(([name, sign]) => span('', span(`sign ${name}`, sign), name)),
+    span('whole', fabric.rows.length > 1 && 'Hosts hang off the bottom row. ',
+      top.length > 0 && ['Highest: ', listed(top.map(sw => [nodeLink(sw), ` ${m.text(m.value(sw))}`]))]));
+  highlight();
 }
 
-function tileAt({ offsetX, offsetY }) {
-  return [...tiles.values()].find(tile => Math.abs(tile.x - offsetX) <= tile.w / 2 + 1 && Math.abs(tile.y - offsetY) <= tile.h / 2 + 1);
+const centre = tile => (({ x, y, width, height }) => ({ x: x + width / 2, y: y + height / 2 }))(tile.getBoundingClientRect());
+
+function highlight() {
+  const marked = new Set([...marks.chosen, ...marks.path]), origin = byId('tiles').getBoundingClientRect();
+  for (const [guid, tile] of tiles) tile.classList.toggle('marked', marked.has(guid));
+  const hub = map.querySelector('.ring') && centre(map.querySelector('.ring'));
+  // A cable leaves a tile by the edge that faces its far end.
+  const anchor = (tile, far) => {
+    const at = centre(tile);
+    if (!hub) return { x: at.x, y: at.y + (wired ? (centre(far).y > at.y + 1 ? 0.5 : -0.5) * tile.offsetHeight : 0) };
+    const inwards = tile.offsetWidth / 2 / Math.hypot(at.x - hub.x, at.y - hub.y);
+    return { x: at.x + (hub.x - at.x) * inwards, y: at.y + (hub.y - at.y) * inwards };
+  };
+  const xy = ({ x, y }) => `${Math.round(x - origin.x)} ${Math.round(y - origin.y)}`;
+  const wires = (name, pairs, opacity = 1) => svg('path', { class: name, opacity, d: pairs.map(pair => pair.map(guid => tiles.get(guid))).filter(([a, b]) => a && b).map(([from, to]) => {
+    const a = anchor(from, to), b = anchor(to, from), bow = !hub && a.y === b.y ? Math.min(40, 14 + Math.abs(a.x - b.x) / 6) : 0;
+    return `M${xy(a)}Q${xy({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 - bow })} ${xy(b)}`;
+  }).join('') });
+  // Lines would hide the names in a block.
+  const links = wired ? fabric.links ?? [] : [], drawn = wired || !names.checked;
+  fill('wires', drawn && [
+    wires('cable', links, Math.max(0.15, Math.min(0.7, 6 / Math.sqrt(links.length)))),
+    wires('near', marks.neighbours.map(guid => [marks.chosen[0], guid]), wired ? 0.7 : 0.3),
+    wires('faulty', fabric.faulty ?? []),
+    wires(`path ${marks.pathTone}`, marks.path.slice(1).map((guid, i) => [marks.path[i], guid])),
+  ]);
 }
 
-canvas.onmousemove = event => {
-  const tile = tileAt(event);
-  tip.hidden = !tile;
-  canvas.style.cursor = tile ? 'pointer' : '';
-  if (!tile) return;
-  fill('tip', el('strong', null, tile.name), el('div', null, `${count(tile.load)} routes on its busiest cable, ${count(tile.errors ?? 0)} errors`));
-  tip.style.left = `${Math.max(0, Math.min(tile.x - 20, canvas.clientWidth - 300))}px`;
-  tip.style.top = `${tile.y + tile.h / 2 + 8}px`;
+// The map is one stop for Tab, and the arrow keys move within it.
+function makeCurrent(tile) {
+  if (current) current.tabIndex = -1;
+  current = tile;
+  if (current) current.tabIndex = 0;
+}
+
+function nearest(down) {
+  const from = centre(current), cost = at => down * (at.y - from.y) < 4 ? Infinity : 100 * Math.abs(at.y - from.y) + Math.abs(at.x - from.x);
+  return [...tiles.values()].map(tile => [cost(centre(tile)), tile]).reduce((a, b) => b[0] < a[0] ? b : a, [Infinity])[1];
+}
+
+map.onkeydown = event => {
+  const all = [...map.querySelectorAll('a')], at = all.indexOf(event.target), move = {
+    ArrowLeft: () => all[at - 1], ArrowRight: () => all[at + 1], ArrowUp: () => nearest(-1), ArrowDown: () => nearest(1), Home: () => all[0], End: () => all.at(-1),
+  }[event.key];
+  if (!move || at < 0 || event.altKey) return;
+  event.preventDefault();
+  move()?.focus();
 };
-canvas.onmouseleave = () => { tip.hidden = true; };
+
+function point({ type, target: { guid } }) {
+  if (!guid) return;
+  if (type === 'focusin') makeCurrent(tiles.get(guid));
+  fill('tip', el('strong', null, switches.get(guid).name), ` ${describe(switches.get(guid))}`);
+}
+
+for (const type of ['focusin', 'mouseover']) map.addEventListener(type, point);
 for (const radio of document.getElementsByName('colour')) radio.onchange = draw;
-matchMedia('(prefers-color-scheme: dark)').onchange = draw;
+names.onchange = () => { namesChosen = names.checked; draw(); };
 addEventListener('resize', draw);

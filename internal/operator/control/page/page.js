@@ -1,117 +1,65 @@
-// Polls the API, and shows health, faults, sweeps, mailboxes and events.
+// Polls the API, and says so when what the page shows is not current.
 
-import { byId, clock, count, duration, el, fill, get, span, table } from './dom.js';
-import { nodeLink, refreshExplorer } from './explore.js';
+import { showEvents, showMailboxes, showSweeps } from './activity.js';
+import { byId, clock, fill, get } from './dom.js';
+import { refreshTrace } from './explore.js';
+import { ageOf, setVerdict, showCables, showJobs, showStatus, verdictOf } from './health.js';
 import { setMap } from './map.js';
+import { openView, refreshView } from './views.js';
 
-const period = 2000, faultsOfAKind = 25, sweepsShown = 8, lightSweepsShown = 2;
+const period = 2000, faultsOfAKind = 25, cablesShown = 20;
+// A daemon that hangs is noticed within the sum of these.
+const pulsePeriod = 1000, pulseTimeout = 3000;
 
-const withCode = text => text.split('`').map((part, i) => i % 2 ? el('code', null, part) : part);
+let status, updated;
+const failures = {};
 
-// Messages name a node as "name" (GUID). Here the name is a link, and the GUID is not shown.
-function linked(message) {
-  const parts = message.split(/"((?:[^"\\]|\\.)*)" \((0x[0-9a-f]{16})\)/);
-  return parts.flatMap((part, i) => i % 3 === 0 ? withCode(part) : i % 3 === 1 && nodeLink({ guid: parts[i + 1] }, part || parts[i + 1]));
+function judge() {
+  const failure = Object.values(failures).find(Boolean);
+  if (failure) setVerdict('error', 'Stale: no answer from weft');
+  else if (status) setVerdict(...verdictOf(status));
+  const warning = failure ? `${updated ? `This page is from ${clock(updated)}, and may be wrong by now` : 'Nothing has been loaded'}: ${failure.message}` : status && ageOf(status);
+  fill('age', warning);
+  byId('age').hidden = !warning;
+  document.body.classList.toggle('stale', Boolean(failure));
 }
 
-function setVerdict(tone, text) {
-  Object.assign(byId('verdict'), { className: `pill ${tone}`, textContent: text });
-  document.title = `${text} · weft`;
+// These two never wait behind other requests, as the API's answers may.
+async function feelPulse() {
+  const [alive] = await Promise.all(['healthz', 'readyz'].map(path => fetch(path, { cache: 'no-store', signal: AbortSignal.timeout(pulseTimeout) })
+    .then(async response => ({ ok: response.ok, text: await response.text() }))));
+  if (!alive.ok) throw new Error(alive.text.trim());
 }
 
-function showStatus(status) {
-  const total = Object.values(status.fault_counts).reduce((a, b) => a + b, 0), faults = `${count(total)} fault${total === 1 ? '' : 's'}`;
-  if (status.state !== 'master') setVerdict('notice', status.state[0].toUpperCase() + status.state.slice(1));
-  else if (!status.up) setVerdict('error', 'Subnet not up');
-  else if (total) setVerdict(status.faults[0].severity === 'notice' ? 'ok' : 'warning', `Subnet up, ${faults}`);
-  else setVerdict('ok', 'Subnet up');
-  fill('manager', [
-    `${status.state} on ${status.device}`, `priority ${status.priority}`, status.master && `the master is ${status.master}`,
-    status.engine && `routed by ${status.engine}`, status.phase && `sweeping: ${status.phase}`,
-  ].filter(Boolean).join(' · '), !status.sweeping && span('error', ' · sweeps are off'));
-
-  const { fabric } = status;
-  fill('census', Object.entries({
-    switches: fabric.switches, adapters: fabric.adapters, cables: fabric.cables, LIDs: fabric.lids,
-    'ports Active': fabric.ports.Active, 'not yet Active': fabric.ports.Init + fabric.ports.Armed,
-  }).map(([name, n]) => el('div', null, el('dt', null, name), el('dd', null, count(n)))));
-
-  fill('isolation', `Isolation: ${status.isolation.message}.`);
-
-  const line = (tone, kind, when, ...text) => el('li', null, el('strong', { className: tone }, kind.replaceAll('_', ' ')), span('quiet', when), span('whole', ...text));
-  const place = port => [nodeLink(port, port.name), port.port ? ` port ${port.port}` : ''];
-  const lines = [
-    ...status.faults.map(fault => line(fault.severity, fault.kind, `since ${clock(fault.since)}`, linked(fault.message))),
-    ...status.held.map(hold => line('warning', 'held', hold.until ? `until ${clock(hold.until)}` : '', place(hold), ` ${hold.reason}`)),
-    ...status.drained.map(port => line('notice', 'drained', '', place(port))),
-  ];
-  fill('faults', lines.length ? lines : el('li', { className: 'quiet' }, 'None.'));
-  fill('fault-counts', total > status.faults.length && `${status.faults.length} of ${count(total)}; weft ctl status --all lists them all`);
-}
-
-const palette = ['#3b78d8', '#e08a1e', '#2f9e6e', '#a05bc4', '#d1495b', '#26a5b8', '#8a8f3a', '#c9709f', '#7d8796', '#8c6239'];
-const phaseColours = new Map();
-
-function phaseColour(name) {
-  if (!phaseColours.has(name)) phaseColours.set(name, palette[phaseColours.size % palette.length]);
-  return phaseColours.get(name);
-}
-
-function showSweeps(sweeps) {
-  const light = sweeps.filter(sweep => sweep.kind === 'light').slice(-lightSweepsShown);
-  const shown = sweeps.filter(sweep => sweep.kind !== 'light' || light.includes(sweep)).slice(-sweepsShown);
-  const names = [...new Set(shown.flatMap(sweep => sweep.phases.map(phase => phase.name)))];
-  fill('phases', names.map(name => span('', el('span', { className: 'key', style: { background: phaseColour(name) } }), name)));
-  const bar = sweep => el('div', { className: 'bar' },
-    sweep.phases.map(phase => el('span', {
-      title: `${phase.name}: ${duration(phase.seconds)}`, style: { width: `${100 * phase.seconds / sweep.seconds}%`, background: phaseColour(phase.name) },
-    })));
-  fill('sweeps', table(['Start', 'Kind and cause', 'Phases, from start to end', '>Took', '>SMPs', '>Blocks'], shown.toReversed().map(sweep => [
-    clock(sweep.start), el('span', { title: sweep.cause }, sweep.kind, span('quiet', ' ', linked(sweep.cause))), bar(sweep),
-    duration(sweep.seconds), count(sweep.smps), count(sweep.blocks_changed),
-  ])));
-}
-
-function showMailboxes({ actors, busiest_switches: busiest, findings }) {
-  fill('mailboxes',
-    table(['Actor', '>Count', '>Depth', '>Messages', '>Mean wait', '>99% wait', '>Handling', '>Restarts'], actors.map(a => [
-      a.actor, count(a.count), count(a.depth), count(a.messages), duration(a.wait_mean_seconds), duration(a.wait_p99_seconds),
-      duration(a.handling_seconds), span(a.restarts ? 'error' : '', a.restarts),
-    ])),
-    busiest.length > 0 && el('p', { className: 'quiet' }, 'Busiest switches: ', busiest.flatMap((sw, i) => [i ? ', ' : '', nodeLink(sw, sw.name)])),
-    findings.map(finding => el('p', null, el('strong', null, `Bottleneck: ${finding.bottleneck}. `), finding.explanation,
-      finding.setting ? withCode(` Try \`weft ctl set ${finding.setting} ${finding.value}\`.`) : null)));
-}
-
-function showEvents(events) {
-  fill('events', events.toReversed().map(event => el('li', null, span('', linked(event.message)), span('quiet', clock(event.time)))));
-}
-
-// The map is the one large answer, so it is fetched only when something may have changed it.
+// The large answers are fetched only when something may have changed them.
 let drawn;
 
 async function refresh() {
-  const [status, sweeps, mailboxes, events] = await Promise.all([
-    get('status', { limit: faultsOfAKind }), get('sweeps'), get('mailboxes'), get('events', { last: 40 })]);
+  status = await get('status', { limit: faultsOfAKind });
+  judge();
+  if (document.hidden && drawn) return; // only its title can be seen
   showStatus(status);
+  updated = Date.now();
+  const [sweeps, mailboxes, events] = await Promise.all([get('sweeps'), get('mailboxes'), get('events', { last: 40 })]);
   showSweeps(sweeps);
   showMailboxes(mailboxes);
   showEvents(events);
-  const version = [status.started, status.last_sweep?.number, events.at(-1)?.sequence].join();
+  const version = [status.started, status.last_sweep?.number, status.polled, status.measured, events.at(-1)?.sequence].join();
   if (version === drawn || !status.fabric.adapters && !status.fabric.switches) return;
-  setMap(await get('map'));
-  await refreshExplorer();
+  setMap(await get('map'), await get('traffic', { limit: 0 }), Boolean(status.engine));
+  showCables(await get('cables', { limit: cablesShown + 1 }), cablesShown, status.measured);
+  showJobs(await get('jobs'));
+  await Promise.all([drawn || !location.hash ? refreshView() : openView(), refreshTrace()]);
   drawn = version;
 }
 
-for (;;) {
-  try {
-    if (!document.hidden || !drawn) await refresh();
-    document.body.classList.remove('stale');
-  } catch (error) {
-    setVerdict('error', 'No answer from weft');
-    fill('manager', error.message);
-    document.body.classList.add('stale');
+async function repeat(task, pause) {
+  for (;;) {
+    failures[task.name] = await task().then(() => null, error => error);
+    judge();
+    await new Promise(resolve => setTimeout(resolve, pause));
   }
-  await new Promise(resolve => setTimeout(resolve, period));
 }
+
+repeat(feelPulse, pulsePeriod);
+repeat(refresh, period);
