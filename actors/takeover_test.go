@@ -105,6 +105,45 @@ func TestAStandbyWithTheWrongPartitionsKeepsTheKeysThatItFinds(t *testing.T) {
 	}
 }
 
+func TestATakeoverDoesNotJoinAPieceThatMissedAChangeOfPolicy(t *testing.T) {
+	before, after := tenants{red: {1, 8}}, tenants{red: {1, 4}}
+	for name, missed := range map[string]bool{"split before": true, "split afterwards": false} {
+		onFakeClock(t, name, func(t *testing.T) {
+			f := cold(t, smallTree, wired)
+			uplinks := func(do func(topology.End)) {
+				for port := range uint8(2) {
+					do(f.End("leaf-0-2", 5+port))
+				}
+				pass(time.Minute)
+			}
+			cut, restore := func(e topology.End) { f.Cut(e) }, func(e topology.End) { f.Restore(e) }
+			file := before.save(t, f, "")
+			master := contend(f, 0, file, "sm_priority 5")
+			master.WaitUp()
+			standby := contend(f, 15, after.save(t, f, ""))
+			standby.await(mad.SMStandby)
+			f.Filter(isolated(t, f, []topology.End{master.at, standby.at}, before, after))
+			if missed {
+				uplinks(cut)
+				after.save(t, f, file)
+				must(t, master.Reload(t.Context()))
+			}
+			master.Stop()
+			wantOneMaster(t, f, standby)
+			if !missed {
+				uplinks(cut)
+			}
+			uplinks(restore)
+			if joined := reaches(f, 1, 8, 0x8000|red); joined == missed {
+				t.Errorf("the pieces are joined: %t", joined)
+			}
+			must(t, standby.Reload(t.Context()))
+			pass(time.Minute)
+			must(t, after.inForce(f, standby.at))
+		})
+	}
+}
+
 func TestAHostThatWasDownAtATakeoverDoesNotReturnToItsFormerTenant(t *testing.T) {
 	for name, policy := range map[string]tenants{"no file": nil, "an older file": {red: {1, 4, 8}, blue: {9, 10}}} {
 		onFakeClock(t, name, func(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/subnet"
 )
@@ -139,29 +138,4 @@ func (p *Plan) mayHideHosts() bool {
 	}
 	counts := slices.Collect(maps.Values(exits))
 	return len(counts) != 1 || counts[0] == 1
-}
-
-// joinsPieces reports whether activating the trunks would connect hosts that are apart and in use.
-func (p *Plan) joinsPieces() bool {
-	reached, pieces := map[int32]bool{}, 0
-	var flood func(sw int32) (hasHosts bool)
-	flood = func(sw int32) (hasHosts bool) {
-		reached[sw] = true
-		for number, port := range p.net.Nodes[sw].Ports {
-			switch {
-			case number == 0 || port.Info.State() != mad.Active:
-			case !p.net.IsTrunk(subnet.End{Node: sw, Port: uint8(number)}):
-				hasHosts = true
-			case !reached[port.Peer.Node]:
-				hasHosts = flood(port.Peer.Node) || hasHosts
-			}
-		}
-		return hasHosts
-	}
-	for sw := range p.net.Switches() {
-		if !reached[sw] && flood(sw) {
-			pieces++
-		}
-	}
-	return pieces > 1
 }

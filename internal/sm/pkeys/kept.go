@@ -26,6 +26,8 @@ type Kept struct {
 	seen map[uint64]bool
 	// compared is the digest of the policy with which the first was compared.
 	compared string
+	// apart means that the ports were found in pieces which have different policies.
+	apart bool
 }
 
 // A KeptRecord is the part that outlasts a restart.
@@ -75,6 +77,7 @@ func (k *Kept) meet(p *Plan, e subnet.End) {
 		return
 	}
 	k.see(p, held.GUID)
+	p.met = true
 	wanted := p.tableFor(e, e == p.net.Local)
 	// A host's root can write its own table, so a key counts only if the switch lets it through.
 	found := slices.Clone(held.PKeys)

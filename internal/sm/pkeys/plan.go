@@ -18,7 +18,7 @@ type Planner struct {
 	Marks Marks
 	Kept  *Kept
 	// HoldTrunks means that no link between switches may be activated, since that would connect hosts
-	// to one that has failed to give up a key.
+	// to one that has a key which it should not.
 	HoldTrunks bool
 	// exposures is by the GUID of the ports' switch.
 	exposures map[uint64][]exposure
@@ -43,6 +43,8 @@ type Plan struct {
 	// changed means that ports may hold the keys of another file. doubted is what a port that cannot be
 	// read may have had to leave: any partition then, and else those that calls have named.
 	changed bool
+	// met means that some port in use has been compared with the policy for the first time.
+	met bool
 	doubted exposure
 	// Faults holds what cannot be as the policy asks, by switch.
 	Faults map[int32][]subnet.Fault
@@ -245,7 +247,7 @@ func (p *Plan) Revoke() Writes {
 func (p *Plan) Grant() Writes {
 	writes, closed := Writes{}, p.findExposure()
 	exposed := !closed.isEmpty()
-	p.HoldTrunks = exposed && p.joinsPieces()
+	p.HoldTrunks = p.holdsTrunks(exposed)
 	for i := range p.ports {
 		port := &p.ports[i]
 		held := p.net.Port(port.End)

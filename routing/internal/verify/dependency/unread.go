@@ -57,7 +57,7 @@ func hostTurns(wires *wiring.Map, rows []*lft.Row) (turns *Set, whole bool) {
 		firstWalk := walk + 1
 		for i := 0; wires.IsHost(home) && i < len(sources); i++ {
 			walk++
-			for s, last := sources[i], int32(wiring.Nothing); s >= 0; {
+			for s, last := sources[i], wiring.Nothing; s >= 0; {
 				port := window.Entry(s, lid)
 				c, next := wires.Channel(s, port), wires.Next(s, port, home)
 				unread := int32(port) < wires.Stride && wires.Channels[c].Peer == wiring.Unread
