@@ -44,7 +44,7 @@ type Plan struct {
 	// read may have had to leave: any partition then, and else those that calls have named.
 	changed bool
 	// met means that some port in use has been compared with the policy for the first time.
-	met bool
+	met     bool
 	doubted exposure
 	// Faults holds what cannot be as the policy asks, by switch.
 	Faults map[int32][]subnet.Fault
