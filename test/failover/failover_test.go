@@ -93,6 +93,18 @@ func (s *site) awaitRole(p *lab.Process, role string) {
 	must(s.t, p.WaitFor(text, patience))
 }
 
+// awaitKnownStandby waits until a master that is weft knows of another manager, since it can hand over to no other.
+func (s *site) awaitKnownStandby(master *lab.Process) {
+	s.t.Helper()
+	if master.Cmd.Path != s.weft {
+		return
+	}
+	must(s.t, master.Until("list its standby", patience, func() bool {
+		records, _ := s.Run(onlooker, "saquery", "SMIR") // a failure lists none
+		return strings.Count(records, "SMInfoRecord dump") == 2
+	}))
+}
+
 // run returns the lines of a diagnostic's output that hold a text, sorted.
 func (s *site) run(text, program string, args ...string) []string {
 	s.t.Helper()
@@ -106,7 +118,7 @@ func (s *site) run(text, program string, args ...string) []string {
 }
 
 func TestManagersReplaceEachOther(t *testing.T) {
-	programs := []string{"opensm", "sminfo", "iblinkinfo", "ibnetdiscover", "dump_fts", "smpquery"}
+	programs := []string{"opensm", "sminfo", "iblinkinfo", "ibnetdiscover", "dump_fts", "smpquery", "saquery"}
 	lab.Require(t, append(programs, "ibsim")...)
 	folder := t.TempDir()
 	binary, file := build(t), filepath.Join(folder, "fabric.topo")
@@ -175,6 +187,7 @@ func TestManagersReplaceEachOther(t *testing.T) {
 			next := c.next(s, second, priority)
 			if c.end != nil {
 				s.awaitRole(next, "standby")
+				s.awaitKnownStandby(old)
 				c.end(old)
 			} else {
 				s.awaitRole(old, "standby")

@@ -27,7 +27,7 @@ func (l *Lab) StartIbsim(topologyFile string) error {
 	if l.simulator, err = l.Start(cmd); err != nil {
 		return err
 	}
-	return l.simulator.until("open its sockets", loadTimeout, func() bool {
+	return l.simulator.Until("open its sockets", loadTimeout, func() bool {
 		t, err := l.Dial("")
 		if err == nil {
 			err = t.Close()

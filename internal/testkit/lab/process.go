@@ -61,10 +61,11 @@ func (p *Process) Log() string {
 
 // WaitFor waits until the log holds text.
 func (p *Process) WaitFor(text string, timeout time.Duration) error {
-	return p.until(fmt.Sprintf("log %q", text), timeout, func() bool { return strings.Contains(p.Log(), text) })
+	return p.Until(fmt.Sprintf("log %q", text), timeout, func() bool { return strings.Contains(p.Log(), text) })
 }
 
-func (p *Process) until(goal string, timeout time.Duration, done func() bool) error {
+// Until waits for a condition while the program runs. Goal completes "did not".
+func (p *Process) Until(goal string, timeout time.Duration, done func() bool) error {
 	for deadline := time.After(timeout); !done(); {
 		select {
 		case <-time.After(pollInterval):
