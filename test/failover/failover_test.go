@@ -136,6 +136,7 @@ func TestManagersReplaceEachOther(t *testing.T) {
 		adopts bool
 		// embedded serves the fabric with weft sim. A better OpenSM sends the master a trap,
 		// whose repress ibsim discards, and with no kernel to time it out OpenSM waits for ever.
+		// So it does for a request that reaches a manager just as that ends.
 		embedded bool
 		// level, if not 0, is how well an M_Key protects the ports. ibsim checks none.
 		level int
@@ -146,7 +147,7 @@ func TestManagersReplaceEachOther(t *testing.T) {
 		"weft, better weft":    {weft, weft, nil, true, false, 0},
 		"OpenSM killed, weft":  {openSM, weft, (*lab.Process).Kill, true, false, 0},
 		"OpenSM, better weft":  {openSM, weft, nil, true, false, 0},
-		"weft stopped, OpenSM": {weft, openSM, (*lab.Process).Stop, false, false, 0},
+		"weft stopped, OpenSM": {weft, openSM, (*lab.Process).Stop, false, true, 0},
 		"weft, better OpenSM":  {weft, openSM, nil, false, true, 0},
 	}
 	for _, name := range []string{"OpenSM killed, weft", "OpenSM, better weft", "weft stopped, OpenSM", "weft, better OpenSM"} {
