@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -63,4 +64,15 @@ type Text struct {
 type Config struct {
 	Options map[string]string `json:"options"`
 	Text
+}
+
+// Compare puts leaf-9 before leaf-10.
+func (n Node) Compare(other Node) int {
+	for x, y := n.Name, other.Name; x != "" && y != ""; x, y = x[1:], y[1:] {
+		digitsX, digitsY := len(x)-len(strings.TrimLeft(x, "0123456789")), len(y)-len(strings.TrimLeft(y, "0123456789"))
+		if c := cmp.Or(cmp.Compare(digitsX, digitsY), cmp.Compare(x[0], y[0])); c != 0 {
+			return c
+		}
+	}
+	return cmp.Or(cmp.Compare(len(n.Name), len(other.Name)), cmp.Compare(n.GUID, other.GUID))
 }

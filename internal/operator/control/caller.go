@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/operator/auth"
 )
 
 // A caller is whoever sent a request, as the audit trail names it.
@@ -16,7 +17,7 @@ type caller struct {
 	Who, From string
 	at        entrance
 	// holder is nil except at api_listen.
-	holder *holder
+	holder *auth.Holder
 }
 
 type callerKey struct{}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weft-sm/weft/internal/operator/export"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -33,7 +34,7 @@ func (s *Server) follow() {
 			dumped = nil
 		} else if net.Plan != nil && net.Plan != dumped {
 			dumped = net.Plan
-			if _, err := s.fabric().WriteDumps(loaded.Config.DumpDirectory()); err != nil {
+			if _, err := export.WriteDumps(s.fabric(), loaded.Config.DumpDirectory()); err != nil {
 				s.log.Warn("no dump files: " + err.Error())
 			}
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/weft-sm/weft/internal/operator/auth"
 	"github.com/weft-sm/weft/internal/state/trail"
 )
 
@@ -22,9 +23,6 @@ const (
 	maxRunning, maxRunningReadOnly = 2048, 256
 	// maxHeldBytes bounds the bodies of all running requests.
 	maxHeldBytes = 64 << 20
-	// Each token may make requestRate requests a second, and save up requestBurst.
-	requestRate, requestBurst = 2000, 4000
-	refusalBurst              = 10
 )
 
 var errBusy = refusal(http.StatusTooManyRequests, "the limit of %d MiB in the bodies of running requests is reached; try again", maxHeldBytes>>20)
@@ -98,19 +96,21 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // admit says who has sent a request, or why it goes no further.
 func (g *gate) admit(r *http.Request) (caller, error) {
-	h, who, err := g.authenticate(r)
+	h, who, err := g.tokens.Authenticate(r, g.certs.settings.Load())
 	// Without etcd a standby has not got the master's tokens, so it sends on whoever has brought any.
-	if elsewhere := g.notMaster(); elsewhere != nil && !errors.Is(err, errNoCredential) {
+	if elsewhere := g.notMaster(); elsewhere != nil && !errors.Is(err, auth.ErrNoCredential) {
 		return caller{}, elsewhere
 	}
 	switch {
-	case errors.Is(err, errNoCredential): // some clients wait to be asked
+	case errors.Is(err, auth.ErrNoCredential): // some clients wait to be asked
+		err = statusError{error: err, status: http.StatusUnauthorized}
 	case err != nil:
 		g.log.Warn(fmt.Sprintf("the API refused %q: %v", r.RemoteAddr, err))
+		err = statusError{error: err, status: http.StatusUnauthorized}
 	case new(http.CrossOriginProtection).Check(r) != nil: // a browser sends passwords and certificates by itself
 		err = refusal(http.StatusForbidden, "a page from another site cannot make changes")
-	case !h.requests.Allow():
-		err = refusal(http.StatusTooManyRequests, "%s is past the limit of %d requests a second; try again", who, requestRate)
+	case !h.Requests.Allow():
+		err = refusal(http.StatusTooManyRequests, "%s is past the limit of %d requests a second; try again", who, auth.RequestRate)
 	default:
 		return caller{Who: who, From: r.RemoteAddr, at: apiListener, holder: h}, nil
 	}
@@ -120,7 +120,7 @@ func (g *gate) admit(r *http.Request) (caller, error) {
 // forbid refuses the change of a caller that may only read.
 func (s *Server) forbid(c caller, r route) error {
 	err := refusal(http.StatusForbidden, "%s is read-only", c.Who)
-	if c.holder.refusals.Allow() {
+	if c.holder.Refusals.Allow() {
 		entry, _ := s.trail.Begin(c.Who, c.From, r.name) // its end reports the same
 		s.end(entry, trail.Refused, err.Error())
 	}

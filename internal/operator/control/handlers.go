@@ -1,22 +1,12 @@
 package control
 
 import (
-	"embed"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"net/http"
-	"reflect"
-	"time"
 
 	"github.com/weft-sm/weft/internal/operator/api"
-	"github.com/weft-sm/weft/internal/text/exit"
+	"github.com/weft-sm/weft/internal/operator/page"
 	"github.com/weft-sm/weft/internal/text/textfile"
 )
-
-//go:embed page
-var page embed.FS
 
 // privateHandler serves the whole API, to the daemon's owner.
 func (s *Server) privateHandler() http.Handler {
@@ -26,8 +16,7 @@ func (s *Server) privateHandler() http.Handler {
 // publicHandler serves only what changes nothing.
 func (s *Server) publicHandler() http.Handler {
 	mux := s.mux(openListener, newPacer(1).pace)
-	files, _ := fs.Sub(page, "page") // the folder is compiled in
-	mux.Handle("GET /", http.FileServerFS(files))
+	mux.Handle("GET /", http.FileServerFS(page.Files))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -87,71 +76,4 @@ func (s *Server) handler(r route, pace func(http.Handler) http.Handler) http.Han
 			})).ServeHTTP(w, request)
 		}
 	})
-}
-
-// A statusError is answered with a status of its own.
-type statusError struct {
-	error
-	status int
-	// master is named by a manager that is not master.
-	master *api.Master
-}
-
-func (e statusError) Unwrap() error { return e.error }
-
-func refusal(status int, format string, args ...any) error {
-	return statusError{error: fmt.Errorf(format, args...), status: status}
-}
-
-var errLargeBody = refusal(http.StatusRequestEntityTooLarge, "only a change has a body, of at most %d MiB; the open listener takes none", maxBodyBytes>>20)
-
-func (r route) reply(w http.ResponseWriter, answer any, err error) {
-	if err != nil {
-		fail(w, err)
-		return
-	}
-	if v := reflect.ValueOf(answer); v.Kind() == reflect.Slice && v.IsNil() {
-		answer = []any{}
-	}
-	if r.ufm == "" {
-		respond(w, http.StatusOK, answer)
-		return
-	}
-	// UFM's clients compare the whole answer with "{}", so no newline may follow.
-	content, _ := json.Marshal(answer) // it holds only text and numbers
-	startJSON(w, http.StatusOK)
-	_, _ = w.Write(content) // fails only when the client has gone
-}
-
-func fail(w http.ResponseWriter, err error) {
-	status, failure := http.StatusConflict, api.Failure{Error: err.Error()}
-	if own, ok := errors.AsType[statusError](err); ok {
-		status, failure.Master = own.status, own.master
-	} else if exit.Status(err) == 2 {
-		status = http.StatusBadRequest
-	}
-	switch status {
-	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", `Basic realm="weft"`)
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		w.Header().Set("Retry-After", "1")
-	}
-	respond(w, status, failure)
-}
-
-func respond(w http.ResponseWriter, status int, answer any) {
-	startJSON(w, status)
-	_ = json.NewEncoder(w).Encode(answer) // fails only when the client has gone
-}
-
-func startJSON(w http.ResponseWriter, status int) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	startAnswer(w, status)
-}
-
-// startAnswer starts the client's time to read, since a command may take as long as it needs.
-func startAnswer(w http.ResponseWriter, status int) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
-	w.WriteHeader(status)
 }

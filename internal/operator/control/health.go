@@ -15,8 +15,6 @@ const (
 	pingInterval = 5 * time.Second
 	// stuckAfter is how long the sweeper may leave a ping unanswered and still count as alive.
 	stuckAfter = 30 * time.Second
-	// readyAtLatest keeps a port without a link from failing the unit, whose start may take 90 s.
-	readyAtLatest = time.Minute
 )
 
 // watch pings the sweeper, and feeds systemd's watchdog only when it answers.
@@ -51,9 +49,6 @@ func (s *Server) silence() time.Duration {
 	return 0
 }
 
-// notify does nothing unless systemd started the daemon.
-func notify(state string) { _, _ = daemon.SdNotify(false, state) }
-
 func (s *Server) summary() (text string, ready bool) {
 	switch state := s.Status.State(); {
 	case state.Up:
@@ -62,26 +57,6 @@ func (s *Server) summary() (text string, ready bool) {
 		return "master; the subnet is not fully up", state.Routed
 	default:
 		return state.SM.String(), state.SM == mad.SMStandby
-	}
-}
-
-// reportToSystemd keeps the unit's status line current. The unit is ready once the first sweep
-// has ended, however well, so that a fault in the fabric does not get its manager restarted.
-func (s *Server) reportToSystemd() {
-	defer notify(daemon.SdNotifyStopping)
-	starting, cancel := context.WithTimeout(s.ctx, readyAtLatest)
-	defer cancel()
-	_ = s.Status.Wait(starting, func() bool { // running out of time is one way to be ready
-		_, ready := s.summary()
-		return ready || len(s.Status.Sweeps()) > 0
-	})
-	for message := daemon.SdNotifyReady + "\nSTATUS="; s.ctx.Err() == nil; message = "STATUS=" {
-		told, _ := s.summary()
-		notify(message + told)
-		_ = s.Status.Wait(s.ctx, func() bool {
-			text, _ := s.summary()
-			return text != told
-		})
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/weft-sm/weft/internal/operator/export"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
 
@@ -38,7 +39,7 @@ func (s *Server) writePortMetrics(w http.ResponseWriter, r *http.Request) {
 	startAnswer(w, http.StatusOK)
 	patient := &givingWay{Writer: out, ctx: r.Context(), status: s.Status, patience: scrapePatience}
 	lines := bufio.NewWriterSize(patient, 64<<10)
-	s.fabric().WritePortMetrics(lines, patient.giveWay)
+	export.WritePortMetrics(s.fabric(), lines, patient.giveWay)
 	_ = lines.Flush() // fails only when the client has gone
 }
 

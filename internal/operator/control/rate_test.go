@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/operator/auth"
 	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -20,7 +21,7 @@ import (
 func TestEachTokenHasARateOfItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &Server{Daemon: Daemon{Shared: shared.Memory(), Status: status.New(zap.NewNop(), metrics.New())}}
-		s.tokens = indexTokens(s.Shared)
+		s.tokens = auth.Open(s.Shared)
 		s.Shared.Lead()
 		s.Status.Update(func(state *status.State) { state.SM = mad.SMMaster })
 		client := func(name string) (admitted func() int) {

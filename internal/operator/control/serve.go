@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/operator/auth"
 	"github.com/weft-sm/weft/internal/operator/ctl"
 	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/perfmgr"
@@ -71,7 +72,7 @@ type Server struct {
 	trailFailed atomic.Bool
 	outbox      outbox
 	apiSeconds  *prometheus.HistogramVec
-	tokens      *tokenIndex
+	tokens      *auth.Tokens
 	certs       certificates
 
 	ctx     context.Context
@@ -114,7 +115,7 @@ func Serve(d Daemon) *Server {
 	if d.State != nil {
 		dir = d.State.Path()
 	}
-	s.trail, s.tokens = trail.Open(dir), indexTokens(d.Shared)
+	s.trail, s.tokens = trail.Open(dir), auth.Open(d.Shared)
 	if d.Listener != nil {
 		s.serve(d.Listener, &http.Server{Handler: limitBodies(0, s.publicHandler()), ConnState: newConnections(maxConnections).track})
 		s.log.Info("the fabric page is at http://" + d.Listener.Addr().String() + "/")

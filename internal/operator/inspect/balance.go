@@ -34,11 +34,11 @@ func (f *Fabric) lidsByPort(sw int32, lids []uint16) (counts [256]int) {
 // someSwitches returns the switch that text names, or all of them if it is empty.
 func (f *Fabric) someSwitches(text string) ([]int32, error) {
 	if text == "" {
-		return f.switchesByGUID(), nil
+		return f.SwitchesByGUID(), nil
 	}
 	e, err := f.Find(text)
 	if err == nil && !f.Nodes[e.Node].IsSwitch() {
-		err = exit.BadInput(fmt.Errorf("%s is not a switch", f.node(e.Node)))
+		err = exit.BadInput(fmt.Errorf("%s is not a switch", f.Node(e.Node)))
 	}
 	return []int32{e.Node}, err
 }
@@ -67,7 +67,7 @@ func (f *Fabric) SwitchBalance(which string, verbose bool) ([]api.SwitchBalance,
 	var list []api.SwitchBalance
 	lids := f.hostLIDs()
 	for _, sw := range switches {
-		b, counts, healthy := api.SwitchBalance{Node: f.node(sw), Ports: []api.PortCount{}}, f.lidsByPort(sw, lids), f.healthyPorts(sw)
+		b, counts, healthy := api.SwitchBalance{Node: f.Node(sw), Ports: []api.PortCount{}}, f.lidsByPort(sw, lids), f.healthyPorts(sw)
 		for number, p := range f.Nodes[sw].Ports {
 			if healthy[number] && f.Nodes[p.Peer.Node].IsSwitch() {
 				b.Ports = append(b.Ports, api.PortCount{Port: uint8(number), LIDs: counts[number]})
@@ -100,7 +100,7 @@ func (f *Fabric) LIDBalance(which string) ([]api.LIDImbalance, error) {
 		healthy := f.healthyPorts(sw)
 		for _, host := range hosts {
 			if found := f.spread(sw, &healthy, host); found.Ports != nil || found.Neighbours != nil {
-				found.Switch, found.Destination = f.node(sw), f.match(host)
+				found.Switch, found.Destination = f.Node(sw), f.match(host)
 				list = append(list, found)
 			}
 		}
@@ -139,7 +139,7 @@ func (f *Fabric) spread(sw int32, healthy *[256]bool, host subnet.End) (found ap
 	}
 	if uneven(neighbours, count) {
 		for _, t := range neighbours {
-			found.Neighbours = append(found.Neighbours, api.NodeCount{Node: f.node(t.key), LIDs: t.count})
+			found.Neighbours = append(found.Neighbours, api.NodeCount{Node: f.Node(t.key), LIDs: t.count})
 		}
 	}
 	return found

@@ -29,10 +29,10 @@ func (f *Fabric) BadCables() []api.BadCable {
 		c.State = state
 		return c
 	}
-	for _, s := range f.state.Suspects {
+	for _, s := range f.State.Suspects {
 		c := cable(s.Ends, f.useOf(s))
 		for _, t := range s.Troubles {
-			c.Score, c.Spared = c.Score+t.Weight, plain.Text(f.names.Rename(s.Spared))
+			c.Score, c.Spared = c.Score+t.Weight, plain.Text(f.Names.Rename(s.Spared))
 			c.Evidence = append(c.Evidence, api.Evidence{
 				Port: c.Ends[t.End], Kind: t.Kind, Message: plain.Text(t.Evidence), Counts: t.Counts, Since: t.Since, Last: t.Last, Standing: t.Standing,
 			})
@@ -44,7 +44,7 @@ func (f *Fabric) BadCables() []api.BadCable {
 			c.Score, c.Evidence = c.Score+1, append(c.Evidence, api.Evidence{Port: c.Ends[0], Kind: "cable_down", Message: "has no link", Since: m.Since, Standing: true})
 		}
 	}
-	for _, d := range f.state.Disabled {
+	for _, d := range f.State.Disabled {
 		if d.Ends[1].GUID != 0 {
 			c, message := cable(d.Ends, "disabled"), "was disabled by "+d.By
 			if d.Reason != "" {
@@ -82,7 +82,7 @@ func (f *Fabric) useOf(s status.Suspect) string {
 // Disabled lists the ports that are kept off.
 func (f *Fabric) Disabled() []api.Disabled {
 	list := []api.Disabled{}
-	for _, d := range f.state.Disabled {
+	for _, d := range f.State.Disabled {
 		shown := api.Disabled{Port: f.remembered(d.Ends[0]), Reason: plain.Text(d.Reason), By: plain.Text(d.By), Since: d.Since}
 		if d.Ends[1].GUID != 0 {
 			shown.Peer = new(f.remembered(d.Ends[1]))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/policy"
@@ -21,11 +22,11 @@ import (
 // A Fabric is a snapshot, and what else is known about its nodes and cables. It is for one goroutine.
 type Fabric struct {
 	*subnet.Subnet
-	policy   *policy.Policy
-	status   *status.Status
-	names    nodename.Map
-	counters *perfmgr.Monitor
-	state    status.State
+	policy  *policy.Policy
+	Status  *status.Status
+	Names   nodename.Map
+	Monitor *perfmgr.Monitor
+	State   status.State
 	// directory may be nil.
 	directory *Directory
 	// unused says why a place is kept out of routing, and troubles what is wrong with the cable at a first end.
@@ -45,8 +46,8 @@ const disabled = "disabled"
 func New(s *status.Status, counters *perfmgr.Monitor) *Fabric {
 	state := s.State()
 	f := &Fabric{
-		Subnet: cmp.Or(s.Subnet(), &subnet.Subnet{}), policy: s.Policy(), status: s, names: s.Names(), counters: counters,
-		state: state, unused: map[status.Place]string{}, troubles: map[status.Place]string{},
+		Subnet: cmp.Or(s.Subnet(), &subnet.Subnet{}), policy: s.Policy(), Status: s, Names: s.Names(), Monitor: counters,
+		State: state, unused: map[status.Place]string{}, troubles: map[status.Place]string{},
 	}
 	for _, hold := range state.Held {
 		f.unused[hold.Place] = "held out of routing because it " + hold.Reason
@@ -77,13 +78,14 @@ func (f *Fabric) Engine() string {
 
 var typeNames = map[mad.NodeType]string{mad.Adapter: "ca", mad.Switch: "switch", mad.Router: "router"}
 
-func (f *Fabric) node(i int32) api.Node {
+// Node names the node with an index.
+func (f *Fabric) Node(i int32) api.Node {
 	n := f.Nodes[i]
-	return api.Node{Name: plain.Text(f.names.Name(n.Info.GUID(), n.Description)), GUID: api.GUID(n.Info.GUID())}
+	return api.Node{Name: plain.Text(f.Names.Name(n.Info.GUID(), n.Description)), GUID: api.GUID(n.Info.GUID())}
 }
 
 // PortAt names the port at e.
-func (f *Fabric) PortAt(e subnet.End) api.Port { return api.Port{Node: f.node(e.Node), Port: e.Port} }
+func (f *Fabric) PortAt(e subnet.End) api.Port { return api.Port{Node: f.Node(e.Node), Port: e.Port} }
 
 // Place is how the status names the port at e.
 func (f *Fabric) Place(e subnet.End) status.Place {
@@ -93,7 +95,7 @@ func (f *Fabric) Place(e subnet.End) status.Place {
 // Name names a place, which need not be in the fabric any more.
 func (f *Fabric) Name(p status.Place) api.Port {
 	if i, ok := f.index(p.GUID); ok {
-		return api.Port{Node: f.node(i), Port: p.Port}
+		return api.Port{Node: f.Node(i), Port: p.Port}
 	}
 	f.remember()
 	return f.remembered(status.CableEnd{Place: p, Description: cmp.Or(f.formerNames[p.GUID], "absent")})
@@ -111,7 +113,8 @@ func openSMOrder[G ~uint64](a, b G) int {
 	return cmp.Compare(bits.ReverseBytes64(uint64(a)), bits.ReverseBytes64(uint64(b)))
 }
 
-func (f *Fabric) switchesByGUID() []int32 {
+// SwitchesByGUID lists the switches in OpenSM's order.
+func (f *Fabric) SwitchesByGUID() []int32 {
 	var switches []int32
 	for i := range f.Switches() {
 		switches = append(switches, i)
@@ -154,6 +157,16 @@ func joinProblems(problems ...string) string {
 }
 
 func (f *Fabric) polled(e subnet.End) perfmgr.Port {
-	p, _ := f.counters.Port(f.Nodes[e.Node].Info.GUID(), e.Port)
+	p, _ := f.Monitor.Port(f.Nodes[e.Node].Info.GUID(), e.Port)
 	return p
+}
+
+// Named returns the cable graph, with the operator's names in place of descriptions.
+func (f *Fabric) Named() *topology.Fabric {
+	graph := f.Topology()
+	for i := range graph.Nodes {
+		n := &graph.Nodes[i]
+		n.Description = f.Names.Name(n.GUID, n.Description)
+	}
+	return graph
 }

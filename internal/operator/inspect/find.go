@@ -66,7 +66,7 @@ func (f *Fabric) Find(text string) (subnet.End, error) {
 	}
 	e := found[0]
 	if ports := len(f.Nodes[e.Node].Ports) - 1; int(port) > ports {
-		return e, exit.BadInput(fmt.Errorf("%s has no port %d, only %d", f.node(e.Node), port, ports))
+		return e, exit.BadInput(fmt.Errorf("%s has no port %d, only %d", f.Node(e.Node), port, ports))
 	}
 	e.Port = cmp.Or(port, e.Port)
 	return e, nil
@@ -105,8 +105,8 @@ func (f *Fabric) candidates(text string) []subnet.End {
 		if n == nil {
 			continue
 		}
-		name, rank := f.node(int32(i)).Name, -1
-		_, mapped := f.names[n.Info.GUID()]
+		name, rank := f.Node(int32(i)).Name, -1
+		_, mapped := f.Names[n.Info.GUID()]
 		switch {
 		case name == text && mapped:
 			rank = 0
@@ -157,13 +157,13 @@ func (f *Fabric) notOne(text string, found []subnet.End) error {
 	}
 	if len(found) > 0 {
 		for _, e := range found[:min(len(found), 4)] {
-			names = append(names, f.node(e.Node).String())
+			names = append(names, f.Node(e.Node).String())
 		}
 		return fmt.Errorf("%q fits %d nodes, such as %s; give a full name, a GUID or a LID", text, len(found), strings.Join(names, ", "))
 	}
 	for i, n := range f.Nodes {
 		if n != nil {
-			names = append(names, f.node(int32(i)).Name)
+			names = append(names, f.Node(int32(i)).Name)
 		}
 	}
 	return fmt.Errorf("no node has the name, GUID or LID %q%s", text, textfile.Suggest(text, names...))
@@ -180,7 +180,7 @@ func (f *Fabric) endPort(e subnet.End) subnet.End {
 func (f *Fabric) match(e subnet.End) api.Match {
 	e = f.endPort(e)
 	return api.Match{
-		Node: f.node(e.Node), Type: typeNames[f.Nodes[e.Node].Info.Type()], LID: f.Port(e).LID,
+		Node: f.Node(e.Node), Type: typeNames[f.Nodes[e.Node].Info.Type()], LID: f.Port(e).LID,
 		Switch: f.guid(f.Owner(e)),
 	}
 }
@@ -191,27 +191,16 @@ func (f *Fabric) Search(text string) []api.Match {
 	var matches []api.Match
 	exact, numbered := f.byNumber(text)
 	for i, n := range f.Nodes {
-		if n != nil && (!numbered || exact.Node != int32(i)) && strings.Contains(strings.ToLower(f.node(int32(i)).Name), text) {
+		if n != nil && (!numbered || exact.Node != int32(i)) && strings.Contains(strings.ToLower(f.Node(int32(i)).Name), text) {
 			matches = append(matches, f.match(subnet.End{Node: int32(i)}))
 		}
 	}
 	matches = append(matches, f.goneMatches(func(n api.Node) bool { return isNamed(n, text) || strings.Contains(strings.ToLower(n.Name), text) })...)
-	slices.SortFunc(matches, func(a, b api.Match) int { return compareNames(a.Node, b.Node) })
+	slices.SortFunc(matches, func(a, b api.Match) int { return a.Node.Compare(b.Node) })
 	if numbered {
 		matches = slices.Insert(matches, 0, f.match(exact))
 	}
 	return matches[:min(len(matches), maxMatches)]
-}
-
-// compareNames puts leaf-9 before leaf-10.
-func compareNames(a, b api.Node) int {
-	for x, y := a.Name, b.Name; x != "" && y != ""; x, y = x[1:], y[1:] {
-		digitsX, digitsY := len(x)-len(strings.TrimLeft(x, "0123456789")), len(y)-len(strings.TrimLeft(y, "0123456789"))
-		if c := cmp.Or(cmp.Compare(digitsX, digitsY), cmp.Compare(x[0], y[0])); c != 0 {
-			return c
-		}
-	}
-	return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.GUID, b.GUID))
 }
 
 // PortGUIDs lists the end ports of the nodes whose name or description matches any of the patterns.
@@ -229,7 +218,7 @@ func (f *Fabric) PortGUIDs(patterns []string) ([]api.GUID, error) {
 	}
 	var guids []api.GUID
 	for e, p := range f.EndPorts() {
-		name, description := f.node(e.Node).Name, plain.Text(f.Nodes[e.Node].Description)
+		name, description := f.Node(e.Node).Name, plain.Text(f.Nodes[e.Node].Description)
 		if slices.ContainsFunc(wanted, func(re *regexp.Regexp) bool { return re.MatchString(name) || re.MatchString(description) }) {
 			guids = append(guids, api.GUID(p.GUID))
 		}

@@ -22,11 +22,11 @@ import (
 // Unchanged returns the change that leaves all as it is.
 func (f *Fabric) Unchanged() forecast.Change {
 	c := forecast.Change{Policy: f.policy, Next: f.policy}
-	for _, hold := range f.state.Held {
+	for _, hold := range f.State.Held {
 		c.Unused = append(c.Unused, hold.Place)
 	}
-	c.Unused = append(c.Unused, f.state.Drained...)
-	for _, d := range f.state.Disabled {
+	c.Unused = append(c.Unused, f.State.Drained...)
+	for _, d := range f.State.Disabled {
 		c.Unused = append(c.Unused, d.Ends[0].Place)
 	}
 	return c
@@ -43,7 +43,7 @@ func (f *Fabric) Forecast(c forecast.Change, running []jobs.Job) (*api.Forecast,
 		for _, name := range c.Next.Config.Differences(c.Policy.Config) {
 			out.Options = append(out.Options, api.OptionChange{Name: name, From: plain.Text(before[name]), To: plain.Text(after[name])})
 		}
-		if out.Warnings = append(out.Warnings, c.Next.Warnings...); f.state.SM != mad.SMMaster {
+		if out.Warnings = append(out.Warnings, c.Next.Warnings...); f.State.SM != mad.SMMaster {
 			return out, nil
 		}
 	}
@@ -52,7 +52,7 @@ func (f *Fabric) Forecast(c forecast.Change, running []jobs.Job) (*api.Forecast,
 		return nil, err
 	}
 	for _, warning := range ahead.Warnings {
-		out.Warnings = append(out.Warnings, plain.Text(f.names.Rename(warning)))
+		out.Warnings = append(out.Warnings, plain.Text(f.Names.Rename(warning)))
 	}
 	out.Stopped, out.Broken, out.ChangesSLs = ahead.Stops, ahead.Broken, ahead.After.Plan.ChangesSLs(f.Plan)
 	f.forecastTables(out, ahead)
@@ -78,14 +78,14 @@ func balanceOf(plan *routing.Plan, tables routing.Tables) (*api.Balance, error) 
 func (f *Fabric) forecastTables(out *api.Forecast, ahead *forecast.Forecast) {
 	for sw := range ahead.After.Switches() {
 		if entries, blocks := forecast.Entries(f.Tables[sw], ahead.After.Tables[sw], nil); entries > 0 {
-			out.Entries, out.Blocks, out.Switches = out.Entries+entries, out.Blocks+blocks, append(out.Switches, api.SwitchEntries{Node: f.node(sw), Entries: entries})
+			out.Entries, out.Blocks, out.Switches = out.Entries+entries, out.Blocks+blocks, append(out.Switches, api.SwitchEntries{Node: f.Node(sw), Entries: entries})
 		}
 		if ahead.Balanced != ahead.After.Plan {
 			entries, _ := forecast.Entries(ahead.After.Tables[sw], ahead.Balanced.Row(sw), nil)
 			out.RebalanceEntries += entries
 		}
 	}
-	slices.SortFunc(out.Switches, func(a, b api.SwitchEntries) int { return cmp.Or(b.Entries-a.Entries, compareNames(a.Node, b.Node)) })
+	slices.SortFunc(out.Switches, func(a, b api.SwitchEntries) int { return cmp.Or(b.Entries-a.Entries, a.Node.Compare(b.Node)) })
 }
 
 func (f *Fabric) forecastHosts(out *api.Forecast, ahead *forecast.Forecast) {
@@ -177,7 +177,7 @@ func (f *Fabric) forecastJobs(out *api.Forecast, ahead *forecast.Forecast, runni
 }
 
 func sortPorts(ports []api.Port) {
-	slices.SortStableFunc(ports, func(a, b api.Port) int { return compareNames(a.Node, b.Node) })
+	slices.SortStableFunc(ports, func(a, b api.Port) int { return a.Node.Compare(b.Node) })
 }
 
 func (f *Fabric) forecastKeys(out *api.Forecast, next *policy.Policy) {

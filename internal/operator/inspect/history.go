@@ -41,13 +41,13 @@ func (f *Fabric) History(places []status.Place, w Window) (api.History, error) {
 	// Each scan goes a little past the limit, since nodes' records are only roughly in order.
 	var entries, rises []api.HistoryEntry
 	enough := w.Entries + len(ports) + 1
-	errEntries := f.status.Entries(guids, w.Since, func(e status.Entry) bool {
+	errEntries := f.Status.Entries(guids, w.Since, func(e status.Entry) bool {
 		if !e.Time.After(w.Until) && (isNear(e.Place) || far[e.Place] && e.Peer.GUID == 0) {
 			entries = append(entries, f.entry(e))
 		}
 		return len(entries) < enough
 	})
-	errRises := perfmgr.Rises(f.status.History(), guids, w.Since, func(r *perfmgr.Rise) bool {
+	errRises := perfmgr.Rises(f.Status.History(), guids, w.Since, func(r *perfmgr.Rise) bool {
 		if at := (status.Place{GUID: r.GUID, Port: r.Port}); !r.Time.After(w.Until) && (isNear(at) || far[at]) {
 			rises = append(rises, f.rise(r))
 		}
@@ -60,7 +60,7 @@ func (f *Fabric) History(places []status.Place, w Window) (api.History, error) {
 	if err := cmp.Or(errEntries, errRises); err != nil || len(ports) != 1 || w.Samples == 0 {
 		return h, err
 	}
-	samples, err := perfmgr.Samples(f.status.History(), ports[0].GUID, ports[0].Port, cmp.Or(w.Since, w.Until.Add(-24*time.Hour)), w.Until, w.Samples)
+	samples, err := perfmgr.Samples(f.Status.History(), ports[0].GUID, ports[0].Port, cmp.Or(w.Since, w.Until.Add(-24*time.Hour)), w.Until, w.Samples)
 	for _, s := range samples {
 		h.Traffic = append(h.Traffic, api.Sample{Time: s.Time, Seconds: s.Span.Seconds(), Rates: api.Rates(s.Rates)})
 	}
@@ -104,7 +104,7 @@ func (f *Fabric) link(at status.Place) api.Link {
 }
 
 func (f *Fabric) entry(e status.Entry) api.HistoryEntry {
-	out := api.HistoryEntry{Port: f.Name(e.Place), Time: e.Time, Kind: e.Kind, Message: plain.Text(f.names.Rename(e.Text))}
+	out := api.HistoryEntry{Port: f.Name(e.Place), Time: e.Time, Kind: e.Kind, Message: plain.Text(f.Names.Rename(e.Text))}
 	switch e.Kind {
 	case "up":
 		out.Rate, out.Message = e.Rate.String(), fmt.Sprintf("Active at %v, to %v", e.Rate, f.Name(e.Peer))

@@ -37,7 +37,7 @@ func (f *Fabric) Host(text string, least int, running []jobs.Job) (api.Host, err
 		return api.Host{}, err
 	}
 	h := api.Host{Name: name, Measured: f.Measured(), Unfit: []string{}, Ports: []api.HostLink{}, Jobs: []string{}, Trouble: []api.HistoryEntry{}}
-	faults := f.status.Faults()
+	faults := f.Status.Faults()
 	var guids []statedir.Hex
 	for _, at := range f.PortsAt(adapters) {
 		link := f.hostLink(at)
@@ -90,9 +90,9 @@ func (f *Fabric) server(text string) (name string, adapters []status.Place, _ er
 	case f.IsSwitchAt(one):
 		return "", nil, exit.BadInput(fmt.Errorf("%v is a switch, not a host", node))
 	default:
-		name = cmp.Or(serverOf(node.Name), node.Name)
+		name = cmp.Or(ServerOf(node.Name), node.Name)
 	}
-	if adapters = f.adaptersOf(serverOf(name)); len(adapters) > mostAdapters || !slices.Contains(adapters, one) {
+	if adapters = f.adaptersOf(ServerOf(name)); len(adapters) > mostAdapters || !slices.Contains(adapters, one) {
 		return f.Name(one).Name, []status.Place{one}, nil
 	}
 	return name, adapters, nil
@@ -106,11 +106,11 @@ func (f *Fabric) adaptersOf(name string) (adapters []status.Place) {
 		return name != "" && len(known) >= len(name) && strings.EqualFold(known[:len(name)], name) && slices.Contains(serverNames(known), name)
 	}
 	reserved := false
-	for _, mapped := range f.names {
+	for _, mapped := range f.Names {
 		reserved = reserved || fits(mapped)
 	}
 	consider := func(guid uint64, description string) {
-		if _, mapped := f.names[guid]; (mapped || !reserved) && fits(f.names.Name(guid, description)) {
+		if _, mapped := f.Names[guid]; (mapped || !reserved) && fits(f.Names.Name(guid, description)) {
 			adapters = append(adapters, status.Place{GUID: guid})
 		}
 	}
@@ -124,7 +124,7 @@ func (f *Fabric) adaptersOf(name string) (adapters []status.Place) {
 			consider(e.GUID, e.Description)
 		}
 	}
-	slices.SortFunc(adapters, func(a, b status.Place) int { return compareNames(f.Name(a).Node, f.Name(b).Node) })
+	slices.SortFunc(adapters, func(a, b status.Place) int { return f.Name(a).Node.Compare(f.Name(b).Node) })
 	return slices.Compact(adapters)
 }
 

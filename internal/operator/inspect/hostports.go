@@ -38,7 +38,7 @@ func (f *Fabric) HostPorts(since *subnet.Subnet) map[uint64]HostPort {
 func (f *Fabric) UFMPorts(ports map[uint64]HostPort) []api.UFMPort {
 	list := make([]api.UFMPort, 0, len(ports))
 	for guid, p := range ports {
-		server, adapter, _ := strings.Cut(plain.Text(f.names.Name(uint64(p.Node), p.Description)), " ")
+		server, adapter, _ := strings.Cut(plain.Text(f.Names.Name(uint64(p.Node), p.Description)), " ")
 		u := api.UFMPort{
 			GUID: api.UFMGUID(guid), Name: fmt.Sprintf("%016x_%d", guid, p.Port), SystemID: api.UFMGUID(p.Node), SystemName: server,
 			DisplayName: fmt.Sprintf("%s/%d", cmp.Or(adapter, "HCA-1"), p.Port), NodeDescription: p.Description, PhysicalState: "Link Down", LogicalState: "Down",

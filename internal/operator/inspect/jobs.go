@@ -62,7 +62,7 @@ func (f *Fabric) rails(servers [][]subnet.End) (rails [][]statedir.Hex) {
 		}
 	}
 	label := func(e subnet.End) string {
-		_, adapter, _ := strings.Cut(f.node(e.Node).Name, " ")
+		_, adapter, _ := strings.Cut(f.Node(e.Node).Name, " ")
 		return fmt.Sprint(adapter, "/", e.Port)
 	}
 	for _, adapters := range servers {

@@ -46,7 +46,7 @@ func (w *Workload) View(job int) api.JobView {
 		}
 	}
 	slow := map[uint64]bool{}
-	for _, fault := range f.status.Faults() {
+	for _, fault := range f.Status.Faults() {
 		slow[fault.GUID] = slow[fault.GUID] || fault.Kind == "slow_switch"
 	}
 	cables, switches := map[subnet.End]bool{}, map[api.GUID]bool{}

@@ -7,8 +7,8 @@ import (
 	"github.com/weft-sm/weft/internal/operator/api"
 )
 
-// neighbours lists the other switches that a switch has cables to, each once.
-func (f *Fabric) neighbours(sw int32) []int32 {
+// Neighbours lists the other switches that a switch has cables to, each once.
+func (f *Fabric) Neighbours(sw int32) []int32 {
 	var list []int32
 	ports := f.Nodes[sw].Ports
 	for i := range ports {
@@ -28,11 +28,16 @@ type wiring struct {
 }
 
 func (f *Fabric) wiring() *wiring {
-	w := &wiring{f.switchesByGUID(), make([]api.Node, len(f.Nodes)), make([][]int32, len(f.Nodes))}
+	w := &wiring{f.SwitchesByGUID(), make([]api.Node, len(f.Nodes)), make([][]int32, len(f.Nodes))}
 	for _, sw := range w.switches {
-		w.nodes[sw], w.neighbours[sw] = f.node(sw), f.neighbours(sw)
+		w.nodes[sw], w.neighbours[sw] = f.Node(sw), f.Neighbours(sw)
 	}
 	return w
+}
+
+// Levels puts the switches in rows by their distance from a leaf, and gives the row of each.
+func (f *Fabric) Levels(isLeaf func(sw int32) bool) (rows [][]int32, level []int) {
+	return f.wiring().levels(isLeaf)
 }
 
 // levels puts the switches in rows by their distance from a leaf. Each row is in the order of
@@ -48,7 +53,7 @@ func (w *wiring) levels(isLeaf func(sw int32) bool) (rows [][]int32, level []int
 	place := func(sw int32) float64 { return sum[sw] / max(count[sw], 1) }
 	for len(row) > 0 {
 		slices.SortFunc(row, func(a, b int32) int {
-			return cmp.Or(cmp.Compare(place(a), place(b)), compareNames(w.nodes[a], w.nodes[b]))
+			return cmp.Or(cmp.Compare(place(a), place(b)), w.nodes[a].Compare(w.nodes[b]))
 		})
 		for _, sw := range row {
 			level[sw] = len(rows)

@@ -16,7 +16,7 @@ import (
 // missingCables is the status's, read once.
 func (f *Fabric) missingCables() []status.Cable {
 	if f.missing == nil {
-		f.missing = append([]status.Cable{}, f.status.Missing()...)
+		f.missing = append([]status.Cable{}, f.Status.Missing()...)
 	}
 	return f.missing
 }
@@ -26,7 +26,7 @@ func (f *Fabric) remembered(e status.CableEnd) api.Port {
 	if f.Has(e.GUID) {
 		return f.Name(e.Place)
 	}
-	return api.Port{Node: api.Node{Name: plain.Text(f.names.Name(e.GUID, e.Description)), GUID: api.GUID(e.GUID)}, Port: e.Port}
+	return api.Port{Node: api.Node{Name: plain.Text(f.Names.Name(e.GUID, e.Description)), GUID: api.GUID(e.GUID)}, Port: e.Port}
 }
 
 // Has reports whether a node is in the fabric.
@@ -77,8 +77,8 @@ func (f *Fabric) Missing() api.Missing {
 			m.Switches = append(m.Switches, *sw)
 		}
 	}
-	slices.SortFunc(m.Switches, func(a, b api.MissingSwitch) int { return compareNames(a.Node, b.Node) })
-	slices.SortStableFunc(m.Hosts, func(a, b api.MissingCable) int { return compareNames(a.Node, b.Node) })
+	slices.SortFunc(m.Switches, func(a, b api.MissingSwitch) int { return a.Node.Compare(b.Node) })
+	slices.SortStableFunc(m.Hosts, func(a, b api.MissingCable) int { return a.Node.Compare(b.Node) })
 	return m
 }
 
@@ -94,7 +94,7 @@ func (f *Fabric) missingFaults() (faults []api.Fault) {
 		}
 		fault := api.Fault{
 			Kind: "cable_down", Severity: api.Warning, GUID: api.GUID(c.Ends[0].GUID), Port: c.Ends[0].Port,
-			Message: f.names.Rename(c.String()) + " is down", Since: c.Since,
+			Message: f.Names.Rename(c.String()) + " is down", Since: c.Since,
 		}
 		if !c.Ends[1].Switch {
 			fault.Kind, fault.Severity = "host_link_down", api.Notice
@@ -169,7 +169,7 @@ const mostAdapters = 64
 
 // isServer reports whether text is only the first word of a node's name, which others may share that have gone.
 func (f *Fabric) isServer(text string, node int32) bool {
-	first, _, longer := strings.Cut(f.node(node).Name, " ")
+	first, _, longer := strings.Cut(f.Node(node).Name, " ")
 	return longer && strings.EqualFold(first, strings.TrimSpace(text))
 }
 
@@ -178,7 +178,7 @@ func (f *Fabric) formerEnds() (ends []status.CableEnd) {
 	for _, c := range f.missingCables() {
 		ends = append(ends, c.Ends[:]...)
 	}
-	for _, d := range f.state.Disabled {
+	for _, d := range f.State.Disabled {
 		ends = append(ends, d.Ends[:]...)
 	}
 	return slices.DeleteFunc(ends, func(e status.CableEnd) bool { return e.GUID == 0 })
@@ -207,7 +207,7 @@ func (f *Fabric) remember() {
 			}
 		}
 	}
-	for _, d := range f.state.Disabled {
+	for _, d := range f.State.Disabled {
 		enter(d.Ends)
 	}
 	for _, c := range f.missingCables() {

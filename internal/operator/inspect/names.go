@@ -46,7 +46,7 @@ func isName(text string) bool {
 // ServerNames has one for each adapter that gives one, also if it has gone.
 func (f *Fabric) ServerNames() (names []string) {
 	for n, isSwitch := range f.knownNodes() {
-		if name := serverOf(n.Name); !isSwitch && isName(name) {
+		if name := ServerOf(n.Name); !isSwitch && isName(name) {
 			names = append(names, name)
 		}
 	}
@@ -69,7 +69,7 @@ func (f *Fabric) knownNodes() map[api.Node]bool {
 	nodes := make(map[api.Node]bool, len(f.Nodes))
 	for i, n := range f.Nodes {
 		if n != nil {
-			nodes[f.node(int32(i))] = n.IsSwitch()
+			nodes[f.Node(int32(i))] = n.IsSwitch()
 		}
 	}
 	for _, e := range f.formerEnds() {

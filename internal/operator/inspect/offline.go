@@ -29,5 +29,5 @@ func Offline(cables *topology.Fabric, names nodename.Map) *Fabric {
 		net.EditPort(e).GUID = p.GUID
 		net.SetLID(e, p.LID, p.LMC)
 	}
-	return &Fabric{Subnet: net.Snapshot(), names: names}
+	return &Fabric{Subnet: net.Snapshot(), Names: names}
 }

@@ -133,7 +133,7 @@ func (f *Fabric) Detail(e subnet.End) api.NodeDetail {
 func (f *Fabric) Counters(keep func(subnet.End) bool, onlyErrors bool) []api.Counters {
 	var list []api.Counters
 	for e := range f.LinkedPorts() {
-		p, polled := f.counters.Port(f.Nodes[e.Node].Info.GUID(), e.Port)
+		p, polled := f.Monitor.Port(f.Nodes[e.Node].Info.GUID(), e.Port)
 		if !polled || !keep(e) || onlyErrors && p.ErrorCount() == 0 {
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -81,7 +82,7 @@ func (f *Fabric) Servers(args ...string) (servers []Server, err error) {
 // a domain. A host chooses its own description, so none is taken for a name that the node-name map gives.
 func (f *Fabric) indexAdapters() map[string][]int32 {
 	index, reserved := make(map[string][]int32, 2*len(f.Nodes)), map[string]bool{}
-	for _, name := range f.names {
+	for _, name := range f.Names {
 		for _, word := range serverNames(name) {
 			reserved[word] = true
 		}
@@ -90,8 +91,8 @@ func (f *Fabric) indexAdapters() map[string][]int32 {
 		if n == nil || n.Info.Type() != mad.Adapter {
 			continue
 		}
-		_, mapped := f.names[n.Info.GUID()]
-		for _, word := range serverNames(f.names.Name(n.Info.GUID(), n.Description)) {
+		_, mapped := f.Names[n.Info.GUID()]
+		for _, word := range serverNames(f.Names.Name(n.Info.GUID(), n.Description)) {
 			if mapped || !reserved[word] {
 				index[word] = append(index[word], int32(i))
 			}
@@ -118,7 +119,7 @@ func (f *Fabric) portsByGUID(guid uint64) []uint64 {
 
 // portsOf lists the end ports of some nodes.
 func (f *Fabric) portsOf(nodes ...int32) (guids []uint64) {
-	for _, i := range slices.SortedFunc(slices.Values(nodes), func(a, b int32) int { return compareNames(f.node(a), f.node(b)) }) {
+	for _, i := range slices.SortedFunc(slices.Values(nodes), func(a, b int32) int { return f.Node(a).Compare(f.Node(b)) }) {
 		for number, p := range f.Nodes[i].Ports {
 			if e, ok := f.ByGUID(p.GUID); ok && e == (subnet.End{Node: i, Port: uint8(number)}) {
 				guids = append(guids, p.GUID)
@@ -126,4 +127,19 @@ func (f *Fabric) portsOf(nodes ...int32) (guids []uint64) {
 		}
 	}
 	return guids
+}
+
+var (
+	// Linux describes an adapter by its host's name and then its own.
+	hostName = regexp.MustCompile(`^([A-Za-z0-9][\w.-]*)(?: |$)`)
+	// An adapter whose host has not set a description keeps its maker's.
+	factoryDescription = regexp.MustCompile(`^MT\d+ |^Mellanox |^Nvidia `)
+)
+
+// ServerOf returns the server's name in an adapter's, or "" if there is none.
+func ServerOf(adapter string) string {
+	if m := hostName.FindStringSubmatch(adapter); m != nil && !factoryDescription.MatchString(adapter) {
+		return m[1]
+	}
+	return ""
 }

@@ -26,7 +26,7 @@ func star(names nodename.Map, descriptions ...string) *Fabric {
 		net.Connect(host, subnet.End{Node: sw, Port: uint8(i + 1)})
 		net.Edit(host.Node).Description, net.EditPort(host).GUID = description, uint64(i+1)<<4|1
 	}
-	return &Fabric{Subnet: net.Snapshot(), names: names}
+	return &Fabric{Subnet: net.Snapshot(), Names: names}
 }
 
 func TestServers(t *testing.T) {

@@ -40,7 +40,7 @@ func (f *Fabric) Tenant(l partition.Listing, isMaster bool) api.Tenant {
 // TenantPort names a port, or takes a server's name for one that is absent.
 func (f *Fabric) TenantPort(guid uint64, server string) api.TenantPort {
 	if e, present := f.ByGUID(guid); present {
-		return api.TenantPort{GUID: api.GUID(guid), Name: f.node(e.Node).Name}
+		return api.TenantPort{GUID: api.GUID(guid), Name: f.Node(e.Node).Name}
 	}
 	return api.TenantPort{GUID: api.GUID(guid), Name: plain.Text(server)}
 }

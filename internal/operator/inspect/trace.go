@@ -65,11 +65,11 @@ func (f *Fabric) walk(from, to subnet.End, lid uint16) (exits []subnet.End, prob
 		n := f.Nodes[at.Node]
 		switch {
 		case n.IsSwitch() && visited[at.Node]:
-			return exits, fmt.Sprintf("LID %d goes round in a loop through %v", lid, f.node(at.Node))
+			return exits, fmt.Sprintf("LID %d goes round in a loop through %v", lid, f.Node(at.Node))
 		case n.IsSwitch():
 			visited[at.Node], at.Port = true, f.route(at.Node, lid)
 			if at.Port == 0 || int(at.Port) >= len(n.Ports) {
-				return exits, fmt.Sprintf("%v has no route to LID %d", f.node(at.Node), lid)
+				return exits, fmt.Sprintf("%v has no route to LID %d", f.Node(at.Node), lid)
 			}
 		case len(exits) > 0:
 			return exits, fmt.Sprintf("LID %d is delivered to %v", lid, f.PortAt(at))

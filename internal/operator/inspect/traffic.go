@@ -13,18 +13,18 @@ import (
 
 // Measured reports whether this manager has polled the counters lately.
 func (f *Fabric) Measured() bool {
-	return f.state.SM == mad.SMMaster && f.counters.Summary().Current(f.policy.Config)
+	return f.State.SM == mad.SMMaster && f.Monitor.Summary().Current(f.policy.Config)
 }
 
-// eachCurrent visits the linked ports that answered the last poll, if that was lately. visit must not wait.
-func (f *Fabric) eachCurrent(visit func(subnet.End, *perfmgr.Port)) {
+// EachCurrent visits the linked ports that answered the last poll, if that was lately. visit must not wait.
+func (f *Fabric) EachCurrent(visit func(subnet.End, *perfmgr.Port)) {
 	if !f.Measured() {
 		return
 	}
-	began := f.counters.Summary().Start
+	began := f.Monitor.Summary().Start
 	for i, n := range f.Nodes {
 		if n != nil {
-			f.counters.Ports(n.Info.GUID(), func(number uint8, p *perfmgr.Port) {
+			f.Monitor.Ports(n.Info.GUID(), func(number uint8, p *perfmgr.Port) {
 				if int(number) < len(n.Ports) && n.Ports[number].Linked() && !p.Polled.Before(began) {
 					visit(subnet.End{Node: int32(i), Port: number}, p)
 				}
@@ -39,14 +39,14 @@ var laneGbps = map[mad.Speed][2]float64{
 	mad.EDR: {25, 25.78125}, mad.HDR: {50, 50}, mad.NDR: {100, 100}, mad.XDR: {200, 200},
 }
 
-// bytesPerSecond gives a link's rates as infiniband_exporter does, but for XDR, which that takes for 250 Gb/s a lane.
-func bytesPerSecond(r mad.Rate) (data, raw float64) {
+// BytesPerSecond gives a link's rates as infiniband_exporter does, but for XDR, which that takes for 250 Gb/s a lane.
+func BytesPerSecond(r mad.Rate) (data, raw float64) {
 	gbps, scale := laneGbps[r.Speed], float64(r.Lanes)*1e9/8
 	return gbps[0] * scale, gbps[1] * scale
 }
 
 func (f *Fabric) load(e subnet.End, p *perfmgr.Port) float32 {
-	bytes, _ := bytesPerSecond(f.Port(e).Rate())
+	bytes, _ := BytesPerSecond(f.Port(e).Rate())
 	return min(p.Xmit/float32(max(bytes, 1)), 1)
 }
 
@@ -59,14 +59,14 @@ func (f *Fabric) linkTraffic(e subnet.End) api.LinkTraffic {
 
 // Traffic lists the busiest directions of cables, of all or at a node, by the last poll.
 func (f *Fabric) Traffic(keep func(subnet.End) bool, limit int) api.Traffic {
-	t := api.Traffic{Measured: f.Measured(), Polled: f.counters.Summary().Start, Links: []api.LinkTraffic{}, Switches: []api.SwitchTraffic{}}
+	t := api.Traffic{Measured: f.Measured(), Polled: f.Monitor.Summary().Start, Links: []api.LinkTraffic{}, Switches: []api.SwitchTraffic{}}
 	type direction struct {
 		subnet.End
 		load float32
 	}
 	var all []direction
 	switches := map[int32]*api.SwitchTraffic{}
-	f.eachCurrent(func(e subnet.End, p *perfmgr.Port) {
+	f.EachCurrent(func(e subnet.End, p *perfmgr.Port) {
 		load := f.load(e, p)
 		if keep(e) || keep(f.Port(e).Peer) {
 			all = append(all, direction{e, load})

@@ -1,4 +1,4 @@
-package inspect
+package export
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/text/hostlist"
 )
 
@@ -37,9 +38,9 @@ type slurmSwitch struct {
 	children []int32
 }
 
-func (f *Fabric) newSlurmFile() *slurmFile {
-	leavesOf, nameless := f.leavesByServer()
-	file := &slurmFile{units: f.findUnits(leavesOf), names: f.slurmNames(), unitsAt: map[int32][]int{}}
+func newSlurmFile(f *inspect.Fabric) *slurmFile {
+	leavesOf, nameless := leavesByServer(f)
+	file := &slurmFile{units: findUnits(f, leavesOf), names: slurmNames(f), unitsAt: map[int32][]int{}}
 	file.WriteString("# topology.conf, written by weft. A host's name is the first word of its adapter's.\n")
 	if nameless > 0 {
 		fmt.Fprintf(file, "# Left out: %d adapter ports whose descriptions begin with no host name.\n", nameless)
@@ -54,11 +55,11 @@ func (f *Fabric) newSlurmFile() *slurmFile {
 			isLeaf[leaf] = true
 		}
 	}
-	rows, level := f.wiring().levels(func(sw int32) bool { return isLeaf[sw] })
+	rows, level := f.Levels(func(sw int32) bool { return isLeaf[sw] })
 	file.above = make([][]slurmSwitch, len(rows)-1)
 	for depth, row := range rows[1:] {
 		for _, sw := range row {
-			children := slices.DeleteFunc(f.neighbours(sw), func(child int32) bool { return level[child] != depth })
+			children := slices.DeleteFunc(f.Neighbours(sw), func(child int32) bool { return level[child] != depth })
 			file.above[depth] = append(file.above[depth], slurmSwitch{sw, children})
 		}
 	}
@@ -66,14 +67,14 @@ func (f *Fabric) newSlurmFile() *slurmFile {
 }
 
 // slurmNames gives each switch a name of its own that has none of Slurm's syntax in it.
-func (f *Fabric) slurmNames() map[int32]string {
+func slurmNames(f *inspect.Fabric) map[int32]string {
 	names, uses := map[int32]string{}, map[string]int{"": 1, slurmRoot: 1}
 	for sw := range f.Switches() {
-		names[sw] = strings.Trim(notInSlurmName.ReplaceAllLiteralString(f.node(sw).Name, "_"), "_")
+		names[sw] = strings.Trim(notInSlurmName.ReplaceAllLiteralString(f.Node(sw).Name, "_"), "_")
 		uses[names[sw]]++
 	}
 	for sw, name := range names {
-		if _, likeGUID := ParseGUID(name); likeGUID || uses[name] > 1 || len(name) > longestSlurmName {
+		if _, likeGUID := inspect.ParseGUID(name); likeGUID || uses[name] > 1 || len(name) > longestSlurmName {
 			names[sw] = fmt.Sprintf("S-%016x", f.Nodes[sw].Info.GUID())
 		}
 	}
@@ -104,8 +105,8 @@ func (file *slurmFile) nameUnits() {
 
 // SlurmTree writes the fabric as a topology.conf for Slurm's tree plugin. That wants a server on one leaf,
 // so the leaves of a unit's rails count as one.
-func (f *Fabric) SlurmTree() string {
-	file := f.newSlurmFile()
+func SlurmTree(f *inspect.Fabric) string {
+	file := newSlurmFile(f)
 	// below holds one bit for each unit that a line has under it, and lines those that stand for a switch.
 	below, lines, tops := map[string]*big.Int{}, map[int32][]string{}, map[string]bool{}
 	all := new(big.Int)

@@ -1,4 +1,6 @@
-package inspect
+// Package export writes a fabric in the formats of other programs: Slurm's topology.conf, OpenSM's dump and
+// counter files, and infiniband_exporter's metrics.
+package export
 
 import (
 	"bufio"
@@ -6,21 +8,22 @@ import (
 	"fmt"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/policy/routefiles"
 )
 
 // WriteDumps replaces OpenSM's dump files in a directory, and returns their names.
-func (f *Fabric) WriteDumps(dir string) ([]string, error) {
+func WriteDumps(f *inspect.Fabric, dir string) ([]string, error) {
 	if f.Plan == nil {
 		return nil, errors.New("this manager has not routed the fabric")
 	}
-	return routefiles.WriteDumps(dir, f.Named(), f.Tables, f.Plan, f.writeMFTs)
+	return routefiles.WriteDumps(dir, f.Named(), f.Tables, f.Plan, func(w *bufio.Writer) { writeMFTs(f, w) })
 }
 
-func (f *Fabric) writeMFTs(w *bufio.Writer) {
-	for _, sw := range f.switchesByGUID() {
-		heading := fmt.Sprintf("\nSwitch %v\nLID    : Out Port(s)\n", f.guid(sw))
-		for number, block := range f.status.MFT(sw) {
+func writeMFTs(f *inspect.Fabric, w *bufio.Writer) {
+	for _, sw := range f.SwitchesByGUID() {
+		heading := fmt.Sprintf("\nSwitch %v\nLID    : Out Port(s)\n", f.Node(sw).GUID)
+		for number, block := range f.Status.MFT(sw) {
 			for i := 0; block != nil && i < len(block); i++ {
 				ports := block.Ports(i)
 				if len(ports) == 0 {

@@ -1,4 +1,4 @@
-package inspect
+package export
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/text/hostlist"
 )
 
@@ -19,8 +20,8 @@ type block struct {
 
 // SlurmBlocks writes the fabric as a topology.conf for Slurm's block plugin. A block is a unit, and the
 // blocks under the same switches are neighbours.
-func (f *Fabric) SlurmBlocks() string {
-	file := f.newSlurmFile()
+func SlurmBlocks(f *inspect.Fabric) string {
+	file := newSlurmFile(f)
 	if file.units == nil {
 		return file.String()
 	}

@@ -64,7 +64,9 @@ func (s *Server) names(f *inspect.Fabric, q url.Values) (names []string, _ error
 	case "job":
 		names = slices.Clone(jobs.Records.Names(s.Shared))
 	case "token":
-		names = slices.Clone(tokens.Names(s.Shared))
+		for _, t := range s.tokens.List() {
+			names = append(names, t.Name)
+		}
 	default:
 		for _, p := range s.Status.Policy().Partitions.List() {
 			if p.Tenant || kind == "partition" {

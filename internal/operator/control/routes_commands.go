@@ -1,6 +1,8 @@
 package control
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/operator/export"
 	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/telemetry/status"
@@ -146,7 +149,7 @@ func (s *Server) dump(_ context.Context, q url.Values) (string, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() || !filepath.IsAbs(dir) {
 		return "", exit.BadInput(fmt.Errorf("%q is not the absolute path of a directory", dir))
 	}
-	names, err := s.fabric().WriteDumps(dir)
+	names, err := export.WriteDumps(s.fabric(), dir)
 	return fmt.Sprintf("Wrote %s in %s.", strings.Join(names, ", "), dir), err
 }
 
@@ -208,4 +211,19 @@ func (s *Server) poll(ctx context.Context, _ url.Values) (string, error) {
 	}
 	last := s.Counters.Summary()
 	return fmt.Sprintf("Polled %d ports in %.3f s; %d did not answer.", last.Ports, last.Took.Seconds(), last.Unanswered), err
+}
+
+func (s *Server) dumpCounters(_ context.Context, q url.Values) (string, error) {
+	tabs, err := isOn(q, "mach")
+	if err != nil {
+		return "", err
+	}
+	cfg, f := s.config(), s.fabric()
+	if len(f.Nodes) == 0 || s.Counters.Summary().Polls == 0 {
+		return "", errors.New("no counters have been polled; only a master with perfmgr polls them")
+	}
+	var text bytes.Buffer
+	export.WriteCounters(f, &text, tabs)
+	path := cmp.Or(cfg.EventDBDumpFile, filepath.Join(cfg.DumpDirectory(), "opensm_port_counters.log"))
+	return "Wrote " + path + ".", os.WriteFile(path, text.Bytes(), 0o644)
 }

@@ -1,4 +1,5 @@
-package inspect
+// Package tuning finds what has limited the sweeps and the SA, and which setting would help.
+package tuning
 
 import (
 	"cmp"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/policy/config"
+	"github.com/weft-sm/weft/internal/policy/cores"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 )
@@ -24,7 +26,22 @@ const (
 	noise = 1.1
 	// shortestTimeout leaves a busy switch time to answer, in milliseconds.
 	shortestTimeout = 50
+	// slowAnswer is what 99% of SA answers should beat.
+	slowAnswer = 10 * time.Millisecond
 )
+
+// Findings takes the recent full sweeps, the oldest first.
+func Findings(sweeps []status.Sweep, recent metrics.Usage, cfg *config.Config) []api.Finding {
+	findings := []api.Finding{}
+	if len(sweeps) > 0 {
+		findings = append(findings, advise(sweeps, cfg, cores.Count()))
+	}
+	if recent.SA.Quantile(0.99) > slowAnswer {
+		findings = append(findings, moreWorkers("sa", "sa_workers", cfg.SAWorkers, cores.Count(), fmt.Sprintf(
+			"One SA answer in a hundred took over %v, and %d requests were dropped.", recent.SA.Quantile(0.99).Round(time.Millisecond), recent.SADropped)))
+	}
+	return findings
+}
 
 // A pacing has the value of each of the tunables.
 type pacing [len(tunables)]int
@@ -79,7 +96,6 @@ func (t trial) String() string {
 	return fmt.Sprintf("took %v and lost %.1f%% of its SMPs", t.took.Round(time.Millisecond), 100*t.loss)
 }
 
-// advise takes the recent full sweeps, the oldest first.
 func advise(sweeps []status.Sweep, cfg *config.Config, cores int) api.Finding {
 	last := sweeps[len(sweeps)-1]
 	now := trialOf(last)

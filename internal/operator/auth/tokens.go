@@ -1,4 +1,5 @@
-package control
+// Package auth keeps the API's tokens, and finds out who has sent a request.
+package auth
 
 import (
 	"context"
@@ -6,7 +7,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/url"
 	"regexp"
 	"sync"
 	"time"
@@ -24,6 +24,9 @@ const (
 	maxTokens = 1000
 	// tokenPrefix lets a scanner find a token that has leaked, and is no base64.
 	tokenPrefix = "weft_"
+	// Each token may make RequestRate requests a second, and save up requestBurst.
+	RequestRate, requestBurst = 2000, 4000
+	refusalBurst              = 10
 )
 
 // A name may be a certificate's, which is a host's or a URI.
@@ -39,33 +42,22 @@ type token struct {
 
 func hashToken(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
-func (s *Server) tokenRoutes() []route {
-	return []route{
-		query("tokens", "The names of the tokens", s.listTokens).socketOnly(),
-		change("token/create?name&read_only:bool", "Create a token, which is shown only here", s.createToken).socketOnly(),
-		// The name may be the token, given by mistake. One that is accepted is in the outcome.
-		command("token/revoke?name:secret", "End a token", s.revokeToken).socketOnly(),
-	}
-}
-
-func (s *Server) listTokens(context.Context, url.Values) (list []api.Token, _ error) {
-	for name, t := range tokens.All(s.Shared) {
+// List leaves the hashes out.
+func (x *Tokens) List() (list []api.Token) {
+	for name, t := range tokens.All(x.store) {
 		list = append(list, api.Token{Name: name, ReadOnly: t.ReadOnly, Created: t.Created, By: t.By})
 	}
-	return list, nil
+	return list
 }
 
-func (s *Server) createToken(ctx context.Context, q url.Values) (api.NewToken, error) {
-	name, secret := q.Get("name"), tokenPrefix+rand.Text()
-	readOnly, err := isOn(q, "read_only")
-	if err != nil {
-		return api.NewToken{}, err
-	}
+// Create returns the token, of which only a hash is kept.
+func (x *Tokens) Create(ctx context.Context, name, by string, readOnly bool) (string, error) {
 	if !tokenName.MatchString(name) {
-		return api.NewToken{}, exit.BadInput(errors.New("a token's name is a letter or digit, and then up to 254 more or any of . _ - @ : /"))
+		return "", exit.BadInput(errors.New("a token's name is a letter or digit, and then up to 254 more or any of . _ - @ : /"))
 	}
-	created := token{Hash: hashToken(secret), ReadOnly: readOnly, Created: time.Now().UTC().Truncate(time.Second), By: callerOf(ctx).Who}
-	err = s.Shared.Change(ctx, func(tx *shared.Tx) error {
+	secret := tokenPrefix + rand.Text()
+	created := token{Hash: hashToken(secret), ReadOnly: readOnly, Created: time.Now().UTC().Truncate(time.Second), By: by}
+	return secret, x.store.Change(ctx, func(tx *shared.Tx) error {
 		if _, taken := tokens.Get(tx, name); taken {
 			return exit.BadInput(fmt.Errorf("there is a token named %s already; revoke it, or choose another name", name))
 		}
@@ -75,41 +67,41 @@ func (s *Server) createToken(ctx context.Context, q url.Values) (api.NewToken, e
 		tokens.Put(tx, name, created)
 		return nil
 	})
-	return api.NewToken{Outcome: api.Outcome{Message: "The token " + name + " is created."}, Token: secret}, err
 }
 
-// revokeToken also takes the token itself, which may be all that is known of one that has leaked.
-func (s *Server) revokeToken(ctx context.Context, q url.Values) (string, error) {
-	name := q.Get("name")
-	if h := s.tokens.bySecret(name); h != nil {
+// Revoke returns the name. It also takes the token itself, which may be all that is known of one that has leaked.
+func (x *Tokens) Revoke(ctx context.Context, name string) (string, error) {
+	if h := x.bySecret(name); h != nil {
 		name = h.name
 	}
-	err := s.Shared.Change(ctx, func(tx *shared.Tx) error {
+	err := x.store.Change(ctx, func(tx *shared.Tx) error {
 		if _, found := tokens.Get(tx, name); !found {
 			return exit.BadInput(fmt.Errorf("no token has that name%s", textfile.Suggest(name, tokens.Names(tx)...)))
 		}
 		tokens.Delete(tx, name)
 		return nil
 	})
-	return "The token " + name + " is revoked.", err
+	return name, err
 }
 
-// A holder is whoever has a token, or a certificate of its name.
-type holder struct {
+// A Holder is whoever has a token, or a certificate of its name.
+type Holder struct {
 	token
 	name string
-	// refusals paces those of its changes that are recorded, so that a reader cannot fill the audit trail.
-	requests, refusals *rate.Limiter
+	// Refusals paces those of its changes that are recorded, so that a reader cannot fill the audit trail.
+	Requests, Refusals *rate.Limiter
 }
 
-// A tokenIndex follows the store.
-type tokenIndex struct {
+// Tokens follows the store, so that a request costs one look-up.
+type Tokens struct {
+	store         *shared.Store
 	mu            sync.RWMutex
-	names, hashes map[string]*holder
+	names, hashes map[string]*Holder
 }
 
-func indexTokens(store *shared.Store) *tokenIndex {
-	x := &tokenIndex{names: map[string]*holder{}, hashes: map[string]*holder{}}
+// Open indexes the tokens of a store.
+func Open(store *shared.Store) *Tokens {
+	x := &Tokens{store: store, names: map[string]*Holder{}, hashes: map[string]*Holder{}}
 	update := func(names []string) {
 		x.mu.Lock()
 		defer x.mu.Unlock()
@@ -119,7 +111,7 @@ func indexTokens(store *shared.Store) *tokenIndex {
 				delete(x.names, name)
 			}
 			if t, found := tokens.Get(store, name); found {
-				h := &holder{t, name, rate.NewLimiter(requestRate, requestBurst), rate.NewLimiter(rate.Every(time.Minute), refusalBurst)}
+				h := &Holder{t, name, rate.NewLimiter(RequestRate, requestBurst), rate.NewLimiter(rate.Every(time.Minute), refusalBurst)}
 				x.names[name], x.hashes[t.Hash] = h, h
 			}
 		}
@@ -130,13 +122,13 @@ func indexTokens(store *shared.Store) *tokenIndex {
 }
 
 // bySecret takes a time that tells only of the hash, from which no token can be worked out.
-func (x *tokenIndex) bySecret(secret string) *holder {
+func (x *Tokens) bySecret(secret string) *Holder {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.hashes[hashToken(secret)]
 }
 
-func (x *tokenIndex) byName(name string) *holder {
+func (x *Tokens) byName(name string) *Holder {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.names[name]

@@ -20,14 +20,14 @@ func (f *Fabric) Fault(fault status.Fault) api.Fault {
 	}
 	return api.Fault{
 		Kind: fault.Kind, Severity: severity, GUID: api.GUID(fault.GUID), Port: fault.Port,
-		Message: plain.Text(f.names.Rename(fault.Message)), Since: fault.Since,
+		Message: plain.Text(f.Names.Rename(fault.Message)), Since: fault.Since,
 	}
 }
 
 // Faults lists the standing faults and the cables that have gone, the gravest first.
 func (f *Fabric) Faults() []api.Fault {
 	faults := []api.Fault{}
-	for _, fault := range f.status.Faults() {
+	for _, fault := range f.Status.Faults() {
 		faults = append(faults, f.Fault(fault))
 	}
 	faults = append(faults, f.missingFaults()...)
@@ -38,7 +38,7 @@ func (f *Fabric) Faults() []api.Fault {
 // Sweeps lists the recent sweeps, the oldest first.
 func (f *Fabric) Sweeps() []api.Sweep {
 	sweeps := []api.Sweep{}
-	for _, s := range f.status.Sweeps() {
+	for _, s := range f.Status.Sweeps() {
 		sweeps = append(sweeps, f.sweep(s))
 	}
 	return sweeps
@@ -47,7 +47,7 @@ func (f *Fabric) Sweeps() []api.Sweep {
 func (f *Fabric) sweep(s status.Sweep) api.Sweep {
 	counts, total := s.Usage.SMPs()
 	out := api.Sweep{
-		Number: s.Number, Kind: s.Kind, Cause: plain.Text(f.names.Rename(s.Cause)), Start: s.Start, Seconds: s.Usage.Span.Seconds(), Up: s.Up,
+		Number: s.Number, Kind: s.Kind, Cause: plain.Text(f.Names.Rename(s.Cause)), Start: s.Start, Seconds: s.Usage.Span.Seconds(), Up: s.Up,
 		Phases: []api.Phase{}, SMPs: total, ByAttribute: counts, Retries: s.Usage.Retries, BlocksChanged: s.Blocks,
 	}
 	for _, phase := range s.Phases {

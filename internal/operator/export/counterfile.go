@@ -1,4 +1,4 @@
-package inspect
+package export
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/text/plain"
 )
@@ -29,8 +30,8 @@ var counterColumns = []struct {
 }
 
 // WriteCounters writes every port's totals as OpenSM's dump_counters does, readably or separated by tabs.
-func (f *Fabric) WriteCounters(w *bytes.Buffer, tabs bool) {
-	descriptions := f.counters.Gone()
+func WriteCounters(f *inspect.Fabric, w *bytes.Buffer, tabs bool) {
+	descriptions := f.Monitor.Gone()
 	for _, n := range f.Nodes {
 		if n != nil {
 			descriptions[n.Info.GUID()] = n.Description
@@ -40,13 +41,13 @@ func (f *Fabric) WriteCounters(w *bytes.Buffer, tabs bool) {
 	for _, c := range counterColumns {
 		heading += "\t" + c.name
 	}
-	began := f.counters.Began().Format(time.ANSIC)
+	began := f.Monitor.Began().Format(time.ANSIC)
 	for _, guid := range slices.Sorted(maps.Keys(descriptions)) {
-		name, active := plain.Text(f.names.Name(guid, descriptions[guid])), strings.ToUpper(fmt.Sprint(f.Has(guid)))
+		name, active := plain.Text(f.Names.Name(guid, descriptions[guid])), strings.ToUpper(fmt.Sprint(f.Has(guid)))
 		if tabs {
 			fmt.Fprintln(w, heading)
 		}
-		f.counters.Ports(guid, func(number uint8, p *perfmgr.Port) {
+		f.Monitor.Ports(guid, func(number uint8, p *perfmgr.Port) {
 			polled := p.Polled.Format(time.ANSIC)
 			if tabs {
 				fmt.Fprintf(w, "%s\t%#x\t%s\t%d\t%s\t%s\t%s", name, guid, active, number, began, polled, polled)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/operator/export"
 	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/telemetry/version"
@@ -180,9 +181,9 @@ func topology(f *inspect.Fabric, q url.Values) (api.Text, error) {
 	}
 	switch format {
 	case "slurm":
-		return api.Text{Text: f.SlurmTree()}, nil
+		return api.Text{Text: export.SlurmTree(f)}, nil
 	case "slurm-block":
-		return api.Text{Text: f.SlurmBlocks()}, nil
+		return api.Text{Text: export.SlurmBlocks(f)}, nil
 	}
 	var text strings.Builder
 	err = f.Named().Write(&text)

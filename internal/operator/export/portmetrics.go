@@ -1,4 +1,4 @@
-package inspect
+package export
 
 import (
 	"bufio"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/operator/inspect"
 	"github.com/weft-sm/weft/internal/perfmgr"
 	"github.com/weft-sm/weft/internal/subnet"
 )
@@ -44,11 +45,11 @@ type exportedPort struct {
 // WritePortMetrics writes every linked port in Prometheus's text format, if this manager is master. A large fabric
 // has millions of lines, so it writes them itself, where the client library would build each in memory first.
 // It calls pause now and then while it writes nothing.
-func (f *Fabric) WritePortMetrics(w *bufio.Writer, pause func()) {
-	if f.state.SM != mad.SMMaster {
+func WritePortMetrics(f *inspect.Fabric, w *bufio.Writer, pause func()) {
+	if f.State.SM != mad.SMMaster {
 		return // or the exporter's rules would find every port twice
 	}
-	if last := f.counters.Summary(); last.Polls > 0 {
+	if last := f.Monitor.Summary(); last.Polls > 0 {
 		gauge := func(name, help string, value any) {
 			fmt.Fprintf(w, "%s{collector=\"weft\"} %v\n", family(w, "exporter_"+name, "gauge", help), value)
 		}
@@ -65,7 +66,7 @@ func (f *Fabric) WritePortMetrics(w *bufio.Writer, pause func()) {
 			pause()
 		}
 		if n != nil {
-			names[i] = labelEscapes.Replace(f.node(int32(i)).Name)
+			names[i] = labelEscapes.Replace(f.Node(int32(i)).Name)
 		}
 	}
 	for _, kind := range [...]string{"switch", "hca"} {
@@ -78,12 +79,12 @@ func (f *Fabric) WritePortMetrics(w *bufio.Writer, pause func()) {
 				}
 			}
 		}
-		f.eachCurrent(func(e subnet.End, p *perfmgr.Port) {
+		f.EachCurrent(func(e subnet.End, p *perfmgr.Port) {
 			if i, ok := index[e]; ok {
 				ports[i].has, ports[i].totals = p.Has, p.Totals
 			}
 		})
-		f.writeInfo(w, kind, ports, names)
+		writeInfo(f, w, kind, ports, names)
 		writeCounters(w, kind, ports)
 	}
 }
@@ -95,7 +96,7 @@ func family(w *bufio.Writer, name, kind, help string) string {
 	return name
 }
 
-func (f *Fabric) writeInfo(w *bufio.Writer, kind string, ports []exportedPort, names []string) {
+func writeInfo(f *inspect.Fabric, w *bufio.Writer, kind string, ports []exportedPort, names []string) {
 	name := family(w, kind+"_info", "gauge", "The name and LID of a node.")
 	for i, p := range ports {
 		if own := f.Port(f.EndPort(p.End)); i == 0 || f.EndPort(ports[i-1].End) != f.EndPort(p.End) {
@@ -112,7 +113,7 @@ func (f *Fabric) writeInfo(w *bufio.Writer, kind string, ports []exportedPort, n
 	for _, raw := range [...]string{"", "raw_"} {
 		name = family(w, map[string]string{"switch": "switch_port_", "hca": "hca_"}[kind]+raw+"rate_bytes_per_second", "gauge", "The rate of a port's link.")
 		for _, p := range ports {
-			rate, signals := bytesPerSecond(f.Port(p.End).Rate())
+			rate, signals := inspect.BytesPerSecond(f.Port(p.End).Rate())
 			if raw != "" {
 				rate = signals
 			}
