@@ -36,8 +36,9 @@ type Options struct {
 	// KernelWindow has transports behave as on Linux 6.17. One holds back its requests while 128 SMPs of
 	// a class, or 16 of the SA's, are neither answered nor past their Timeout, and drops late responses.
 	KernelWindow bool
-	// AfterFunc, if not nil, takes the place of time.AfterFunc.
+	// AfterFunc and Elapsed, if not nil, take the places of time.AfterFunc and of the time since New.
 	AfterFunc func(d time.Duration, f func()) (stop func() bool)
+	Elapsed   func() time.Duration
 	// Observe, if not nil, sees every MAD as its sender sends it. It must not call the fabric, nor keep m.
 	Observe func(from topology.End, m mad.MAD)
 }
@@ -91,7 +92,10 @@ func New(t *topology.Fabric, options Options) (*Fabric, error) {
 		clients: map[uint32]*client{}, counts: map[Kind]int{},
 		kernelWindow: options.KernelWindow, observe: options.Observe, boot: options.Boot,
 	}
-	f.schedule = schedule{start: time.Now(), afterFunc: options.AfterFunc}
+	f.schedule = schedule{now: options.Elapsed, afterFunc: options.AfterFunc}
+	if start := time.Now(); options.Elapsed == nil {
+		f.schedule.now = func() time.Duration { return time.Since(start) }
+	}
 	if options.AfterFunc == nil {
 		f.schedule.afterFunc = func(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }
 	}

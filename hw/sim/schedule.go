@@ -10,7 +10,7 @@ type step func(*Fabric, *packet)
 
 // A schedule holds every packet in flight, earliest first, and one timer for the first of them.
 type schedule struct {
-	start      time.Time
+	now        func() time.Duration
 	packets    packetHeap
 	lastTicket uint64
 	afterFunc  func(time.Duration, func()) func() bool
@@ -19,8 +19,6 @@ type schedule struct {
 	wake        time.Duration
 	dispatching bool
 }
-
-func (s *schedule) now() time.Duration { return time.Since(s.start) }
 
 func (s *schedule) stop() {
 	s.packets = nil

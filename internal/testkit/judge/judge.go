@@ -4,7 +4,6 @@ package judge
 
 import (
 	"fmt"
-	"iter"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
@@ -17,25 +16,40 @@ type end = topology.End
 type State struct {
 	devices *sim.Fabric
 	cables  *topology.Fabric
-	infos   [][]*mad.PortInfo
-	lfts    [][]byte
+	// ports holds those of all nodes in a row, and first where each node's begin.
+	ports []port
+	first []int
+	lfts  [][]byte
+	// copies holds the outputs of each switch for the MLIDs that have been asked for.
+	copies map[uint16][][]end
+}
+
+// A port holds what has been read of one so far.
+type port struct {
+	info *mad.PortInfo
+	// vls holds its SL-to-VL table for each input port.
+	vls []*[mad.DataSize]byte
 }
 
 // Read looks at a fabric, which must not change while the result is in use.
 func Read(f *sim.Fabric) *State {
-	s := &State{devices: f, cables: f.Topology()}
-	s.infos, s.lfts = make([][]*mad.PortInfo, len(s.cables.Nodes)), make([][]byte, len(s.cables.Nodes))
-	for node, n := range s.cables.Nodes {
-		s.infos[node] = make([]*mad.PortInfo, len(n.Ports))
+	s := &State{devices: f, cables: f.Topology(), copies: map[uint16][][]end{}}
+	s.first, s.lfts = make([]int, len(s.cables.Nodes)+1), make([][]byte, len(s.cables.Nodes))
+	for node := range s.cables.Nodes {
+		s.first[node+1] = s.first[node] + len(s.cables.Nodes[node].Ports)
 	}
+	s.ports = make([]port, s.first[len(s.cables.Nodes)])
 	return s
 }
 
+func (s *State) index(e end) int { return s.first[e.Node] + int(e.Port) }
+
 func (s *State) info(e end) *mad.PortInfo {
-	if s.infos[e.Node][e.Port] == nil {
-		s.infos[e.Node][e.Port] = s.devices.PortInfo(e)
+	p := &s.ports[s.index(e)]
+	if p.info == nil {
+		p.info = s.devices.PortInfo(e)
 	}
-	return s.infos[e.Node][e.Port]
+	return p.info
 }
 
 func (s *State) name(e end) string {
@@ -89,12 +103,13 @@ func (s *State) follow(from end, lid uint16, hop func(in, out end)) (to end, arr
 }
 
 // endPorts lists those of the whole fabric that have a link or belong to a switch.
-func (s *State) endPorts() (ports []end) {
+func (s *State) endPorts() []end {
+	ports := make([]end, 0, len(s.cables.Nodes))
 	for node := range int32(len(s.cables.Nodes)) {
-		if s.isSwitch(node) {
-			ports = append(ports, end{Node: node})
-		} else {
-			ports = append(ports, s.links(end{Node: node})...)
+		for number := range s.cables.Nodes[node].Ports {
+			if e := (end{Node: node, Port: uint8(number)}); s.isSwitch(node) && number == 0 || !s.isSwitch(node) && s.cables.Port(e).Linked() {
+				ports = append(ports, e)
+			}
 		}
 	}
 	return ports
@@ -127,12 +142,12 @@ func (s *State) Subnet(manager end) []end {
 	return ports
 }
 
-// lids yields those that an end port holds.
-func (s *State) lids(e end) iter.Seq[uint16] {
-	return func(yield func(uint16) bool) {
-		for offset := uint16(0); s.info(e).LID() != 0 && offset < 1<<s.info(e).LMC() && yield(s.info(e).LID()+offset); offset++ {
-		}
+// lids returns those that an end port holds.
+func (s *State) lids(e end) (first, count uint16) {
+	if info := s.info(e); info.LID() != 0 {
+		return info.LID(), 1 << info.LMC()
 	}
+	return 0, 0
 }
 
 // Up returns why a manager's subnet is not up: every link Active, every LID unique, and every route
@@ -143,7 +158,8 @@ func (s *State) Up(manager end) error {
 		if info := s.info(e); info.LID() == 0 || info.SMLID() != s.info(manager).LID() {
 			return fmt.Errorf("%s has LID %d and SM LID %d", s.name(e), info.LID(), info.SMLID())
 		}
-		for lid := range s.lids(e) {
+		first, count := s.lids(e)
+		for lid := first; lid-first < count; lid++ {
 			if other, taken := owners[lid]; taken {
 				return fmt.Errorf("%s and %s share a LID", s.name(e), s.name(other))
 			}
@@ -160,7 +176,8 @@ func (s *State) Up(manager end) error {
 			if from == to || (from.Port == 0 || to.Port == 0) && from != manager && to != manager {
 				continue
 			}
-			for lid := range s.lids(to) {
+			first, count := s.lids(to)
+			for lid := first; lid-first < count; lid++ {
 				if got, arrives, _ := s.follow(from, lid, nil); !arrives || got != to {
 					return fmt.Errorf("%s does not reach LID %d of %s", s.name(from), lid, s.name(to))
 				}

@@ -25,12 +25,37 @@ type channel struct {
 	vl uint8
 }
 
-// waits holds the channels for which each may have to wait.
-type waits map[channel][]channel
+// vl returns the one on which a switch sends what it gets on an SL.
+func (s *State) vl(in, out end, sl uint8) uint8 {
+	p := &s.ports[s.index(out)]
+	if p.vls == nil {
+		p.vls = make([]*[mad.DataSize]byte, len(s.cables.Nodes[out.Node].Ports))
+	}
+	if p.vls[in.Port] == nil {
+		p.vls[in.Port] = s.devices.Read(out, mad.AttrSLToVL, uint32(in.Port)<<8|uint32(out.Port))
+	}
+	return p.vls[in.Port][sl/2] >> (4 - sl%2*4) & 0x0f
+}
 
-func (w waits) add(from, to channel) {
-	if !slices.Contains(w[from], to) {
-		w[from] = append(w[from], to)
+// waits is a graph of the channels in use.
+type waits struct {
+	// numbers holds the place in channels of each port's VLs, and 0 for those that are not in use.
+	numbers  [][16]int32
+	channels []channel
+	// next holds the channels for which each may have to wait.
+	next [][]int32
+}
+
+func (w *waits) number(port int, c channel) int32 {
+	if w.numbers[port][c.vl] == 0 {
+		w.numbers[port][c.vl], w.channels, w.next = int32(len(w.channels)), append(w.channels, c), append(w.next, nil)
+	}
+	return w.numbers[port][c.vl]
+}
+
+func (w *waits) add(from, to int32) {
+	if !slices.Contains(w.next[from], to) {
+		w.next[from] = append(w.next[from], to)
 	}
 }
 
@@ -42,33 +67,36 @@ func (s *State) CreditLoop(ports []end, sl func(from, to end) uint8, mlids []uin
 		ports = s.endPorts()
 	}
 	hosts := slices.DeleteFunc(slices.Clone(ports), func(e end) bool { return e.Port == 0 || s.info(e).State() != mad.Active })
-	w := waits{}
-	channelOf := func(in, out end, level uint8) channel {
-		if sl == nil {
-			return channel{out, 0}
+	w := waits{make([][16]int32, len(s.ports)), make([]channel, 1, len(s.ports)), make([][]int32, 1, len(s.ports))}
+	channelOf := func(in, out end, level uint8) int32 {
+		c := channel{end: out}
+		if sl != nil {
+			c.vl = s.vl(in, out, level)
 		}
-		table := s.devices.Read(out, mad.AttrSLToVL, uint32(in.Port)<<8|uint32(out.Port))
-		return channel{out, table[level/2] >> (4 - level%2*4) & 0x0f}
+		return w.number(s.index(out), c)
 	}
 	send := func(from, to end, level uint8) {
-		for lid := range s.lids(to) {
-			var last *channel
-			s.follow(from, lid, func(in, out end) {
+		first, count := s.lids(to)
+		for offset := range count {
+			var last int32
+			s.follow(from, first+offset, func(in, out end) {
 				next := channelOf(in, out, level)
-				if last != nil {
-					w.add(*last, next)
+				if last != 0 {
+					w.add(last, next)
 				}
-				last = &next
+				last = next
 			})
 		}
 	}
 	for _, from := range hosts {
 		for _, to := range hosts {
-			if sl == nil {
-				send(from, to, 0)
-			} else {
-				send(from, to, sl(from, to))
-				send(to, from, sl(from, to))
+			var there, back uint8
+			if sl != nil {
+				there, back = sl(from, to), sl(to, from)
+			}
+			send(from, to, there)
+			if back != there {
+				send(from, to, back)
 			}
 		}
 		for _, mlid := range mlids {
@@ -78,7 +106,8 @@ func (s *State) CreditLoop(ports []end, sl func(from, to end) uint8, mlids []uin
 		}
 	}
 	var names []string
-	for _, c := range w.cycle() {
+	for _, number := range w.cycle() {
+		c := w.channels[number]
 		names = append(names, fmt.Sprintf("%s VL %d", s.name(c.end), c.vl))
 	}
 	if names != nil {
@@ -87,19 +116,19 @@ func (s *State) CreditLoop(ports []end, sl func(from, to end) uint8, mlids []uin
 	return nil
 }
 
-func (w waits) cycle() []channel {
-	var path []channel
-	finished := map[channel]bool{}
-	var search func(channel) []channel
-	search = func(c channel) []channel {
-		if i := slices.Index(path, c); i >= 0 {
-			return path[i:]
-		}
+func (w *waits) cycle() []int32 {
+	var path []int32
+	finished := make([]bool, len(w.channels))
+	var search func(int32) []int32
+	search = func(c int32) []int32 {
 		if finished[c] {
 			return nil
 		}
+		if i := slices.Index(path, c); i >= 0 {
+			return path[i:]
+		}
 		path = append(path, c)
-		for _, next := range w[c] {
+		for _, next := range w.next[c] {
 			if found := search(next); found != nil {
 				return found
 			}
@@ -107,7 +136,7 @@ func (w waits) cycle() []channel {
 		path, finished[c] = path[:len(path)-1], true
 		return nil
 	}
-	for c := range w {
+	for c := range int32(len(w.channels)) {
 		if found := search(c); found != nil {
 			return found
 		}

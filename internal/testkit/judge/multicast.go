@@ -10,10 +10,22 @@ import (
 )
 
 // outputs lists the ports to which a switch copies an MLID's packets.
-func (s *State) outputs(node int32, mlid uint16) (ports []end) {
+func (s *State) outputs(node int32, mlid uint16) []end {
+	if s.copies[mlid] == nil {
+		s.copies[mlid] = make([][]end, len(s.cables.Nodes))
+	}
+	known := s.copies[mlid]
+	if known[node] == nil {
+		known[node] = s.readOutputs(node, mlid)
+	}
+	return known[node]
+}
+
+func (s *State) readOutputs(node int32, mlid uint16) []end {
+	ports := []end{}
 	self, index := end{Node: node}, uint32(mlid-mad.FirstMulticastLID)
 	if top := (*mad.SwitchInfo)(s.devices.Read(self, mad.AttrSwitchInfo, 0)).MulticastTop(); top != 0 && mlid > top {
-		return nil
+		return ports
 	}
 	var block *[mad.DataSize]byte
 	for number := range uint32(len(s.cables.Nodes[node].Ports)) {
@@ -33,7 +45,7 @@ type passage struct{ in, out end }
 // flood returns the hosts that get a copy of a host's packet. It calls turn, if not nil, with a copy's
 // passages through two switches in a row.
 func (s *State) flood(from end, mlid uint16, turn func(before, next passage)) (receivers []end, loops bool) {
-	var path []end
+	path := make([]end, 0, 16)
 	var send func(before passage)
 	send = func(before passage) {
 		in, arrives := s.cross(before.out)

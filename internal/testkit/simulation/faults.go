@@ -200,7 +200,7 @@ func writeBehindItsBack(w *world) func() {
 			data[62], data[63] = 0x80, 0x10
 		}
 	}
-	w.foreignWrite = time.Now()
+	w.foreignWrite = true
 	w.routesSpoiled, w.keysSpoiled = w.routesSpoiled || attr != mad.AttrPKeyTable, w.keysSpoiled || attr == mad.AttrPKeyTable
 	w.change(func() { w.Write(e, attr, 0, data) }, "write the %s of %s", attr, w.name(e))
 	return nil

@@ -51,6 +51,9 @@ type daemon struct {
 	applies *partitions
 	policy  *policy.Policy
 	storing bool
+	// seated holds the seats to which the policy seatedBy gives keys.
+	seated   []seat
+	seatedBy *policy.Policy
 	// role and judged are its state and its last sweep, as the judge last saw them.
 	role   mad.SMState
 	judged uint64
@@ -65,32 +68,33 @@ type daemon struct {
 // partitions is a partition file. The members of one that was cut short are among those of the whole.
 type partitions struct {
 	text string
-	keys map[end][]uint16
+	// keys holds those of each host, by its node.
+	keys [][]uint16
 	torn bool
 }
 
 // gives accepts nil.
 func (p *partitions) gives(host end, key uint16) bool {
-	return p != nil && slices.Contains(p.keys[host], key)
+	return p != nil && slices.Contains(p.keys[host.Node], key)
 }
 
 // newPolicy puts hosts in and out of two tenants' partitions at random.
 func (w *world) newPolicy() *partitions {
-	p, defaultKey := &partitions{text: "Default=0x7fff, ipoib : ALL=full;\n", keys: map[end][]uint16{}}, uint16(0xffff)
+	p, defaultKey := &partitions{text: "Default=0x7fff, ipoib : ALL=full;\n", keys: make([][]uint16, len(w.design.Nodes))}, uint16(0xffff)
 	if w.closed {
 		p.text, defaultKey = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n", 0x7fff
 	}
 	for _, host := range w.hosts {
-		p.keys[host] = []uint16{defaultKey}
+		p.keys[host.Node] = []uint16{defaultKey}
 	}
 	for _, key := range []uint16{0x10, 0x20} {
 		var members []string
 		for _, host := range w.hosts {
 			switch guid := w.design.Port(host).GUID; w.random.IntN(3) {
 			case 0:
-				members, p.keys[host] = append(members, fmt.Sprintf("%#x=limited", guid)), append(p.keys[host], key)
+				members, p.keys[host.Node] = append(members, fmt.Sprintf("%#x=limited", guid)), append(p.keys[host.Node], key)
 			case 1:
-				members, p.keys[host] = append(members, fmt.Sprintf("%#x", guid)), append(p.keys[host], key|partition.Full)
+				members, p.keys[host.Node] = append(members, fmt.Sprintf("%#x", guid)), append(p.keys[host.Node], key|partition.Full)
 			}
 		}
 		p.text += fmt.Sprintf("Tenant%d=%#x, defmember=full : %s;\n", key, key, strings.Join(members, ", "))

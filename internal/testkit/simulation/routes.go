@@ -26,12 +26,17 @@ func (w *world) learnSLs() {
 			for _, to := range w.hosts {
 				if b, foundToo := net.ByGUID(w.design.Port(to).GUID); found && foundToo {
 					level, _ := net.Plan.SL(a, b)
-					w.unicastWritten = w.unicastWritten || level != w.sls[[2]end{from, to}]
-					w.sls[[2]end{from, to}] = level
+					w.unicastWritten = w.unicastWritten || level != *w.sl(from, to)
+					*w.sl(from, to) = level
 				}
 			}
 		}
 	}
+}
+
+// sl relies on each host having one port.
+func (w *world) sl(from, to end) *uint8 {
+	return &w.sls[int(from.Node)*len(w.design.Nodes)+int(to.Node)]
 }
 
 // slOf is for the judge.
@@ -39,7 +44,7 @@ func (w *world) slOf() func(from, to end) uint8 {
 	if !w.multiVL {
 		return nil
 	}
-	return func(from, to end) uint8 { return w.sls[[2]end{from, to}] }
+	return func(from, to end) uint8 { return *w.sl(from, to) }
 }
 
 func retrain(w *world) func() {

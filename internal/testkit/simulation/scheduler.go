@@ -6,8 +6,6 @@
 package simulation
 
 import (
-	"cmp"
-	"container/heap"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -21,23 +19,28 @@ import (
 // A scheduler runs everything, one piece of work at a time.
 type scheduler struct {
 	random *rand.Rand
-	queue  workQueue
-	last   uint64
+	// queue is sorted, with the next work last. Nearly all new work is due before the timers that wait there.
+	queue []*work
+	// now is the simulated time. The bubble's clock is slow to move, and catches up only for work that reads it.
+	now, clock time.Duration
 	// after is called after each piece of work, and ends the run by returning false.
 	after func() bool
 }
 
 type work struct {
-	due    time.Time
-	number uint64
+	due time.Duration
 	// run is nil once the work is done or cancelled.
 	run func()
+	// ofFabric means that it goes by the scheduler's time.
+	ofFabric bool
 }
 
 func (s *scheduler) add(d time.Duration, run func()) *work {
-	s.last++
-	w := &work{time.Now().Add(d), s.last, run}
-	heap.Push(&s.queue, w)
+	w, place := &work{due: s.now + d, run: run}, len(s.queue)
+	for place > 0 && s.queue[place-1].due <= w.due {
+		place--
+	}
+	s.queue = slices.Insert(s.queue, place, w)
 	return w
 }
 
@@ -58,21 +61,38 @@ func (s *scheduler) After(d time.Duration, wake func()) (stop func() bool) {
 	return s.add(d, wake).cancel
 }
 
+func (s *scheduler) afterInFabric(d time.Duration, wake func()) (stop func() bool) {
+	w := s.add(d, wake)
+	w.ofFabric = true
+	return w.cancel
+}
+
+func (s *scheduler) elapsed() time.Duration { return s.now }
+
 // pass runs all that falls due within a time.
 func (s *scheduler) pass(d time.Duration) {
-	end := time.Now().Add(d)
-	for len(s.queue) > 0 && !s.queue[0].due.After(end) {
-		w := heap.Pop(&s.queue).(*work)
+	defer s.setClock()
+	end := s.now + d
+	for len(s.queue) > 0 && s.queue[len(s.queue)-1].due <= end {
+		w := s.queue[len(s.queue)-1]
+		s.queue = s.queue[:len(s.queue)-1]
 		if w.run == nil {
 			continue
 		}
-		time.Sleep(time.Until(w.due))
+		if s.now = max(s.now, w.due); !w.ofFabric {
+			s.setClock()
+		}
 		w.do()
 		if !s.after() {
 			return
 		}
 	}
-	time.Sleep(time.Until(end))
+	s.now = end
+}
+
+func (s *scheduler) setClock() {
+	time.Sleep(s.now - s.clock)
+	s.clock = s.now
 }
 
 // delay is how long work waits for a processor: mostly not long, and sometimes as on a busy machine.
@@ -93,9 +113,7 @@ type executor struct {
 }
 
 func (e *executor) Go(run func()) {
-	for len(e.pending) > 0 && e.pending[0].run == nil {
-		e.pending = e.pending[1:]
-	}
+	e.pending = slices.DeleteFunc(e.pending, func(w *work) bool { return w.run == nil })
 	e.pending = append(e.pending, e.add(e.delay(), run))
 }
 
@@ -138,7 +156,7 @@ func openPort(f *sim.Fabric, at topology.End, e *executor) (p *port, err error) 
 func (p *port) Receive(packets []hw.Packet) (int, error) {
 	p.executor.reader.Wait(func() bool { return len(p.inbox) > 0 || p.err != nil })
 	count := copy(packets, p.inbox)
-	p.inbox = p.inbox[count:]
+	p.inbox = slices.Delete(p.inbox, 0, count)
 	return count, p.err
 }
 
@@ -151,20 +169,4 @@ func (p *port) fail(err error) {
 func (p *port) Close() error {
 	p.fail(hw.ErrClosed)
 	return p.Transport.Close()
-}
-
-type workQueue []*work
-
-func (q workQueue) Len() int      { return len(q) }
-func (q workQueue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q *workQueue) Push(w any)   { *q = append(*q, w.(*work)) }
-
-func (q workQueue) Less(i, j int) bool {
-	return cmp.Or(q[i].due.Compare(q[j].due), cmp.Compare(q[i].number, q[j].number)) < 0
-}
-
-func (q *workQueue) Pop() any {
-	last := (*q)[len(*q)-1]
-	*q = (*q)[:len(*q)-1]
-	return last
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	cmap "github.com/orcaman/concurrent-map"
 )
 
 var (
@@ -34,9 +35,21 @@ var summary string
 
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(800) // the live heap is small
+	cmap.SHARD_COUNT = 1    // each actor system makes 1,024 of these maps
+	go holdDeepStack(1000)
 	code := m.Run()
 	fmt.Print(summary)
 	os.Exit(code)
+}
+
+// holdDeepStack raises the average, which is what the runtime gives a new stack. Growing each task's takes longer.
+func holdDeepStack(kilobytes int) {
+	var frame [1024]byte
+	if kilobytes == 0 {
+		select {}
+	}
+	holdDeepStack(kilobytes - 1)
+	runtime.KeepAlive(&frame)
 }
 
 func simulate(t *testing.T, run Run) (result Result) {

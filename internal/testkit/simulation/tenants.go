@@ -24,6 +24,7 @@ type seat struct {
 
 // tenancy is what a client knows from its calls.
 type tenancy struct {
+	seats []seat
 	// possible holds the keys, and 0 for none, of which the stored state must give a seat one.
 	possible map[seat][]uint16
 	// admitted holds the seats whose hosts have been joined, and have not confirmed that they have left.
@@ -139,15 +140,6 @@ func (w *world) keyIn(m *manager, s seat) uint16 {
 	return s.key | partition.Full
 }
 
-func (w *world) seats() (seats []seat) {
-	for _, host := range w.hosts {
-		for _, key := range tenantKeys {
-			seats = append(seats, seat{host, key})
-		}
-	}
-	return seats
-}
-
 // withTenants adds to a host's keys those of a manager's tenants.
 func (w *world) withTenants(keys []uint16, m *manager, host end) []uint16 {
 	for _, key := range tenantKeys {
@@ -164,8 +156,11 @@ func (w *world) watchStaleMaster(m *manager) {
 	if w.etcd == nil || m.role != mad.SMMaster || !m.policy.Partitions.Stale && m.Shared().Condition().Remote == nil {
 		return
 	}
-	for _, s := range w.seats() {
-		if !w.admitted[s] && w.keyIn(m, s) != 0 && !w.remembers(s.host) {
+	if m.seatedBy != m.policy {
+		m.seatedBy, m.seated = m.policy, slices.DeleteFunc(slices.Clone(w.seats), func(s seat) bool { return w.keyIn(m, s) == 0 })
+	}
+	for _, s := range m.seated {
+		if !w.admitted[s] && !w.remembers(s.host) {
 			w.note("%s has missed that %s left %#x, and the fabric has forgotten it", w.name(m.at), w.name(s.host), s.key)
 			w.admitted[s] = true
 		}
@@ -193,7 +188,7 @@ func (w *world) judgeTenants(master *manager) error {
 		return fmt.Errorf("the call for %s has no answer", w.names(w.calls[0].seats))
 	}
 	for _, m := range w.managers {
-		for _, s := range w.seats() {
+		for _, s := range w.seats {
 			if key := w.keyIn(m, s); !slices.Contains(w.mayHold(s), key) || key != w.keyIn(master, s) {
 				return fmt.Errorf("the manager at %s gives %s %#x of the tenant %#x, where calls have left %#x", w.name(m.at), w.name(s.host), key, s.key, w.mayHold(s))
 			}
@@ -207,7 +202,7 @@ func (w *world) judgeTenants(master *manager) error {
 
 // settleTenants follows a calm, in which every host has come to hold what is stored.
 func (w *world) settleTenants() {
-	for _, s := range w.seats() {
+	for _, s := range w.seats {
 		if m := w.managers[0]; m.daemon != nil {
 			w.possible[s], w.admitted[s] = []uint16{w.keyIn(m, s)}, w.keyIn(m, s) != 0
 		}

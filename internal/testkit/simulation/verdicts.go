@@ -34,9 +34,10 @@ type verdicts struct {
 	written map[int32]bool
 	// The others say which kinds of table were written since then.
 	unicastWritten, multicastWritten, keysWritten bool
-	// disturbed is the last change that a manager has to find by polling, and foreignWrite the last
-	// that only reading the tables shows.
-	disturbed, foreignWrite time.Time
+	// disturbed is the last change that a manager has to find by polling.
+	disturbed time.Time
+	// foreignWrite means that there has been one since the last calm that only reading the tables shows.
+	foreignWrite bool
 	// A fault has itself broken what is spoiled, until the next calm.
 	routesSpoiled, keysSpoiled bool
 	// allowed holds the policies that an operator has put in force since the last calm, and nil for none.
@@ -45,12 +46,12 @@ type verdicts struct {
 	// applied their own, or one has kept what it found in a fabric that was in pieces.
 	mixed bool
 	// sls holds the SL that each host would last have been given for each other.
-	sls map[[2]end]uint8
+	sls []uint8
 	// everUp means that the fabric has had a policy.
 	everUp bool
 }
 
-func (w *world) disturb() { w.disturbed = time.Now() }
+func (w *world) disturb() { w.disturbed = w.began.Add(w.scheduler.now) }
 
 func (w *world) allow(p *partitions) {
 	if !slices.Contains(w.allowed, p) {
@@ -130,9 +131,9 @@ func (w *world) watchWrites() {
 // keysOf returns a host's keys under a policy. The port of a manager that is master is a full default member.
 func (w *world) keysOf(p *partitions, host end, master bool) []uint16 {
 	if master {
-		return append([]uint16{0xffff}, p.keys[host][1:]...)
+		return append([]uint16{0xffff}, p.keys[host.Node][1:]...)
 	}
-	return p.keys[host]
+	return p.keys[host.Node]
 }
 
 func (w *world) mayTalk(a, b end, key uint16) bool {
@@ -176,9 +177,7 @@ func (w *world) watchManager(m *manager) {
 		w.allow(m.applies)
 	}
 	others := slices.ContainsFunc(w.managers, func(o *manager) bool { return o != m && o.daemon != nil && o.role == mad.SMMaster })
-	if others && state.SM == mad.SMMaster {
-		w.foreignWrite = time.Now()
-	}
+	w.foreignWrite = w.foreignWrite || others && state.SM == mad.SMMaster
 	w.mixed = w.mixed || state.SM == mad.SMMaster && slices.ContainsFunc(w.managers, func(o *manager) bool {
 		return o.daemon != nil && o.role == mad.SMMaster && (o.applies != m.applies || o != m && o.stoodBy)
 	})
@@ -190,7 +189,7 @@ func (w *world) watchManager(m *manager) {
 	last := sweeps[len(sweeps)-1]
 	polled := last.Kind == "full" || strings.Contains(last.Cause, "sweep interval")
 	readBack := strings.Contains(last.Cause, "asked for a sweep") || last.Cause == "start"
-	if polled && !others && last.Start.After(w.disturbed) && (readBack || w.foreignWrite.IsZero()) {
+	if polled && !others && last.Start.After(w.disturbed) && (readBack || !w.foreignWrite) {
 		if err := w.judgeUp(m); err != nil {
 			w.fail(fmt.Errorf("the manager at %s reports the subnet up, but %w", w.name(m.at), err))
 		}
@@ -260,7 +259,7 @@ func (w *world) calm() {
 	}
 	w.rekeying = false
 	w.settleTenants()
-	w.allowed, w.foreignWrite, w.routesSpoiled, w.keysSpoiled, w.mixed = []*partitions{latest}, time.Time{}, false, false, false
+	w.allowed, w.foreignWrite, w.routesSpoiled, w.keysSpoiled, w.mixed = []*partitions{latest}, false, false, false, false
 }
 
 func (w *world) judgeCalm() error {

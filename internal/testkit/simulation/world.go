@@ -92,7 +92,7 @@ func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
 func (r Run) Simulate() Result {
 	w := &world{Run: r, began: time.Now(), random: rand.New(rand.NewPCG(r.Seed, 0)), deaf: map[int32]mad.Attr{}, moved: map[end]bool{}}
 	w.scheduler = &scheduler{random: rand.New(rand.NewPCG(r.Seed, 1)), after: w.watch}
-	w.sets, w.written, w.sls = map[uint64]bool{}, map[int32]bool{}, map[[2]end]uint8{}
+	w.sets, w.written = map[uint64]bool{}, map[int32]bool{}
 	digest := xxhash.New()
 	w.build(func(from end, m mad.MAD) {
 		_, _ = digest.Write(m)
@@ -131,10 +131,16 @@ func (w *world) build(observe func(end, mad.MAD)) {
 			}
 		}
 	}
-	w.hosts = simhost.Adapters(w.design)
+	w.hosts, w.sls = simhost.Adapters(w.design), make([]uint8, len(w.design.Nodes)*len(w.design.Nodes))
+	for _, host := range w.hosts {
+		for _, key := range tenantKeys {
+			w.seats = append(w.seats, seat{host, key})
+		}
+	}
 	topless, newKernel := w.random.IntN(4) == 0, w.random.IntN(2) == 0
 	w.Fabric = must(sim.New(w.design, sim.Options{
-		Seed: w.Seed, Conditions: fairWeather, KernelWindow: newKernel, AfterFunc: w.scheduler.After, Observe: observe,
+		Seed: w.Seed, Conditions: fairWeather, KernelWindow: newKernel, Observe: observe,
+		AfterFunc: w.scheduler.afterInFabric, Elapsed: w.scheduler.elapsed,
 		Device: func(_ int32, d *sim.Device) {
 			if d.MulticastCap = min(d.MulticastCap, mlids); topless {
 				d.Capabilities &^= mad.CapMulticastTop
@@ -194,13 +200,13 @@ func (w *world) pass(d time.Duration) {
 // note adds a line to the history that a failure prints.
 func (w *world) note(format string, args ...any) {
 	line := fmt.Sprintf(format, args...)
-	w.History = append(w.History, fmt.Sprintf("%10.6f %s", time.Since(w.began).Seconds(), line))
+	w.History = append(w.History, fmt.Sprintf("%10.6f %s", w.scheduler.now.Seconds(), line))
 	w.log("*", line)
 }
 
 func (w *world) log(source, line string) {
 	if w.Log != nil {
-		fmt.Fprintf(w.Log, "%10.6f %s %s\n", time.Since(w.began).Seconds(), source, line)
+		fmt.Fprintf(w.Log, "%10.6f %s %s\n", w.scheduler.now.Seconds(), source, line)
 	}
 }
 
