@@ -1,10 +1,3 @@
-// Package sim is an InfiniBand fabric in memory. It answers real MADs as strictly as hardware does,
-// and suffers faults on request.
-//
-// A Fabric starts cold: no port has a LID, links are in Init and forwarding tables hold rubbish.
-// It keeps no goroutine and takes its time from package time, so it works under testing/synctest.
-// Its methods may be called from any goroutine, and from its own hooks. They name nodes and ports
-// by their place in the topology given to New, and panic if there is no such place.
 package sim
 
 import (
