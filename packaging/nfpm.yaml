@@ -17,6 +17,7 @@ contents:
   - {dst: /usr/share/weft, type: dir}
   - {dst: /usr/share/weft/slurm, type: dir}
   - {dst: /usr/share/doc/weft, type: dir}
+  - {dst: /usr/share/doc/weft/docs, type: dir}
   - {src: bin/weft, dst: /usr/bin/weft}
   - {src: packaging/systemd/*, dst: /usr/lib/systemd/system/}
   - {src: packaging/weft.default, dst: /etc/default/weft, type: config|noreplace}
@@ -30,9 +31,12 @@ contents:
   - {src: dist/stage/fish, dst: /usr/share/fish/vendor_completions.d/weft.fish}
   - {src: dist/stage/zsh, dst: /usr/share/zsh/vendor-completions/_weft, packager: deb}
   - {src: dist/stage/zsh, dst: /usr/share/zsh/site-functions/_weft, packager: rpm}
-  - {src: docs/*, dst: /usr/share/doc/weft/}
+  # The manual is laid out as in the source, so that its links work.
+  - {src: docs/*, dst: /usr/share/doc/weft/docs/}
+  - {src: README.md, dst: /usr/share/doc/weft/README.md}
   - {src: CHANGELOG.md, dst: /usr/share/doc/weft/CHANGELOG.md}
   - {src: LICENSE, dst: /usr/share/doc/weft/copyright}
+  - {src: copyright, dst: /usr/share/doc/weft/LICENSE, type: symlink}
 scripts:
   postinstall: packaging/scripts/postinstall
   preremove: packaging/scripts/preremove

@@ -18,7 +18,7 @@ import (
 // overview is the body of weft(8), in Markdown.
 const overview = `weft discovers, addresses and routes an InfiniBand fabric, repairs it when links fail,
 and answers the hosts' path and multicast queries. It takes OpenSM's flags and reads OpenSM's files.
-**weft run** is the daemon, and **weft ctl** talks to it. The manual is in /usr/share/doc/weft.
+**weft run** is the daemon, and **weft ctl** talks to it. The manual begins at /usr/share/doc/weft/README.md.
 
 # FILES
 **/etc/opensm/opensm.conf**
