@@ -25,6 +25,11 @@ type Installed struct {
 	// Frozen lists the switches that cannot be written. They keep their SL-to-VL tables too.
 	Frozen []Frozen
 	// Unread lists the switch ports whose link is live, but has no cable in Fabric because its far end could not be read.
+	// The turns inside such a node are unknown, so the proof against credit loops covers any number of adapters and one
+	// switch. It does not cover a route through one such switch to another, nor, with layers or datelines, what the
+	// switch's own hosts send. One switch with hosts looks like several, so routes through them stay as they are if moving
+	// them would add a turn between unread ports, which never happens on an intact fat tree. A broken route, the lack of
+	// a multicast tree or a reroute moves them all the same.
 	Unread []topology.End
 	// Jobs lists groups of LIDs that talk to each other. A rebalance moves the routes within a group only off a throttled link.
 	Jobs [][]uint16

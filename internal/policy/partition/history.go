@@ -75,6 +75,10 @@ func (b *builder) recordShape(definitions []*definition) {
 
 // Follows refuses a file that may have been cut before members that would be limited. One that stops short
 // of an earlier file's cannot be told from one whose last definitions were deleted, so that takes a confirmation.
+//
+// Three cuts cannot be noticed: one just before a limiting definition that the earlier file did not have there; the same
+// before one that limits a switch or router by its GUID; and one at the end of a line, if there is no earlier file or
+// it had no last ";" either.
 func (p *Policy) Follows(earlier History) error {
 	if earlier.Closed && p.unfinished.Line != 0 {
 		return p.unfinished.Errorf(`this definition has no ";", so the file may be cut short`)
