@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,26 +12,14 @@ import (
 	"github.com/weft-sm/weft/internal/text/plain"
 )
 
-// accessCommands are about who may change things, and who did.
-func (c *client) accessCommands() []*cobra.Command {
-	return []*cobra.Command{c.token(), c.log()}
-}
-
 func (c *client) token() *cobra.Command {
 	list := get(c, "tokens", printTokens)
-	cmd := command("token", "Create, list or revoke the tokens that api_listen takes", 0, -1, func(cmd *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return unknown(cmd, args[0])
-		}
-		return list(cmd, nil)
-	})
+	cmd := parent("token", "Create, list or revoke the tokens that api_listen takes", list)
 	var readOnly bool
 	create := command("create NAME", "Print a new token, which is never shown again", 1, 1, func(cmd *cobra.Command, args []string) error {
-		var created api.NewToken
-		if err := c.call(cmd.Context(), http.MethodPost, "token/create", url.Values{"name": args, "read_only": {fmt.Sprint(readOnly)}}, &created); err != nil {
-			return err
-		}
-		return show(c, cmd.OutOrStdout(), created, func(w io.Writer, t api.NewToken) { fmt.Fprintln(w, t.Token) })
+		query := url.Values{"name": args, "read_only": {fmt.Sprint(readOnly)}}
+		_, err := request(c, cmd, http.MethodPost, "token/create", query, func(w io.Writer, t api.NewToken) { fmt.Fprintln(w, t.Token) })
+		return err
 	})
 	create.Flags().BoolVar(&readOnly, "read-only", false, "let it ask, but change nothing")
 	cmd.AddCommand(create,
@@ -43,11 +30,9 @@ func (c *client) token() *cobra.Command {
 }
 
 func printTokens(w io.Writer, tokens []api.Token) {
-	table(w, "NAME\tACCESS\tCREATED\tBY", func(w io.Writer) {
-		for _, t := range tokens {
-			access := map[bool]string{false: "read-write", true: "read-only"}[t.ReadOnly]
-			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", plain.Text(t.Name), access, t.Created.Local().Format(time.DateTime), plain.Text(t.By))
-		}
+	rows(w, "NAME\tACCESS\tCREATED\tBY", tokens, func(w io.Writer, t api.Token) {
+		access := map[bool]string{false: "read-write", true: "read-only"}[t.ReadOnly]
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", plain.Text(t.Name), access, stamp(t.Created), plain.Text(t.By))
 	})
 }
 
@@ -61,15 +46,13 @@ func (c *client) log() *cobra.Command {
 }
 
 func printChanges(w io.Writer, changes []api.Change) {
-	table(w, "TIME\tWHO\tFROM\tOUTCOME\tCHANGE", func(w io.Writer) {
-		for _, c := range changes {
-			if c.Message != "" {
-				c.What += ": " + c.Message
-			}
-			if c.Manager != "" {
-				c.From += " at " + c.Manager
-			}
-			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", c.Time.Local().Format(time.DateTime), plain.Text(c.Who), plain.Text(c.From), plain.Text(c.Outcome), plain.Text(c.What))
+	rows(w, "TIME\tWHO\tFROM\tOUTCOME\tCHANGE", changes, func(w io.Writer, c api.Change) {
+		if c.Message != "" {
+			c.What += ": " + c.Message
 		}
+		if c.Manager != "" {
+			c.From += " at " + c.Manager
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", stamp(c.Time), plain.Text(c.Who), plain.Text(c.From), plain.Text(c.Outcome), plain.Text(c.What))
 	})
 }

@@ -10,9 +10,11 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/text/exit"
@@ -30,19 +32,8 @@ func NewCommand() *cobra.Command {
 }
 
 func (c *client) root() *cobra.Command {
-	root := &cobra.Command{
-		Use:   "ctl",
-		Short: "Ask a running weft, or tell it what to do",
-		Long: "Ask a running weft, or tell it what to do.\n\n" +
-			"A NODE is a description, its first word, a name from the node-name map, a GUID or a LID.\nNODE:PORT names one of its ports.",
-		Args: cobra.ArbitraryArgs,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			return unknown(cmd, args[0])
-		},
-	}
+	root := parent("ctl", "Ask a running weft, or tell it what to do", help)
+	root.Long = root.Short + ".\n\nA NODE is a description, its first word, a name from the node-name map, a GUID or a LID.\nNODE:PORT names one of its ports."
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
 	root.PersistentFlags().DurationVar(&c.timeout, "timeout", 0, "stop waiting for an answer after this long, such as 30s")
 	for _, group := range []struct {
@@ -55,7 +46,7 @@ func (c *client) root() *cobra.Command {
 		{"Changes:", c.changeCommands()},
 		{"Tenants:", c.tenantCommands()},
 		{"Jobs:", c.jobCommands()},
-		{"Access:", c.accessCommands()},
+		{"Access:", []*cobra.Command{c.token(), c.log()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {
@@ -89,13 +80,21 @@ func (c *client) report(cmd *cobra.Command, err error) error {
 	return err
 }
 
-func unknown(parent *cobra.Command, word string) error {
-	var names []string
-	for _, command := range parent.Commands() {
-		names = append(names, command.Name())
-	}
-	return exit.BadInput(textfile.Unknown("command", word, names...))
+// parent describes a command that has others below it. bare runs where none of them is named.
+func parent(use, short string, bare run) *cobra.Command {
+	return command(use, short, 0, -1, func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return bare(cmd, nil)
+		}
+		var names []string
+		for _, below := range cmd.Commands() {
+			names = append(names, below.Name())
+		}
+		return exit.BadInput(textfile.Unknown("command", args[0], names...))
+	})
 }
+
+func help(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 
 func usage(cmd *cobra.Command) error { return exit.BadInput(errors.New("usage: " + cmd.UseLine())) }
 
@@ -131,22 +130,35 @@ func get[T any](c *client, route string, text func(io.Writer, T), names ...strin
 }
 
 func ask[T any](c *client, cmd *cobra.Command, route string, query url.Values, text func(io.Writer, T)) error {
-	var answer T
-	if err := c.call(cmd.Context(), http.MethodGet, route, query, &answer); err != nil {
-		return err
+	_, err := request(c, cmd, http.MethodGet, route, query, text)
+	return err
+}
+
+// request prints the daemon's answer, and returns it for a command whose exit status depends on it.
+func request[T any](c *client, cmd *cobra.Command, method, route string, query url.Values, text func(io.Writer, T)) (answer T, err error) {
+	if err := c.call(cmd.Context(), method, route, query, &answer); err != nil {
+		return answer, err
 	}
-	return show(c, cmd.OutOrStdout(), answer, text)
+	c.answered = true
+	return answer, show(c, cmd.OutOrStdout(), answer, text)
 }
 
 // post runs a command of the daemon's, whose arguments have the given names.
 func (c *client) post(route string, names ...string) run {
 	return func(cmd *cobra.Command, args []string) error {
-		var outcome api.Outcome
-		if err := c.call(cmd.Context(), http.MethodPost, route, named(args, names...), &outcome); err != nil {
-			return err
-		}
-		return show(c, cmd.OutOrStdout(), outcome, printOutcome)
+		_, err := request(c, cmd, http.MethodPost, route, withFlags(cmd, named(args, names...)), printOutcome)
+		return err
 	}
+}
+
+// withFlags adds the command's own flags, which the API has under the same names.
+func withFlags(cmd *cobra.Command, query url.Values) url.Values {
+	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+		if f.Changed {
+			query.Set(strings.ReplaceAll(f.Name, "-", "_"), f.Value.String())
+		}
+	})
+	return query
 }
 
 func printOutcome(w io.Writer, o api.Outcome) { fmt.Fprintln(w, plainLines(o.Message)) }
@@ -170,4 +182,13 @@ func table(w io.Writer, heading string, fill func(io.Writer)) {
 	}
 	fill(cells)
 	cells.Flush()
+}
+
+// rows is table for a line about each item of a list.
+func rows[T any](w io.Writer, heading string, list []T, row func(io.Writer, T)) {
+	table(w, heading, func(w io.Writer) {
+		for _, item := range list {
+			row(w, item)
+		}
+	})
 }

@@ -16,26 +16,16 @@ const namesShown = 4
 
 // action describes a command that takes --dry-run, and arguments with some names.
 func (c *client) action(use, short string, names ...string) *cobra.Command {
-	var dry bool
 	cmd := command(use, short, len(names), len(names), func(cmd *cobra.Command, args []string) error {
-		query := named(args, names...)
-		if reason := cmd.Flags().Lookup("reason"); reason != nil && reason.Changed {
-			query.Set("reason", reason.Value.String())
-		}
-		if dry {
-			query.Set("dry_run", "true")
-		}
-		var answer api.Action
-		if err := c.call(cmd.Context(), http.MethodPost, cmd.Name(), query, &answer); err != nil {
-			return err
-		}
-		return show(c, cmd.OutOrStdout(), answer, func(w io.Writer, a api.Action) {
-			if printOutcome(w, a.Outcome); a.Forecast != nil {
+		_, err := request(c, cmd, http.MethodPost, cmd.Name(), withFlags(cmd, named(args, names...)), func(w io.Writer, a api.Action) {
+			printOutcome(w, a.Outcome)
+			if a.Forecast != nil {
 				printForecast(w, a.Forecast)
 			}
 		})
+		return err
 	})
-	cmd.Flags().BoolVar(&dry, "dry-run", false, "say what would change, and change nothing")
+	cmd.Flags().Bool("dry-run", false, "say what would change, and change nothing")
 	return cmd
 }
 

@@ -30,23 +30,17 @@ func (c *client) fabricCommands() []*cobra.Command {
 func printText(w io.Writer, t api.Text) { fmt.Fprint(w, t.Text) }
 
 func (c *client) trace(cmd *cobra.Command, args []string) error {
-	var t api.Trace
-	if err := c.call(cmd.Context(), http.MethodGet, "trace", named(args, "from", "to"), &t); err != nil {
+	t, err := request(c, cmd, http.MethodGet, "trace", named(args, "from", "to"), printTrace)
+	if err != nil || t.Problem == "" {
 		return err
 	}
-	if err := show(c, cmd.OutOrStdout(), t, printTrace); err != nil || t.Problem == "" {
-		return err
-	}
-	c.answered = true
 	return errors.New("no path: " + t.Problem)
 }
 
 func printTrace(w io.Writer, t api.Trace) {
 	fmt.Fprintf(w, "From %v, LID %d\nTo   %v, LID %d\n", t.From, t.SLID, t.To, t.DLID)
-	table(w, "", func(w io.Writer) {
-		for _, hop := range t.Hops {
-			fmt.Fprintf(w, "  %s port %d\t->\t%s port %d\t%s\n", hop.Out.Name, hop.Out.Port, hop.In.Name, hop.In.Port, strings.TrimSpace(hop.Rate+"  "+hop.Problem))
-		}
+	rows(w, "", t.Hops, func(w io.Writer, hop api.Hop) {
+		fmt.Fprintf(w, "  %s port %d\t->\t%s port %d\t%s\n", hop.Out.Name, hop.Out.Port, hop.In.Name, hop.In.Port, strings.TrimSpace(hop.Rate+"  "+hop.Problem))
 	})
 	if t.Path != nil {
 		fmt.Fprintf(w, "SL %d, %v Gb/s, MTU %d, P_Key %s\n", t.SL, t.Gbps, t.MTU, t.PKey)
@@ -79,10 +73,8 @@ func (c *client) groups(cmd *cobra.Command, args []string) error {
 }
 
 func printPartitions(w io.Writer, partitions []api.Partition) {
-	table(w, "NAME\tP_KEY\tFULL\tLIMITED\tPENDING", func(w io.Writer) {
-		for _, p := range partitions {
-			fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%d\n", p.Name, p.PKey, p.Full, p.Limited, p.Pending)
-		}
+	rows(w, "NAME\tP_KEY\tFULL\tLIMITED\tPENDING", partitions, func(w io.Writer, p api.Partition) {
+		fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%d\n", p.Name, p.PKey, p.Full, p.Limited, p.Pending)
 	})
 	for _, p := range partitions {
 		for _, m := range p.Members {

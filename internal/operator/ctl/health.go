@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft-sm/weft/internal/operator/api"
+	"github.com/weft-sm/weft/internal/operator/audit"
 )
 
 // faultsShown is how many faults of one kind status prints, unless it is asked for all.
@@ -24,12 +25,18 @@ const faultsShown = 10
 
 func (c *client) healthCommands() []*cobra.Command {
 	return []*cobra.Command{
-		c.status(), c.events(), c.perfmgr(), c.previewTakeover(),
+		c.status(), c.events(), c.perfmgr(),
+		command("preview", "On a standby, say what it would write if it became master", 0, 0, c.previewTakeover),
 		command("sweeps", "List the recent sweeps and their phases", 0, 0, get(c, "sweeps", printSweeps)),
 		command("mailboxes", "Show the actors' load, the bottleneck and the setting that would help", 0, 0, get(c, "mailboxes", printMailboxes)),
 		command("dump_conf", "Print the configuration in force, with keys hidden", 0, 0,
 			get(c, "config", func(w io.Writer, cfg api.Config) { printText(w, cfg.Text) })),
 	}
+}
+
+func (c *client) previewTakeover(cmd *cobra.Command, _ []string) error {
+	preview, err := request(c, cmd, http.MethodGet, "preview", nil, func(w io.Writer, p api.TakeoverPreview) { _ = audit.WritePreview(w, p) })
+	return cmp.Or(err, audit.Verdict(preview.Findings))
 }
 
 func (c *client) status() *cobra.Command {
@@ -117,14 +124,12 @@ func printStatus(w io.Writer, s api.Status) {
 }
 
 func printFaults(w io.Writer, faults []api.Fault) {
-	table(w, "", func(w io.Writer) {
-		for _, f := range faults {
-			fmt.Fprintf(w, "  %s\t%s\t", f.Severity, f.Kind)
-			if !f.Since.IsZero() {
-				fmt.Fprintf(w, "%v\t", since(f.Since))
-			}
-			fmt.Fprintln(w, f.Message)
+	rows(w, "", faults, func(w io.Writer, f api.Fault) {
+		fmt.Fprintf(w, "  %s\t%s\t", f.Severity, f.Kind)
+		if !f.Since.IsZero() {
+			fmt.Fprintf(w, "%v\t", since(f.Since))
 		}
+		fmt.Fprintln(w, f.Message)
 	})
 }
 
@@ -178,28 +183,22 @@ func printEvents(w io.Writer, events []api.Event) {
 }
 
 func printSweeps(w io.Writer, sweeps []api.Sweep) {
-	table(w, "SWEEP\tSTART\tKIND\tTOOK\tSMPS\tBLOCKS\tCAUSE; PHASES", func(w io.Writer) {
-		for _, s := range sweeps {
-			var phases []string
-			for _, p := range s.Phases {
-				phases = append(phases, fmt.Sprintf("%s %v", p.Name, span(p.Seconds)))
-			}
-			fmt.Fprintf(w, "%d\t%s\t%s\t%v\t%d\t%d\t%s; %s\n", s.Number, s.Start.Local().Format(time.TimeOnly), s.Kind,
-				span(s.Seconds), s.SMPs, s.BlocksChanged, s.Cause, strings.Join(phases, ", "))
+	rows(w, "SWEEP\tSTART\tKIND\tTOOK\tSMPS\tBLOCKS\tCAUSE; PHASES", sweeps, func(w io.Writer, s api.Sweep) {
+		var phases []string
+		for _, p := range s.Phases {
+			phases = append(phases, fmt.Sprintf("%s %v", p.Name, span(p.Seconds)))
 		}
+		fmt.Fprintf(w, "%d\t%s\t%s\t%v\t%d\t%d\t%s; %s\n", s.Number, s.Start.Local().Format(time.TimeOnly), s.Kind,
+			span(s.Seconds), s.SMPs, s.BlocksChanged, s.Cause, strings.Join(phases, ", "))
 	})
 }
 
 func printMailboxes(w io.Writer, m api.Mailboxes) {
-	table(w, "ACTOR\tCOUNT\tDEPTH\tMESSAGES\tMEAN WAIT\tP99 WAIT\tHANDLING\tRESTARTS", func(w io.Writer) {
-		for _, a := range m.Actors {
-			fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%v\t%v\t%v\t%d\n", a.Actor, a.Count, a.Depth, a.Messages, span(a.WaitMean), span(a.WaitP99), span(a.Handling), a.Restarts)
-		}
+	rows(w, "ACTOR\tCOUNT\tDEPTH\tMESSAGES\tMEAN WAIT\tP99 WAIT\tHANDLING\tRESTARTS", m.Actors, func(w io.Writer, a api.Mailbox) {
+		fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%v\t%v\t%v\t%d\n", a.Actor, a.Count, a.Depth, a.Messages, span(a.WaitMean), span(a.WaitP99), span(a.Handling), a.Restarts)
 	})
-	table(w, "\nBUSIEST SWITCH\tDEPTH\tMESSAGES\tWAITED\tHANDLING", func(w io.Writer) {
-		for _, s := range m.BusiestSwitches {
-			fmt.Fprintf(w, "%v\t%d\t%d\t%v\t%v\n", s.Node, s.Depth, s.Messages, span(s.Wait), span(s.Handling))
-		}
+	rows(w, "\nBUSIEST SWITCH\tDEPTH\tMESSAGES\tWAITED\tHANDLING", m.BusiestSwitches, func(w io.Writer, s api.Switch) {
+		fmt.Fprintf(w, "%v\t%d\t%d\t%v\t%v\n", s.Node, s.Depth, s.Messages, span(s.Wait), span(s.Handling))
 	})
 	if s := m.Sweep; s != nil {
 		fmt.Fprintf(w, "\nLast full sweep: %v, %d SMPs, %d retries, round trip %v; the window is now %d\n", span(s.Seconds), s.SMPs, s.Retries, span(m.RoundTrip), m.Window)

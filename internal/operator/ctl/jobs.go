@@ -13,29 +13,14 @@ import (
 )
 
 func (c *client) jobCommands() []*cobra.Command {
-	var exclusive, skipUnknown bool
 	add := command("add NAME HOSTLIST...", "Fit routes to a job, and wait until they are installed", 2, -1, func(cmd *cobra.Command, args []string) error {
-		query := named([]string{args[0], strings.Join(args[1:], ",")}, "name", "hostlist")
-		for name, on := range map[string]bool{"exclusive": exclusive, "skip_unknown": skipUnknown} {
-			if on {
-				query.Set(name, "true")
-			}
-		}
-		var added api.JobAdded
-		if err := c.call(cmd.Context(), http.MethodPost, "job/add", query, &added); err != nil {
-			return err
-		}
-		return show(c, cmd.OutOrStdout(), added, func(w io.Writer, added api.JobAdded) { printOutcome(w, added.Outcome) })
+		query := withFlags(cmd, named([]string{args[0], strings.Join(args[1:], ",")}, "name", "hostlist"))
+		_, err := request(c, cmd, http.MethodPost, "job/add", query, func(w io.Writer, added api.JobAdded) { printOutcome(w, added.Outcome) })
+		return err
 	})
-	add.Flags().BoolVar(&exclusive, "exclusive", false, "take older jobs on any of its servers to have ended")
-	add.Flags().BoolVar(&skipUnknown, "skip-unknown", false, "leave out the servers that have no adapter in the fabric")
-
-	job := command("job", "Fit routes to the jobs that run, and list their predicted shares", 0, -1, func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return cmd.Help()
-		}
-		return unknown(cmd, args[0])
-	})
+	add.Flags().Bool("exclusive", false, "take older jobs on any of its servers to have ended")
+	add.Flags().Bool("skip-unknown", false, "leave out the servers that have no adapter in the fabric")
+	job := parent("job", "Fit routes to the jobs that run, and list their predicted shares", help)
 	job.Long = job.Short + ".\n\nA HOSTLIST such as gpu[001-064] names servers in rank order. A server is all the adapters whose description\n" +
 		"starts with its name. A share is the part of its adapters' rate that a job's busiest link leaves it, in a model of link load."
 	job.AddCommand(add,
@@ -46,16 +31,14 @@ func (c *client) jobCommands() []*cobra.Command {
 }
 
 func printJobs(w io.Writer, jobs []api.Job) {
-	table(w, "NAME\tSERVERS\tADAPTERS\tRING\tALL-TO-ALL\tLIMITED BY\tHOSTS", func(w io.Writer) {
-		for _, j := range jobs {
-			adapters, shares := strconv.Itoa(j.Adapters), "-\t-\t-"
-			if j.Absent > 0 {
-				adapters += fmt.Sprintf(" (%d absent)", j.Absent)
-			}
-			if p := j.Predicted; p != nil {
-				shares = fmt.Sprintf("%.2f\t%.2f\t%s", p.Ring.Share, p.AllToAll.Share, p.Limit())
-			}
-			fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%s\n", j.Name, j.Servers, adapters, shares, j.Hosts)
+	rows(w, "NAME\tSERVERS\tADAPTERS\tRING\tALL-TO-ALL\tLIMITED BY\tHOSTS", jobs, func(w io.Writer, j api.Job) {
+		adapters, shares := strconv.Itoa(j.Adapters), "-\t-\t-"
+		if j.Absent > 0 {
+			adapters += fmt.Sprintf(" (%d absent)", j.Absent)
 		}
+		if p := j.Predicted; p != nil {
+			shares = fmt.Sprintf("%.2f\t%.2f\t%s", p.Ring.Share, p.AllToAll.Share, p.Limit())
+		}
+		fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%s\n", j.Name, j.Servers, adapters, shares, j.Hosts)
 	})
 }

@@ -93,19 +93,15 @@ func printHistory(w io.Writer, h api.History) {
 	if len(h.Traffic) == 0 && len(h.Links) == 1 {
 		fmt.Fprintln(w, "\nTraffic was not measured; that needs perfmgr.")
 	} else if len(h.Traffic) > 0 {
-		table(w, "\nUNTIL\tOVER\tOUT Gb/s\tIN Gb/s\tXMIT WAIT/S\tFEC CORRECTED/S", func(w io.Writer) {
-			for _, s := range h.Traffic {
-				fmt.Fprintf(w, "%s\t%v\t%.2f\t%.2f\t%.0f\t%.0f\n", stamp(s.Time), span(s.Seconds), 8e-9*s.Xmit, 8e-9*s.Rcv, s.Wait, s.Corrected)
-			}
+		rows(w, "\nUNTIL\tOVER\tOUT Gb/s\tIN Gb/s\tXMIT WAIT/S\tFEC CORRECTED/S", h.Traffic, func(w io.Writer, s api.Sample) {
+			fmt.Fprintf(w, "%s\t%v\t%.2f\t%.2f\t%.0f\t%.0f\n", stamp(s.Time), span(s.Seconds), 8e-9*s.Xmit, 8e-9*s.Rcv, s.Wait, s.Corrected)
 		})
 	}
 }
 
 func printEntries(w io.Writer, entries []api.HistoryEntry) {
-	table(w, "\nTIME\tSEEN AT\tKIND\tWHAT", func(w io.Writer) {
-		for _, e := range entries {
-			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", stamp(e.Time), short(e.Port), e.Kind, e.Message)
-		}
+	rows(w, "\nTIME\tSEEN AT\tKIND\tWHAT", entries, func(w io.Writer, e api.HistoryEntry) {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", stamp(e.Time), short(e.Port), e.Kind, e.Message)
 	})
 }
 
@@ -153,9 +149,7 @@ func printTraffic(w io.Writer, t api.Traffic) {
 		fmt.Fprintln(w, "Not measured: only a master with perfmgr polls the counters.")
 		return
 	}
-	table(w, "FROM\tTO\tRATE\tGb/s\tLOAD\tXMIT WAIT/S", func(w io.Writer) {
-		for _, l := range t.Links {
-			fmt.Fprintf(w, "%s\t%s\t%s\t%.2f\t%.0f%%\t%.0f\n", short(l.Port), short(l.Peer), l.Rate, 8e-9*l.Xmit, 100*l.Load, l.Wait)
-		}
+	rows(w, "FROM\tTO\tRATE\tGb/s\tLOAD\tXMIT WAIT/S", t.Links, func(w io.Writer, l api.LinkTraffic) {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%.2f\t%.0f%%\t%.0f\n", short(l.Port), short(l.Peer), l.Rate, 8e-9*l.Xmit, 100*l.Load, l.Wait)
 	})
 }

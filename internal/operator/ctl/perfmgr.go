@@ -14,13 +14,7 @@ import (
 )
 
 func (c *client) perfmgr() *cobra.Command {
-	state := get(c, "perfmgr", printPerfmgr)
-	cmd := command("perfmgr", "Show the links that err, are congested or run below their rate", 0, -1, func(cmd *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return unknown(cmd, args[0])
-		}
-		return state(cmd, nil)
-	})
+	cmd := parent("perfmgr", "Show the links that err, are congested or run below their rate", get(c, "perfmgr", printPerfmgr))
 	counters := command("print_counters [NODE[:PORT]]", "Print the counters' totals", 0, 1, func(cmd *cobra.Command, args []string) error {
 		return c.counters(cmd, named(args, "node"))
 	})

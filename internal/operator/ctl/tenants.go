@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/weft-sm/weft/internal/operator/api"
 )
@@ -17,17 +15,12 @@ func (c *client) tenantCommands() []*cobra.Command {
 	join.Flags().Bool("limited", false, "let them talk only to full members")
 	join.Flags().Bool("index0", false, "put the key in slot 0 of their P_Key tables")
 	join.Flags().Bool("ipoib", true, "give a new tenant an IPoIB broadcast group")
-	qos := command("qos PKEY", "Set a tenant's SL, and the MTU and rate of its broadcast group", 1, 1, c.setTenantQoS)
+	qos := command("qos PKEY", "Set a tenant's SL, and the MTU and rate of its broadcast group", 1, 1, c.post("partition/qos", "pkey"))
 	qos.Flags().String("mtu", "", "the MTU in `BYTES`")
 	qos.Flags().String("rate", "", "the rate in `GBPS`")
 	qos.Flags().String("sl", "", "the service `LEVEL`")
 
-	partition := command("partition", "Put nodes in tenants' partitions, or take them out", 0, -1, func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return cmd.Help()
-		}
-		return unknown(cmd, args[0])
-	})
+	partition := parent("partition", "Put nodes in tenants' partitions, or take them out", help)
 	partition.Long = partition.Short + ".\n\nA NODE is a GUID, a server's name, which stands for all its adapters, or a hostlist such as gpu[001-064].\n" +
 		"A command returns when the ports that are up have confirmed it, and exits with 1 if one has not."
 	partition.AddCommand(join, qos,
@@ -36,34 +29,12 @@ func (c *client) tenantCommands() []*cobra.Command {
 	return []*cobra.Command{partition, command("tenants [PKEY]", "List the tenants, or the members of one", 0, 1, c.tenants)}
 }
 
-// tenantQuery passes on a command's own flags under their names.
-func tenantQuery(cmd *cobra.Command, args []string) url.Values {
-	query := named(args, "pkey", "node")
-	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-		if f.Changed {
-			query.Set(f.Name, f.Value.String())
-		}
-	})
-	return query
-}
-
-func (c *client) setTenantQoS(cmd *cobra.Command, args []string) error {
-	var outcome api.Outcome
-	if err := c.call(cmd.Context(), http.MethodPost, "partition/qos", tenantQuery(cmd, args), &outcome); err != nil {
-		return err
-	}
-	return show(c, cmd.OutOrStdout(), outcome, printOutcome)
-}
-
 func (c *client) changeTenant(route string) run {
 	return func(cmd *cobra.Command, args []string) error {
-		var change api.TenantChange
-		if err := c.call(cmd.Context(), http.MethodPost, route, tenantQuery(cmd, args), &change); err != nil {
-			return err
-		}
-		err := show(c, cmd.OutOrStdout(), change, func(w io.Writer, change api.TenantChange) { printOutcome(w, change.Outcome) })
+		query := withFlags(cmd, named(args, "pkey", "node"))
+		change, err := request(c, cmd, http.MethodPost, route, query, func(w io.Writer, change api.TenantChange) { printOutcome(w, change.Outcome) })
 		if err == nil && len(change.Unconfirmed) > 0 {
-			c.answered, err = true, fmt.Errorf("the change is stored, but not every port has confirmed it (such ports: %d)", len(change.Unconfirmed))
+			err = fmt.Errorf("the change is stored, but not every port has confirmed it (such ports: %d)", len(change.Unconfirmed))
 		}
 		return err
 	}
@@ -74,32 +45,28 @@ func (c *client) tenants(cmd *cobra.Command, args []string) error {
 		return ask(c, cmd, "tenants", named(args, "pkey"), printMembers)
 	}
 	return ask(c, cmd, "tenants", nil, func(w io.Writer, tenants []api.Tenant) {
-		table(w, "P_KEY\tIPOIB\tMTU\tGB/S\tSL\tPORTS\tABSENT\tUNCONFIRMED", func(w io.Writer) {
-			for _, t := range tenants {
-				states := map[string]int{}
-				for _, m := range t.Members {
-					states[m.State]++
-				}
-				fmt.Fprintf(w, "%s\t%t\t%d\t%v\t%d\t%d\t", t.PKey, t.IPoIB, t.MTU, t.Gbps, t.SL, len(t.Members))
-				if states[""] > 0 { // only the master knows
-					fmt.Fprintln(w, "-\t-")
-				} else {
-					fmt.Fprintf(w, "%d\t%d\n", states["absent"], states["unconfirmed"])
-				}
+		rows(w, "P_KEY\tIPOIB\tMTU\tGB/S\tSL\tPORTS\tABSENT\tUNCONFIRMED", tenants, func(w io.Writer, t api.Tenant) {
+			states := map[string]int{}
+			for _, m := range t.Members {
+				states[m.State]++
+			}
+			fmt.Fprintf(w, "%s\t%t\t%d\t%v\t%d\t%d\t", t.PKey, t.IPoIB, t.MTU, t.Gbps, t.SL, len(t.Members))
+			if states[""] > 0 { // only the master knows
+				fmt.Fprintln(w, "-\t-")
+			} else {
+				fmt.Fprintf(w, "%d\t%d\n", states["absent"], states["unconfirmed"])
 			}
 		})
 	})
 }
 
 func printMembers(w io.Writer, tenants []api.Tenant) {
-	table(w, "PORT GUID\tNAME\tMEMBERSHIP\tSTATE", func(w io.Writer) {
-		for _, t := range tenants {
-			for _, m := range t.Members {
-				if m.Index0 {
-					m.Membership += ", index 0"
-				}
-				fmt.Fprintf(w, "%v\t%s\t%s\t%s\n", m.GUID, m.Name, m.Membership, m.State)
+	rows(w, "PORT GUID\tNAME\tMEMBERSHIP\tSTATE", tenants, func(w io.Writer, t api.Tenant) {
+		for _, m := range t.Members {
+			if m.Index0 {
+				m.Membership += ", index 0"
 			}
+			fmt.Fprintf(w, "%v\t%s\t%s\t%s\n", m.GUID, m.Name, m.Membership, m.State)
 		}
 	})
 }

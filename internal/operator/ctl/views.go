@@ -15,14 +15,10 @@ import (
 func (c *client) host() *cobra.Command {
 	var ports uint16
 	cmd := command("host SERVER", "Show a server's adapters, and exit 1 if one is unfit", 1, 1, func(cmd *cobra.Command, args []string) error {
-		var h api.Host
-		if err := c.call(cmd.Context(), http.MethodGet, "host", named([]string{args[0], fmt.Sprint(ports)}, "name", "ports"), &h); err != nil {
+		h, err := request(c, cmd, http.MethodGet, "host", named([]string{args[0], fmt.Sprint(ports)}, "name", "ports"), printHost)
+		if err != nil || h.Fit {
 			return err
 		}
-		if err := show(c, cmd.OutOrStdout(), h, printHost); err != nil || h.Fit {
-			return err
-		}
-		c.answered = true
 		return fmt.Errorf("%s is unfit: %s", h.Name, strings.Join(h.Unfit, "; "))
 	})
 	cmd.Long = cmd.Short + ".\n\nA SERVER is a host's name, or the GUID or LID of any of its adapters. An adapter is unfit if its link is gone,\n" +
@@ -32,18 +28,16 @@ func (c *client) host() *cobra.Command {
 }
 
 func printHost(w io.Writer, h api.Host) {
-	table(w, "ADAPTER\tSTATE\tRATE\tLID\tLEAF\tTENANTS\tFIT", func(w io.Writer) {
-		for _, p := range h.Ports {
-			lid, leaf := "-", "-"
-			if p.LID != 0 {
-				lid = fmt.Sprint(p.LID)
-			}
-			if p.Peer != nil {
-				leaf = short(*p.Peer)
-			}
-			verdict := strings.TrimSuffix(map[bool]string{true: "yes", false: "NO"}[p.Fit]+": "+p.Problem, ": ")
-			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", short(p.Port), p.State, cmp.Or(p.Rate, "-"), lid, leaf, cmp.Or(strings.Join(p.Tenants, ","), "-"), verdict)
+	rows(w, "ADAPTER\tSTATE\tRATE\tLID\tLEAF\tTENANTS\tFIT", h.Ports, func(w io.Writer, p api.HostLink) {
+		lid, leaf := "-", "-"
+		if p.LID != 0 {
+			lid = fmt.Sprint(p.LID)
 		}
+		if p.Peer != nil {
+			leaf = short(*p.Peer)
+		}
+		verdict := strings.TrimSuffix(map[bool]string{true: "yes", false: "NO"}[p.Fit]+": "+p.Problem, ": ")
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", short(p.Port), p.State, cmp.Or(p.Rate, "-"), lid, leaf, cmp.Or(strings.Join(p.Tenants, ","), "-"), verdict)
 	})
 	fmt.Fprintf(w, "\nJobs: %s\n", cmp.Or(strings.Join(h.Jobs, ", "), "none"))
 	if !h.Measured {
@@ -62,10 +56,8 @@ func printJobView(w io.Writer, v api.JobView) {
 	if len(v.Bad) == 0 {
 		fmt.Fprintln(w, "No link on them is known to be bad.")
 	} else {
-		table(w, "\nBAD LINK\tTO\tRATE\tPROBLEM", func(w io.Writer) {
-			for _, l := range v.Bad {
-				fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", short(l.Port), cmp.Or(short(*cmp.Or(l.Peer, &api.Port{})), "-"), cmp.Or(l.Rate, "-"), l.Problem)
-			}
+		rows(w, "\nBAD LINK\tTO\tRATE\tPROBLEM", v.Bad, func(w io.Writer, l api.Link) {
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", short(l.Port), cmp.Or(short(*cmp.Or(l.Peer, &api.Port{})), "-"), cmp.Or(l.Rate, "-"), l.Problem)
 		})
 	}
 	switch {
@@ -74,10 +66,8 @@ func printJobView(w io.Writer, v api.JobView) {
 	case len(v.Congested) == 0:
 		fmt.Fprintln(w, "\nNone was congested in the last poll.")
 	default:
-		table(w, "\nCONGESTED FROM\tTO\tLOAD\tEVIDENCE", func(w io.Writer) {
-			for _, l := range v.Congested {
-				fmt.Fprintf(w, "%s\t%s\t%.0f%%\t%s\n", short(l.Port), short(l.Peer), 100*l.Load, l.Congestion)
-			}
+		rows(w, "\nCONGESTED FROM\tTO\tLOAD\tEVIDENCE", v.Congested, func(w io.Writer, l api.LinkTraffic) {
+			fmt.Fprintf(w, "%s\t%s\t%.0f%%\t%s\n", short(l.Port), short(l.Peer), 100*l.Load, l.Congestion)
 		})
 	}
 	if v.Truncated {
