@@ -118,13 +118,19 @@ func number(q url.Values, name string, absent, most uint64) (uint64, error) {
 	return n, nil
 }
 
-// isOn reads an argument that is true if it is there without a value.
-func isOn(q url.Values, name string) (bool, error) {
-	on, err := strconv.ParseBool(cmp.Or(q.Get(name), "true"))
-	if err != nil {
-		return false, exit.BadInput(fmt.Errorf("%s: %s is neither true nor false", name, textfile.Quote(q.Get(name))))
+// isOn reads a "bool" argument, which is true if it is there without a value.
+func isOn(q url.Values, name string) bool {
+	on, _ := strconv.ParseBool(cmp.Or(q.Get(name), "true")) // checkBools refuses a bad one
+	return on && q.Has(name)
+}
+
+func checkBools(arguments []argument, q url.Values) error {
+	for _, a := range arguments {
+		if _, err := strconv.ParseBool(cmp.Or(q.Get(a.name), "true")); a.kind == "bool" && err != nil {
+			return exit.BadInput(fmt.Errorf("%s: %s is neither true nor false", a.name, textfile.Quote(q.Get(a.name))))
+		}
 	}
-	return on && q.Has(name), nil
+	return nil
 }
 
 // choice reads an argument that must be one of some words. The first is the default.

@@ -2,11 +2,9 @@ package control
 
 import (
 	"cmp"
-	"context"
 	"encoding"
 	"encoding/json"
 	"net/http"
-	"net/url"
 	"reflect"
 	"regexp"
 	"strings"
@@ -30,10 +28,6 @@ var failures = map[string]string{
 	"413": "The body is too large",
 	"429": "There are too many requests; try again",
 	"503": "This manager is not master, or cannot store the change or answer now; try again",
-}
-
-func (s *Server) openAPIRoutes() []route {
-	return []route{query("openapi.json", "This description of the API", func(context.Context, url.Values) (object, error) { return openAPI(s.routes()), nil })}
 }
 
 // openAPI describes some routes, with schemas drawn from the Go types of their answers.

@@ -20,11 +20,8 @@ func (s *Server) routes() []route {
 		s.viewRoutes(),
 		s.tenantRoutes(),
 		s.jobRoutes(),
-		s.trailRoutes(),
-		s.takeoverRoutes(),
 		s.tokenRoutes(),
 		s.ufmRoutes(),
-		s.openAPIRoutes(),
 	)
 }
 
@@ -53,11 +50,15 @@ type route struct {
 
 // declare takes a usage such as "join?pkey&node:list&limited:bool".
 func declare[T any](method, usage, about string, from entrance, run func(context.Context, url.Values) (T, error)) route {
-	name, arguments, _ := strings.Cut(usage, "?")
-	return route{
-		method: method, name: name, about: about, arguments: parseArguments(arguments), answer: reflect.TypeFor[T](), from: from,
-		run: func(ctx context.Context, q url.Values) (any, error) { return run(ctx, q) },
+	name, rest, _ := strings.Cut(usage, "?")
+	r := route{method: method, name: name, about: about, arguments: parseArguments(rest), answer: reflect.TypeFor[T](), from: from}
+	r.run = func(ctx context.Context, q url.Values) (any, error) {
+		if err := checkBools(r.arguments, q); err != nil {
+			return nil, err
+		}
+		return run(ctx, q)
 	}
+	return r
 }
 
 // query declares a route that changes nothing.

@@ -214,16 +214,12 @@ func (s *Server) poll(ctx context.Context, _ url.Values) (string, error) {
 }
 
 func (s *Server) dumpCounters(_ context.Context, q url.Values) (string, error) {
-	tabs, err := isOn(q, "mach")
-	if err != nil {
-		return "", err
-	}
 	cfg, f := s.config(), s.fabric()
 	if len(f.Nodes) == 0 || s.Counters.Summary().Polls == 0 {
 		return "", errors.New("no counters have been polled; only a master with perfmgr polls them")
 	}
 	var text bytes.Buffer
-	export.WriteCounters(f, &text, tabs)
+	export.WriteCounters(f, &text, isOn(q, "mach"))
 	path := cmp.Or(cfg.EventDBDumpFile, filepath.Join(cfg.DumpDirectory(), "opensm_port_counters.log"))
 	return "Wrote " + path + ".", os.WriteFile(path, text.Bytes(), 0o644)
 }

@@ -18,12 +18,8 @@ type intent func(f *inspect.Fabric, q url.Values, c *forecast.Change) error
 
 // action is command for one that takes dry_run.
 func (s *Server) action(usage, about string, do func(context.Context, url.Values) (string, error), intend intent) route {
-	return change(usage, about, func(ctx context.Context, q url.Values) (answer api.Action, _ error) {
-		dry, err := isOn(q, "dry_run")
-		if err != nil {
-			return answer, err
-		}
-		if !dry {
+	return change(usage, about, func(ctx context.Context, q url.Values) (answer api.Action, err error) {
+		if !isOn(q, "dry_run") {
 			answer.Message, err = do(ctx, q)
 			return answer, err
 		}

@@ -51,23 +51,18 @@ func (s *Server) jobs(_ context.Context, q url.Values) (list []api.Job, err erro
 }
 
 func (s *Server) addJob(ctx context.Context, q url.Values) (added api.JobAdded, _ error) {
-	exclusive, exclusiveErr := isOn(q, "exclusive")
-	skipUnknown, skipErr := isOn(q, "skip_unknown")
-	if err := errors.Join(exclusiveErr, skipErr); err != nil {
-		return added, err
-	}
 	if !q.Has("name") || !q.Has("hostlist") {
 		return added, exit.BadInput(errors.New("give name and hostlist"))
 	}
 	if !s.Shared.Leading() {
 		return added, shared.ErrNotMaster
 	}
-	job, unknown, err := s.fabric().NewJob(q.Get("name"), q.Get("hostlist"), skipUnknown)
+	job, unknown, err := s.fabric().NewJob(q.Get("name"), q.Get("hostlist"), isOn(q, "skip_unknown"))
 	if err != nil {
 		return added, err
 	}
 	job.Added, job.By = time.Now(), callerOf(ctx).Who
-	ended, err := s.Commands.AddJob(ctx, job, exclusive)
+	ended, err := s.Commands.AddJob(ctx, job, isOn(q, "exclusive"))
 	added.Ended, added.Unknown = append([]string{}, ended...), append([]string{}, unknown...)
 	added.Message = fmt.Sprintf("The routes are fitted to %s. Servers: %d. Adapters: %d.", job.Name, job.Servers, len(slices.Concat(job.Rails...)))
 	if ended != nil {

@@ -46,7 +46,9 @@ func (s *Server) queries() []route {
 		query("portstatus?type", "Ports by state and rate", about(s, func(f *inspect.Fabric, q url.Values) (api.PortStatus, error) {
 			return f.PortStatus(cmp.Or(q.Get("type"), "all"))
 		})),
-		query("switchbalance?switch&verbose:bool", "The switches whose ports carry unequal numbers of LIDs", aboutTables(s, switchBalance)),
+		query("switchbalance?switch&verbose:bool", "The switches whose ports carry unequal numbers of LIDs", aboutTables(s, func(f *inspect.Fabric, q url.Values) ([]api.SwitchBalance, error) {
+			return f.SwitchBalance(q.Get("switch"), isOn(q, "verbose"))
+		})),
 		query("lidbalance?switch", "The switches that spread a port's LIDs unevenly", aboutTables(s, func(f *inspect.Fabric, q url.Values) ([]api.LIDImbalance, error) {
 			return f.LIDBalance(q.Get("switch"))
 		})),
@@ -64,6 +66,9 @@ func (s *Server) queries() []route {
 		query("portguids?match:list", "The port GUIDs of the nodes whose names match", about(s, func(f *inspect.Fabric, q url.Values) ([]api.GUID, error) {
 			return f.PortGUIDs(q["match"])
 		})).socketOnly(),
+		query("preview", "What this standby would write if it became master", s.previewTakeover).socketOnly(),
+		query("log?last:int&match", "The audit trail: the last changes, the oldest first", s.changes).authenticated(),
+		query("openapi.json", "This description of the API", func(context.Context, url.Values) (object, error) { return openAPI(s.routes()), nil }),
 	}
 }
 
@@ -94,14 +99,6 @@ func node(f *inspect.Fabric, q url.Values) (api.NodeDetail, error) {
 		return api.NodeDetail{}, err
 	}
 	return f.Detail(e), nil
-}
-
-func switchBalance(f *inspect.Fabric, q url.Values) ([]api.SwitchBalance, error) {
-	verbose, err := isOn(q, "verbose")
-	if err != nil {
-		return nil, err
-	}
-	return f.SwitchBalance(q.Get("switch"), verbose)
 }
 
 // status lists at most "limit" faults of each kind.
@@ -144,8 +141,7 @@ func (s *Server) status(_ context.Context, q url.Values) (api.Status, error) {
 
 // awaitEvents holds a request with "wait" for a while, until an event follows its "after".
 func (s *Server) awaitEvents(ctx context.Context, q url.Values) {
-	wait, _ := isOn(q, "wait") // events reports a bad value
-	if after, err := number(q, "after", 0, math.MaxUint64); err == nil && wait {
+	if after, err := number(q, "after", 0, math.MaxUint64); err == nil && isOn(q, "wait") {
 		ctx, cancel := context.WithTimeout(ctx, longestWait)
 		defer cancel()
 		_ = s.Status.Wait(ctx, func() bool { return len(s.Status.Events(after)) > 0 }) // no news is an answer too
@@ -156,8 +152,7 @@ func (s *Server) awaitEvents(ctx context.Context, q url.Values) {
 func (s *Server) events(_ context.Context, q url.Values) ([]api.Event, error) {
 	after, errAfter := number(q, "after", 0, math.MaxUint64)
 	last, errLast := number(q, "last", math.MaxInt32, math.MaxInt32)
-	_, errWait := isOn(q, "wait")
-	if err := cmp.Or(errAfter, errLast, errWait); err != nil {
+	if err := cmp.Or(errAfter, errLast); err != nil {
 		return nil, err
 	}
 	var events []api.Event
@@ -214,10 +209,7 @@ func (s *Server) counters(ctx context.Context, q url.Values) ([]api.Counters, er
 	if len(f.Nodes) == 0 {
 		return nil, errNoFabric
 	}
-	onlyErrors, err := isOn(q, "errors")
-	if err != nil {
-		return nil, err
-	}
+	onlyErrors := isOn(q, "errors")
 	if callerOf(ctx).at != controlSocket && !onlyErrors && q.Get("node") == "" {
 		return nil, exit.BadInput(errors.New("give node or errors; only weft ctl lists the counters of all ports"))
 	}
@@ -226,4 +218,23 @@ func (s *Server) counters(ctx context.Context, q url.Values) ([]api.Counters, er
 		return nil, err
 	}
 	return f.Counters(keep, onlyErrors), nil
+}
+
+func (s *Server) previewTakeover(ctx context.Context, _ url.Values) (api.TakeoverPreview, error) {
+	isStandby := func() bool { return s.Status.State().SM == mad.SMStandby }
+	if !isStandby() {
+		return api.TakeoverPreview{}, errors.New("only a standby has a takeover to preview, and this manager is " + s.Status.State().SM.String())
+	}
+	if !s.previewing.TryLock() {
+		return api.TakeoverPreview{}, errors.New("another preview is running")
+	}
+	defer s.previewing.Unlock()
+	// A real takeover must not share the port and the processors with it.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		_ = s.Status.Wait(ctx, func() bool { return !isStandby() })
+		cancel(errors.New("this manager is no longer a standby"))
+	}()
+	return s.Commands.PreviewTakeover(ctx)
 }

@@ -92,16 +92,11 @@ func (s *Server) changeable(q url.Values) (uint16, error) {
 }
 
 func (s *Server) joinTenant(ctx context.Context, q url.Values) (none api.TenantChange, _ error) {
-	j, f := tenant.Join{}, s.fabric()
-	var errs [4]error
-	j.PKey, errs[0] = s.changeable(q)
-	j.Limited, errs[1] = isOn(q, "limited")
-	j.Index0, errs[2] = isOn(q, "index0")
-	j.IPoIB, errs[3] = isOn(q, "ipoib")
-	j.IPoIB = j.IPoIB || !q.Has("ipoib")
-	if err := errors.Join(errs[:]...); err != nil {
+	pkey, err := s.changeable(q)
+	if err != nil {
 		return none, err
 	}
+	j, f := tenant.Join{PKey: pkey, Limited: isOn(q, "limited"), Index0: isOn(q, "index0"), IPoIB: isOn(q, "ipoib") || !q.Has("ipoib")}, s.fabric()
 	servers, err := f.Servers(q["node"]...)
 	if err != nil {
 		return none, err

@@ -16,13 +16,9 @@ func (s *Server) tokenRoutes() []route {
 	}
 }
 
-func (s *Server) createToken(ctx context.Context, q url.Values) (created api.NewToken, _ error) {
-	readOnly, err := isOn(q, "read_only")
-	if err == nil {
-		created.Token, err = s.tokens.Create(ctx, q.Get("name"), callerOf(ctx).Who, readOnly)
-	}
-	created.Message = "The token " + q.Get("name") + " is created."
-	return created, err
+func (s *Server) createToken(ctx context.Context, q url.Values) (api.NewToken, error) {
+	secret, err := s.tokens.Create(ctx, q.Get("name"), callerOf(ctx).Who, isOn(q, "read_only"))
+	return api.NewToken{Outcome: api.Outcome{Message: "The token " + q.Get("name") + " is created."}, Token: secret}, err
 }
 
 func (s *Server) revokeToken(ctx context.Context, q url.Values) (string, error) {

@@ -92,46 +92,40 @@ func (s *Server) ufmConfig(context.Context, url.Values) (api.UFMConfig, error) {
 }
 
 func (s *Server) ufmPartitions(_ context.Context, q url.Values) (map[string]api.UFMPartition, error) {
-	describe, err := ufmView(q)
 	all := map[string]api.UFMPartition{}
 	for _, l := range s.Status.Policy().Partitions.List() {
-		all[fmt.Sprintf("%#x", l.PKey)] = describe(l)
+		all[fmt.Sprintf("%#x", l.PKey)] = ufmView(l, q)
 	}
-	return all, err
+	return all, nil
 }
 
 func (s *Server) ufmPartition(_ context.Context, q url.Values) (one api.UFMPartitionOrNone, _ error) {
-	describe, viewErr := ufmView(q)
 	pkey, err := pkeyOf(q)
 	if l, exists := s.Status.Policy().Partitions.Describe(pkey); exists {
-		one.UFMPartition = new(describe(l))
+		one.UFMPartition = new(ufmView(l, q))
 	}
-	return one, cmp.Or(err, viewErr)
+	return one, err
 }
 
-// ufmView returns a function that shows as much of a partition as a request asks for.
-func ufmView(q url.Values) (func(partition.Listing) api.UFMPartition, error) {
-	withMembers, membersErr := isOn(q, "guids_data")
-	withQoS, qosErr := isOn(q, "qos_conf")
-	return func(l partition.Listing) api.UFMPartition {
-		p := api.UFMPartition{Name: l.Name, IPoIB: l.IPoIB, Membership: l.Adapters}
-		if l.PKey == partition.DefaultKey {
-			p.Name = "management"
-		}
-		if withQoS {
-			p.QoS = new(ufmQoS(l.QoS))
-		}
-		if withMembers {
-			p.Members = make([]api.UFMMember, len(l.Members))
-			for i, m := range l.Members {
-				p.Members[i] = api.UFMMember{GUID: api.UFMGUID(m.GUID), Index0: m.Index0, Membership: "full"}
-				if m.Limited {
-					p.Members[i].Membership = "limited"
-				}
+// ufmView shows as much of a partition as a request asks for.
+func ufmView(l partition.Listing, q url.Values) api.UFMPartition {
+	p := api.UFMPartition{Name: l.Name, IPoIB: l.IPoIB, Membership: l.Adapters}
+	if l.PKey == partition.DefaultKey {
+		p.Name = "management"
+	}
+	if isOn(q, "qos_conf") {
+		p.QoS = new(ufmQoS(l.QoS))
+	}
+	if isOn(q, "guids_data") {
+		p.Members = make([]api.UFMMember, len(l.Members))
+		for i, m := range l.Members {
+			p.Members[i] = api.UFMMember{GUID: api.UFMGUID(m.GUID), Index0: m.Index0, Membership: "full"}
+			if m.Limited {
+				p.Members[i].Membership = "limited"
 			}
 		}
-		return p
-	}, cmp.Or(membersErr, qosErr)
+	}
+	return p
 }
 
 // ufmQoS gives the nearest values that clients can read.
@@ -156,13 +150,11 @@ func ufmGUIDs(q url.Values) ([]uint64, error) {
 func (s *Server) ufmJoin(ctx context.Context, pkey uint16, q url.Values) (string, error) {
 	guids, guidsErr := ufmGUIDs(q)
 	membership, membershipErr := choice(q, "membership", "full", "limited")
-	index0, index0Err := isOn(q, "index0")
-	ipoib, ipoibErr := isOn(q, "ip_over_ib")
-	if err := cmp.Or(guidsErr, membershipErr, index0Err, ipoibErr); err != nil {
+	if err := cmp.Or(guidsErr, membershipErr); err != nil {
 		return "", err
 	}
 	o, err := s.Commands.Join(ctx, tenant.Join{
-		PKey: pkey, Ports: tenant.Ports(guids...), Limited: membership == "limited", Index0: index0, IPoIB: ipoib || !q.Has("ip_over_ib"),
+		PKey: pkey, Ports: tenant.Ports(guids...), Limited: membership == "limited", Index0: isOn(q, "index0"), IPoIB: isOn(q, "ip_over_ib") || !q.Has("ip_over_ib"),
 	})
 	return tenantChange(s.fabric(), "joined", pkey, nil, o).Message, err
 }

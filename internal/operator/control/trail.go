@@ -23,13 +23,9 @@ const (
 	mostChanges = 100_000
 )
 
-func (s *Server) trailRoutes() []route {
-	return []route{query("log?last:int&match", "The audit trail: the last changes, the oldest first", s.changes).authenticated()}
-}
-
 // perform carries out a route's change.
 func (s *Server) perform(ctx context.Context, r route, q url.Values) (answer any, err error) {
-	if dry, _ := isOn(q, "dry_run"); dry {
+	if isOn(q, "dry_run") {
 		return r.run(ctx, q)
 	}
 	err = s.record(ctx, r.name, r.describe(q), func(ctx context.Context) (string, error) {
