@@ -28,17 +28,16 @@ func (m *manager) command(ctx context.Context, build func(done chan<- error) any
 	return await(ctx, done)
 }
 
-// stored changes shared records, and once they are stored sends the sweeper a message as command does.
-func (m *manager) stored(ctx context.Context, edit func(*shared.Tx) error, build func(done chan<- error) any) error {
-	done := make(chan error, 1)
+// store changes shared records, and returns once they are stored. The sweeper is then sent the message that build makes.
+func (m *manager) store(ctx context.Context, edit func(*shared.Tx) error, build func(done chan<- error) any) (outcome <-chan error, _ error) {
+	stored, done := make(chan error, 1), make(chan error, 1)
 	m.shared.Submit(edit, func(err error) {
-		if err != nil {
-			done <- err
-			return
+		stored <- err
+		if err == nil {
+			m.root.Send(m.pid("sweeper"), build(done))
 		}
-		m.root.Send(m.pid("sweeper"), build(done))
 	})
-	return await(ctx, done)
+	return done, await(ctx, stored)
 }
 
 func await(ctx context.Context, done <-chan error) error {
@@ -99,8 +98,11 @@ func (m *manager) changeLinks(ctx context.Context, balanced bool, edit func(*sha
 	if latest == nil {
 		return shared.ErrNotMaster
 	}
-	err := m.stored(ctx, func(tx *shared.Tx) error { return edit(tx, latest.net) },
+	swept, err := m.store(ctx, func(tx *shared.Tx) error { return edit(tx, latest.net) },
 		func(done chan<- error) any { return messages.Stored{Done: done, Balanced: balanced} })
+	if err == nil {
+		err = await(ctx, swept)
+	}
 	if notUp, ok := errors.AsType[*sweep.NotUpError](err); ok && notUp.Routed || errors.Is(err, routing.ErrLagging) {
 		return nil // a large fabric always has some host that is unwell
 	}

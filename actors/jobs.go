@@ -18,16 +18,11 @@ func (m *manager) AddJob(ctx context.Context, job jobs.Job, exclusive bool) ([]s
 		return nil, shared.ErrNotMaster
 	}
 	var ended []string
-	stored, fitted := make(chan error, 1), make(chan error, 1)
-	m.shared.Submit(func(tx *shared.Tx) (err error) {
+	fitted, err := m.store(ctx, func(tx *shared.Tx) (err error) {
 		ended, err = jobs.Add(tx, job, exclusive)
 		return err
-	}, func(err error) {
-		if stored <- err; err == nil {
-			m.root.Send(m.pid("sweeper"), messages.Fit{Done: fitted})
-		}
-	})
-	if err := await(ctx, stored); err != nil {
+	}, func(done chan<- error) any { return messages.Fit{Done: done} })
+	if err != nil {
 		return nil, err
 	}
 	if err := await(ctx, fitted); err != nil {

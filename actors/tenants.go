@@ -42,13 +42,8 @@ func (m *manager) call(ctx context.Context, pkey uint16, leaving bool, edit func
 	if !m.shared.Leading() {
 		return tenant.Outcome{}, shared.ErrNotMaster
 	}
-	stored, swept := make(chan error, 1), make(chan error, 1)
-	m.shared.Submit(edit, func(err error) {
-		if stored <- err; err == nil {
-			m.root.Send(m.pid("sweeper"), messages.Stored{Multicast: leaving, Done: swept})
-		}
-	})
-	if err := await(ctx, stored); err != nil {
+	swept, err := m.store(ctx, edit, func(done chan<- error) any { return messages.Stored{Multicast: leaving, Done: done} })
+	if err != nil {
 		return tenant.Outcome{}, err
 	}
 	_ = await(ctx, swept) // what is wrong elsewhere in the fabric is not this call's failure
