@@ -257,10 +257,15 @@ func Replace(path string, content []byte, mode os.FileMode, scratch string) erro
 		return err
 	}
 	// A key is set on a port only once the rename would survive a power failure.
-	directory, err := os.Open(filepath.Dir(path))
+	return Sync(filepath.Dir(path))
+}
+
+// Sync returns once a file, or a directory's entries, would survive a power failure.
+func Sync(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer directory.Close()
-	return directory.Sync()
+	defer file.Close()
+	return file.Sync()
 }

@@ -29,8 +29,9 @@ type LIDRange struct {
 // LoadLIDs reads guid2lid, by port GUID. The map is never nil, and is empty after an error.
 // Whether its ranges suit the fabric is for the caller to judge.
 func (d *Dir) LoadLIDs() (map[uint64]LIDRange, error) {
-	return loadTable(d, lidFile, 2, math.MaxUint16, func(n []uint64) LIDRange {
-		return LIDRange{uint16(n[0]), uint16(n[1])}
+	return loadTable(d, lidFile, "a GUID and 2 more numbers", func(line string) (uint64, LIDRange, bool) {
+		n, ok := parseRow(line, math.MaxUint64, math.MaxUint16, math.MaxUint16)
+		return n[0], LIDRange{uint16(n[1]), uint16(n[2])}, ok
 	})
 }
 
@@ -45,7 +46,10 @@ func (d *Dir) LoadMKeys() (map[uint64]uint64, error) {
 		// OpenSM leaves the file readable by all. If it is another user's, the next save replaces it.
 		_ = os.Chmod(filepath.Join(d.path, keyFile), 0o600)
 	}
-	return loadTable(d, keyFile, 1, math.MaxUint64, func(n []uint64) uint64 { return n[0] })
+	return loadTable(d, keyFile, "a GUID and 1 more numbers", func(line string) (guid, key uint64, ok bool) {
+		n, ok := parseRow(line, math.MaxUint64, math.MaxUint64)
+		return n[0], n[1], ok
+	})
 }
 
 // SaveMKeys writes guid2mkey, which only its owner can read.
@@ -61,22 +65,10 @@ type Cabled struct {
 
 // LoadNeighbors reads the file in which OpenSM keeps the far end of each cable.
 func (d *Dir) LoadNeighbors() (map[Cabled]Cabled, error) {
-	neighbors := map[Cabled]Cabled{}
-	err := d.read(neighborFile, func(content []byte) error {
-		_, err := textfile.Each(neighborFile, bytes.NewReader(content), maxFileSize, textfile.Uncommented(func(line textfile.Line) error {
-			_, n, ok := parseRow("0 "+strings.ReplaceAll(line.Text, ":", " "), math.MaxUint64)
-			if !ok || len(n) != 4 || max(n[1], n[3]) > math.MaxUint8 {
-				return errors.New("expected GUID:PORT GUID:PORT")
-			}
-			neighbors[Cabled{n[0], uint8(n[1])}] = Cabled{n[2], uint8(n[3])}
-			return nil
-		}))
-		return err
+	return loadTable(d, neighborFile, "GUID:PORT GUID:PORT", func(line string) (near, far Cabled, ok bool) {
+		n, ok := parseRow(strings.ReplaceAll(line, ":", " "), math.MaxUint64, math.MaxUint8, math.MaxUint64, math.MaxUint8)
+		return Cabled{n[0], uint8(n[1])}, Cabled{n[2], uint8(n[3])}, ok
 	})
-	if err != nil {
-		clear(neighbors)
-	}
-	return neighbors, err
 }
 
 // SaveNeighbors writes that file.
@@ -89,16 +81,15 @@ func (d *Dir) SaveNeighbors(neighbors map[Cabled]Cabled) error {
 	return d.write(neighborFile, []byte(strings.Join(lines, "")), 0o644, nil)
 }
 
-func loadTable[T any](d *Dir, name string, columns int, high uint64, build func([]uint64) T) (map[uint64]T, error) {
-	table := map[uint64]T{}
+func loadTable[K comparable, V any](d *Dir, name, form string, parse func(line string) (K, V, bool)) (map[K]V, error) {
+	table := map[K]V{}
 	err := d.read(name, func(content []byte) error {
 		_, err := textfile.Each(name, bytes.NewReader(content), maxFileSize, textfile.Uncommented(func(line textfile.Line) error {
-			guid, numbers, ok := parseRow(line.Text, high)
-			if !ok || len(numbers) != columns {
-				// The line is not quoted, since it may hold a key.
-				return fmt.Errorf("expected a GUID and %d more numbers", columns)
+			key, value, ok := parse(line.Text)
+			if !ok {
+				return errors.New("expected " + form) // the line is not quoted, since it may hold a key
 			}
-			table[guid] = build(numbers)
+			table[key] = value
 			return nil
 		}))
 		return err
@@ -109,14 +100,14 @@ func loadTable[T any](d *Dir, name string, columns int, high uint64, build func(
 	return table, err
 }
 
-func parseRow(text string, high uint64) (guid uint64, numbers []uint64, ok bool) {
-	words := strings.Fields(text)
-	guid, err := textfile.Number(words[0], 0, math.MaxUint64)
-	for _, word := range words[1:] {
-		n, bad := textfile.Number(word, 0, high)
-		numbers, err = append(numbers, n), errors.Join(err, bad)
+// parseRow returns a number for each limit, even if the line is not that.
+func parseRow(line string, limits ...uint64) (numbers []uint64, ok bool) {
+	words, numbers := strings.Fields(line), make([]uint64, len(limits))
+	var err error
+	for i := 0; i < min(len(words), len(limits)) && err == nil; i++ {
+		numbers[i], err = textfile.Number(words[i], 0, limits[i])
 	}
-	return guid, numbers, err == nil
+	return numbers, err == nil && len(words) == len(limits)
 }
 
 func saveTable[T any](d *Dir, name string, mode os.FileMode, table map[uint64]T, format func(T) string) error {

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/weft-sm/weft/internal/state/statedir"
 )
 
 const (
@@ -169,13 +171,13 @@ func (t *Trail) append(lines []byte, sync bool) error {
 		_ = file.Truncate(size) // the lines will be written again
 		return err
 	case size == 0:
-		_ = syncFile(t.dir) // not every file system can
+		_ = statedir.Sync(t.dir) // not every file system can
 	}
 	return nil
 }
 
 func (t *Trail) rotate() error {
-	if err := syncFile(t.path(0)); err != nil {
+	if err := statedir.Sync(t.path(0)); err != nil {
 		return err
 	}
 	for age := files - 1; age > 0; age-- {
@@ -184,15 +186,6 @@ func (t *Trail) rotate() error {
 		}
 	}
 	return nil
-}
-
-func syncFile(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
 }
 
 // Last returns the latest changes that keep accepts, at most count of them, the oldest first.

@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -106,7 +105,7 @@ func (s *Status) Keep(ctx context.Context, dir *statedir.Dir) {
 		}
 		var faults []subnet.Fault
 		if err != nil {
-			faults, rest = []subnet.Fault{{Kind: "history", Message: fmt.Sprintf("the history cannot be saved in %s: %v", dir.Path(), rootCause(err))}}, longRest
+			faults, rest = []subnet.Fault{{Kind: "history", Message: fmt.Sprintf("the history cannot be saved in %s: %v", dir.Path(), statedir.Cause(err))}}, longRest
 		}
 		s.SetFaults("history", faults)
 		select {
@@ -120,14 +119,6 @@ func (s *Status) Keep(ctx context.Context, dir *statedir.Dir) {
 			}
 		}
 	}
-}
-
-// rootCause leaves out the names of files, which differ at each try.
-func rootCause(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
 }
 
 func (s *Status) faultRecords() []faultRecord {
