@@ -13,14 +13,14 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/auth"
-	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/telemetry/metrics"
 	"github.com/weft-sm/weft/internal/telemetry/status"
+	"github.com/weft-sm/weft/internal/testkit/sharedtest"
 )
 
 func TestEachTokenHasARateOfItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &Server{Daemon: Daemon{Shared: shared.Memory(), Status: status.New(zap.NewNop(), metrics.New())}}
+		s := &Server{Daemon: Daemon{Shared: sharedtest.Memory(), Status: status.New(zap.NewNop(), metrics.New())}}
 		s.tokens = auth.Open(s.Shared)
 		s.Shared.Lead()
 		s.Status.Update(func(state *status.State) { state.SM = mad.SMMaster })

@@ -14,6 +14,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/policy/tenant"
 	"github.com/weft-sm/weft/internal/state/shared"
+	"github.com/weft-sm/weft/internal/testkit/sharedtest"
 	"github.com/weft-sm/weft/internal/text/exit"
 )
 
@@ -38,7 +39,7 @@ func (m model) list() (list []partition.Listing) {
 func TestCallsReadBackAsAModelSays(t *testing.T) {
 	files := policy.Default()
 	rapid.Check(t, func(t *rapid.T) {
-		store, want, p := shared.Memory(), model{}, files
+		store, want, p := sharedtest.Memory(), model{}, files
 		r := tenant.Open(store, func() {})
 		for range 15 {
 			key := rapid.Uint16Range(1, 3).Draw(t, "key")
@@ -86,7 +87,7 @@ func TestCallsReadBackAsAModelSays(t *testing.T) {
 }
 
 func TestTheLatestIndex0Counts(t *testing.T) {
-	store := shared.Memory()
+	store := sharedtest.Memory()
 	r := tenant.Open(store, func() {})
 	for _, key := range []uint16{2, 1, 2} {
 		if err := store.Change(t.Context(), r.Join(tenant.Join{PKey: key, Ports: tenant.Ports(7), Index0: true})); err != nil {
@@ -99,7 +100,7 @@ func TestTheLatestIndex0Counts(t *testing.T) {
 }
 
 func TestAPortIsInALimitedNumberOfTenants(t *testing.T) {
-	store := shared.Memory()
+	store := sharedtest.Memory()
 	r := tenant.Open(store, func() {})
 	var calls sync.WaitGroup
 	for key := uint16(1); key <= 513; key++ {

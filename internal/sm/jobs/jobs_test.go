@@ -6,10 +6,11 @@ import (
 
 	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/testkit/sharedtest"
 )
 
 func TestJobsDoNotPileUp(t *testing.T) {
-	store := shared.Memory()
+	store := sharedtest.Memory()
 	defer store.Close()
 	add := func(name string, exclusive bool, want string, guids ...statedir.Hex) {
 		t.Helper()

@@ -109,19 +109,6 @@ func Open(o Options) (*Store, error) {
 	return s, err
 }
 
-type goroutines struct{}
-
-func (goroutines) Go(work func()) { go work() }
-func (goroutines) After(d time.Duration, wake func()) func() bool {
-	return time.AfterFunc(d, wake).Stop
-}
-
-// Memory returns a store that touches no disk.
-func Memory() *Store {
-	s, _ := Open(Options{Dir: statedir.Memory(), Executor: goroutines{}}) // there is nothing to read
-	return s
-}
-
 // Inspect returns the records in a directory that a daemon may hold, as far as they can be read.
 func Inspect(dir *statedir.Dir) *Store {
 	s, _ := Open(Options{Dir: dir.ReadOnly(), Executor: idle{}})

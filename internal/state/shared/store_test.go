@@ -15,6 +15,7 @@ import (
 
 	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
+	"github.com/weft-sm/weft/internal/testkit/sharedtest"
 )
 
 const words = shared.Kind[string]("words")
@@ -75,7 +76,7 @@ func onDisk(t *testing.T, path string) (s *shared.Store, stop func(), err error)
 }
 
 func TestAnEditIsStoredWholeOrNotAtAll(t *testing.T) {
-	s, refusal := shared.Memory(), errors.New("no")
+	s, refusal := sharedtest.Memory(), errors.New("no")
 	var announced []string
 	words.Watch(s, func(names []string) { announced = append(announced, names...) })
 	change(t, s, "b=2", "a=1")
