@@ -10,8 +10,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -24,6 +22,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/text/exit"
+	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 // auditFlags are those that weft audit has beside weft run's.
@@ -103,7 +102,7 @@ func (a *auditFlags) options(flags *config.Flags, stderr io.Writer) (o audit.Opt
 		return o, err
 	}
 	if a.mKey != "" {
-		if o.MKey, err = strconv.ParseUint(strings.TrimPrefix(strings.ToLower(a.mKey), "0x"), 16, 64); err != nil {
+		if o.MKey, err = textfile.Hex(a.mKey); err != nil {
 			return o, errors.New("--m_key: not a key; write 0x and up to 16 hexadecimal digits")
 		}
 	}

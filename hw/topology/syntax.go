@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
 // A cursor is what is left of a line. Its methods skip blanks, because terminals lose and add them.
@@ -91,7 +92,7 @@ func (c *cursor) port() (number int, guid uint64, err error) {
 }
 
 func parseHex(text string) (uint64, error) {
-	n, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(text), "0x"), 16, 64)
+	n, err := textfile.Hex(text)
 	if err != nil {
 		return 0, fmt.Errorf("%.40q is not a GUID", text)
 	}

@@ -14,7 +14,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -45,7 +44,7 @@ type client struct {
 func (c *client) directory() (string, error) {
 	top := statedir.Path(c.stateDir)
 	if c.guid != "" {
-		port, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(c.guid), "0x"), 16, 64)
+		port, err := textfile.Hex(c.guid)
 		if err != nil {
 			return "", exit.BadInput(fmt.Errorf("-g: %s is not a GUID", textfile.Quote(c.guid)))
 		}

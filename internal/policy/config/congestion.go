@@ -123,19 +123,8 @@ func portMask(field *PortMask) *value {
 }
 
 func parseDelay(s string) (Delay, error) {
-	left, right, ok := strings.Cut(s, ":")
-	if !ok {
-		return 0, fmt.Errorf("%s is not SHIFT:MULTIPLIER", textfile.Quote(s))
-	}
-	shift, err := textfile.Number(strings.TrimSpace(left), 0, 3)
-	if err != nil {
-		return 0, fmt.Errorf("shift %w", err)
-	}
-	multiplier, err := textfile.Number(strings.TrimSpace(right), 0, 1<<multiplierBits-1)
-	if err != nil {
-		return 0, fmt.Errorf("multiplier %w", err)
-	}
-	return Delay(shift<<multiplierBits | multiplier), nil
+	n, err := parsePair(s, [2]string{"shift", "multiplier"}, [2]uint64{3, 1<<multiplierBits - 1})
+	return Delay(n[0]<<multiplierBits | n[1]), err
 }
 
 // lineSeparator joins, in one spelling, the lines of an option that a file may repeat.

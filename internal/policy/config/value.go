@@ -246,19 +246,22 @@ func weightList(field *[]Weight) *value { return list(field, 64, parseWeight) }
 func (w Weight) String() string { return fmt.Sprintf("%d:%d", w.VL, w.Weight) }
 
 func parseWeight(s string) (Weight, error) {
+	n, err := parsePair(s, [2]string{"VL", "weight"}, [2]uint64{14, math.MaxUint8})
+	return Weight{uint8(n[0]), uint8(n[1])}, err
+}
+
+// parsePair reads two numbers with a colon between them.
+func parsePair(s string, names [2]string, limits [2]uint64) (n [2]uint64, err error) {
 	left, right, ok := strings.Cut(s, ":")
 	if !ok {
-		return Weight{}, fmt.Errorf("%s is not VL:WEIGHT", textfile.Quote(s))
+		return n, fmt.Errorf("%s is not %s", textfile.Quote(s), strings.ToUpper(names[0]+":"+names[1]))
 	}
-	vl, err := textfile.Number(strings.TrimSpace(left), 0, 14)
-	if err != nil {
-		return Weight{}, fmt.Errorf("VL %w", err)
+	for i, word := range []string{left, right} {
+		if n[i], err = textfile.Number(strings.TrimSpace(word), 0, limits[i]); err != nil {
+			return n, fmt.Errorf("%s %w", names[i], err)
+		}
 	}
-	weight, err := textfile.Number(strings.TrimSpace(right), 0, math.MaxUint8)
-	if err != nil {
-		return Weight{}, fmt.Errorf("weight %w", err)
-	}
-	return Weight{uint8(vl), uint8(weight)}, nil
+	return n, nil
 }
 
 func address(field *string) *value {

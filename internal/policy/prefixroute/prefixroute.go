@@ -3,7 +3,6 @@ package prefixroute
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/weft-sm/weft/internal/text/textfile"
@@ -61,7 +60,7 @@ func parse(word, what string) (uint64, error) {
 	if word == "*" {
 		return 0, nil
 	}
-	n, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(word), "0x"), 16, 64)
+	n, err := textfile.Hex(word)
 	if err != nil {
 		return 0, fmt.Errorf("%s is neither * nor %s", textfile.Quote(word), what)
 	}

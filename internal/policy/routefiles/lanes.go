@@ -18,7 +18,7 @@ import (
 func loadLanes(c *config.Config) (options routing.LaneOptions, err error) {
 	const allVLs = 15
 	options = routing.LaneOptions{VLs: c.RoutingVLs, NueVLs: cmp.Or(c.NueMaxNumVLs, allVLs), LashStartVL: c.LashStartVL}
-	if c.TorusConfig == "" || !slices.Contains(strings.Split(c.RoutingEngine, ","), "torus-2QoS") {
+	if c.TorusConfig == "" || !slices.Contains(c.Engines(), "torus-2QoS") {
 		return options, nil
 	}
 	lines, err := textfile.Read(c.TorusConfig)

@@ -59,6 +59,11 @@ func Number(word string, low, high uint64) (uint64, error) {
 	return n, nil
 }
 
+// Hex reads hexadecimal digits, with or without 0x. Its error quotes the word, which may be a key.
+func Hex(word string) (uint64, error) {
+	return strconv.ParseUint(strings.TrimPrefix(strings.ToLower(word), "0x"), 16, 64)
+}
+
 // GUID reads a GUID, which is never zero.
 func GUID(word string) (uint64, error) {
 	guid, err := Number(word, 0, math.MaxUint64)
