@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -81,11 +80,7 @@ func (s *session) scrape() (int64, error) {
 	if page == nil {
 		return 0, s.manager.failure("has no listener")
 	}
-	request, err := http.NewRequestWithContext(context.Background(), http.MethodGet, page[1]+"metrics/ports", nil)
-	if err != nil {
-		return 0, err
-	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := http.Get(page[1] + "metrics/ports")
 	if err != nil {
 		return 0, err
 	}

@@ -8,23 +8,15 @@ import (
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/operator/offline"
 	"github.com/weft-sm/weft/routing"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
-// A routeReport is what weft route prints.
-type routeReport struct {
-	OK        bool    `json:"ok"`
-	Routing   float64 `json:"routing_seconds"`
-	Verify    float64 `json:"verify_seconds"`
-	Load      float64 `json:"max_link_load"`
-	Bisection float64 `json:"bisection"`
-}
-
-func (o *options) weftRoute(t trial, f *fabric, environment ...string) (report routeReport, err error) {
+func (o *options) weftRoute(t trial, f *fabric, environment ...string) (report offline.Report, err error) {
 	cmd := exec.Command(o.weft, slices.Concat([]string{"route", f.file, "--json"}, t.weftFlags())...)
 	cmd.Env = append(os.Environ(), environment...)
-	if err = runJSON(cmd, &report); err == nil && (!report.OK || report.Routing == 0) {
+	if err = runJSON(cmd, &report); err == nil && (!report.OK || report.RoutingSeconds == 0) {
 		err = fmt.Errorf("%s gave no routes that may be installed", cmd)
 	}
 	return report, err
@@ -35,11 +27,11 @@ func (o *options) routeOffline(t trial, f *fabric, r *entry) error {
 	if err != nil {
 		return err
 	}
-	r.add(planTime, report.Routing+report.Verify)
-	r.add(routingTime, report.Routing)
-	r.add(entryTime, report.Routing*1e9/float64(max(f.entries, 1)))
-	r.add(verifyTime, report.Verify)
-	r.add(plannedLoad, report.Load)
+	r.add(planTime, report.RoutingSeconds+report.VerifySeconds)
+	r.add(routingTime, report.RoutingSeconds)
+	r.add(entryTime, report.RoutingSeconds*1e9/float64(max(f.entries, 1)))
+	r.add(verifyTime, report.VerifySeconds)
+	r.add(plannedLoad, float64(report.MaxLinkLoad))
 	r.add(plannedBisection, report.Bisection)
 	if !slices.Contains(t.cases, caseCores) {
 		return nil
@@ -48,10 +40,10 @@ func (o *options) routeOffline(t trial, f *fabric, r *entry) error {
 	if err != nil {
 		return err
 	}
-	if alone.Load != report.Load || alone.Bisection != report.Bisection {
-		return fmt.Errorf("one core gives other routes: %+v against %+v", alone, report)
+	if alone.MaxLinkLoad != report.MaxLinkLoad || alone.Bisection != report.Bisection {
+		return fmt.Errorf("one core gives other routes: %+v against %+v", alone.Figures, report.Figures)
 	}
-	r.add(coreGain, (alone.Routing+alone.Verify)/(report.Routing+report.Verify))
+	r.add(coreGain, (alone.RoutingSeconds+alone.VerifySeconds)/(report.RoutingSeconds+report.VerifySeconds))
 	return nil
 }
 
