@@ -148,10 +148,7 @@ func (m *Monitor) follow(net *subnet.Subnet, keep bool) {
 		m.began = time.Now()
 	}
 	nodes := make(map[uint64]*node, len(net.Nodes))
-	for _, n := range net.Nodes {
-		if n == nil {
-			continue
-		}
+	for _, n := range net.All() {
 		known := m.nodes[n.Info.GUID()]
 		if known == nil || len(known.ports) != len(n.Ports)-1 {
 			known = &node{ports: make([]Port, len(n.Ports)-1)}
@@ -171,12 +168,9 @@ func (m *Monitor) follow(net *subnet.Subnet, keep bool) {
 
 // Congested returns a fault for each port that is.
 func (m *Monitor) Congested(net *subnet.Subnet) (faults []subnet.Fault) {
-	for i, n := range net.Nodes {
-		if n == nil {
-			continue
-		}
+	for i, n := range net.All() {
 		m.Ports(n.Info.GUID(), func(number uint8, p *Port) {
-			if e := (subnet.End{Node: int32(i), Port: number}); p.Congestion != "" && int(number) < len(n.Ports) && net.Port(e).Linked() {
+			if e := (subnet.End{Node: i, Port: number}); p.Congestion != "" && int(number) < len(n.Ports) && net.Port(e).Linked() {
 				faults = append(faults, net.FaultAt(e, subnet.Warning, "congested", "%s, towards %s", p.Congestion, net.PortName(net.Port(e).Peer)))
 			}
 		})

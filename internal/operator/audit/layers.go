@@ -55,7 +55,7 @@ func (a *auditor) judgeOnVLs(live *offline.Figures) string {
 	live.CreditLoopWithReplies, live.Cycle = cycle != nil, nil
 	for _, c := range cycle {
 		n := a.net.Nodes[c.Node]
-		live.Cycle = append(live.Cycle, offline.Channel{GUID: api.GUID(n.Info.GUID()).String(), Description: n.Description, Port: c.Port, VL: c.vl})
+		live.Cycle = append(live.Cycle, offline.Channel{GUID: api.GUID(n.Info.GUID()), Description: n.Description, Port: c.Port, VL: c.vl})
 	}
 	if cycle == nil {
 		a.find(api.Notice, "layered_routes", "the routes would form a credit loop on one VL, but the SA spreads them over %d SLs; on those, %d of %d paths were followed, and form none",

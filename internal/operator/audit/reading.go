@@ -236,10 +236,8 @@ func (r *reading) faults() (faults []placedFault) {
 
 func (r *reading) nodesByGUID() map[uint64]int32 {
 	nodes := make(map[uint64]int32, len(r.net.Nodes))
-	for i, n := range r.net.Nodes {
-		if n != nil {
-			nodes[n.Info.GUID()] = int32(i)
-		}
+	for i, n := range r.net.All() {
+		nodes[n.Info.GUID()] = i
 	}
 	return nodes
 }

@@ -133,10 +133,8 @@ func (a *auditor) reportLoops(live *offline.Figures) {
 	nodes, find := a.nodesByGUID(), a.finder(severity, kind, message)
 	for i := range live.Cycle {
 		c := &live.Cycle[i]
-		var guid api.GUID
-		_ = guid.UnmarshalText([]byte(c.GUID)) // as it was printed
 		c.Description = plain.Text(c.Description)
-		find(subnet.End{Node: nodes[uint64(guid)], Port: c.Port}, "VL %d", c.VL)
+		find(subnet.End{Node: nodes[uint64(c.GUID)], Port: c.Port}, "VL %d", c.VL)
 	}
 }
 

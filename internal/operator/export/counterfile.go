@@ -32,10 +32,8 @@ var counterColumns = []struct {
 // WriteCounters writes every port's totals as OpenSM's dump_counters does, readably or separated by tabs.
 func WriteCounters(f *inspect.Fabric, w *bytes.Buffer, tabs bool) {
 	descriptions := f.Monitor.Gone()
-	for _, n := range f.Nodes {
-		if n != nil {
-			descriptions[n.Info.GUID()] = n.Description
-		}
+	for _, n := range f.All() {
+		descriptions[n.Info.GUID()] = n.Description
 	}
 	heading := "\nName\tGUID\tActive\tPort\tLast Reset\tLast Error Update\tLast Data Update"
 	for _, c := range counterColumns {

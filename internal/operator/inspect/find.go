@@ -101,11 +101,8 @@ func (f *Fabric) candidates(text string) []subnet.End {
 		return nil
 	}
 	var ranks [4][]subnet.End
-	for i, n := range f.Nodes {
-		if n == nil {
-			continue
-		}
-		name, rank := f.Node(int32(i)).Name, -1
+	for i, n := range f.All() {
+		name, rank := f.Node(i).Name, -1
 		_, mapped := f.Names[n.Info.GUID()]
 		switch {
 		case name == text && mapped:
@@ -118,7 +115,7 @@ func (f *Fabric) candidates(text string) []subnet.End {
 			rank = 3
 		}
 		if rank >= 0 {
-			ranks[rank] = append(ranks[rank], subnet.End{Node: int32(i)})
+			ranks[rank] = append(ranks[rank], subnet.End{Node: i})
 		}
 	}
 	for _, found := range ranks {
@@ -161,10 +158,8 @@ func (f *Fabric) notOne(text string, found []subnet.End) error {
 		}
 		return fmt.Errorf("%q fits %d nodes, such as %s; give a full name, a GUID or a LID", text, len(found), strings.Join(names, ", "))
 	}
-	for i, n := range f.Nodes {
-		if n != nil {
-			names = append(names, f.Node(int32(i)).Name)
-		}
+	for i := range f.All() {
+		names = append(names, f.Node(i).Name)
 	}
 	return fmt.Errorf("no node has the name, GUID or LID %q%s", text, textfile.Suggest(text, names...))
 }
@@ -190,9 +185,9 @@ func (f *Fabric) Search(text string) []api.Match {
 	text = strings.ToLower(strings.TrimSpace(text))
 	var matches []api.Match
 	exact, numbered := f.byNumber(text)
-	for i, n := range f.Nodes {
-		if n != nil && (!numbered || exact.Node != int32(i)) && strings.Contains(strings.ToLower(f.Node(int32(i)).Name), text) {
-			matches = append(matches, f.match(subnet.End{Node: int32(i)}))
+	for i := range f.All() {
+		if (!numbered || exact.Node != i) && strings.Contains(strings.ToLower(f.Node(i).Name), text) {
+			matches = append(matches, f.match(subnet.End{Node: i}))
 		}
 	}
 	matches = append(matches, f.goneMatches(func(n api.Node) bool { return isNamed(n, text) || strings.Contains(strings.ToLower(n.Name), text) })...)

@@ -114,8 +114,8 @@ func (f *Fabric) adaptersOf(name string) (adapters []status.Place) {
 			adapters = append(adapters, status.Place{GUID: guid})
 		}
 	}
-	for _, n := range f.Nodes {
-		if n != nil && n.Info.Type() == mad.Adapter {
+	for _, n := range f.All() {
+		if n.Info.Type() == mad.Adapter {
 			consider(n.Info.GUID(), n.Description)
 		}
 	}

@@ -67,10 +67,8 @@ func (f *Fabric) PortNames(text string) (names []string) {
 // knownNodes says of each node that is there or missed whether it is a switch.
 func (f *Fabric) knownNodes() map[api.Node]bool {
 	nodes := make(map[api.Node]bool, len(f.Nodes))
-	for i, n := range f.Nodes {
-		if n != nil {
-			nodes[f.Node(int32(i))] = n.IsSwitch()
-		}
+	for i, n := range f.All() {
+		nodes[f.Node(i)] = n.IsSwitch()
 	}
 	for _, e := range f.formerEnds() {
 		nodes[f.Name(status.Place{GUID: e.GUID}).Node] = e.Switch

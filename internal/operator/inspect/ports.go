@@ -21,10 +21,7 @@ func (f *Fabric) Census() api.Census {
 	var c api.Census
 	var states [16]int
 	var types [256]int
-	for _, n := range f.Nodes {
-		if n == nil {
-			continue
-		}
+	for _, n := range f.All() {
 		types[n.Info.Type()]++
 		for number := range n.Ports {
 			p := &n.Ports[number]
@@ -55,8 +52,8 @@ func (f *Fabric) PortStatus(nodeType string) (api.PortStatus, error) {
 		return s, exit.BadInput(textfile.Unknown("type of node", nodeType, "ca", "switch", "router"))
 	}
 	wanted := func(i int32) bool { return nodeType == "all" || nodeType == typeNames[f.Nodes[i].Info.Type()] }
-	for i, n := range f.Nodes {
-		if n == nil || !wanted(int32(i)) {
+	for i, n := range f.All() {
+		if !wanted(i) {
 			continue
 		}
 		s.Nodes++
@@ -67,7 +64,7 @@ func (f *Fabric) PortStatus(nodeType string) (api.PortStatus, error) {
 			if p.Linked() {
 				s.Rates[p.Rate().String()]++
 			} else if p.Info.PhysicalState() == mad.PhysicalDisabled {
-				s.Disabled = append(s.Disabled, f.PortAt(subnet.End{Node: int32(i), Port: uint8(number)}))
+				s.Disabled = append(s.Disabled, f.PortAt(subnet.End{Node: i, Port: uint8(number)}))
 			}
 		}
 	}

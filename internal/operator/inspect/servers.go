@@ -87,14 +87,14 @@ func (f *Fabric) indexAdapters() map[string][]int32 {
 			reserved[word] = true
 		}
 	}
-	for i, n := range f.Nodes {
-		if n == nil || n.Info.Type() != mad.Adapter {
+	for i, n := range f.All() {
+		if n.Info.Type() != mad.Adapter {
 			continue
 		}
 		_, mapped := f.Names[n.Info.GUID()]
 		for _, word := range serverNames(f.Names.Name(n.Info.GUID(), n.Description)) {
 			if mapped || !reserved[word] {
-				index[word] = append(index[word], int32(i))
+				index[word] = append(index[word], i)
 			}
 		}
 	}

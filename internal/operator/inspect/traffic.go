@@ -22,14 +22,12 @@ func (f *Fabric) EachCurrent(visit func(subnet.End, *perfmgr.Port)) {
 		return
 	}
 	began := f.Monitor.Summary().Start
-	for i, n := range f.Nodes {
-		if n != nil {
-			f.Monitor.Ports(n.Info.GUID(), func(number uint8, p *perfmgr.Port) {
-				if int(number) < len(n.Ports) && n.Ports[number].Linked() && !p.Polled.Before(began) {
-					visit(subnet.End{Node: int32(i), Port: number}, p)
-				}
-			})
-		}
+	for i, n := range f.All() {
+		f.Monitor.Ports(n.Info.GUID(), func(number uint8, p *perfmgr.Port) {
+			if int(number) < len(n.Ports) && n.Ports[number].Linked() && !p.Polled.Before(began) {
+				visit(subnet.End{Node: i, Port: number}, p)
+			}
+		})
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/routing"
 )
 
@@ -56,10 +57,10 @@ type Figures struct {
 
 // A Channel is one step of a credit loop.
 type Channel struct {
-	GUID        string `json:"guid"`
-	Description string `json:"description"`
-	Port        uint8  `json:"port"`
-	VL          uint8  `json:"vl"`
+	GUID        api.GUID `json:"guid"`
+	Description string   `json:"description"`
+	Port        uint8    `json:"port"`
+	VL          uint8    `json:"vl"`
 }
 
 // A Repair describes the routes of a daemon that was running when the failure came.
@@ -109,7 +110,7 @@ func (r *Figures) measure(f *topology.Fabric, plan *routing.Plan, v routing.Verd
 	r.UnjudgedRoutes, r.ForwardingLoops = v.UnjudgedRoutes, v.ForwardingLoops
 	for _, c := range v.Cycle {
 		node := &f.Nodes[c.From.Node]
-		r.Cycle = append(r.Cycle, Channel{fmt.Sprintf("%#016x", node.GUID), node.Description, c.From.Port, c.VL})
+		r.Cycle = append(r.Cycle, Channel{api.GUID(node.GUID), node.Description, c.From.Port, c.VL})
 	}
 	q, err := plan.Measure(plan.Tables())
 	r.MeanHops, r.MaxLinkLoad, r.Bisection, r.WorstShift = round(q.MeanHops), q.MaxLinkLoad, round(q.Bisection), q.WorstShift

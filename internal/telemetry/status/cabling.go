@@ -144,13 +144,13 @@ func (s *Status) unsavedWirings() map[uint64]*wiring {
 		w := cmp.Or(changed[near.GUID], &wiring{Name: near.Description, Host: !near.Switch})
 		changed[near.GUID], w.Wires = w, append(w.Wires, wire{near.Port, statedir.Hex(far.GUID), far.Port, far.Description, !far.Switch, c.Since.UTC()})
 	}
-	for i, n := range s.seen.Nodes {
-		if n == nil || !unsaved[n.Info.GUID()] {
+	for i, n := range s.seen.All() {
+		if !unsaved[n.Info.GUID()] {
 			continue
 		}
 		changed[n.Info.GUID()] = &wiring{Name: n.Description, Host: !n.IsSwitch()}
 		for number := range n.Ports {
-			if l, ok := linkAt(s.seen, n, subnet.End{Node: int32(i), Port: uint8(number)}); ok {
+			if l, ok := linkAt(s.seen, n, subnet.End{Node: i, Port: uint8(number)}); ok {
 				add(Cable{Ends: l.ends})
 			}
 		}
