@@ -31,3 +31,25 @@ func (s *Subnet) RouteTo(e End) Route {
 	peer := s.Port(e).Peer
 	return s.Nodes[peer.Node].Route.Via(peer.Port)
 }
+
+// Exits lists the ports by which a route leaves each node, as far as its cables are known.
+func (s *Subnet) Exits(route Route) (exits []End, whole bool) {
+	node := s.Local.Node
+	for _, port := range []byte(route) {
+		e := End{Node: node, Port: port}
+		if int(port) >= len(s.Nodes[node].Ports) || !s.Port(e).Linked() {
+			return exits, false
+		}
+		exits, node = append(exits, e), s.Port(e).Peer.Node
+	}
+	return exits, true
+}
+
+// EndOf returns the end port to which a route leads, if all its cables are known.
+func (s *Subnet) EndOf(route Route) (End, bool) {
+	exits, whole := s.Exits(route)
+	if len(exits) == 0 {
+		return s.Local, whole
+	}
+	return s.EndPort(s.Port(exits[len(exits)-1]).Peer), whole
+}

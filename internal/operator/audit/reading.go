@@ -70,7 +70,7 @@ func (r *reading) read(keys discovery.Keys, fdr10 bool) (err error) {
 	r.net = draft.Snapshot()
 	r.copyNodes()
 	for i := range others {
-		if at, found := r.endOf(others[i].Route); found {
+		if at, found := r.net.EndOf(others[i].Route); found {
 			r.keep(question{at, 0, others[i].Attr, others[i].Modifier}, &others[i])
 		}
 	}
@@ -122,18 +122,6 @@ func (r *reading) copyNodes() {
 			add(mad.AttrPortInfo, uint8(number), n.Ports[number].Info[:])
 		}
 	}
-}
-
-// endOf returns the end port to which a route leads, if all its cables are known.
-func (r *reading) endOf(route subnet.Route) (at subnet.End, found bool) {
-	at = r.net.Local
-	for _, at.Port = range []byte(route) {
-		if int(at.Port) >= len(r.net.Nodes[at.Node].Ports) || !r.net.Port(at).Linked() {
-			return at, false
-		}
-		at = r.net.Port(at).Peer
-	}
-	return r.net.EndPort(at), true
 }
 
 // keep enters an outcome in the copy. A question that may go unanswered is refused there, which takes no time.

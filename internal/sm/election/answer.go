@@ -69,7 +69,7 @@ func (m *Machine) noteCaller(request mad.MAD) {
 		c.key = request.MKey()
 	}
 	if m.net != nil && m.state != mad.SMDiscovering {
-		if e, charted := m.endOf(c.route); charted && m.isKnown(e) {
+		if e, charted := m.net.EndOf(c.route); charted && m.isKnown(e) {
 			m.credit(e, c)
 			return
 		}

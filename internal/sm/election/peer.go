@@ -232,7 +232,7 @@ func (m *Machine) admitCallers(x smp.Exchange) {
 	callers := m.callers
 	m.callers = nil
 	for _, c := range callers {
-		e, charted := m.endOf(c.route)
+		e, charted := m.net.EndOf(c.route)
 		if !charted {
 			m.askOutsider(x, c)
 			continue
@@ -270,30 +270,8 @@ func (m *Machine) askOutsider(x smp.Exchange, c caller) {
 	}
 }
 
-// endOf returns the end port to which a route leads, if the subnet knows all its cables.
-func (m *Machine) endOf(route subnet.Route) (subnet.End, bool) {
-	exits, whole := m.exits(route)
-	if len(exits) == 0 {
-		return m.net.Local, whole
-	}
-	return m.net.EndPort(m.net.Port(exits[len(exits)-1]).Peer), whole
-}
-
 func (m *Machine) isKnown(e subnet.End) bool {
 	return e == m.net.Local || m.peerAt(m.net.Port(e).GUID) != nil
-}
-
-// exits lists the ports by which a route leaves each node, as far as the subnet knows its cables.
-func (m *Machine) exits(route subnet.Route) (exits []subnet.End, whole bool) {
-	node := m.net.Local.Node
-	for _, port := range []byte(route) {
-		e := subnet.End{Node: node, Port: port}
-		if int(port) >= len(m.net.Nodes[node].Ports) || !m.net.Port(e).Linked() {
-			return exits, false
-		}
-		exits, node = append(exits, e), m.net.Port(e).Peer.Node
-	}
-	return exits, true
 }
 
 func (m *Machine) ask(x smp.Exchange, peers []*peer) {
@@ -328,7 +306,7 @@ func (m *Machine) ask(x smp.Exchange, peers []*peer) {
 // because ibsim clears the IsSM of a dead client when it first fails to deliver to it.
 func (m *Machine) diagnose(x smp.Exchange, p *peer) reach {
 	// From the near end outwards, so that no question waits in vain behind a dead link.
-	exits, _ := m.exits(smp.To(m.net, p.end).Route)
+	exits, _ := m.net.Exits(smp.To(m.net, p.end).Route)
 	for _, e := range exits {
 		switch info := m.portInfo(x, e); {
 		case info == nil:

@@ -56,10 +56,8 @@ func CheckName(name string) error {
 }
 
 // List returns the jobs, the oldest first.
-func List(r shared.Reader) (list []Job) {
-	for _, job := range Records.All(r) {
-		list = append(list, job)
-	}
+func List(r shared.Reader) []Job {
+	list := Records.Values(r)
 	slices.SortStableFunc(list, func(a, b Job) int { return a.Order - b.Order })
 	return list
 }

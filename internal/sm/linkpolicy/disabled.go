@@ -25,13 +25,6 @@ type disable struct {
 
 func (d disable) place() status.Place { return d.Ends[0].Place }
 
-func readDisables(r shared.Reader) (all []disable) {
-	for _, d := range Disables.All(r) {
-		all = append(all, d)
-	}
-	return all
-}
-
 // Disable has a switch's port kept off, and fills in the Ends of what. With spare, it cuts off no switch.
 func Disable(tx *shared.Tx, net *subnet.Subnet, place status.Place, what status.Disabled, spare bool) error {
 	e, err := CheckDisable(tx, net, place, spare)
@@ -57,7 +50,7 @@ func CheckDisable(r shared.Reader, net *subnet.Subnet, place status.Place, spare
 		return e, fmt.Errorf("the fabric has no switch %#016x with a port %d", place.GUID, place.Port)
 	}
 	gone := endSet{}
-	for _, d := range readDisables(r) {
+	for _, d := range Disables.Values(r) {
 		if other, found := locate(net, d.place()); found && !d.Undone && other != e && net.IsTrunk(other) {
 			gone.add(net, other)
 		}
@@ -125,7 +118,7 @@ func isOff(net *subnet.Subnet, e subnet.End) bool {
 // whether a cable is back that routes had been taken off.
 func (l *Links) FollowDisables() (switches []uint64, released bool) {
 	before := l.disables
-	l.disables, l.off = readDisables(l.records), map[status.Place]bool{}
+	l.disables, l.off = Disables.Values(l.records), map[status.Place]bool{}
 	var shown []status.Disabled
 	for _, d := range l.disables {
 		if !d.Undone {

@@ -25,10 +25,7 @@ func nameOf(p status.Place) string { return fmt.Sprintf("%#016x:%d", p.GUID, p.P
 
 // Drained lists the places in the order in which they were drained.
 func Drained(r shared.Reader) (places []status.Place) {
-	var drains []drain
-	for _, d := range Drains.All(r) {
-		drains = append(drains, d)
-	}
+	drains := Drains.Values(r)
 	slices.SortStableFunc(drains, func(a, b drain) int { return a.Order - b.Order })
 	for _, d := range drains {
 		places = append(places, status.Place{GUID: uint64(d.GUID), Port: d.Port})
@@ -95,14 +92,14 @@ func RecordDrain(tx *shared.Tx, place status.Place) {
 // piecesInUse counts the parts with hosts into which a fabric falls without the cables of some places.
 // The few hosts of a switch that is itself drained do not count.
 func piecesInUse(net *subnet.Subnet, removed, drained []status.Place) int {
-	f := net.Topology()
+	gone := endSet{}
 	for _, e := range CablesAt(net, removed) {
-		f.Disconnect(e)
+		gone.add(net, e)
 	}
-	pieces, inUse := findPieces(f), map[int32]bool{}
+	pieces, inUse := joinSwitches(net, func(e subnet.End) bool { return !gone[e] }), map[int32]bool{}
 	for sw, n := range net.Switches() {
 		if len(net.EndPortsOf(sw)) > 1 && !slices.Contains(drained, status.Place{GUID: n.Info.GUID()}) {
-			inUse[pieces.of[sw]] = true
+			inUse[pieces.of(sw)] = true
 		}
 	}
 	return len(inUse)

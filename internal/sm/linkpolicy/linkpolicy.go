@@ -101,10 +101,8 @@ func locate(net *subnet.Subnet, place status.Place) (subnet.End, bool) {
 func (l *Links) find(place status.Place) (subnet.End, bool) {
 	if l.indexes == nil {
 		l.indexes = make(map[uint64]int32, len(l.net.Nodes))
-		for i, n := range l.net.Nodes {
-			if n != nil {
-				l.indexes[n.Info.GUID()] = int32(i)
-			}
+		for i, n := range l.net.All() {
+			l.indexes[n.Info.GUID()] = i
 		}
 	}
 	i, found := l.indexes[place.GUID]

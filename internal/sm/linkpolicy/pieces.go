@@ -30,56 +30,40 @@ func Without(whole *topology.Fabric, excluded []subnet.End) *topology.Fabric {
 		return whole
 	}
 	f := Disconnected(whole, excluded)
-	p := findPieces(f)
+	p := newParts(len(f.Nodes))
+	for sw := range f.Nodes {
+		for i := range f.Nodes[sw].Ports {
+			if port := &f.Nodes[sw].Ports[i]; port.Linked() && f.Nodes[sw].Type == mad.Switch && f.Nodes[port.Peer.Node].Type == mad.Switch {
+				p.join(int32(sw), port.Peer.Node)
+			}
+		}
+	}
 	for _, e := range excluded {
 		if whole.Nodes[e.Node].Ports == nil || !whole.Port(e).Linked() {
 			continue
 		}
-		if cable := whole.Port(e); p.of[e.Node] != p.of[cable.Peer.Node] {
+		if cable := whole.Port(e); p.of(e.Node) != p.of(cable.Peer.Node) {
 			f.Connect(e, cable.Peer, cable.Rate)
-			p.flood(cable.Peer.Node, p.of[e.Node])
+			p.join(e.Node, cable.Peer.Node)
 		}
 	}
 	return f
 }
 
-// pieces holds the connected part that each switch is in, known by the node at which its flood began, plus one.
-type pieces struct {
-	*topology.Fabric
-	of []int32
-}
+// parts is a union-find over node indexes.
+type parts []int32
 
-func findPieces(f *topology.Fabric) pieces {
-	p := pieces{f, make([]int32, len(f.Nodes))}
-	for node := range int32(len(f.Nodes)) {
-		if p.of[node] == 0 {
-			p.flood(node, node+1)
-		}
+func newParts(nodes int) parts {
+	p := make(parts, nodes)
+	for i := range p {
+		p[i] = int32(i)
 	}
 	return p
 }
 
-func (p pieces) flood(node, mark int32) {
-	if p.of[node] == mark || p.Nodes[node].Type != mad.Switch {
-		return
-	}
-	p.of[node] = mark
-	for i := range p.Nodes[node].Ports {
-		if port := &p.Nodes[node].Ports[i]; port.Linked() {
-			p.flood(port.Peer.Node, mark)
-		}
-	}
-}
-
-// parts is a union-find over node indexes.
-type parts []int32
-
 // joinSwitches returns the parts that the switches form by the cables that count.
 func joinSwitches(net *subnet.Subnet, counts func(subnet.End) bool) parts {
-	p := make(parts, len(net.Nodes))
-	for i := range p {
-		p[i] = int32(i)
-	}
+	p := newParts(len(net.Nodes))
 	for sw, n := range net.Switches() {
 		for number := range n.Ports {
 			e, peer := subnet.End{Node: sw, Port: uint8(number)}, n.Ports[number].Peer

@@ -46,6 +46,14 @@ func (k Kind[T]) All(r Reader) iter.Seq2[string, T] {
 	}
 }
 
+// Values lists the records in order of name.
+func (k Kind[T]) Values(r Reader) (values []T) {
+	for _, v := range k.All(r) {
+		values = append(values, v)
+	}
+	return values
+}
+
 // Put creates or replaces a record.
 func (k Kind[T]) Put(tx *Tx, name string, v T) {
 	value, err := json.Marshal(v)
