@@ -64,7 +64,8 @@ func (a *performanceActor) startIfDue(root *actor.RootContext) {
 		if c.PerfmgrXmitWaitLog {
 			congested = a.counters.Congested(net)
 		}
-		if a.status.SetFaults(perfmgr.FaultSource, congested); found != nil {
+		a.status.SetFaults(perfmgr.FaultSource, congested)
+		if found != nil {
 			root.Send(a.sweeper, messages.Polled{Excesses: found})
 		}
 	}

@@ -76,7 +76,8 @@ func (m *manager) reportRecords() {
 // and for longer if this process knows nothing of etcd yet.
 func (w *sweeper) lead() {
 	store, first := w.records.shared, !w.records.shared.Leading()
-	if store.Lead(); !first {
+	store.Lead()
+	if !first {
 		return
 	}
 	if w.records.composer.MayHaveMissed() {

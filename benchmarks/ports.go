@@ -31,7 +31,8 @@ func (s *session) measurePorts() error {
 			return err
 		}
 		took := time.Since(began)
-		if time.Sleep(took); round > 0 { // the first poll also asks for capabilities, and a scrape is followed by a rest
+		time.Sleep(took)
+		if round > 0 { // the first poll also asks for capabilities, and a scrape is followed by a rest
 			s.record.add(pollTime, last.Seconds)
 			s.record.add(pollOverWire, last.Seconds/(float64(last.Queries)/s.wireRate))
 			s.record.add(scrapeTime, took.Seconds())

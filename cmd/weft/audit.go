@@ -154,7 +154,8 @@ func (a *auditFlags) run(cmd *cobra.Command, options audit.Options) error {
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	report, read, err := a.read(ctx, options, cmd.ErrOrStderr())
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
 	if a.anonymize {

@@ -39,7 +39,8 @@ func Detach() error {
 		ExtraFiles: []*os.File{report}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	err = child.Start()
-	if report.Close(); err != nil {
+	report.Close()
+	if err != nil {
 		return err
 	}
 	if n, _ := ready.Read(make([]byte, 1)); n == 1 {

@@ -51,7 +51,8 @@ func (a *auditor) checkFeatures() {
 func (a *auditor) localPlanes() bool {
 	for _, answer := range a.copy.Nodes[a.net.Local.Node].Answers {
 		var info mad.ExtendedNodeInfo
-		if copy(info[:], answer.Data); answer.Attr == mad.AttrExtendedNodeInfo && info.MultiPlane() {
+		copy(info[:], answer.Data)
+		if answer.Attr == mad.AttrExtendedNodeInfo && info.MultiPlane() {
 			return true
 		}
 	}

@@ -140,7 +140,8 @@ func (r *reading) keep(q question, op *smp.Op) {
 // get asks some questions, and keeps the answers in the copy. answered may be nil.
 func (r *reading) get(questions []question, answered func(question, *smp.Op)) {
 	r.ask(questions, func(q question, op *smp.Op) {
-		if r.keep(q, op); answered != nil {
+		r.keep(q, op)
+		if answered != nil {
 			answered(q, op)
 		}
 	})

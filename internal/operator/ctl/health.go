@@ -95,7 +95,8 @@ func printStatus(w io.Writer, s api.Status) {
 			fmt.Fprintln(w, "Sweeping:\tOFF; failures are not repaired until 'sweep on'")
 		}
 		for _, hold := range s.Held {
-			if fmt.Fprintf(w, "Held:\t%v, because it %s", hold.Port, hold.Reason); !hold.Until.IsZero() {
+			fmt.Fprintf(w, "Held:\t%v, because it %s", hold.Port, hold.Reason)
+			if !hold.Until.IsZero() {
 				fmt.Fprintf(w, ", until %s", stamp(hold.Until))
 			}
 			fmt.Fprintln(w)

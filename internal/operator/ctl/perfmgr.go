@@ -72,7 +72,8 @@ func (c *client) counters(cmd *cobra.Command, query url.Values) error {
 		return err
 	}
 	return ask(c, cmd, "counters", query, func(w io.Writer, ports []api.Counters) {
-		if printCounters(w, ports); polling.Polls == 0 {
+		printCounters(w, ports)
+		if polling.Polls == 0 {
 			fmt.Fprintln(w, notMeasured)
 		}
 	})

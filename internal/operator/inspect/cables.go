@@ -121,7 +121,8 @@ func (f *Fabric) SlowSwitches(accepted func(guid uint64, mbps int) bool) (faults
 				rates = append(rates, p.Rate())
 			}
 		}
-		if slices.SortFunc(rates, compareRates); len(rates) > 0 {
+		slices.SortFunc(rates, compareRates)
+		if len(rates) > 0 {
 			usual[sw], fastest[sw] = rates[len(rates)/2], rates[len(rates)-1]
 		}
 	}

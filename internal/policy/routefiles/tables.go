@@ -115,7 +115,8 @@ func readTables(paths []string, partial bool) (*tablesReader, error) {
 		if _, err := scan(path, r.readLine); err != nil {
 			return nil, err
 		}
-		if r.endTable(); len(r.tables) == before {
+		r.endTable()
+		if len(r.tables) == before {
 			return nil, fmt.Errorf(`%s: no table begins with "Unicast lids" or "dump_ucast_routes:"`, path)
 		}
 	}

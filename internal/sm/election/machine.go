@@ -325,7 +325,8 @@ func (m *Machine) Resign(x smp.Exchange) (successor string) {
 	// The successor must not find this manager still in the running, or it would hand back.
 	mine := m.info()
 	m.resigned = true
-	if m.become(mad.SMNotActive); mine.State() != mad.SMMaster {
+	m.become(mad.SMNotActive)
+	if mine.State() != mad.SMMaster {
 		return ""
 	}
 	for _, p := range m.peers {

@@ -86,7 +86,8 @@ func Add(tx *shared.Tx, job Job, exclusive bool) (ended []string, err error) {
 			}
 		}
 	}
-	if Records.Put(tx, job.Name, job); Records.Len(tx) > MaxJobs {
+	Records.Put(tx, job.Name, job)
+	if Records.Len(tx) > MaxJobs {
 		return nil, fmt.Errorf("there are %d jobs already, which is the limit", MaxJobs)
 	}
 	return ended, nil

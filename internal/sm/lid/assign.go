@@ -177,7 +177,8 @@ func record(net *subnet.Draft, ports []*claimant, book Book) (changed []subnet.E
 		if p := net.Port(c.End); p.LID != c.lid || p.LMC != c.lmc {
 			changed = append(changed, c.End)
 		}
-		if net.SetLID(c.End, c.lid, c.lmc); c.lid != 0 {
+		net.SetLID(c.End, c.lid, c.lmc)
+		if c.lid != 0 {
 			book[c.guid] = statedir.LIDRange{First: c.lid, Last: c.lid + 1<<c.lmc - 1}
 		}
 	}

@@ -84,7 +84,8 @@ func (p *Planner) count(a, except attachment, step int) {
 			l = new(leaf)
 			s.leaves[a.at.Node] = l
 		}
-		if l.receivers.Remove(a.at.Port); step > 0 && u.Receives {
+		l.receivers.Remove(a.at.Port)
+		if step > 0 && u.Receives {
 			l.receivers.Add(a.at.Port)
 		}
 		if l.members += step; l.members == 0 {

@@ -59,7 +59,8 @@ func (v *visit) readMFT(blocks int) []*subnet.MFTBlock {
 	for _, a := range found {
 		c.entries[a.number/c.positions] = c.entries[a.number/c.positions].With(a.number%c.positions, &a.data)
 	}
-	if v.mft.adopt(c, found); !v.mft.ready() {
+	v.mft.adopt(c, found)
+	if !v.mft.ready() {
 		return nil
 	}
 	return c.entries

@@ -23,7 +23,8 @@ func (c qosContents) block(number int) block {
 	if in := number - len(c.Arbitration); in >= 0 {
 		table, _ := c.From(uint8(in))
 		b := block{attr: mad.AttrSLToVL, modifier: uint32(in)<<8 | uint32(c.port), size: len(table)}
-		if copy(b.data[:], table[:]); c.atOnce {
+		copy(b.data[:], table[:])
+		if c.atOnce {
 			b.wildcards = allInputs
 		}
 		return b

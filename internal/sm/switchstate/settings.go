@@ -142,7 +142,8 @@ func (v *visit) sparesLink(e subnet.End, held *mad.PortInfo) bool {
 func (v *visit) reportSpared(e subnet.End) {
 	if p := v.Net.Port(e); p.Linked() && v.sparesLink(e, &p.Info) {
 		want := p.Info
-		if v.wantAgreed(e, &want); linkDiffers(&p.Info, &want) {
+		v.wantAgreed(e, &want)
+		if linkDiffers(&p.Info, &want) {
 			v.fault(e, subnet.Warning, "link_settings",
 				"it keeps its MTU and VLs, because --once resets no link that is in use")
 		}

@@ -15,7 +15,8 @@ func (v *visit) toggle() {
 	sets, gets := make([]smp.Op, len(ports)), make([]smp.Op, len(ports))
 	for i, e := range ports {
 		want := settable(&v.Net.Port(e).Info)
-		if want.SetPhysicalState(mad.PhysicalPolling); slices.Contains(v.Off, e) {
+		want.SetPhysicalState(mad.PhysicalPolling)
+		if slices.Contains(v.Off, e) {
 			want.SetPhysicalState(mad.PhysicalDisabled)
 		}
 		sets[i] = smp.To(v.Net, e).Set(mad.AttrPortInfo, v.Net.PortInfoModifier(e), want)

@@ -103,7 +103,8 @@ func (c *client) txn(conditions []clientv3.Cmp, then []clientv3.Op, otherwise ..
 		ctx, cancel := context.WithTimeout(whole, limit)
 		response, err := conn.Txn(ctx).If(conditions...).Then(then...).Else(otherwise...).Commit()
 		timedOut := ctx.Err() != nil
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return response, nil
 		}
 		if timedOut {

@@ -187,7 +187,8 @@ func (s *Store) note(edit func(*Tx)) keySet {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	tx := newTx(s.local)
-	if edit(tx); len(tx.written) == 0 {
+	edit(tx)
+	if len(tx.written) == 0 {
 		return nil
 	}
 	// A writer's records are seen in order, and a note overtakes the changes that wait for etcd.

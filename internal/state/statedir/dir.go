@@ -83,7 +83,8 @@ func (d *Dir) Copy() (*Dir, error) {
 	defer d.mu.Unlock()
 	other := Memory()
 	maps.Copy(other.memory, d.inherited)
-	if maps.Copy(other.memory, d.memory); d.memory != nil {
+	maps.Copy(other.memory, d.memory)
+	if d.memory != nil {
 		for name, content := range other.memory {
 			other.memory[name] = slices.Clip(content) // both may append to their journals
 		}
