@@ -81,7 +81,7 @@ func (w *sweeper) lead() {
 		return
 	}
 	if w.records.composer.MayHaveMissed() {
-		w.store.Doubt()
+		w.store.Recompare()
 	}
 	patience := 300 * time.Millisecond
 	if store.Condition().Unread {

@@ -41,15 +41,15 @@ func (p *Plan) had(e subnet.End) []uint16 {
 	return passed
 }
 
-func (p *Plan) findDoubted() exposure {
-	doubted := exposure{any: p.changed}
+func (p *Plan) findUnheard() exposure {
+	unheard := exposure{any: p.changed}
 	for _, guid := range p.policy.Tenants.Pending() {
 		if _, present := p.net.ByGUID(guid); !present {
-			doubted.add(p.policy.Narrowed(guid))
+			unheard.add(p.policy.Narrowed(guid))
 		}
 	}
-	doubted.partitions = slices.Compact(slices.Sorted(slices.Values(doubted.partitions)))
-	return doubted
+	unheard.partitions = slices.Compact(slices.Sorted(slices.Values(unheard.partitions)))
+	return unheard
 }
 
 // unreadTables returns the tables for the switch ports that face hosts which cannot be read. They lose
@@ -62,7 +62,7 @@ func (p *Plan) unreadTables() (tables []subnet.PKeyTable) {
 	for _, port := range p.ports {
 		growing.add(excess(port.own, p.had(port.End)))
 	}
-	closes := func(key uint16) bool { return growing.has(key) && p.doubted.has(key) }
+	closes := func(key uint16) bool { return growing.has(key) && p.unheard.has(key) }
 	for _, e := range p.unread {
 		if held, checks := p.checked(e); checks {
 			tables = append(tables, subnet.PKeyTable{End: e, Keys: reduce(held, slices.DeleteFunc(slices.Clone(held), closes))})
@@ -98,7 +98,7 @@ func (p *Plan) findExposure() (all exposure) {
 	}
 	// A port that does not check leads to a switch, and so to any number of hosts.
 	if p.policy.Enforced() && len(p.cut) < len(p.unread) && p.mayHideHosts() {
-		all.partitions, all.any = append(all.partitions, p.doubted.partitions...), all.any || p.doubted.any
+		all.partitions, all.any = append(all.partitions, p.unheard.partitions...), all.any || p.unheard.any
 	}
 	return all
 }

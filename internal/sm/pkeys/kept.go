@@ -53,8 +53,8 @@ type difference struct {
 // StandBy notes that another manager is master.
 func (k *Kept) StandBy() { k.reset(true) }
 
-// Doubt notes that another manager may have been, so that each port is compared again.
-func (k *Kept) Doubt() { k.TookOver, k.seen = true, nil }
+// Recompare notes that another manager may have been, so that each port is compared again.
+func (k *Kept) Recompare() { k.TookOver, k.seen = true, nil }
 
 func (k *Kept) reset(tookOver bool) {
 	*k = Kept{KeptRecord: KeptRecord{TookOver: tookOver}, Unsaved: k.Unsaved || len(k.Differing) > 0}

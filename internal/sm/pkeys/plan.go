@@ -40,12 +40,12 @@ type Plan struct {
 	// unread lists the switch ports that lead to something unread, and cut has the tables of those that check.
 	unread []subnet.End
 	cut    []subnet.PKeyTable
-	// changed means that ports may hold the keys of another file. doubted is what a port that cannot be
+	// changed means that ports may hold the keys of another file. unheard is what a port that cannot be
 	// read may have had to leave: any partition then, and else those that calls have named.
 	changed bool
 	// met means that some port in use has been compared with the policy for the first time.
 	met     bool
-	doubted exposure
+	unheard exposure
 	// Faults holds what cannot be as the policy asks, by switch.
 	Faults map[int32][]subnet.Fault
 	// Marked lists the ports whose Marks have changed.
@@ -87,7 +87,7 @@ func (pl *Planner) Plan(net *subnet.Draft, switches []int32, policy *partition.P
 		p.changed = p.changed || p.inUse(port.End) && p.holdsUncalledFor(port)
 	}
 	p.changed = p.changed || !settled && p.Kept.movedOn(policy)
-	if p.doubted = p.findDoubted(); !p.doubted.isEmpty() {
+	if p.unheard = p.findUnheard(); !p.unheard.isEmpty() {
 		p.unread = net.Unread()
 		p.cut = p.unreadTables()
 	}

@@ -53,8 +53,8 @@ type Store struct {
 }
 
 // OpenStore reads the stored state. lost is why the shared records are not whole, if they are not.
-func OpenStore(dir *statedir.Dir, records *shared.Store, lost error, b *status.Status) *Store {
-	s := &Store{dir: dir, shared: records, status: b, unsaved: map[string]func() error{}, errs: map[string]error{}}
+func OpenStore(dir *statedir.Dir, records *shared.Store, lost error, shown *status.Status) *Store {
+	s := &Store{dir: dir, shared: records, status: shown, unsaved: map[string]func() error{}, errs: map[string]error{}}
 	var keysErrs []error
 	s.mkeys, keysErrs = mkeys.Load(dir)
 	var faults []subnet.Fault
@@ -67,10 +67,10 @@ func OpenStore(dir *statedir.Dir, records *shared.Store, lost error, b *status.S
 		}
 	}
 	if lost != nil { // tenants may be among what is lost
-		s.kept.Doubt()
+		s.kept.Recompare()
 	}
 	if len(faults) > 0 {
-		b.SetFaults(status.LostState, faults)
+		shown.SetFaults(status.LostState, faults)
 	}
 	return s
 }
@@ -134,8 +134,8 @@ func (s *Store) StandBy() {
 	s.saveKept()
 }
 
-// Doubt notes that another manager may have been.
-func (s *Store) Doubt() { s.kept.Doubt() }
+// Recompare notes that another manager may have been.
+func (s *Store) Recompare() { s.kept.Recompare() }
 
 // KeepsKeys reports whether any port keeps other P_Keys than the policy's.
 func (s *Store) KeepsKeys() bool { return len(s.kept.Differing) > 0 }
