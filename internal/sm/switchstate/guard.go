@@ -39,8 +39,8 @@ type guard struct {
 	wire smp.Exchange
 	// broken is the failure of a check of the switch.
 	broken error
-	// checked means that the last thing sent was a whole check, which passed promptly.
-	checked bool
+	// checked is what the last thing sent has proved, if that was a check which passed promptly.
+	checked proof
 	// newKeys holds the M_Keys that this step has sent, and lid and top what it may have made of those.
 	newKeys map[subnet.Route]uint64
 	lid     []addressing
@@ -48,6 +48,16 @@ type guard struct {
 	// ours is when the switch was last known not to have another manager, or zero.
 	ours time.Time
 }
+
+// A proof is how much a check shows of a switch.
+type proof uint8
+
+const (
+	unproven proof = iota
+	// identified is enough for table blocks, which can neither hide a restart nor reach a host.
+	identified
+	undisturbed
+)
 
 // An addressing is a port's LID and its SM's.
 type addressing [2]uint16
@@ -90,7 +100,7 @@ func (v *visit) exchangeChecked(ops []smp.Op) {
 	case writes:
 		sent := false
 		v.wire.Proven(ops, func(waiting []smp.Op) error {
-			err := v.check(waiting, sent)
+			err := v.check(waiting, sent, waiting[0].Class == 0 && waiting[0].Attr == mad.AttrPKeyTable)
 			sent = sent || err == nil
 			v.expect(waiting, sent)
 			return err
@@ -101,8 +111,8 @@ func (v *visit) exchangeChecked(ops []smp.Op) {
 	default:
 		v.wire(ops)
 	}
-	v.checked = false
-	if err := v.check(ops, writes); err != nil {
+	v.checked = unproven
+	if err := v.check(ops, writes, false); err != nil {
 		smp.Void(ops, err)
 	}
 }
@@ -135,23 +145,26 @@ func (v *visit) expect(ops []smp.Op, sending bool) {
 			}
 		}
 	}
-	v.checked = false
+	v.checked = unproven
 }
 
 // check makes sure that the routes of some ops lead where they should. With written, Sets have been sent by them.
-func (v *visit) check(ops []smp.Op, written bool) error {
-	// Table blocks alone can neither hide a restart nor reach a host.
-	blocksOnly := (ops[0].Attr == mad.AttrLFT || ops[0].Attr == mad.AttrMFT) && !v.mustAskWhose()
-	began := time.Now()
-	if v.node.IsSwitch() && !v.checked && v.broken == nil {
-		v.broken = v.checkSwitch(blocksOnly)
-		v.checked = v.broken == nil && !blocksOnly
+// With askHosts, the switch's word for its hosts is not enough.
+func (v *visit) check(ops []smp.Op, written, askHosts bool) error {
+	needed, began := undisturbed, time.Now()
+	if (ops[0].Attr == mad.AttrLFT || ops[0].Attr == mad.AttrMFT) && !v.mustAskWhose() {
+		needed = identified
+	}
+	if v.node.IsSwitch() && v.checked < needed && v.broken == nil {
+		v.checked, v.broken = needed, v.checkSwitch(needed == identified)
 	}
 	err := v.broken
-	if err == nil && (v.out.Changed || !v.node.IsSwitch() || ops[0].Class == 0 && ops[0].Attr == mad.AttrPKeyTable && ops[0].Method == mad.Set) {
+	if err == nil && (askHosts || v.out.Changed || !v.node.IsSwitch()) {
 		v.checkHosts(ops, written)
 	}
-	v.checked = v.checked && time.Since(began) < promptCheck
+	if err != nil || time.Since(began) >= promptCheck {
+		v.checked = unproven
+	}
 	if errors.Is(err, errTaken) {
 		v.out.Strayed = true
 	} else if written && err != nil && !errors.Is(err, errRestarted) {
