@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/policy"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
@@ -25,6 +26,7 @@ import (
 //	start [running] [m_key=]        discovers the fabric afresh; running first brings it up as an earlier master would
 //	discover [tables]               follows the changes; tables also forgets those of every switch
 //	do STEP at=(switches) [late] [quiet]  prints the SMPs and the outcome. The input is what to write:
+//	    Address [stubborn]          with it, ports accept a SubnetTimeout but do not take it on
 //	    WritePKeys                  a place and its keys a line
 //	    WriteLFT top= [probe]       a LID and its port a line
 //	    WriteMFT [remove-only]      the nth MLID and its ports a line
@@ -101,13 +103,20 @@ func (m *manager) do(d *datadriven.TestData) {
 		d.Fatalf(m.rig.T, "there is no such step")
 	}
 	var outcomes []*switchstate.Outcome
-	net := m.Net.Snapshot()
+	net, x := m.Net.Snapshot(), func(ops []smp.Op) {
+		for i := range ops {
+			if d.HasArg("stubborn") && ops[i].Attr == mad.AttrPortInfo {
+				(*mad.PortInfo)(&ops[i].Data).SetSubnetTimeout(1)
+			}
+		}
+		m.Exchange(ops)
+	}
 	for _, name := range scenario.Values(d, "at") {
 		sw := m.End(name).Node
 		job := switchstate.Job{Step: step, Net: net, Policy: m.policy, MKeyStored: true, Late: d.HasArg("late"), Probe: d.HasArg("probe")}
 		m.complete(&job, sw, d)
 		m.switches[sw] = cmp.Or(m.switches[sw], new(switchstate.Switch))
-		o := m.switches[sw].Do(m.Exchange, sw, &job)
+		o := m.switches[sw].Do(x, sw, &job)
 		m.Net.Apply(sw, &o.Report)
 		if outcomes = append(outcomes, o); o.Row != nil {
 			m.Net.SetTable(sw, o.Row)

@@ -132,7 +132,12 @@ func (s *Switch) Do(x smp.Exchange, index int32, job *Job) *Outcome {
 		v.fault(v.self, subnet.Warning, "multicast", "the switch has changed since its table was planned")
 		return &v.out
 	case v.node.Epoch > s.epoch:
-		*s = Switch{epoch: v.node.Epoch, lft: table{end: v.self}, mft: table{end: v.self}, ports: make([]port, 2*len(v.node.Ports))}
+		// What a port makes of a Set is no table, and stays true until the port has another epoch.
+		ports := make([]port, 2*len(v.node.Ports))
+		for i, p := range s.ports[:min(len(s.ports), len(ports))] {
+			ports[i] = port{epoch: p.epoch, ignored: p.ignored}
+		}
+		*s = Switch{epoch: v.node.Epoch, lft: table{end: v.self}, mft: table{end: v.self}, ports: ports}
 	}
 	s.trees = max(s.trees, job.Net.Trees)
 	v.step()
