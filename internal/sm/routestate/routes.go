@@ -205,6 +205,8 @@ func (r *Routes) readTables(s Switches) (unread []int32) {
 		case r.read[sw] == n.Epoch && r.failures[sw] == nil && r.net.Tables[sw] != nil:
 		case s.OutOfTouch(sw):
 			r.unreachable = true
+		case n.Switch.LinearTop() == 0 && r.failures[sw] == nil && r.net.Tables[sw] == nil:
+			r.read[sw] = n.Epoch // it forwards nothing, so there is nothing to read
 		default:
 			unknown = append(unknown, sw)
 		}

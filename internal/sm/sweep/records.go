@@ -201,10 +201,9 @@ func (s *Store) LoadSamples() []routestate.Sample {
 	return list
 }
 
-// SaveSamples implements routestate.Store.
+// SaveSamples implements routestate.Store. No link waits for the disk, since a late record costs at most a rebalance.
 func (s *Store) SaveSamples(list []routestate.Sample) {
 	s.shared.Note(func(tx *shared.Tx) { samples.Put(tx, inUse, list) })
-	_ = s.shared.Sync() // which stays a fault
 }
 
 // OfSubnet returns a test for records that know none of a fabric's ports, and so are another subnet's.
