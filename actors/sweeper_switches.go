@@ -136,6 +136,8 @@ func (w *sweeper) Compute(calculate func()) {
 	w.task.Wait(func() bool { return !w.computing })
 }
 
+func (w *sweeper) Beside(work func()) { w.supervisor.executor.Go(work) }
+
 // offload calculates outside the mailbox, and sends the sweeper the message that results.
 // A panic there restarts the sweeper like one of its own.
 func (w *sweeper) offload(calculate func() any) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/madio/task"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/messages"
@@ -35,10 +36,14 @@ func (a *switchActor) Receive(ctx actor.Context) {
 	for !a.task.Running() && len(a.queue) > 0 {
 		m, root := a.queue[0], ctx.ActorSystem().Root
 		a.queue = slices.Delete(a.queue, 0, 1)
-		a.task = task.New(func(t *task.Task) {
-			outcome := a.state.Do(a.exchange(t, a.index, m.Job.Priority), a.index, &m.Job)
-			root.Send(m.From, messages.StepDone{Generation: m.Generation, Outcome: outcome})
-		})
+		do := func(x smp.Exchange) {
+			root.Send(m.From, messages.StepDone{Generation: m.Generation, Outcome: a.state.Do(x, a.index, &m.Job)})
+		}
+		if m.Job.Step == switchstate.FillRow { // it waits for nothing, and a task would cost a third as much again
+			do(nil)
+			continue
+		}
+		a.task = task.New(func(t *task.Task) { do(a.exchange(t, a.index, m.Job.Priority)) })
 		a.task.Resume()
 	}
 	if !a.task.Running() {

@@ -15,7 +15,7 @@ import (
 const loopsFabric = "fattree3:36/cut=200"
 
 func chosen(b *testing.B, spec, engine string) (*job, *result) {
-	j, routed, err := routerFor(b, using(engine)).choose(generated(b, spec, 0))
+	j, routed, err := routerFor(b, using(engine)).choose(generated(b, spec, 0), nil)
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -72,10 +72,13 @@ func NewRouter(options Options) (*Router, error) {
 }
 
 // Plan routes a fabric, which must not change while the plan is in use. Ports with LID 0 get no routes.
-func (r *Router) Plan(f *topology.Fabric) (*Plan, error) {
+func (r *Router) Plan(f *topology.Fabric) (*Plan, error) { return r.PlanIn(f, nil) }
+
+// PlanIn is Plan, and uses up some memory if that is of the right size. It may be nil.
+func (r *Router) PlanIn(f *topology.Fabric, m *Memory) (*Plan, error) {
 	r.last = lastRepair{}
 	r.jobLoads.Store(nil)
-	j, routed, err := r.choose(f)
+	j, routed, err := r.choose(f, m)
 	if err != nil {
 		return nil, err
 	}
@@ -85,12 +88,13 @@ func (r *Router) Plan(f *topology.Fabric) (*Plan, error) {
 }
 
 // choose runs the chain until an engine accepts the fabric. It fills no row.
-func (r *Router) choose(f *topology.Fabric) (*job, *result, error) {
+func (r *Router) choose(f *topology.Fabric, m *Memory) (*job, *result, error) {
 	g, err := graph.Build(f)
 	if err != nil {
 		return nil, nil, err
 	}
 	j := r.newJob(g)
+	m.furnish(j)
 	if len(g.Switches) == 0 {
 		return j, &result{name: r.chain[0]}, nil
 	}

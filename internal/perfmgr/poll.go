@@ -73,7 +73,7 @@ func (p *Poll) read(fan smp.Fanout, ends []subnet.End) {
 		byOwner[owner] = append(byOwner[owner], e)
 		p.Summary.Ports++
 	}
-	p.seen = &subnet.Subnet{Nodes: net.Nodes}
+	p.seen = net.WithoutRoutes()
 	if len(owners) == 0 {
 		return
 	}

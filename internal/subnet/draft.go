@@ -55,6 +55,8 @@ func (d *Draft) Add(info *mad.NodeInfo) int32 {
 	n := &Node{Info: *info, Ports: make([]Port, int(info.Ports())+1)}
 	if n.IsSwitch() {
 		n.Switch, n.Ports[0].GUID = new(mad.SwitchInfo), info.PortGUID()
+		at, _ := slices.BinarySearch(d.switches, i)
+		d.switches = slices.Insert(d.switches, at, i)
 	}
 	d.Nodes[i], d.owned[i], d.byNodeGUID[info.GUID()], d.staleIndex = n, true, i, true
 	d.Restart(i)
@@ -65,6 +67,9 @@ func (d *Draft) Add(info *mad.NodeInfo) int32 {
 func (d *Draft) Remove(i int32) {
 	for number := range d.Nodes[i].Ports {
 		d.Disconnect(End{Node: i, Port: uint8(number)})
+	}
+	if at, isSwitch := slices.BinarySearch(d.switches, i); isSwitch {
+		d.switches = slices.Concat(d.switches[:at], d.switches[at+1:]) // a loop over Switches may be reading the old list
 	}
 	delete(d.byNodeGUID, d.Nodes[i].Info.GUID())
 	d.Nodes[i], d.Tables[i], d.free, d.staleIndex = nil, nil, append(d.free, i), true
@@ -200,6 +205,7 @@ func (d *Draft) Snapshot() *Subnet {
 		d.index()
 	}
 	clear(d.owned)
+	d.switches = slices.Clip(d.switches) // so that the next switch goes into a copy
 	s := d.Subnet
 	s.Nodes, s.Tables = slices.Clone(s.Nodes), slices.Clone(s.Tables)
 	d.frozen = &s

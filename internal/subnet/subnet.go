@@ -37,8 +37,15 @@ type Subnet struct {
 	// Trees counts the multicast trees that have had to be taken out of the MFTs.
 	Trees uint32
 
-	byLID  []End
-	byGUID map[uint64]End
+	// switches lists their indexes in order, so that nothing that a repair does has to pass over the hosts.
+	switches []int32
+	byLID    []End
+	byGUID   map[uint64]End
+}
+
+// WithoutRoutes returns the nodes alone, for whoever keeps them long after their tables have been replaced.
+func (s *Subnet) WithoutRoutes() *Subnet {
+	return &Subnet{Nodes: s.Nodes, Local: s.Local, switches: s.switches}
 }
 
 // A Node is a switch, adapter or router that the manager can reach.
@@ -147,10 +154,15 @@ func (s *Subnet) IsTrunk(e End) bool {
 // Unread lists the switch ports whose links carry traffic, but lead to something that could not be read.
 func (s *Subnet) Unread() (ports []End) {
 	for sw, n := range s.Switches() {
-		for number := 1; number < len(n.Ports); number++ {
-			if p := &n.Ports[number]; !p.Linked() && p.Info.State() == mad.Active {
-				ports = append(ports, End{Node: sw, Port: uint8(number)})
-			}
+		ports = n.appendUnread(ports, sw)
+	}
+	return ports
+}
+
+func (n *Node) appendUnread(ports []End, sw int32) []End {
+	for number := 1; number < len(n.Ports); number++ {
+		if p := &n.Ports[number]; !p.Linked() && p.Info.State() == mad.Active {
+			ports = append(ports, End{Node: sw, Port: uint8(number)})
 		}
 	}
 	return ports
@@ -209,8 +221,8 @@ func (s *Subnet) TopLID() uint16 { return uint16(max(len(s.byLID), 1) - 1) }
 // Switches yields each switch and its index.
 func (s *Subnet) Switches() iter.Seq2[int32, *Node] {
 	return func(yield func(int32, *Node) bool) {
-		for i, n := range s.Nodes {
-			if n != nil && n.IsSwitch() && !yield(int32(i), n) {
+		for _, i := range s.switches {
+			if n := s.Nodes[i]; n != nil && !yield(i, n) { // a draft may lose some meanwhile
 				return
 			}
 		}
@@ -240,14 +252,10 @@ func (s *Subnet) EndPorts() iter.Seq2[End, *Port] {
 
 // Owners lists the nodes that have an actor: the switches or, where there is none, the manager's adapter.
 func (s *Subnet) Owners() []int32 {
-	var owners []int32
-	for i := range s.Switches() {
-		owners = append(owners, i)
-	}
-	if len(owners) == 0 {
+	if len(s.switches) == 0 {
 		return []int32{s.Local.Node}
 	}
-	return owners
+	return slices.Clone(s.switches)
 }
 
 // IsOwner reports whether the node at an index is one of the Owners.

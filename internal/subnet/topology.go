@@ -1,6 +1,7 @@
 package subnet
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -43,28 +44,34 @@ func (n *Node) graphNode(ports []topology.Port) topology.Node {
 
 // A Cabling gives the Topology of one snapshot after another, and works only on the nodes that changed.
 type Cabling struct {
-	net   *Subnet
-	graph *topology.Fabric
+	net    *Subnet
+	graph  *topology.Fabric
+	unread []End
 }
 
-// Of returns a snapshot's cable graph, which shares memory with the last and must not be changed.
-func (c *Cabling) Of(s *Subnet) *topology.Fabric {
+// Of returns a snapshot's cable graph and its Unread ports, which share memory with the last and must not be changed.
+func (c *Cabling) Of(s *Subnet) (*topology.Fabric, []End) {
 	var changed []int32
 	for i := range s.ChangedSince(c.net) {
 		changed = append(changed, i)
 	}
 	switch {
 	case c.net == nil || len(c.net.Nodes) != len(s.Nodes) || c.net.Local != s.Local || len(changed) > len(s.Nodes)/2:
-		c.graph = s.Topology()
+		c.graph, c.unread = s.Topology(), s.Unread()
 	case len(changed) > 0:
 		c.graph = &topology.Fabric{Nodes: slices.Clone(c.graph.Nodes), Origin: s.Local}
+		c.unread = slices.DeleteFunc(slices.Clone(c.unread), func(e End) bool { return c.net.Nodes[e.Node] != s.Nodes[e.Node] })
 		for _, i := range changed {
 			c.graph.Nodes[i] = topology.Node{}
 			if n := s.Nodes[i]; n != nil {
 				c.graph.Nodes[i] = n.graphNode(make([]topology.Port, len(n.Ports)))
+				if n.IsSwitch() {
+					c.unread = n.appendUnread(c.unread, i)
+				}
 			}
 		}
+		slices.SortStableFunc(c.unread, func(a, b End) int { return cmp.Compare(a.Node, b.Node) })
 	}
-	c.net = s
-	return c.graph
+	c.net = s.WithoutRoutes()
+	return c.graph, slices.Clip(c.unread)
 }

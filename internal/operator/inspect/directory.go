@@ -38,7 +38,7 @@ func (f *Fabric) consult() *Directory {
 			break
 		}
 	}
-	d.net = &subnet.Subnet{Nodes: f.Nodes} // and not its tables
+	d.net = f.WithoutRoutes()
 	return d
 }
 

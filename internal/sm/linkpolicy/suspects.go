@@ -128,7 +128,7 @@ func (s *suspect) strike(kind, end int, now time.Time, clean time.Duration) *sta
 // Observe takes a fabric that has just been discovered, and the links that it has lost. Review must follow.
 func (l *Links) Observe(net *subnet.Subnet, changes *discovery.Changes, now time.Time) {
 	before := l.net
-	l.net = &subnet.Subnet{Nodes: net.Nodes, Local: net.Local}
+	l.net = net.WithoutRoutes()
 	for i, pair := range net.ChangedSince(before) {
 		if pair[0] == nil || pair[1] == nil || pair[0].Info.GUID() != pair[1].Info.GUID() {
 			l.indexes = nil

@@ -72,8 +72,9 @@ func (l *limits) switches() []int32 {
 
 // describe returns what is in the fabric. It leaves out the unknown switches, and the cables at
 // frozen ones that carry nothing yet, which stay down.
-func (l *limits) describe(net *subnet.Subnet, cabled *topology.Fabric) routing.Installed {
-	in := routing.Installed{Fabric: cabled, Tables: net.Tables, Frozen: l.frozen, Unread: net.Unread()}
+func (l *limits) describe(net *subnet.Subnet, cabling *subnet.Cabling) routing.Installed {
+	cabled, unread := cabling.Of(net)
+	in := routing.Installed{Fabric: cabled, Tables: net.Tables, Frozen: l.frozen, Unread: unread}
 	var gone []subnet.End
 	for _, sw := range l.switches() {
 		unknown := slices.Contains(l.unknown, sw)

@@ -111,11 +111,7 @@ func (in *installation) risksOtherTree() bool {
 }
 
 func (in *installation) writeWaves() bool {
-	plan, stored := in.next, in.store.LoadSLs()
-	sls := plan.ExportSLs()
-	if len(stored) == 0 || !bytes.Equal(stored[0], sls) {
-		in.saveSLs(append(stored[:min(len(stored), 1):min(len(stored), 1)], sls)...)
-	}
+	sls := in.Intend(in.Update)
 	for wave := range in.order.Waves() + 1 {
 		if wave == in.order.SLWave() && !in.switchSLs(sls) || wave < in.order.Waves() && !in.writeWave(wave) {
 			return false
@@ -124,9 +120,19 @@ func (in *installation) writeWaves() bool {
 	return true
 }
 
-func (in *installation) saveSLs(sets ...[]byte) {
-	in.store.SaveSLs(sets)
-	_ = in.router.RestoreSLs(sets...) // what it cannot use has been reported
+// Intend stores the SLs of an update beside those in force, and returns them. That must precede its first write,
+// unless nothing is stored and its routes are safe on any.
+func (r *Routes) Intend(u *Update) []byte {
+	stored, sls := r.store.LoadSLs(), u.next.ExportSLs()
+	if len(stored) == 0 && u.next.VLs() > 1 || len(stored) > 0 && !bytes.Equal(stored[0], sls) {
+		r.saveSLs(append(stored[:min(len(stored), 1):min(len(stored), 1)], sls)...)
+	}
+	return sls
+}
+
+func (r *Routes) saveSLs(sets ...[]byte) {
+	r.store.SaveSLs(sets)
+	_ = r.router.RestoreSLs(sets...) // what it cannot use has been reported
 }
 
 // switchSLs puts the plan's SL-to-VL tables and SLs in force.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/weft-sm/weft/internal/policy/cores"
 	"github.com/weft-sm/weft/internal/sm/linkpolicy"
@@ -96,6 +97,8 @@ type Routes struct {
 	// altered holds the rows that switches had before others changed them.
 	altered  map[int32]*lft.Row
 	failures map[int32]*failure
+	// memory is for the first plan, if it is ready by then.
+	memory atomic.Pointer[routing.Memory]
 }
 
 // New returns the routes of a fabric of which no table is known.
@@ -120,6 +123,17 @@ func (r *Routes) Describe(current bool) {
 
 // FollowCabling does ahead of time what the next plan would have to.
 func (r *Routes) FollowCabling() { r.cabling.Of(r.net.Snapshot()) }
+
+// Reserve returns work that readies the memory of a cold fabric's first plan, or nil. It may run on any goroutine.
+func (r *Routes) Reserve() func() {
+	switches, top := 0, r.net.Snapshot().TopLID()
+	for _, n := range r.net.Switches() {
+		if switches++; n.Carrying() {
+			return nil
+		}
+	}
+	return func() { r.memory.Store(routing.NewMemory(switches, top)) }
+}
 
 // SameRoutes reports whether two sets of options give the same routes.
 func SameRoutes(a, b routing.Options) bool {
@@ -262,13 +276,14 @@ func (r *Routes) route(s Switches, options routing.Options, goal Goal) (*Update,
 	net, router, limits := r.net.Snapshot(), r.router, r.findLimits(s)
 	u, excluded, installed := &Update{goal: goal, frozen: limits.switches()}, r.links.Excluded(net), r.describe(s, limits)
 	var in routing.Installed
+	memory := r.memory.Swap(nil)
 	s.Compute(func() {
 		in = installed()
 		usable := linkpolicy.Without(in.Fabric, excluded)
 		if goal == Repair {
 			u.next, err = router.RepairAround(usable, r.asWritten(in))
 		} else {
-			u.next, err = router.Plan(usable)
+			u.next, err = router.PlanIn(usable, memory)
 		}
 	})
 	if err != nil {
@@ -301,7 +316,7 @@ func (r *Routes) describe(s Surroundings, l limits) func() routing.Installed {
 	net := r.net.Snapshot()
 	multicast, _ := s.Multicast()
 	return func() routing.Installed {
-		in := l.describe(net, r.cabling.Of(net))
+		in := l.describe(net, &r.cabling)
 		if r.slsKnown {
 			in.Plan = r.plan
 		}

@@ -26,6 +26,24 @@ func (r *Routes) checksum(sw int32, block int) uint32 {
 
 // Claim records that the tables in use are weft's.
 func (r *Routes) Claim() {
+	samples := r.store.LoadSamples()
+	if len(samples) < mostSamples || slices.ContainsFunc(samples, func(s Sample) bool { return !r.holds(s) }) {
+		samples = r.chooseSamples()
+	}
+	for i, sample := range samples {
+		sw, _ := r.net.Find(sample.GUID)
+		samples[i].Sum = r.checksum(sw, sample.Block)
+	}
+	r.store.SaveSamples(samples)
+}
+
+// holds reports whether the block of a sample is part of a known table.
+func (r *Routes) holds(s Sample) bool {
+	sw, found := r.net.Find(s.GUID)
+	return found && s.Block < r.net.Tables[sw].Blocks()
+}
+
+func (r *Routes) chooseSamples() []Sample {
 	var leaves []int32
 	for sw, n := range r.net.Switches() {
 		for port := 1; port < len(n.Ports) && r.net.Tables[sw].Blocks() > 0; port++ {
@@ -38,11 +56,10 @@ func (r *Routes) Claim() {
 	samples := make([]Sample, min(len(leaves), mostSamples))
 	for i := range samples {
 		sw := leaves[i*len(leaves)/len(samples)]
-		block := i % r.net.Tables[sw].Blocks()
-		samples[i] = Sample{r.net.Nodes[sw].Info.GUID(), block, r.checksum(sw, block)}
+		samples[i] = Sample{GUID: r.net.Nodes[sw].Info.GUID(), Block: i % r.net.Tables[sw].Blocks()}
 	}
 	slices.SortFunc(samples, func(a, b Sample) int { return cmp.Compare(a.GUID, b.GUID) })
-	r.store.SaveSamples(samples)
+	return samples
 }
 
 // recognises allows for a last update that was not recorded.

@@ -33,6 +33,8 @@ type Actors interface {
 	Delegate(switches []int32, limit int, job func(sw int32) switchstate.Job, done func(*switchstate.Outcome))
 	// Compute runs a long calculation without holding up the sweeper's mailbox.
 	Compute(func())
+	// Beside starts work that nothing waits for.
+	Beside(func())
 	// Publish shows the master's snapshot to the SA, to multicast and to operators.
 	Publish(*subnet.Subnet, *policy.Policy)
 	// Serve has the SA serve a fabric, and returns a test for the ports whose registrations it has.
@@ -135,6 +137,9 @@ func (p *phase) run() Event {
 		planned := p.plan()
 		if planned.Update != nil || planned.Faults != nil {
 			p.faults.routing = planned.Faults
+		}
+		if planned.Update != nil && !p.checks.Strayed {
+			p.routes.Intend(planned.Update) // here, so that this phase's time is all that the first write waits for
 		}
 		return planned
 	case Program:
@@ -256,6 +261,11 @@ func (p *phase) assignLIDs() Assigned {
 	p.store.mkeys.Use(c.MKeys(), c.MKeyLookup)
 	p.store.mkeys.Prepare(p.Net())
 	result.MKeyUnstored = !p.store.saveMKeys()
+	if p.First {
+		if reserve := p.routes.Reserve(); reserve != nil {
+			p.Beside(reserve) // the next phases wait for the wire
+		}
+	}
 	return result
 }
 

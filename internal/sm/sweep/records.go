@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -191,6 +192,9 @@ func (s *Store) LoadSLs() [][]byte {
 
 // SaveSLs implements routestate.Store.
 func (s *Store) SaveSLs(sets [][]byte) {
+	if slices.EqualFunc(sets, s.LoadSLs(), bytes.Equal) {
+		return // or a repair would wait for whatever else is being written
+	}
 	s.shared.Note(func(tx *shared.Tx) { sls.Put(tx, inUse, sets) })
 	_ = s.shared.Sync() // which stays a fault
 }

@@ -66,8 +66,17 @@ func linkAt(net *subnet.Subnet, n *subnet.Node, e subnet.End) (l link, ok bool) 
 	return l, true
 }
 
-// differingLinks returns those of each snapshot that the other does not have alike, at the same node index.
-func differingLinks(before, after *subnet.Subnet) (was, is []link) {
+// differingLinks returns those of each snapshot that the other does not have between the same ends, at the same
+// node index. It enters the changes of the others at once, since a bring-up changes every one.
+func (s *Status) differingLinks(before, after *subnet.Subnet) (was, is []link) {
+	at := time.Now()
+	if before == nil {
+		ends := 0
+		for range after.LinkedPorts() {
+			ends++
+		}
+		is = make([]link, 0, ends/2)
+	}
 	for i, pair := range after.ChangedSince(before) {
 		ports := 0
 		for _, n := range pair {
@@ -79,10 +88,14 @@ func differingLinks(before, after *subnet.Subnet) (was, is []link) {
 			e := subnet.End{Node: i, Port: uint8(number)}
 			old, wasLinked := linkAt(before, pair[0], e)
 			now, isLinked := linkAt(after, pair[1], e)
-			if wasLinked && old != now {
+			if old.ends == now.ends {
+				s.enterChange(old, now, at)
+				continue
+			}
+			if wasLinked {
 				was = append(was, old)
 			}
-			if isLinked && old != now {
+			if isLinked {
 				is = append(is, now)
 			}
 		}
@@ -90,38 +103,48 @@ func differingLinks(before, after *subnet.Subnet) (was, is []link) {
 	return was, is
 }
 
+func (s *Status) enterLink(l link, kind string, at time.Time) {
+	for i := range l.ends {
+		s.enter(Entry{Place: l.ends[i].Place, Time: at, Kind: kind, Peer: l.ends[1-i].Place, Rate: l.rate})
+	}
+}
+
+func (s *Status) enterChange(old, l link, at time.Time) {
+	switch {
+	case l.active && (!old.active || l.rate != old.rate && old.rate != mad.Rate{}):
+		s.enterLink(l, "up", at)
+	case old.active && !l.active:
+		s.enterLink(l, "bounced", at)
+	}
+}
+
 // follow takes the step from some links to others: it tells of those that came and went, and remembers those that went.
 func (s *Status) follow(was, is []link) {
-	now, former := time.Now(), make(map[[2]Place]link, len(was))
-	enter := func(l link, kind string) {
-		for i := range l.ends {
-			s.enter(Entry{Place: l.ends[i].Place, Time: now, Kind: kind, Peer: l.ends[1-i].Place, Rate: l.rate})
-		}
-	}
-	for _, l := range was {
-		former[l.places()] = l
+	now, former := time.Now(), make(map[[2]Place]*link, len(was))
+	for i, l := range was {
+		former[l.places()] = &was[i]
 		s.rewired(l.ends)
 	}
-	var gone, come, changed []link
-	for _, l := range is {
+	var gone []link
+	var come []*link
+	olds, none := make([]*link, len(is)), new(link)
+	for i := range is {
+		l := &is[i]
 		s.rewired(l.ends)
-		old, known := former[l.places()]
-		if delete(former, l.places()); !known {
-			come = append(come, l)
+		if olds[i] = former[l.places()]; olds[i] == nil {
+			olds[i], come = none, append(come, l)
 		}
-		if l.active != old.active || l.rate != old.rate && old.rate != (mad.Rate{}) {
-			changed = append(changed, l)
-		}
+		delete(former, l.places())
 	}
 	for _, l := range was {
-		if _, isGone := former[l.places()]; isGone {
+		if former[l.places()] != nil {
 			gone = append(gone, l)
-			enter(link{ends: l.ends}, "down")
+			s.enterLink(link{ends: l.ends}, "down", now)
 			s.miss(Cable{l.ends, now})
 		}
 	}
-	for _, l := range changed {
-		enter(l, map[bool]string{true: "up", false: "bounced"}[l.active])
+	for i, l := range is {
+		s.enterChange(*olds[i], l, now)
 	}
 	// A cable is no longer missed once either of its ports has a link again, wherever that leads.
 	for _, l := range come {
@@ -161,12 +184,12 @@ func (s *Status) Publish(net *subnet.Subnet) {
 			return
 		}
 		if stored == nil {
-			s.follow(differingLinks(s.seen, net))
+			s.follow(s.differingLinks(s.seen, net))
 		} else {
-			_, is := differingLinks(nil, net)
+			_, is := s.differingLinks(nil, net)
 			s.follow(s.adopt(stored), is)
 		}
-		s.seen = &subnet.Subnet{Nodes: net.Nodes}
+		s.seen = net.WithoutRoutes()
 	})
 }
 

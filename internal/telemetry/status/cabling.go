@@ -127,12 +127,14 @@ func (s *Status) SaveCabling() {
 // unsavedWirings has nil for a node of which nothing is expected any longer.
 func (s *Status) unsavedWirings() map[uint64]*wiring {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	changed, unsaved := map[uint64]*wiring{}, s.cabling.unsaved
+	changed, unsaved, seen := map[uint64]*wiring{}, s.cabling.unsaved, s.seen
 	if len(unsaved) == 0 {
+		s.mu.Unlock()
 		return nil
 	}
+	missing := s.missingCables()
 	s.cabling.unsaved = map[uint64]bool{}
+	s.mu.Unlock() // a sweep does not wait for the rest
 	for guid := range unsaved {
 		changed[guid] = nil
 	}
@@ -144,18 +146,18 @@ func (s *Status) unsavedWirings() map[uint64]*wiring {
 		w := cmp.Or(changed[near.GUID], &wiring{Name: near.Description, Host: !near.Switch})
 		changed[near.GUID], w.Wires = w, append(w.Wires, wire{near.Port, statedir.Hex(far.GUID), far.Port, far.Description, !far.Switch, c.Since.UTC()})
 	}
-	for i, n := range s.seen.All() {
+	for i, n := range seen.All() {
 		if !unsaved[n.Info.GUID()] {
 			continue
 		}
 		changed[n.Info.GUID()] = &wiring{Name: n.Description, Host: !n.IsSwitch()}
 		for number := range n.Ports {
-			if l, ok := linkAt(s.seen, n, subnet.End{Node: i, Port: uint8(number)}); ok {
+			if l, ok := linkAt(seen, n, subnet.End{Node: i, Port: uint8(number)}); ok {
 				add(Cable{Ends: l.ends})
 			}
 		}
 	}
-	for _, c := range s.missingCables() {
+	for _, c := range missing {
 		if unsaved[c.Ends[0].GUID] {
 			add(c)
 		}

@@ -49,6 +49,18 @@ type Table struct {
 	searches []search
 }
 
+// Reserve returns a table whose arrays for a number of switches are in memory already.
+func Reserve(switches int) *Table {
+	t := &Table{parts: make([]part, (switches+batchSize-1)/batchSize)}
+	for i := range t.parts {
+		p := &t.parts[i]
+		p.digits, p.descending = [][][batchWords]digit{make([][batchWords]digit, switches)}, make([][batchWords]uint64, switches)
+		clear(p.digits[0]) // which maps the pages
+		clear(p.descending)
+	}
+	return t
+}
+
 // Rule returns the rule of the last Compute.
 func (t *Table) Rule() Rule { return t.rule }
 

@@ -14,12 +14,15 @@ const minHugeTables = 32 << 20
 
 // New returns a row for each switch, with any contents. Each row is its own allocation, so that
 // a row that stays in use for months keeps no other alive.
-func New(g *graph.Graph) [][]byte {
-	rows := make([][]byte, len(g.Switches))
+func New(g *graph.Graph) [][]byte { return Sized(len(g.Switches), len(g.Owner)) }
+
+// Sized is New without a graph.
+func Sized(switches, lids int) [][]byte {
+	rows := make([][]byte, switches)
 	for s := range rows {
-		rows[s] = make([]byte, len(g.Owner))
+		rows[s] = make([]byte, lids)
 	}
-	if len(rows)*len(g.Owner) >= minHugeTables {
+	if switches*lids >= minHugeTables {
 		wantHugePages(rows)
 	}
 	return rows
