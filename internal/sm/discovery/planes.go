@@ -118,7 +118,7 @@ func (s *scout) begin(_ int32, x smp.Exchange) {
 
 func (s *scout) visit(index int32, x smp.Exchange) {
 	at := s.found[index]
-	var ports, probes []smp.Op
+	ports, probes := smp.Borrow(len(at.open)), smp.Borrow(len(at.open))
 	var guids []uint64
 	for number := 1; number < len(at.open) && len(at.Route) < mad.MaxHops; number++ {
 		if at.open[number] {
@@ -135,6 +135,8 @@ func (s *scout) visit(index int32, x smp.Exchange) {
 	}
 	tryKeys(x, probes, func(i int) []uint64 { return s.keys.others(&probes[i], guids[i], false) })
 	s.meet(x, probes)
+	smp.Recycle(ports)
+	smp.Recycle(probes)
 }
 
 func (s *scout) meet(x smp.Exchange, probes []smp.Op) {

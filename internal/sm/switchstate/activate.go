@@ -1,6 +1,8 @@
 package switchstate
 
 import (
+	"slices"
+
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -66,7 +68,7 @@ func (v *visit) recheckHosts() {
 // advance moves the ports that are ready for it to Armed or to Active.
 func (v *visit) advance(to mad.PortState, ports []subnet.End) {
 	var sets []portSet
-	for _, e := range ports {
+	for i, e := range ports {
 		p := v.Net.Port(e)
 		state, isBase := p.Info.State(), e.Port == 0 && !v.switchInfo.EnhancedPort0()
 		switch {
@@ -76,7 +78,7 @@ func (v *visit) advance(to mad.PortState, ports []subnet.End) {
 		case state == to-1 && v.ready(e, to):
 			want := v.wanted(e, &p.Info)
 			want.SetState(to)
-			sets = append(sets, portSet{e, want})
+			sets = append(slices.Grow(sets, len(ports)-i), portSet{e, want})
 		case to == mad.Active:
 			v.fail(e, "not_active", "it is still in state %s", state)
 		}

@@ -216,7 +216,7 @@ func changedTo(lid uint16) error {
 
 // checkHosts voids the ops for the end ports that are not where they were, which the pipeline then does not send.
 func (v *visit) checkHosts(ops []smp.Op, written bool) {
-	var probes []smp.Op
+	probes := smp.Borrow(0)
 	for i := range ops {
 		if op := &ops[i]; op.Cause == nil && v.endOf(op) != v.self && !slices.ContainsFunc(probes, func(p smp.Op) bool { return p.Route == op.Route }) {
 			probes = append(probes, smp.To(v.Net, v.endOf(op)).Get(mad.AttrNodeInfo, 0))
@@ -235,10 +235,15 @@ func (v *visit) checkHosts(ops []smp.Op, written bool) {
 			v.out.Strayed = true
 		}
 	}
+	smp.Recycle(probes)
 }
 
 // ask exchanges Gets with the M_Key that each port should now have, and failing that with its old one.
 func (v *visit) ask(probes []smp.Op) {
+	if len(v.newKeys) == 0 {
+		v.wire(probes)
+		return
+	}
 	old := slices.Clone(probes)
 	for i := range probes {
 		probes[i].MKey = cmp.Or(v.newKeys[probes[i].Route], probes[i].MKey)

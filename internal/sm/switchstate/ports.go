@@ -3,6 +3,7 @@ package switchstate
 import (
 	"errors"
 	"hash/maphash"
+	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
@@ -99,7 +100,11 @@ type portSet struct {
 
 // setPorts writes PortInfo and reports what each port holds afterwards.
 func (v *visit) setPorts(sets []portSet) {
-	ops := make([]smp.Op, len(sets))
+	if len(sets) == 0 {
+		return
+	}
+	ops := smp.Borrow(len(sets))[:len(sets)]
+	v.out.Ports = slices.Grow(v.out.Ports, len(sets))
 	for i, s := range sets {
 		ops[i] = smp.To(v.Net, s.End).Set(mad.AttrPortInfo, v.Net.PortInfoModifier(s.End), s.want)
 		ops[i].Patient = s.want.ClientReregister() && v.Net.Port(s.End).Info.State() == mad.Active
@@ -125,6 +130,7 @@ func (v *visit) setPorts(sets []portSet) {
 		}
 		v.accept(s, (*mad.PortInfo)(&op.Data), key)
 	}
+	smp.Recycle(ops)
 }
 
 // recheck returns a fresh PortInfo if a Set worked although it seemed to fail. When the response

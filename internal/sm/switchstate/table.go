@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"math/big"
+	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/smp"
@@ -13,6 +14,9 @@ import (
 
 // blocksAtOnce bounds the ops that one switch needs in memory.
 const blocksAtOnce = 128
+
+// fewBlocks is the most that a repair is likely to write to one switch, and so not worth room for all.
+const fewBlocks = 8
 
 // A table reconciles one table of one port with what is wanted there, whatever its kind. Each block
 // is either confirmed, which takes the device's answer, or unknown. The zero table wants nothing.
@@ -209,6 +213,9 @@ func (v *visit) settle(method mad.Method, tables []*table, answered func(*table,
 				op.Rest, op.Long = b.rest, b.wildcards != 0
 			}
 			op.Tag = int32(number)
+			if len(ops) == cap(ops) && len(ops) >= fewBlocks {
+				ops = slices.Grow(ops, blocksAtOnce-len(ops))
+			}
 			if ops, owners = append(ops, op), append(owners, t); len(ops) == blocksAtOnce {
 				flush()
 			}
