@@ -212,6 +212,7 @@ func (w *sweeper) decide(events ...sweep.Event) {
 	if work.Start {
 		term, state := w.term, w.state
 		w.beginPhase(&state.Running)
+		process.PutOffCollection(state.Running.First && state.Running.Phase == sweep.Route)
 		w.task = task.New(func(*task.Task) { w.results = term.Run(state) })
 	}
 	if work.Survey {

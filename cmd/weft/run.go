@@ -30,10 +30,6 @@ import (
 // resignTime is how long a master that is told to stop tries to hand over.
 const resignTime = 3 * time.Second
 
-// gcPercent is below Go's default, which would double the memory of the forwarding tables.
-// They hold no pointers, so collecting more often costs little.
-const gcPercent = 40
-
 func newRunCommand() *cobra.Command {
 	var fabric fabricChoice
 	var capture captureFlags
@@ -80,7 +76,7 @@ func run(flags *config.Flags, p *policy.Policy, fabric *fabricChoice, capture *c
 	debug.SetTraceback("crash")
 	cores.Reserve()
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+		process.PaceCollector()
 	}
 	open, err := fabric.opener(p.Config)
 	if err != nil {

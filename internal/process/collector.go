@@ -1,0 +1,59 @@
+package process
+
+import (
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
+)
+
+// Between collections the heap may grow by mostGrowth percent. Go's default would double the memory of the forwarding
+// tables. They hold no pointers and cost the collector nothing, so beyond ampleGrowth bytes only the rest counts.
+const (
+	mostGrowth  = 40
+	leastGrowth = 10
+	ampleGrowth = 64 << 20
+)
+
+// collector is the state of the process's one garbage collector.
+var collector struct {
+	paced, putOff atomic.Bool
+	mu            sync.Mutex
+	percent       uint64
+}
+
+// PaceCollector has the garbage collector's target follow the heap from now on.
+func PaceCollector() {
+	collector.paced.Store(true)
+	pace()
+	runtime.AddCleanup(new(*byte), func(struct{}) { PaceCollector() }, struct{}{}) // after the next collection
+}
+
+// PutOffCollection doubles the growth for as long as the fabric waits for the processors. It needs PaceCollector.
+func PutOffCollection(on bool) {
+	if collector.paced.Load() && collector.putOff.Swap(on) != on {
+		go pace() // which waits for a collection that has begun
+	}
+}
+
+func pace() {
+	collector.mu.Lock()
+	defer collector.mu.Unlock()
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(samples)
+	percent := growth(samples[0].Value.Uint64(), samples[1].Value.Uint64())
+	if collector.putOff.Load() {
+		percent *= 2
+	}
+	if percent != collector.percent {
+		collector.percent = percent
+		debug.SetGCPercent(int(percent))
+	}
+}
+
+// growth returns a percentage in steps of five, since each change stops the world.
+func growth(live, scanned uint64) uint64 {
+	percent := max(100*ampleGrowth, mostGrowth*scanned) / max(live, 1)
+	return min(max(percent/5*5, leastGrowth), mostGrowth)
+}
