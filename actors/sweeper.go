@@ -212,7 +212,7 @@ func (w *sweeper) decide(events ...sweep.Event) {
 	if work.Start {
 		term, state := w.term, w.state
 		w.beginPhase(&state.Running)
-		process.PutOffCollection(state.Running.First && state.Running.Phase == sweep.Route)
+		w.arrange(&state.Running)
 		w.task = task.New(func(*task.Task) { w.results = term.Run(state) })
 	}
 	if work.Survey {
@@ -241,6 +241,15 @@ func (w *sweeper) begin() {
 	w.term.Written, w.term.Ports = 0, 0
 	w.status.BeginSweep(w.state.Running.Cause())
 	w.announce(messages.SweepBegan{})
+}
+
+// arrange keeps other work away from the phase of a bring-up that waits for the processors, and gives it to one
+// that waits for the wire. At the sweep's end it would hold up the first repair.
+func (w *sweeper) arrange(s *sweep.Sweep) {
+	process.PutOffCollection(s.First && s.Phase == sweep.Route)
+	if s.First && s.Phase == sweep.Program {
+		w.Beside(w.status.SaveCabling)
+	}
 }
 
 func (w *sweeper) announce(message any) {
