@@ -161,7 +161,8 @@ func (a *auditFlags) run(cmd *cobra.Command, options audit.Options) error {
 	if a.anonymize {
 		read = read.Anonymous()
 	}
-	if err = errors.Join(writeFile(a.html, report.WriteHTML), writeFile(a.save, read.Write)); a.json {
+	err = errors.Join(writeFile(a.html, report.WriteHTML), writeFile(a.save, read.Write))
+	if a.json {
 		return errors.Join(err, json.NewEncoder(cmd.OutOrStdout()).Encode(report), audit.Verdict(report.Findings))
 	}
 	return errors.Join(err, report.WriteText(cmd.OutOrStdout()), audit.Verdict(report.Findings))

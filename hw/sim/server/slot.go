@@ -143,7 +143,8 @@ func (c *client) accept(frame simwire.Frame) {
 
 func (c *client) send(frame simwire.Frame, tid uint64) error {
 	m, route := frame.MAD(), frame.Route()
-	if m.SetTID(tid); m.Class() != mad.ClassSA || len(m) < mad.SAHeaderSize {
+	m.SetTID(tid)
+	if m.Class() != mad.ClassSA || len(m) < mad.SAHeaderSize {
 		m = m[:mad.Size] // as the kernel pads it
 	}
 	to := hw.Address{LID: route.DestLID, QP: route.DestQP}

@@ -191,7 +191,7 @@ func (f *Fabric) Search(text string) []api.Match {
 		}
 	}
 	matches = append(matches, f.goneMatches(func(n api.Node) bool { return isNamed(n, text) || strings.Contains(strings.ToLower(n.Name), text) })...)
-	slices.SortFunc(matches, func(a, b api.Match) int { return a.Node.Compare(b.Node) })
+	slices.SortFunc(matches, func(a, b api.Match) int { return a.Compare(b.Node) })
 	if numbered {
 		matches = slices.Insert(matches, 0, f.match(exact))
 	}

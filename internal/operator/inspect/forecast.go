@@ -85,7 +85,7 @@ func (f *Fabric) forecastTables(out *api.Forecast, ahead *forecast.Forecast) {
 			out.RebalanceEntries += entries
 		}
 	}
-	slices.SortFunc(out.Switches, func(a, b api.SwitchEntries) int { return cmp.Or(b.Entries-a.Entries, a.Node.Compare(b.Node)) })
+	slices.SortFunc(out.Switches, func(a, b api.SwitchEntries) int { return cmp.Or(b.Entries-a.Entries, a.Compare(b.Node)) })
 }
 
 func (f *Fabric) forecastHosts(out *api.Forecast, ahead *forecast.Forecast) {
@@ -177,7 +177,7 @@ func (f *Fabric) forecastJobs(out *api.Forecast, ahead *forecast.Forecast, runni
 }
 
 func sortPorts(ports []api.Port) {
-	slices.SortStableFunc(ports, func(a, b api.Port) int { return a.Node.Compare(b.Node) })
+	slices.SortStableFunc(ports, func(a, b api.Port) int { return a.Compare(b.Node) })
 }
 
 func (f *Fabric) forecastKeys(out *api.Forecast, next *policy.Policy) {

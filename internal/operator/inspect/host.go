@@ -124,7 +124,7 @@ func (f *Fabric) adaptersOf(name string) (adapters []status.Place) {
 			consider(e.GUID, e.Description)
 		}
 	}
-	slices.SortFunc(adapters, func(a, b status.Place) int { return f.Name(a).Node.Compare(f.Name(b).Node) })
+	slices.SortFunc(adapters, func(a, b status.Place) int { return f.Name(a).Compare(f.Name(b).Node) })
 	return slices.Compact(adapters)
 }
 

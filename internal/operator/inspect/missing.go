@@ -77,8 +77,8 @@ func (f *Fabric) Missing() api.Missing {
 			m.Switches = append(m.Switches, *sw)
 		}
 	}
-	slices.SortFunc(m.Switches, func(a, b api.MissingSwitch) int { return a.Node.Compare(b.Node) })
-	slices.SortStableFunc(m.Hosts, func(a, b api.MissingCable) int { return a.Node.Compare(b.Node) })
+	slices.SortFunc(m.Switches, func(a, b api.MissingSwitch) int { return a.Compare(b.Node) })
+	slices.SortStableFunc(m.Hosts, func(a, b api.MissingCable) int { return a.Compare(b.Node) })
 	return m
 }
 
