@@ -133,10 +133,14 @@ func TestATakeoverDoesNotJoinAPieceThatMissedAChangeOfPolicy(t *testing.T) {
 			if !missed {
 				uplinks(cut)
 			}
-			uplinks(restore)
-			if joined := reaches(f, 1, 8, 0x8000|red); joined == missed {
-				t.Errorf("the pieces are joined: %t", joined)
+			for range 2 { // the piece is out of sight in between
+				uplinks(restore)
+				if joined := reaches(f, 1, 8, 0x8000|red); joined == missed {
+					t.Errorf("the pieces are joined: %t", joined)
+				}
+				uplinks(cut)
 			}
+			uplinks(restore)
 			must(t, standby.Reload(t.Context()))
 			pass(time.Minute)
 			must(t, after.inForce(f, standby.at))

@@ -18,8 +18,9 @@ func (p *Plan) holdsTrunks(exposed bool) bool {
 		return false
 	}
 	pieces := p.pieces()
-	p.Kept.apart = doubtful && len(pieces) > 1 && p.missedAChange(pieces)
-	return p.Kept.apart || exposed && len(pieces) > 1
+	apart := doubtful && len(pieces) > 1 && p.missedAChange(pieces)
+	p.Kept.apart = apart || doubtful && p.Kept.apart // a piece that is out of sight may return
+	return apart || exposed && len(pieces) > 1
 }
 
 // missedAChange reports whether one piece agrees with the policy and another keeps further keys, as
