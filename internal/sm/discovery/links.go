@@ -260,6 +260,10 @@ func (w *walk) readEndPorts(x smp.Exchange, ports []subnet.End, describe bool) (
 		case p.Epoch != uint32(infos[i].Tag): // it was found somewhere else meanwhile
 		case err == nil:
 			delete(w.silent, e)
+			// checkLink sees no restart that came before the switch's port was armed.
+			if (*mad.PortInfo)(&infos[i].Data).State() == mad.Init && p.Linked() && w.net.Port(p.Peer).Info.State() > mad.Init {
+				w.net.Reset(e)
+			}
 			w.recordEndPort(e, &infos[i])
 			if describe {
 				names = append(names, smp.To(&w.net.Subnet, e).Get(mad.AttrNodeDescription, 0))
