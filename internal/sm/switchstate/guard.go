@@ -182,8 +182,16 @@ func (v *visit) checkSwitch(identityOnly bool) error {
 	if identityOnly {
 		probes = probes[:1]
 	}
+	// No discovery comes before a change of groups, and two masters' trees would make a loop.
+	askMaster := identityOnly && v.Step == WriteMFT
+	if askMaster {
+		probes = append(probes, target.Get(mad.AttrPortInfo, 0))
+	}
 	v.ask(probes)
-	if err := cmp.Or(smp.Identify(v.Net, v.self, &probes[0]), probes[len(probes)-1].Err()); err != nil || identityOnly {
+	switch err := cmp.Or(smp.Identify(v.Net, v.self, &probes[0]), probes[len(probes)-1].Err()); {
+	case err == nil && askMaster:
+		return v.checkMaster((*mad.PortInfo)(&probes[1].Data).SMLID())
+	case err != nil || identityOnly:
 		return err
 	}
 	info := subnet.ReadSwitchInfo(&probes[1].Data)
@@ -204,6 +212,13 @@ func (v *visit) checkSwitch(identityOnly bool) error {
 	}
 	v.lid, v.ours = append(v.lid[:0], lid), time.Now()
 	return port0[0].Err()
+}
+
+func (v *visit) checkMaster(smLID uint16) error {
+	if smLID == v.node.Ports[0].Info.SMLID() || smLID == v.Net.Port(v.Net.Local).LID {
+		return nil
+	}
+	return changedTo(smLID)
 }
 
 // changedTo explains a top or a LID that this manager did not set. A restart leaves neither.
