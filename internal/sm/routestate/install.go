@@ -18,7 +18,7 @@ const replaceGroup = 64
 type Installed struct {
 	// Done means that every wave was written.
 	Done bool
-	// Ready lists the switches that have got their first table, for which their ports have waited.
+	// Ready lists the switches that have got their first table or plan, for which their ports have waited.
 	Ready []int32
 	// UsesVLs means that the old or the new routes depend on the SL-to-VL tables.
 	// First means that no plan was in force before, and one now is.
@@ -105,7 +105,7 @@ func (in *installation) risksOtherTree() bool {
 		in.strangeTree = false
 		return false
 	case in.strangeTree:
-		return in.order.Waves() > 0 || in.UsesVLs
+		return in.order.Waves() > 0 || in.UsesVLs || in.actors.ResetsVLs()
 	}
 	return used && in.settled != nil && in.goal != Repair && in.order.Waves() > 0
 }
@@ -150,6 +150,10 @@ func (in *installation) switchSLs(sls []byte) bool {
 		}
 	}
 	in.saveSLs(sls)
+	if in.goal <= Reroute {
+		in.Ready = append(in.Ready, slices.DeleteFunc(in.Unplanned, func(sw int32) bool { return !in.net.IsOwner(sw) || slices.Contains(in.unknown, sw) })...)
+		in.Unplanned = in.unknown
+	}
 	changed := plan.ChangesSLs(in.plan)
 	in.First, in.plan, in.slsKnown = in.plan == nil, plan, true
 	if changed {

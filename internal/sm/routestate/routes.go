@@ -39,6 +39,8 @@ type Switches interface {
 	Awaited() bool
 	// AnnounceSLs publishes the plan whose SLs are now in force, and tells subscribers to ask again.
 	AnnounceSLs()
+	// ResetsVLs reports whether a plan on one VL replaces SL-to-VL tables on which an earlier master may have relied.
+	ResetsVLs() bool
 }
 
 // A Store keeps what must be known of the routes in use through a restart.
@@ -88,6 +90,8 @@ type Routes struct {
 	makeshift bool
 	// Held lists the switches whose new trunks must stay down.
 	Held []int32
+	// Unplanned lists those that forward by a table which could not be read, and which the plan leaves out.
+	Unplanned []int32
 	// complete means that the verifier followed plan between all hosts, and every route arrived.
 	complete bool
 	// read holds the epoch in which each switch's table was last known.
@@ -165,9 +169,10 @@ type Update struct {
 	goal  Goal
 	// proven is what Routes.complete becomes.
 	proven bool
-	// unread holds the switches that this sweep has given up on, and frozen those that the plan leaves alone.
-	unread, frozen []int32
-	faults         []subnet.Fault
+	// unread holds the switches that this sweep has given up on, frozen those that the plan leaves alone,
+	// and unknown those of them that it leaves out.
+	unread, frozen, unknown []int32
+	faults                  []subnet.Fault
 }
 
 // Plan works out the tables that the fabric should have.
@@ -274,7 +279,7 @@ func (r *Routes) route(s Switches, options routing.Options, goal Goal) (*Update,
 		return nil, err
 	}
 	net, router, limits := r.net.Snapshot(), r.router, r.findLimits(s)
-	u, excluded, installed := &Update{goal: goal, frozen: limits.switches()}, r.links.Excluded(net), r.describe(s, limits)
+	u, excluded, installed := &Update{goal: goal, frozen: limits.switches(), unknown: limits.unknown}, r.links.Excluded(net), r.describe(s, limits)
 	var in routing.Installed
 	memory := r.memory.Swap(nil)
 	s.Compute(func() {

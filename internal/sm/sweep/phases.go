@@ -300,12 +300,20 @@ func (p *phase) program() Event {
 	return installed
 }
 
-// writeQoS waits for a plan if an earlier master's routes may depend on the SL-to-VL tables that there are.
+// writeQoS waits for a switch's plan if an earlier master's routes may depend on the SL-to-VL tables that there are.
 func (p *phase) writeQoS() {
-	if p.routes.Installed() != nil || p.Policy.QoS.FreeSLBits() == 0x0f {
-		p.each(switchstate.WriteQoS)
+	unplanned := func(sw int32) bool {
+		return p.mayUseVLs() && (p.routes.Installed() == nil || slices.Contains(p.routes.Unplanned, sw))
+	}
+	if !p.checks.Strayed {
+		p.Step(switchstate.WriteQoS, slices.DeleteFunc(p.switches(), unplanned), nil, nil)
 	}
 }
+
+func (p *phase) mayUseVLs() bool { return p.Policy.QoS.FreeSLBits() != 0x0f }
+
+// ResetsVLs reports whether a plan on one VL replaces SL-to-VL tables on which an earlier master may have relied.
+func (p *phase) ResetsVLs() bool { return p.mayUseVLs() && p.Policy.Config.QoS }
 
 func (p *phase) publish() {
 	p.routes.Describe(p.Routed())
