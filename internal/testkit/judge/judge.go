@@ -142,6 +142,34 @@ func (s *State) Subnet(manager end) []end {
 	return ports
 }
 
+// Pieces lists the hosts of each part of the fabric that carries packets between them.
+func (s *State) Pieces() (pieces [][]end) {
+	seen := make([]bool, len(s.cables.Nodes))
+	var visit func(node int32, hosts []end) []end
+	visit = func(node int32, hosts []end) []end {
+		seen[node] = true
+		for _, link := range s.links(end{Node: node}) {
+			switch peer, passes := s.cross(link); {
+			case !passes:
+			case !s.isSwitch(peer.Node):
+				hosts = append(hosts, peer)
+			case !seen[peer.Node]:
+				hosts = visit(peer.Node, hosts)
+			}
+		}
+		return hosts
+	}
+	for node := range int32(len(seen)) {
+		if seen[node] || !s.isSwitch(node) {
+			continue
+		}
+		if hosts := visit(node, nil); hosts != nil {
+			pieces = append(pieces, hosts)
+		}
+	}
+	return pieces
+}
+
 // lids returns those that an end port holds.
 func (s *State) lids(e end) (first, count uint16) {
 	if info := s.info(e); info.LID() != 0 {

@@ -146,6 +146,7 @@ func powerOff(w *world) func() {
 
 func silence(w *world) func() {
 	e := end{Node: int32(w.random.IntN(len(w.design.Nodes)))}
+	w.treeMayLag = w.treeMayLag || slices.Contains(w.switches, e.Node)
 	return w.undoable(func(silent bool) { w.SetSilent(e.Node, silent) }, "silence "+w.name(e), "wake "+w.name(e))
 }
 
@@ -155,6 +156,7 @@ func hangAgent(w *world) func() {
 	if attr == mad.AttrPKeyTable && w.random.IntN(2) == 0 {
 		e = pick(w, w.hosts)
 	}
+	w.treeMayLag = w.treeMayLag || attr == mad.AttrMFT
 	return w.undoable(func(hung bool) {
 		if w.deaf[e.Node] = 0; hung {
 			w.deaf[e.Node] = attr
@@ -167,6 +169,7 @@ func weather(w *world) func() {
 	c.Loss, c.Duplication = pick(w, []float64{0, 0.02, 0.1, 0.3}), pick(w, []float64{0, 0.2})
 	c.Jitter = pick(w, []time.Duration{0, time.Millisecond, 30 * time.Millisecond})
 	c.ServiceTime, c.QueueDepth = pick(w, []time.Duration{c.ServiceTime, 2 * time.Millisecond}), w.random.IntN(3)
+	w.treeMayLag = w.treeMayLag || c.Loss > 0 || c.QueueDepth > 0
 	return w.undoable(func(foul bool) {
 		if w.SetConditions(fairWeather); foul {
 			w.SetConditions(c)
@@ -176,6 +179,7 @@ func weather(w *world) func() {
 
 func lossyCable(w *world) func() {
 	cable := pick(w, w.cables)
+	w.treeMayLag = true
 	return w.undoable(func(lossy bool) {
 		if w.SetLoss(cable, 0); lossy {
 			w.SetLoss(cable, 0.5)

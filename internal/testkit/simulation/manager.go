@@ -59,11 +59,16 @@ type daemon struct {
 	judged uint64
 	// served is the last subnet whose SLs the judge has noted.
 	served *subnet.Subnet
+	// searched is the last in which it has looked for silent switches.
+	searched *subnet.Subnet
 	// tookOver is the last sweep before its role changed.
 	tookOver uint64
 	// stoodBy means that it has been a standby since it was started.
 	stoodBy bool
 }
+
+// fileKeys are those of the partitions that files make, beside the default one.
+var fileKeys = []uint16{0x10, 0x20}
 
 // partitions is a partition file. The members of one that was cut short are among those of the whole.
 type partitions struct {
@@ -87,7 +92,7 @@ func (w *world) newPolicy() *partitions {
 	for _, host := range w.hosts {
 		p.keys[host.Node] = []uint16{defaultKey}
 	}
-	for _, key := range []uint16{0x10, 0x20} {
+	for _, key := range fileKeys {
 		var members []string
 		for _, host := range w.hosts {
 			switch guid := w.design.Port(host).GUID; w.random.IntN(3) {

@@ -124,6 +124,19 @@ func TestSoak(t *testing.T) {
 	}
 }
 
+// Each of these once failed. A change in what the daemon sends may take one past its fault, which a long soak would find again.
+func TestRareCourses(t *testing.T) {
+	for name, run := range map[string]Run{
+		"a host restarts while its switch port is not yet armed": {Seed: 5504, Only: []int{20, 22, 23}},
+		"a new master maps all SLs to one VL under the old tree": {Seed: 5888, Only: []int{1}},
+		"a new master cannot reach most switches":                {Seed: 5904},
+	} {
+		if err := simulate(t, run).Err; err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 func TestASeedReplaysExactly(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	seen := map[uint64]bool{}

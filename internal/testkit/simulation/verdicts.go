@@ -40,6 +40,8 @@ type verdicts struct {
 	foreignWrite bool
 	// A fault has itself broken what is spoiled, until the next calm.
 	routesSpoiled, keysSpoiled bool
+	// treeMayLag means that since then a switch may have missed its writes, or had them from two masters, and so hold another multicast tree.
+	treeMayLag bool
 	// allowed holds the policies that an operator has put in force since the last calm, and nil for none.
 	allowed []*partitions
 	// mixed means that ports may rightly have the keys of different policies: two managers have each
@@ -116,6 +118,12 @@ func (w *world) watchWrites() {
 		for _, node := range slices.Sorted(maps.Keys(w.written)) {
 			w.fail(s.ForwardingLoop(node))
 		}
+	}
+	switch {
+	case w.routesSpoiled:
+	case !w.treeMayLag && (w.unicastWritten || w.multicastWritten):
+		w.fail(s.CreditLoop(nil, w.slOf(), someMLIDs))
+	case w.unicastWritten:
 		w.fail(s.CreditLoop(nil, w.slOf(), nil))
 	}
 	if w.multicastWritten && !w.routesSpoiled {
@@ -169,6 +177,7 @@ func (w *world) watchManager(m *manager) {
 		w.disturb()
 		m.role, m.stoodBy = state.SM, m.stoodBy || state.SM == mad.SMStandby
 		m.tookOver = state.Swept
+		w.mixed = w.mixed || state.SM == mad.SMMaster && w.piecesLookAlike(m)
 	}
 	w.watchStaleMaster(m)
 	// One that takes over a whole fabric sees how its policy differs. Any other may not.
@@ -178,6 +187,7 @@ func (w *world) watchManager(m *manager) {
 	}
 	others := slices.ContainsFunc(w.managers, func(o *manager) bool { return o != m && o.daemon != nil && o.role == mad.SMMaster })
 	w.foreignWrite = w.foreignWrite || others && state.SM == mad.SMMaster
+	w.treeMayLag = w.treeMayLag || state.SM == mad.SMMaster && (others || m.missesASwitch())
 	w.mixed = w.mixed || state.SM == mad.SMMaster && slices.ContainsFunc(w.managers, func(o *manager) bool {
 		return o.daemon != nil && o.role == mad.SMMaster && (o.applies != m.applies || o != m && o.stoodBy)
 	})
@@ -194,6 +204,33 @@ func (w *world) watchManager(m *manager) {
 			w.fail(fmt.Errorf("the manager at %s reports the subnet up, but %w", w.name(m.at), err))
 		}
 	}
+}
+
+// piecesLookAlike reports whether the fabric is in pieces, and a manager's policy does not tell which of them is up to date.
+func (w *world) piecesLookAlike(m *manager) bool {
+	inFile := func(keys []uint16) []uint16 {
+		return slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(keys), func(key uint16) bool { return !slices.Contains(fileKeys, key&^partition.Full) })))
+	}
+	differs := func(host end) bool {
+		return m.applies == nil || m.applies.torn || !slices.Equal(inFile(w.PKeys(host)), inFile(m.applies.keys[host.Node]))
+	}
+	pieces := judge.Read(w.Fabric).Pieces()
+	return len(pieces) > 1 && !slices.ContainsFunc(pieces, func(hosts []end) bool { return !slices.ContainsFunc(hosts, differs) })
+}
+
+// missesASwitch reports whether one is silent in a snapshot that the judge has not seen yet.
+func (m *manager) missesASwitch() bool {
+	net := m.status.Subnet()
+	if net == nil || net == m.searched {
+		return false
+	}
+	m.searched = net
+	for _, n := range net.Switches() {
+		if n.Ports[0].Silent {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *world) allActive() bool {
@@ -242,6 +279,7 @@ func (w *world) calm() {
 		if slices.ContainsFunc(w.managers, func(m *manager) bool {
 			return m.daemon == nil || m.loaded != latest || m.applies != latest || !m.appliesItsPolicy() || !w.hasMKeys(m)
 		}) {
+			_ = w.enableAll() // a manager that is cut off cannot tell that etcd's records are its subnet's
 			w.note("reload the latest partitions")
 			w.distribute(latest)
 			for _, m := range w.managers {
@@ -257,7 +295,7 @@ func (w *world) calm() {
 			w.fail(errors.New("no reload puts the policy in force"))
 		}
 	}
-	w.rekeying = false
+	w.rekeying, w.treeMayLag = false, false
 	w.settleTenants()
 	w.allowed, w.foreignWrite, w.routesSpoiled, w.keysSpoiled, w.mixed = []*partitions{latest}, false, false, false, false
 }
