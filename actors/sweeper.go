@@ -304,7 +304,9 @@ func (w *sweeper) trapped(m messages.Trap) []sweep.Event {
 	if w.term == nil {
 		return nil
 	}
-	w.sa.Forward(&notice)
+	if notice.VPortTrap() == 0 { // subscribers may not know of a host's guests
+		w.sa.Forward(&notice)
+	}
 	noticed, matters := w.filter.Notice(w.latest, &notice, from, m.At)
 	if !matters || !w.config().SweepOnTrap {
 		return nil

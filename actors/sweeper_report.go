@@ -75,6 +75,7 @@ func (w *sweeper) reportForgotten(last *sweep.Outcome) {
 	w.status.Update(func(s *status.State) { s.Up, s.Routed, s.Phase = false, false, "" })
 	w.status.SetFaults("sweep", faults)
 	w.status.SetFaults("balance", nil)
+	w.status.SetFaults("virtual ports", nil)
 }
 
 func (w *sweeper) logSweep(record *status.Sweep) {

@@ -173,7 +173,9 @@ func (w *sweeper) Serve(net *subnet.Subnet) (registered func(guid uint64) bool) 
 				return false
 			}
 			e, known := last.ByGUID(guid)
-			return known && last.Port(e).Registered
+			return known && last.Port(e).Registered && !slices.ContainsFunc(last.Port(e).VPorts(), func(v subnet.VPort) bool {
+				return v.State == mad.Active && !v.Registered
+			})
 		}
 	}
 	restored := w.sa.TakeOver(w.policy.Load())

@@ -3,11 +3,10 @@ package mad
 // Attributes of NVIDIA's devices from ConnectX-4 and Switch-IB on. Ask for GeneralInfo only where
 // Offers allows, and for the others only where GeneralInfo shows them.
 const (
-	AttrPrivateLFTInfo     Attr = 0xff10
-	AttrGeneralInfo        Attr = 0xff17
-	AttrARInfo             Attr = 0xff20
-	AttrExtendedNodeInfo   Attr = 0xff91
-	AttrVirtualizationInfo Attr = 0xffb0
+	AttrPrivateLFTInfo   Attr = 0xff10
+	AttrGeneralInfo      Attr = 0xff17
+	AttrARInfo           Attr = 0xff20
+	AttrExtendedNodeInfo Attr = 0xff91
 )
 
 // Device IDs of the first chips that can have planes.
@@ -63,11 +62,3 @@ const multiPlaneAdapter = 2
 // MultiPlane reports whether an adapter joins several links, its planes, into each port.
 func (e *ExtendedNodeInfo) MultiPlane() bool { return e[15] == multiPlaneAdapter }
 func (e *ExtendedNodeInfo) SetMultiPlane()   { e[15] = multiPlaneAdapter }
-
-// VirtualizationInfo says whether a port has virtual ports.
-type VirtualizationInfo [DataSize]byte
-
-func (v *VirtualizationInfo) Enabled() bool { return v[4]&0x80 != 0 }
-
-// TopIndex is that of the last virtual port in use. Index 0 is the physical port itself.
-func (v *VirtualizationInfo) TopIndex() uint16 { return be.Uint16(v[2:]) }

@@ -31,6 +31,8 @@ var attrNames = map[Attr]string{
 	AttrLFT: "LFT", AttrMFT: "MFT", AttrSMInfo: "SMInfo", AttrPortInfoExtended: "PortInfoExtended",
 	AttrPrivateLFTInfo: "PrivateLFTInfo", AttrGeneralInfo: "GeneralInfo", AttrARInfo: "ARInfo",
 	AttrExtendedNodeInfo: "ExtendedNodeInfo", AttrVirtualizationInfo: "VirtualizationInfo", AttrExtendedPortInfo: "ExtendedPortInfo",
+	AttrVPortInfo: "VPortInfo", AttrVNodeInfo: "VNodeInfo", AttrVPortState: "VPortState",
+	AttrVNodeDescription: "VNodeDescription", AttrVPortPKeyTable: "VPortPKeyTable",
 }
 
 // String names the attribute as the subnet management classes do.

@@ -23,7 +23,7 @@ func (f *Fabric) answerSMP(p *packet) {
 	m := p.mad
 	allowed, hideKey := f.checkMKey(p)
 	switch method := m.Method(); {
-	case !allowed:
+	case !allowed, f.port(p.at).ignores(m.Attr()):
 		p.free()
 	case method == mad.TrapRepress:
 		f.repress(f.endPort(p.at), m.TID())
@@ -83,6 +83,8 @@ func (f *Fabric) access(r *request) mad.Status {
 		return f.portInfoExtended(r)
 	case attr == mad.AttrPKeyTable:
 		return f.pKeyTable(r)
+	case isAboutVPorts(attr):
+		return f.vportAttribute(r)
 	case attr == mad.AttrGUIDInfo:
 		return f.guidInfo(r)
 	case attr == mad.AttrSLToVL && n.device.Capabilities&mad.CapSLMapping != 0:

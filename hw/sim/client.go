@@ -19,9 +19,11 @@ type client struct {
 	fabric *Fabric
 	id     uint32
 	at     end
-	raw    bool
-	local  hw.LocalPort
-	inbox  []*packet
+	// vport is nil for a client of the physical port.
+	vport *vport
+	raw   bool
+	local hw.LocalPort
+	inbox []*packet
 	// receive, if not nil, takes the place of inbox.
 	receive func(hw.Packet)
 	windows map[mad.Class]*window
@@ -34,19 +36,19 @@ type client struct {
 // As on Linux, a response goes to the transport that asked, unless the request had no Timeout.
 // Traps and requests for SMInfo or the SA go to the one that has set IsSM, and Reports to the others.
 // Losses are never announced, and but for Options.KernelWindow late or duplicate responses are delivered.
-func (f *Fabric) Attach(at topology.End) (hw.Transport, error) { return f.attach(at, false, nil) }
+func (f *Fabric) Attach(at topology.End) (hw.Transport, error) { return f.attach(at, 0, false, nil) }
 
 // AttachRaw opens a transport for a caller that plays the kernel's part itself. It leaves transaction
 // IDs alone, and receives every MAD for the port but those that the node's own agents answer.
-func (f *Fabric) AttachRaw(at topology.End) (hw.Transport, error) { return f.attach(at, true, nil) }
+func (f *Fabric) AttachRaw(at topology.End) (hw.Transport, error) { return f.attach(at, 0, true, nil) }
 
 // AttachFunc is like Attach, but hands each packet to receive and none to Receive, so that many ports
 // need no goroutine each. receive must neither wait nor call the fabric, and must copy what it keeps.
 func (f *Fabric) AttachFunc(at topology.End, receive func(hw.Packet)) (hw.Transport, error) {
-	return f.attach(at, false, receive)
+	return f.attach(at, 0, false, receive)
 }
 
-func (f *Fabric) attach(at end, raw bool, receive func(hw.Packet)) (hw.Transport, error) {
+func (f *Fabric) attach(at end, index uint16, raw bool, receive func(hw.Packet)) (hw.Transport, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if at.Node < 0 || int(at.Node) >= len(f.nodes) {
@@ -60,10 +62,17 @@ func (f *Fabric) attach(at end, raw bool, receive func(hw.Packet)) (hw.Transport
 	case f.closed || n.off:
 		return nil, fmt.Errorf("%s: %w", name, hw.ErrGone)
 	}
+	var v *vport
+	guid := f.port(at).guid
+	if all := f.port(at).virtualization(); all != nil && all.ports[index] != nil {
+		v, guid = all.ports[index], all.ports[index].GUID
+	} else if index != 0 {
+		return nil, fmt.Errorf("%s has no virtual port %d", name, index)
+	}
 	f.lastClient++
 	c := &client{
-		fabric: f, id: f.lastClient, at: at, raw: raw, receive: receive, windows: map[mad.Class]*window{}, ready: sync.Cond{L: &f.mu},
-		local: hw.LocalPort{Name: name, GUID: f.port(at).guid, Number: at.Port},
+		fabric: f, id: f.lastClient, at: at, vport: v, raw: raw, receive: receive, windows: map[mad.Class]*window{}, ready: sync.Cond{L: &f.mu},
+		local: hw.LocalPort{Name: name, GUID: guid, Number: at.Port},
 	}
 	h := f.port(at).ensureHost()
 	h.clients, f.clients[c.id] = append(h.clients, c), c
@@ -95,7 +104,9 @@ func (c *client) Send(packets []hw.Packet) (first error) {
 			f.counts[Kind{m.Class().IsSMP(), m.Method(), m.Attr()}]++
 		}
 		f.address(p, out.Peer)
-		if w := c.window(p.mad, out.Timeout); w != nil {
+		if c.vport != nil && (f.port(c.at).virtualization() == nil || !f.port(c.at).addressFrom(c.vport, p, out.Peer)) {
+			p.free()
+		} else if w := c.window(p.mad, out.Timeout); w != nil {
 			w.held = append(w.held, heldRequest{p, out.Timeout})
 			f.release(w, now)
 		} else {
@@ -170,7 +181,7 @@ func (c *client) SetIsSM(on bool) (err error) {
 			return
 		}
 		switch port := c.fabric.port(c.at); {
-		case on && port.info.Has(mad.CapSMDisabled):
+		case on && (port.info.Has(mad.CapSMDisabled) || c.vport != nil):
 			err = fmt.Errorf("%s may not run a subnet manager", c.local.Name)
 		case on && port.host.manager != nil && port.host.manager != c:
 			err = fmt.Errorf("%s already has a subnet manager", c.local.Name)
@@ -235,9 +246,10 @@ func (h *host) rawClient() *client {
 }
 
 func (f *Fabric) deliverResponse(e end, p *packet) {
-	if raw := f.port(e).ensureHost().rawClient(); raw != nil {
+	to := f.port(e).vportFor(&p.header)
+	if raw := f.port(e).ensureHost().rawClient(); raw != nil && to == nil {
 		raw.push(p)
-	} else if c := f.clients[uint32(p.mad.TID()>>32)]; c != nil && c.at == e && c.expects(p) {
+	} else if c := f.clients[uint32(p.mad.TID()>>32)]; c != nil && c.at == e && c.vport == to && c.expects(p) {
 		c.push(p)
 	} else {
 		p.free()
@@ -245,18 +257,18 @@ func (f *Fabric) deliverResponse(e end, p *packet) {
 }
 
 func (f *Fabric) deliverRequest(e end, p *packet) {
-	h, method := f.port(e).ensureHost(), p.mad.Method()
+	h, method, to := f.port(e).ensureHost(), p.mad.Method(), f.port(e).vportFor(&p.header)
 	switch raw := h.rawClient(); {
-	case raw != nil:
+	case raw != nil && to == nil:
 		raw.push(p)
 	case method == mad.Report:
 		for _, c := range h.clients {
-			if c != h.manager {
+			if c != h.manager && c.vport == to {
 				c.push(p.clone())
 			}
 		}
 		p.free()
-	case h.manager != nil && (p.management || p.mad.Class() == mad.ClassSA):
+	case h.manager != nil && to == nil && (p.management || p.mad.Class() == mad.ClassSA):
 		h.manager.push(p)
 	case method == mad.Get || method == mad.Set:
 		f.respond(p, mad.StatusUnsupportedAttr)

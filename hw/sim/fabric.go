@@ -72,6 +72,7 @@ type Fabric struct {
 	onTableWrite func(node int32, attr mad.Attr, modifier uint32)
 	onReregister func(topology.End)
 	onActive     func(topology.End)
+	onVPort      func(topology.End, uint16)
 }
 
 // New powers on a fabric cabled like t, which it does not keep. GUIDs need not be unique.

@@ -10,6 +10,8 @@ type header struct {
 	dlid uint16
 	pKey uint16
 	sl   uint8
+	// dguid is the lower half of the destination's GID, or 0 without a GRH.
+	dguid uint64
 	// management marks a packet on VL15, which needs neither Active ports nor a P_Key.
 	management bool
 }
@@ -51,7 +53,7 @@ func (f *Fabric) walk(from end, h *header, enter func(end) bool) (end, outcome) 
 	at := from
 	for hops := range maxHops {
 		n, out := &f.nodes[at.Node], at.Port
-		mine := f.port(f.endPort(at)).owns(h.dlid)
+		mine := f.port(f.endPort(at)).owns(h.dlid) || f.port(at).vportFor(h) != nil
 		if mine && (hops == 0 || !n.isSwitch()) {
 			return at, arrived
 		}
@@ -83,6 +85,9 @@ func (f *Fabric) accepts(e end, h *header) int {
 		return 0
 	case f.port(e).info.State() < mad.Armed:
 		return -1
+	}
+	if v := f.port(e).vportFor(h); v != nil {
+		return v.pKeys.find(h.pKey, h.isLimited())
 	}
 	return f.port(e).pKeys.find(h.pKey, h.isLimited())
 }

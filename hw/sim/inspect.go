@@ -101,6 +101,8 @@ type Probe struct {
 	LID  uint16
 	SL   uint8
 	PKey uint16
+	// GUID, if not 0, is the destination's in a GRH, which a virtual port that shares its LID needs.
+	GUID uint64
 	// Management sends it as a LID-routed SMP would go, whatever its SL and P_Key.
 	Management bool
 }
@@ -120,7 +122,7 @@ type Delivery struct {
 func (f *Fabric) Trace(from topology.End, probe Probe) (d Delivery) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	h := &header{dlid: probe.LID, sl: probe.SL & 0x0f, pKey: probe.PKey, management: probe.Management}
+	h := &header{dlid: probe.LID, sl: probe.SL & 0x0f, pKey: probe.PKey, dguid: probe.GUID, management: probe.Management}
 	switch {
 	case !f.canSend(from, h):
 	case probe.LID >= mad.FirstMulticastLID:

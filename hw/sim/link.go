@@ -120,6 +120,7 @@ func (f *Fabric) drop(e end) {
 	if near := f.port(e); near.up() && e.Port != 0 {
 		for _, e := range [2]end{e, near.peer} {
 			f.port(e).count(linkDowned, 1)
+			f.port(e).resetVPorts()
 			f.setLinkState(e, mad.Down, physicalPolling)
 		}
 	}

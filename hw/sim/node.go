@@ -111,6 +111,8 @@ type host struct {
 	leaseEnd time.Duration
 	// congestion is nil until it is first asked for.
 	congestion *congestion
+	// virtual is nil unless the port can have virtual ports.
+	virtual *virtualization
 }
 
 func (p *port) ensureHost() *host {

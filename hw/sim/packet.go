@@ -253,6 +253,7 @@ func (f *Fabric) address(p *packet, to hw.Address) {
 	}
 	p.source.QP, p.pKey = 1, f.port(e).pKeys.at(int(to.PKeyIndex))
 	if to.GRH.Present {
+		p.dguid = be.Uint64(to.GRH.GID[8:])
 		p.source.GRH = to.GRH
 		p.source.GRH.GID, p.source.GRH.GIDIndex = n.gid(e.Port, to.GRH.GIDIndex), 0
 	}

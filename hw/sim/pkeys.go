@@ -24,21 +24,27 @@ func (n *node) pKeyCap(port uint8) int {
 }
 
 func (f *Fabric) pKeyTable(r *request) mad.Status {
-	n, number, first := &f.nodes[r.at.Node], r.at.Port, int(r.modifier&0xffff)*pKeysPerBlock
+	n, number := &f.nodes[r.at.Node], r.at.Port
 	if n.isSwitch() {
 		if number = uint8(r.modifier >> 16); !n.hasPort(r.modifier >> 16) {
 			return mad.StatusInvalidValue
 		}
 	}
-	p, slots := &n.ports[number], min(n.pKeyCap(number)-first, pKeysPerBlock)
+	return n.ports[number].pKeys.access(r, int(r.modifier&0xffff), n.pKeyCap(number))
+}
+
+// access serves a block of a table with some capacity.
+func (t *pKeyTable) access(r *request, block, capacity int) mad.Status {
+	first := block * pKeysPerBlock
+	slots := min(capacity-first, pKeysPerBlock)
 	if slots <= 0 {
 		return mad.StatusInvalidValue
 	}
 	if r.set {
-		p.pKeys = p.pKeys.with(first, r.data[:2*slots])
+		*t = t.with(first, r.data[:2*slots])
 	}
 	for i := range pKeysPerBlock {
-		be.PutUint16(r.data[2*i:], p.pKeys.at(first+i))
+		be.PutUint16(r.data[2*i:], t.at(first+i))
 	}
 	return 0
 }

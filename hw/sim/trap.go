@@ -21,19 +21,23 @@ const (
 
 // trap sends a notice to the port's SM, if it has one. It replaces a waiting trap of that number.
 func (f *Fabric) trap(e end, kind uint8, number uint16, describe func(details []byte)) {
-	n, port := &f.nodes[e.Node], f.port(e)
-	if port.info.SMLID() == 0 || n.off {
+	notice := mad.NewNotice(kind, uint8(f.nodes[e.Node].spec.Type), number, f.port(e).info.LID())
+	describe(notice.Details())
+	f.raise(e, &notice)
+}
+
+func (f *Fabric) raise(e end, notice *mad.Notice) {
+	port := f.port(e)
+	if port.info.SMLID() == 0 || f.nodes[e.Node].off {
 		return
 	}
-	notice := mad.NewNotice(kind, uint8(n.spec.Type), number, port.info.LID())
-	describe(notice.Details())
 	f.lastTrap++
-	port.ensureHost().traps[number] = f.lastTrap
+	port.ensureHost().traps[notice.Number()] = f.lastTrap
 
 	p := newPacket(make(mad.MAD, mad.HeaderSize))
 	p.mad.Init(mad.ClassLIDRouted, mad.Trap, mad.AttrNotice, 0)
 	p.mad.SetTID(f.lastTrap)
-	*p.mad.Data() = notice
+	*p.mad.Data() = *notice
 	p.at, p.time = e, f.schedule.now()
 	f.then(p, (*Fabric).repeatTrap)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/partition"
 )
 
@@ -58,6 +59,9 @@ func (p *Policy) Isolation(hosts iter.Seq[[]uint16], exposed bool) Isolation {
 	}
 	if c.NoPartitionEnforcement || c.PartEnforce != "both" {
 		i.Limit(Users, "part_enforce is not both")
+	}
+	if c.VirtEnabled == config.EnableVPorts {
+		i.Limit(Users, "with virt_enabled 2, root can give a virtual port the GUID of one that is away, and so get its keys")
 	}
 	if c.MKey == 0 {
 		i.Limit(Users, "no m_key is set")

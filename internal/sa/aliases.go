@@ -187,7 +187,7 @@ func (q *query) editAliases(choose func(id blockID, entry int, held uint64) (uin
 	switch {
 	case !q.mask.Has(byLIDAndBlock):
 		return record.TooFewComponents
-	case !q.sees(e) || int(number)*guidsPerBlock >= q.guidCap(e):
+	case !q.sees(e) || e.isGuest() || int(number)*guidsPerBlock >= q.guidCap(e):
 		return record.NoRecords
 	case e.guid != q.from.guid && !q.trusted:
 		return record.Denied

@@ -17,19 +17,19 @@ const (
 type allowances struct {
 	mu    sync.Mutex
 	since time.Time
-	spent map[uint16]int
+	spent map[account]int
 	total int
 }
 
-// spend reports whether the port with a base LID may have an answer of some length now.
-func (a *allowances) spend(port uint16, length int, now time.Time) bool {
+// spend reports whether a port may have an answer of some length now.
+func (a *allowances) spend(port account, length int, now time.Time) bool {
 	if length < longAnswer {
 		return true
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if now.Sub(a.since) >= allowancePeriod {
-		a.since, a.spent, a.total = now, map[uint16]int{}, 0
+		a.since, a.spent, a.total = now, map[account]int{}, 0
 	}
 	if a.spent[port]+length > allowancePerPort || a.total+length > allowanceInAll {
 		return false

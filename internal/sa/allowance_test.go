@@ -9,12 +9,12 @@ func TestLongAnswersAreRationed(t *testing.T) {
 	var a allowances
 	now := time.Now()
 	granted := func(port uint16) (count int) {
-		for a.spend(port, MaxTableSize, now) {
+		for a.spend(account{lid: port}, MaxTableSize, now) {
 			count++
 		}
 		return count
 	}
-	if first, other := granted(1), granted(2); first != 4 || other != 4 || !a.spend(1, 256, now) {
+	if first, other := granted(1), granted(2); first != 4 || other != 4 || !a.spend(account{lid: 1}, 256, now) {
 		t.Errorf("two ports got %d and %d of the longest answers, or the first no short one", first, other)
 	}
 	rest := 0

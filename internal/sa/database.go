@@ -64,7 +64,7 @@ func (s *Server) restore(p *policy.Policy) bool {
 		} else if sub.Trusted && isSecret(p.Config.SAKey) {
 			whole = false
 		}
-		whole = s.subscriptions.add(restored) && whole
+		whole = s.subscriptions.add(restored, MaxSubscriptionsPerPort) && whole
 	}
 	s.services.mu.Lock()
 	defer s.services.mu.Unlock()
@@ -74,7 +74,7 @@ func (s *Server) restore(p *policy.Policy) bool {
 			// The file does not say whose it is, so it counts as a limited member's.
 			provider, keys = 0, record.PKeys{record.Partition(cmp.Or(entry.Record.PKey(), record.DefaultPKey))}
 		}
-		whole = s.services.put(&service{entry.Record, provider, provider, keys, entry.Registered}) && whole
+		whole = s.services.put(&service{entry.Record, provider, provider, keys, entry.Registered}, MaxServicesPerPort) && whole
 	}
 	s.Log.Info(fmt.Sprintf("loaded %d groups, %d services and %d subscriptions from %s",
 		len(d.Groups), len(d.Services), len(d.Subscriptions), p.Config.SADBFile), zap.Bool("complete", whole))

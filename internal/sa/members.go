@@ -53,7 +53,7 @@ func (q *query) changeMembership(wish *record.Member, change func(*groups.Reques
 	if refusal.Routine {
 		log = q.Log.Debug
 	}
-	log(fmt.Sprintf("%s may not %s multicast group %s: %s", q.Net.PortName(port.at), verb, *wish.MGID(), refusal.Reason))
+	log(fmt.Sprintf("%s may not %s multicast group %s: %s", q.nameOf(port), verb, *wish.MGID(), refusal.Reason))
 	return refusal.Status
 }
 
@@ -65,7 +65,7 @@ func (q *query) understands(wish *record.Member) bool {
 func (v *view) groupPort(e *endpoint) groups.Port {
 	link := v.link(e)
 	codes, _ := offeredRates(v.config, link.rate)
-	return groups.Port{GUID: e.guid, MTU: link.mtu, Rate: link.rate, Rates: e.rates & codes, PKeys: e.keys}
+	return groups.Port{GUID: e.guid, MTU: link.mtu, Rate: link.rate, Rates: e.rates & codes, PKeys: e.keys, Host: e.host}
 }
 
 // memberRecords lists the groups that the requester may know of. With sa_key it gets a record

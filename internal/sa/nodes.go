@@ -19,14 +19,14 @@ func (q *query) normalize(offset int) {
 	}
 }
 
-// subjects prepares the filter, and yields the end ports that the requester may know of.
+// subjects prepares the filter, and yields the physical ports that the requester may know of.
 // It skips those that the query's LID rules out.
 func (q *query) subjects() iter.Seq[*endpoint] {
 	q.normalize(0)
 	q.prepare(0)
 	return func(yield func(*endpoint) bool) {
 		if q.mask.Has(byOwnLID) {
-			if e := q.byLID(be.Uint16(q.template)); q.sees(e) {
+			if e := q.byLID(be.Uint16(q.template)); q.sees(e) && !e.isGuest() {
 				yield(e)
 			}
 			return
@@ -58,7 +58,7 @@ func (q *query) ports() iter.Seq2[*endpoint, subnet.End] {
 
 func nodeRecords(q *query) mad.Status {
 	const byPortGUID, portGUIDOffset = 1 << 8, 24
-	if e := q.byGUID(be.Uint64(q.template[portGUIDOffset:])); q.sees(e) && q.mask&(byPortGUID|byOwnLID) == byPortGUID {
+	if e := q.byGUID(be.Uint64(q.template[portGUIDOffset:])); q.sees(e) && !e.isGuest() && q.mask&(byPortGUID|byOwnLID) == byPortGUID {
 		q.mask |= byOwnLID
 		be.PutUint16(q.template, e.lid)
 	}
@@ -129,7 +129,7 @@ func smInfoRecords(q *query) mad.Status {
 	q.normalize(0)
 	q.prepare(0)
 	for _, sm := range q.Managers() {
-		if e := q.byGUID(sm.GUID()); q.sees(e) {
+		if e := q.byGUID(sm.GUID()); q.sees(e) && !e.isGuest() {
 			rec, keyless := q.blank(e.lid), mad.NewSMInfo(sm.GUID(), 0, sm.Activity(), sm.Priority(), sm.State())
 			copy(rec[4:], keyless[:])
 			q.offer(rec)

@@ -1,7 +1,10 @@
 package sa
 
 import (
+	"cmp"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/sa/record"
@@ -97,7 +100,11 @@ func (q *query) resolve(byGID record.Mask, gid *record.GID, byLID record.Mask, l
 		}
 	}
 	if q.mask.Has(byLID) {
-		switch e := q.byLID(lid); {
+		e := q.byLID(lid)
+		if guest := cmp.Or(end.endpoint, q.from); guest.sharesLID && guest.lid == lid {
+			e = guest
+		}
+		switch {
 		case !q.sees(e):
 			return end, record.NoRecords
 		case end.endpoint == nil:
@@ -132,6 +139,11 @@ func (q *query) candidates(named pathEnd) (ends []pathEnd) {
 	}
 	for e := range q.endpoints() {
 		if q.sees(e) {
+			ends = append(ends, q.endAt(e))
+		}
+	}
+	for _, guid := range slices.Sorted(maps.Keys(q.guests)) {
+		if e := q.guests[guid]; q.sees(e) {
 			ends = append(ends, q.endAt(e))
 		}
 	}
@@ -190,12 +202,12 @@ func (s *pathSearch) between(from, to *pathEnd, limit int) (found int) {
 // build fills in the path between two LIDs, and reports whether there is one as wished.
 func (s *pathSearch) build(p *record.Path, from, to *pathEnd, slid, dlid uint16) bool {
 	terms, ok := s.terms(from.endpoint, to.endpoint)
-	if !ok {
+	if !ok || !s.isReached(to.endpoint) {
 		return false
 	}
-	there, back := s.follow(from.endpoint, to.endpoint, slid, dlid)
-	there.delivered = there.delivered && s.carries(from.endpoint, to.endpoint, dlid, terms.sl)
-	back.delivered = back.delivered && s.carries(to.endpoint, from.endpoint, slid, terms.sl)
+	there, back := s.follow(from.endpoint, to.endpoint, from.routed(slid), to.routed(dlid))
+	there.delivered = there.delivered && s.carries(from.endpoint, to.endpoint, to.routed(dlid), terms.sl)
+	back.delivered = back.delivered && s.carries(to.endpoint, from.endpoint, from.routed(slid), terms.sl)
 	mustReverse := s.components.Has(record.PathReversible) && s.wish.Reversible()
 	if !there.delivered || mustReverse && !back.delivered {
 		return false
@@ -223,6 +235,8 @@ func (s *pathSearch) build(p *record.Path, from, to *pathEnd, slid, dlid uint16)
 	*p.SGID(), *p.DGID() = from.gid, to.gid
 	if to.offSubnet {
 		p.SetGlobalRoute(0, 0xff, 0)
+	} else if from.isGuest() || to.isGuest() { // which has Linux add a GRH
+		p.SetGlobalRoute(0, s.config.VirtDefaultHopLimit, 0)
 	}
 	p.SetSLID(slid)
 	p.SetDLID(dlid)

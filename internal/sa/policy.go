@@ -82,7 +82,7 @@ func (s *pathSearch) choosePKey(from, to *endpoint, level *qos.Level) (lowest ui
 
 // carries reports whether no port on the way to a LID discards an SL.
 func (v *view) carries(from, to *endpoint, lid uint16, sl uint8) bool {
-	if !v.discards || from.guid == to.guid {
+	if !v.discards || from.at == to.at {
 		return true
 	}
 	discards := func(in uint8, out subnet.End) bool {

@@ -92,7 +92,7 @@ func (s *Server) answer(q *query, r *request, buffer []byte) (mad.MAD, dropReaso
 	if v == nil {
 		return nil, dropNotMaster
 	}
-	from := v.byLID(r.peer.LID)
+	from := s.sender(v, r.peer)
 	switch {
 	case from == nil || from.keys == nil:
 		return nil, dropStranger

@@ -21,7 +21,20 @@ const (
 type transaction struct {
 	tid uint64
 	qp  uint32
-	lid uint16
+	source
+}
+
+// A source is a sender's LID, and the GUID in its GRH if it has one.
+type source struct {
+	lid  uint16
+	guid uint64
+}
+
+func sourceOf(a hw.Address) source {
+	if a.GRH.Present {
+		return source{a.LID, be.Uint64(a.GRH.GID[8:])}
+	}
+	return source{lid: a.LID}
 }
 
 type request struct {
@@ -43,10 +56,21 @@ func (r *request) fill(p *hw.Packet) {
 	r.mad = append(r.mad, padding[min(r.length, mad.Size):]...)
 }
 
-// A portQueue is the requests of one port, the oldest first.
+// A portQueue is the requests of one port, or of all its virtual ports, the oldest first.
 type portQueue struct {
-	port     uint16
+	port     account
 	requests []*request
+}
+
+// isFullFor gives a virtual port a share of its host's room, so that it cannot crowd the others out.
+func (p *portQueue) isFullFor(from source, waiting int) bool {
+	count, own := len(p.requests), 0
+	for i := 0; p.port.guests && count >= maxWaitingPerVPort && i < count; i++ {
+		if p.requests[i].id.source == from {
+			own++
+		}
+	}
+	return own >= maxWaitingPerVPort || count >= maxWaitingPerPort || count >= alwaysAdmitted && waiting >= maxWaiting
 }
 
 // A queue serves ports in turn, each by one worker at a time. So a port's requests keep their
@@ -57,7 +81,7 @@ type queue struct {
 	start func(*queue)
 
 	mu      sync.Mutex
-	ports   map[uint16]*portQueue
+	ports   map[account]*portQueue
 	waiting map[transaction]*request
 	// ready lists the ports that wait for a worker.
 	ready               []*portQueue
@@ -66,12 +90,12 @@ type queue struct {
 
 // newQueue returns a queue that holds its requests until setWorkers. It starts workers on demand.
 func newQueue(turn int, start func(*queue)) *queue {
-	return &queue{turn: turn, start: start, ports: map[uint16]*portQueue{}, waiting: map[transaction]*request{}}
+	return &queue{turn: turn, start: start, ports: map[account]*portQueue{}, waiting: map[transaction]*request{}}
 }
 
 // put copies a request, or returns why it does not.
-func (q *queue) put(port uint16, p *hw.Packet, now time.Time) dropReason {
-	id := transaction{p.MAD.TID(), p.Peer.QP, p.Peer.LID}
+func (q *queue) put(port account, p *hw.Packet, now time.Time) dropReason {
+	id := transaction{p.MAD.TID(), p.Peer.QP, sourceOf(p.Peer)}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if original := q.waiting[id]; original != nil && original.mad.Attr() == p.MAD.Attr() && original.mad.Method() == p.MAD.Method() {
@@ -84,7 +108,7 @@ func (q *queue) put(port uint16, p *hw.Packet, now time.Time) dropReason {
 		own = &portQueue{port: port}
 		q.ports[port], q.ready = own, append(q.ready, own)
 		q.startWorker()
-	case len(own.requests) >= maxWaitingPerPort, len(own.requests) >= alwaysAdmitted && len(q.waiting) >= maxWaiting:
+	case own.isFullFor(id.source, len(q.waiting)):
 		return dropFlood
 	}
 	r := requests.Get().(*request)

@@ -13,7 +13,7 @@ import (
 func putFrom(q *queue, lid uint16, tid int, now time.Time) dropReason {
 	m := record.NewRequest(mad.Get, record.AttrPath, 0, nil)
 	m.SetTID(uint64(tid))
-	return q.put(lid, &hw.Packet{MAD: m.MAD, Peer: hw.Address{LID: lid, QP: 1}}, now)
+	return q.put(account{lid: lid}, &hw.Packet{MAD: m.MAD, Peer: hw.Address{LID: lid, QP: 1}}, now)
 }
 
 func TestQueueServesPortsInTurn(t *testing.T) {

@@ -220,8 +220,7 @@ func (s *Server) seek(v *view, to *subscriber) (*event, hw.Address) {
 		e := r.log[to.next-r.first]
 		for i := range own {
 			if s.concerns(v, e, &own[i]) {
-				own[i].address.LID = v.lids[to.port]
-				return e, own[i].address
+				return e, v.addressOf(v.byGUID(to.port), own[i].address)
 			}
 		}
 	}

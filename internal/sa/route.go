@@ -15,7 +15,7 @@ type route struct {
 
 func (v *view) depart(from, to *endpoint, lid uint16) route {
 	r := route{node: from.entry.Node, port: from.entry.Port, lid: lid, to: to, capacity: from.min(to.capacity)}
-	r.delivered = from.guid == to.guid || from.entry == to.at
+	r.delivered = from.at == to.at || from.entry == to.at
 	r.moving = !r.delivered && (from.kind == mad.Switch || from.entry.Port != 0)
 	return r
 }
@@ -53,7 +53,7 @@ func (v *view) forward(r *route, out uint8) {
 func (v *view) follow(from, to *endpoint, slid, dlid uint16) (there, back route) {
 	// Each table on the way costs a wait for memory. None can change the outcome if the route is
 	// known to arrive and has no link slower than those at its ends.
-	if known := v.bottlenecks.Load(); known != nil && from.kind != mad.Switch && to.kind != mad.Switch && from.guid != to.guid {
+	if known := v.bottlenecks.Load(); known != nil && from.kind != mad.Switch && to.kind != mad.Switch && from.at != to.at {
 		a, b := (*known)[slid], (*known)[dlid]
 		if ends := a.link.min(b.link); ends.min(a.trunks).min(b.trunks) == ends {
 			there = route{capacity: ends, delivered: true}

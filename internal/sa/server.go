@@ -7,6 +7,7 @@ package sa
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -202,7 +203,7 @@ func (s *Server) configureGroups(v *view, settings groups.Settings) {
 
 // followPorts announces the ports that came and went, and ends what they may no longer have.
 func (s *Server) followPorts(v, old *view, c change) {
-	gone := map[uint64]bool{}
+	gone := map[uint64]bool{} // whether each loses its services and subscriptions
 	if old == nil {
 		for _, port := range s.groups.Ports() { // restored ones
 			if v.byGUID(port) == nil {
@@ -211,15 +212,15 @@ func (s *Server) followPorts(v, old *view, c change) {
 		}
 	}
 	for _, e := range c.before {
-		if v.byGUID(e.guid) == nil {
-			gone[e.guid] = true
+		if hasLeft(&e, v.byGUID(e.guid)) {
+			gone[e.guid] = e.isGuest() || v.config.DropEventSubscriptions
 			s.groups.SetPKeys(e.guid, nil)
 			s.announce(record.TrapPortDown, v.gid(e.guid), event{subjects: []*endpoint{new(e)}})
 		}
 	}
 	for _, e := range c.after {
 		var before endpoint
-		if old != nil && old.byGUID(e.guid) != nil {
+		if _, left := gone[e.guid]; !left && old != nil && old.byGUID(e.guid) != nil {
 			before = *old.byGUID(e.guid)
 		}
 		owner := s.aliases.revoke(e.guid)
@@ -234,7 +235,8 @@ func (s *Server) followPorts(v, old *view, c change) {
 			s.announce(record.TrapPortUp, v.gid(e.guid), event{subjects: []*endpoint{new(e)}})
 		}
 	}
-	if len(gone) > 0 && v.config.DropEventSubscriptions {
+	maps.DeleteFunc(gone, func(_ uint64, loses bool) bool { return !loses })
+	if len(gone) > 0 {
 		s.unsaved.Store(true)
 		s.services.removeIf(func(entry *service) bool { return gone[entry.provider] })
 		for port := range gone {

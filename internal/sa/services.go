@@ -43,7 +43,7 @@ func (t *services) clear() {
 }
 
 // put and remove need the lock.
-func (t *services) put(s *service) bool {
+func (t *services) put(s *service, most int) bool {
 	old := t.entries[s.record.Identity()]
 	if old != nil && old.expired(s.registered) {
 		t.remove(old) // its registrant has no rights in the new one
@@ -52,7 +52,7 @@ func (t *services) put(s *service) bool {
 	switch {
 	case old != nil:
 		s.registrant = old.registrant
-	case t.counts[s.registrant] >= MaxServicesPerPort || len(t.entries) >= MaxServices:
+	case t.counts[s.registrant] >= most || len(t.entries) >= MaxServices:
 		return false
 	default:
 		t.counts[s.registrant]++
@@ -166,7 +166,7 @@ func register(q *query) mad.Status {
 	if !allowed {
 		return record.Denied
 	}
-	if !t.put(&service{rec, q.from.guid, provider.guid, provider.keys, now}) {
+	if !t.put(&service{rec, q.from.guid, provider.guid, provider.keys, now}, limitOf(q.from, MaxServicesPerPort, MaxServicesPerVPort)) {
 		return record.NoResources
 	}
 	q.unsaved.Store(true)

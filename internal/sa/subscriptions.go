@@ -33,11 +33,11 @@ type subscriptions struct {
 	count  int
 }
 
-func (t *subscriptions) add(s subscription) bool {
+func (t *subscriptions) add(s subscription, most int) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	own := t.byPort[s.port]
-	full := len(own) >= MaxSubscriptionsPerPort || t.count >= MaxSubscriptions
+	full := len(own) >= most || t.count >= MaxSubscriptions
 	i := slices.IndexFunc(own, s.same)
 	if i < 0 && full {
 		i = slices.IndexFunc(own, func(old subscription) bool { return old.unresponsive })
@@ -169,7 +169,7 @@ func inform(q *query) mad.Status {
 	case wish.Subscribe() > 1, wish.Generic() && record.Confidential(wish.Trap()) && !q.trusted,
 		*wish.GID() != record.GID{} && q.byGID(wish.GID()) == nil:
 		return record.Invalid
-	case !q.subscriptions.add(q.subscription()):
+	case !q.subscriptions.add(q.subscription(), limitOf(q.from, MaxSubscriptionsPerPort, MaxSubscriptionsPerVPort)):
 		return record.NoResources
 	}
 	q.unsaved.Store(true)

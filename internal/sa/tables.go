@@ -26,7 +26,10 @@ func (q *query) tooLarge(narrowing record.Mask, count func(node int32) int) bool
 func lftRecords(q *query) mad.Status {
 	const byBlock = 1 << 1
 	blocks := func(node int32) int {
-		return min(q.Net.Tables[node].Blocks(), int(q.Net.TopLID())/mad.LFTBlockSize+1)
+		if q.Net.Tables[node] == nil {
+			return 0
+		}
+		return max(min(q.Net.Tables[node].Blocks(), int(q.Net.TopLID())/mad.LFTBlockSize+1), q.Net.VirtualLIDs.Blocks())
 	}
 	if q.tooLarge(byBlock, blocks) {
 		return record.NoResources
@@ -38,7 +41,7 @@ func lftRecords(q *query) mad.Status {
 			}
 			rec, first := q.blank(e.lid), block*mad.LFTBlockSize
 			be.PutUint16(rec[2:], uint16(block))
-			for i, port := range q.Net.Tables[e.at.Node].Block(block) {
+			for i, port := range q.Net.VirtualLIDs.Block(q.Net.Tables[e.at.Node], block) {
 				// A route would give away a hidden port.
 				if !q.sees(q.byLID(uint16(first + i))) {
 					port = mad.NoRoute

@@ -73,7 +73,7 @@ func (q *query) awaitReading(r *request) dropReason {
 		if other.id == r.id {
 			return dropDuplicate
 		}
-		if q.byLID(other.peer.LID) != nil && q.byLID(other.peer.LID).guid == q.from.guid {
+		if from := q.sender(q.view, other.peer); from != nil && from.account() == q.from.account() {
 			own++
 		}
 	}

@@ -23,6 +23,8 @@ type view struct {
 	// ends is indexed by LID, and lids by port GUID.
 	ends endpointPages
 	lids map[uint64]uint16
+	// guests holds the virtual ports by GUID. Those with a LID of their own are in ends too.
+	guests map[uint64]*endpoint
 	// hops is indexed by node and port, and is nil for what is not a switch.
 	hops [][]hop
 	// floor is what every link between switches can carry.
@@ -67,7 +69,7 @@ type endpointPages []*[pageSize]endpoint
 
 // fill gives all LIDs of a place an endpoint, and leaves the original's pages as they are.
 func (pages endpointPages) fill(original endpointPages, p place, e endpoint) {
-	for lid := int(p.lid); lid < int(p.lid)+1<<p.lmc; lid++ {
+	for lid := int(p.lid); !p.sharesLID && lid < int(p.lid)+1<<p.lmc; lid++ {
 		number := lid / pageSize
 		if pages[number] == nil {
 			pages[number] = new([pageSize]endpoint)
@@ -88,6 +90,9 @@ type place struct {
 	kind      mad.NodeType
 	// inService means that others may be told of the port: its keys decide who, and its host can answer.
 	inService bool
+	// host is the LID of a virtual port's physical port, or else 0. Virtualized marks both kinds.
+	host                   uint16
+	sharesLID, virtualized bool
 	capacity
 	rates record.Codes
 }
@@ -100,7 +105,7 @@ func newView(net *subnet.Subnet, p *policy.Policy, old *view) (*view, change) {
 	if old == nil {
 		old = new(view)
 	}
-	v := &view{Net: net, Policy: p, config: p.Config, ends: old.ends, lids: old.lids, hops: old.hops}
+	v := &view{Net: net, Policy: p, config: p.Config, ends: old.ends, lids: old.lids, guests: old.guests, hops: old.hops}
 	v.floor, v.bottlenecks, v.discards = sync.OnceValue(v.findFloor), new(atomic.Pointer[[]bottleneck]), p.QoS.Drops()
 	v.routers = sync.OnceValue(v.findRouters)
 	var c change
@@ -117,9 +122,10 @@ func newView(net *subnet.Subnet, p *policy.Policy, old *view) (*view, change) {
 		}
 		v.hops[i] = hops
 	}
-	// New P_Keys alone change nothing that has been worked out about cables and routes.
+	before, after := physical(c.before), physical(c.after)
+	// New P_Keys and virtual ports change nothing that has been worked out about cables and routes.
 	if old.Net != nil && !ownsHops && net.Proven == old.Net.Proven && slices.Equal(net.Tables, old.Net.Tables) &&
-		slices.EqualFunc(c.before, c.after, func(a, b endpoint) bool { return a.place == b.place }) {
+		slices.EqualFunc(before, after, func(a, b endpoint) bool { return a.place == b.place }) {
 		v.floor, v.bottlenecks = old.floor, old.bottlenecks
 	}
 	if slices.EqualFunc(c.before, c.after, func(a, b endpoint) bool {
@@ -128,19 +134,23 @@ func newView(net *subnet.Subnet, p *policy.Policy, old *view) (*view, change) {
 		return v, change{}
 	}
 	v.ends = resized(old.ends, int(net.TopLID())/pageSize+1)
+	v.indexGuests(c)
 	for _, e := range c.before {
 		v.ends.fill(old.ends, e.place, endpoint{})
 	}
 	for _, e := range c.after {
+		if pages := int(e.lid)/pageSize + 1; pages > len(v.ends) {
+			v.ends = resized(v.ends, pages)
+		}
 		v.ends.fill(old.ends, e.place, e)
 	}
-	if !slices.EqualFunc(c.before, c.after, func(a, b endpoint) bool { return a.guid == b.guid && a.lid == b.lid }) {
-		v.lids = make(map[uint64]uint16, len(old.lids)+len(c.after))
+	if !slices.EqualFunc(before, after, func(a, b endpoint) bool { return a.guid == b.guid && a.lid == b.lid }) {
+		v.lids = make(map[uint64]uint16, len(old.lids)+len(after))
 		maps.Copy(v.lids, old.lids)
-		for _, e := range c.before {
+		for _, e := range before {
 			delete(v.lids, e.guid)
 		}
-		for _, e := range c.after {
+		for _, e := range after {
 			v.lids[e.guid] = e.lid
 		}
 	}
@@ -164,11 +174,14 @@ func appendEndpoints(list []endpoint, net *subnet.Subnet, i int32, n *subnet.Nod
 			continue
 		}
 		inService := p.PKeys != nil && (n.IsSwitch() || p.Info.State() == mad.Active)
-		e := endpoint{place{p.GUID, at, p.Peer, p.LID, p.LMC, n.Info.Type(), inService, capacityOf(&p.Info), record.KnownRates(&p.Info)}, share(tables, p.PKeys)}
+		e := endpoint{place{
+			guid: p.GUID, at: at, entry: p.Peer, lid: p.LID, lmc: p.LMC, kind: n.Info.Type(), inService: inService,
+			virtualized: p.Info.HasVirtualization() || p.Virtual != nil && !p.Virtual.Absent, capacity: capacityOf(&p.Info), rates: record.KnownRates(&p.Info),
+		}, share(tables, p.PKeys)}
 		if n.IsSwitch() {
 			e.entry = at
 		}
-		list = append(list, e)
+		list = appendGuests(append(list, e), net, &e, tables)
 	}
 	return list
 }
@@ -220,16 +233,21 @@ func (v *view) byLID(lid uint16) *endpoint {
 	return &v.ends[number][lid%pageSize]
 }
 
-func (v *view) byGUID(guid uint64) *endpoint { return v.byLID(v.lids[guid]) }
+func (v *view) byGUID(guid uint64) *endpoint {
+	if e := v.byLID(v.lids[guid]); e != nil {
+		return e
+	}
+	return v.guests[guid]
+}
 
 // owner returns the endpoint that holds the address of the port at e.
 func (v *view) owner(e subnet.End) *endpoint { return v.byLID(v.Net.Port(v.Net.EndPort(e)).LID) }
 
-// endpoints yields each once, in order of LID.
+// endpoints yields each physical port once, in order of LID.
 func (v *view) endpoints() iter.Seq[*endpoint] {
 	return func(yield func(*endpoint) bool) {
 		for lid := range uint16(len(v.ends) * pageSize) {
-			if e := v.byLID(lid); e != nil && e.lid == lid && !yield(e) {
+			if e := v.byLID(lid); e != nil && e.lid == lid && !e.isGuest() && !yield(e) {
 				return
 			}
 		}

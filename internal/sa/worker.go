@@ -47,10 +47,12 @@ func (s *Server) Offer(p *hw.Packet) {
 	case p.MAD.Method().IsResponse():
 		reason = dropMalformed
 	default:
-		port, q := p.Peer.LID, s.slow
+		port, q := account{lid: p.Peer.LID}, s.slow
 		if v := s.view.Load(); v != nil {
-			if from := v.byLID(port); from != nil {
-				port = from.lid
+			if from := s.sender(v, p.Peer); from != nil {
+				port = from.account()
+			} else if owner := v.byLID(p.Peer.LID); owner != nil { // it may be a guest that the next view has
+				port = account{owner.routed(owner.lid), true}
 			}
 		}
 		if isQuick(record.Message{MAD: p.MAD}) {
@@ -116,7 +118,7 @@ func (s *Server) serve(q *query, r *request, buffer []byte) (reply mad.MAD) {
 	if !s.isStale(r) {
 		reply, reason = s.answer(q, r, buffer)
 	}
-	if reply != nil && !s.allowances.spend(q.from.lid, len(reply), time.Now()) {
+	if reply != nil && !s.allowances.spend(q.from.account(), len(reply), time.Now()) {
 		reply, reason = nil, dropFlood
 	}
 	if reply != nil {

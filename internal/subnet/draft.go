@@ -19,6 +19,8 @@ type Draft struct {
 	lastEpoch  uint32
 	// staleIndex means that an end port came, went or changed its LID since the last snapshot.
 	staleIndex bool
+	// staleVPorts means the same of a virtual port.
+	staleVPorts bool
 	// frozen is the last snapshot, until something changes.
 	frozen *Subnet
 }
@@ -122,6 +124,7 @@ func (d *Draft) setPeer(e, peer End) {
 func (d *Draft) Reset(e End) {
 	d.lastEpoch++
 	p := d.EditPort(e)
+	d.staleVPorts = d.staleVPorts || p.Virtual != nil
 	*p = Port{Info: p.Info, GUID: p.GUID, MKey: p.MKey, LID: p.LID, LMC: p.LMC, Peer: p.Peer, Epoch: d.lastEpoch}
 }
 
@@ -191,6 +194,9 @@ func (d *Draft) Apply(owner int32, r *Report) {
 	for _, u := range r.QoS {
 		d.EditPort(u.End).QoS = u.QoS
 	}
+	for _, u := range r.Virtual {
+		d.SetVirtual(u.End, u.Virtual)
+	}
 	if r.SwitchInfo != nil {
 		d.SetSwitch(owner, r.SwitchInfo)
 	}
@@ -203,6 +209,9 @@ func (d *Draft) Snapshot() *Subnet {
 	}
 	if d.staleIndex {
 		d.index()
+	}
+	if d.staleVPorts {
+		d.indexVPorts()
 	}
 	clear(d.owned)
 	d.switches = slices.Clip(d.switches) // so that the next switch goes into a copy

@@ -1,9 +1,10 @@
 package subnet
 
-// A PKeyTable is the P_Keys of the port at End, without trailing empty slots.
+// A PKeyTable is the P_Keys of the port at End, or of its virtual port at an index above 0, without trailing empty slots.
 type PKeyTable struct {
-	End  End
-	Keys []uint16
+	End   End
+	Index uint16
+	Keys  []uint16
 }
 
 // TrimPKeys cuts off a table's trailing empty slots.
@@ -20,6 +21,14 @@ func (s *Subnet) PKeyCap(e End) int {
 		return int(s.Nodes[e.Node].Switch.EnforcementCap())
 	}
 	return int(s.Nodes[e.Node].Info.PartitionCap())
+}
+
+// PKeyCapOf is that of a member.
+func (s *Subnet) PKeyCapOf(m Member) int {
+	if v := s.VPort(m); v != nil {
+		return v.PKeyCap
+	}
+	return s.PKeyCap(m.End)
 }
 
 // Facing returns the switch port to which an end port is cabled, if that can check P_Keys.

@@ -12,6 +12,7 @@ type Report struct {
 	// PKeys holds confirmed tables, and Unconfirmed those that ports may or may not have.
 	PKeys, Unconfirmed []PKeyTable
 	QoS                []QoSUpdate
+	Virtual            []VirtualUpdate
 	// SwitchInfo is a newer one, or nil.
 	SwitchInfo *mad.SwitchInfo
 	Faults     []Fault

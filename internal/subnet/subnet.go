@@ -36,11 +36,14 @@ type Subnet struct {
 	Proven bool
 	// Trees counts the multicast trees that have had to be taken out of the MFTs.
 	Trees uint32
+	// VirtualLIDs is what the LFTs hold besides Tables, which has no entry for those LIDs. It may be nil.
+	VirtualLIDs *VirtualLIDs
 
 	// switches lists their indexes in order, so that nothing that a repair does has to pass over the hosts.
 	switches []int32
 	byLID    []End
 	byGUID   map[uint64]End
+	vports   map[uint64]Member
 }
 
 // WithoutRoutes returns the nodes alone, for whoever keeps them long after their tables have been replaced.
@@ -76,6 +79,8 @@ type Port struct {
 	UnconfirmedPKeys []uint16
 	// QoS are the confirmed QoS tables, or nil if weft has not set them.
 	QoS *QoSTables
+	// Virtual is nil until the port has been asked for virtual ports.
+	Virtual *Virtual
 	// GUID, MKey, LID and LMC belong to end ports. MKey is the key that the port is believed to
 	// accept, and LID and LMC are as assigned; LID is 0 until then.
 	GUID uint64

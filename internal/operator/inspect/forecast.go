@@ -195,7 +195,7 @@ func (f *Fabric) forecastKeys(out *api.Forecast, next *policy.Policy) {
 		if f.policy.Config.MKeys().For(p.GUID) != next.Config.MKeys().For(p.GUID) {
 			out.MKeys++
 		}
-		before, after := pkeys.Foresee(f.Subnet, e, f.policy.Partitions, next.Partitions)
+		before, after := pkeys.Foresee(f.Subnet, subnet.Member{End: e}, f.policy.Partitions, next.Partitions)
 		if change := (api.KeyChange{Gain: spell(after, before), Lose: spell(before, after)}); len(change.Gain)+len(change.Lose) > 0 {
 			name := fmt.Sprint(change.Lose, change.Gain)
 			groups[name] = cmp.Or(groups[name], &change)

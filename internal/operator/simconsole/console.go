@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -109,6 +110,7 @@ var commands = map[string]command{
 	"wake":           {`Wake "NODE"`, onNode(func(f *sim.Fabric, node int32) { f.SetSilent(node, false) })},
 	"adaptive":       {`Adaptive "NODE"`, onNode(func(f *sim.Fabric, node int32) { f.SetAdaptive(node, false) })},
 	"planarize":      {`Planarize "NODE"`, onNode((*sim.Fabric).SetPlanarized)},
+	"vport":          {`VPort "NODE"[PORT] INDEX GUID [shared], or VPort "NODE"[PORT] INDEX none`, (*Console).vport},
 	"describe":       {`Describe "NODE" TEXT`, (*Console).describe},
 }
 
@@ -222,5 +224,32 @@ func (c *Console) trap(at place, rest string) error {
 
 func (c *Console) describe(at place, text string) error {
 	c.fabric.SetDescription(at.node, text)
+	return nil
+}
+
+// vport acts on the port at which the node's clients attach, unless another is named.
+func (c *Console) vport(at place, rest string) error {
+	words := strings.Fields(strings.ToLower(rest))
+	if len(words) < 2 || len(words) > 3 || len(words) == 3 && (words[2] != "shared" || words[1] == "none") {
+		return errUsage
+	}
+	n := &c.cables.Nodes[at.node]
+	if n.Type != mad.Adapter {
+		return fmt.Errorf("%q is not an adapter", n.Description)
+	}
+	port := at.ports[max(slices.IndexFunc(at.ports, func(e topology.End) bool { return c.cables.Port(e).Linked() }), 0)]
+	index, err := textfile.Number(words[0], 1, math.MaxUint16)
+	if err != nil {
+		return fmt.Errorf("the index %w", err)
+	}
+	if words[1] == "none" {
+		c.fabric.RemoveVPort(port, uint16(index))
+		return nil
+	}
+	guid, err := textfile.GUID(words[1])
+	if err != nil {
+		return err
+	}
+	c.fabric.AddVPort(port, uint16(index), sim.VPort{GUID: guid, Description: fmt.Sprintf("guest %d", index), SharesLID: len(words) == 3})
 	return nil
 }

@@ -102,6 +102,8 @@ type Config struct {
 
 	Congestion Congestion
 
+	VirtEnabled, VirtDefaultHopLimit uint8
+
 	APIListen, APITLSCert, APITLSKey, APIClientCA string
 
 	LogFile, LogPrefix, LogFormat      string
@@ -121,6 +123,13 @@ type Config struct {
 	// tail is the last line of File, if it has no line end.
 	tail string
 }
+
+// Values of virt_enabled.
+const (
+	IgnoreVPorts = iota
+	DisableVPorts
+	EnableVPorts
+)
 
 // A TrustModel is sa_enhanced_trust_model and the sa_etm_* options. A limit of 0 is none.
 type TrustModel struct {

@@ -85,7 +85,7 @@ func (l *loader) checkEtcd() error {
 // alike are the options, other than keys, that all managers of a subnet should have in common.
 var alike = []string{
 	"subnet_prefix", "lmc", "lmc_esp0", "m_key_per_port", "m_key_protection_level", "part_enforce", "no_partition_enforcement",
-	"part_enforce_overflow", "allow_both_pkeys", "qos", "routing_engine", "routing_vls",
+	"part_enforce_overflow", "allow_both_pkeys", "qos", "routing_engine", "routing_vls", "virt_enabled",
 }
 
 // Alike returns those options' values.

@@ -206,7 +206,10 @@ func (c *Config) options() table {
 		lacking("vs_key_enable", "0", "no key is set for vendor-specific MADs; NVIDIA's manager derives one for each port, by a rule that weft does not have"),
 		lacking("cc_key_enable", "0", "no key is set for congestion control MADs; NVIDIA's manager derives one for each port, by a rule that weft does not have"),
 		lacking("n2n_key_enable", "0", "no key is set for node-to-node MADs; NVIDIA's manager derives one for each port, by a rule that weft does not have"),
-		lacking("virt_enabled", "0", "virtual ports are not configured, so SR-IOV functions that need them get no address"),
+		honour("virt_enabled", number(&c.VirtEnabled, 0, EnableVPorts), "0", "virtual ports of SR-IOV functions: 0 ignores them, 1 disables them on every port, 2 enables and manages them").weftOnly().guardUnless("0"),
+		honour("virt_default_hop_limit", number(&c.VirtDefaultHopLimit, 2, math.MaxUint8), "2", "hop limit of a path from or to a virtual port; below 2, some hosts would send no GRH").weftOnly(),
+		noMeaning("virt_max_ports_in_process", "64", "max_wire_smps and max_switch_smps pace all SMPs"),
+		lacking("enable_virt_rec_ext", "FALSE", "the SA gives no NodeRecord or PortInfoRecord of a virtual port; weft ctl vports lists them"),
 		lacking("sharp_enabled", "0", "SHARP is not configured on the switches, since that takes NVIDIA's vendor MADs"),
 		lacking("congestion_control_policy_file", null, "NVIDIA's own congestion control is not configured, since that takes its vendor MADs"),
 	)

@@ -42,12 +42,13 @@ func (b *builder) checkEnd(definitions []*definition, last textfile.Line) error 
 	return nil
 }
 
-// recordShape notes where the file would grant more if it were cut. A GUID is taken for an adapter's.
+// recordShape notes where the file would grant more if it were cut. A GUID is taken for an adapter's or a virtual port's.
 func (b *builder) recordShape(definitions []*definition) {
 	type grant struct {
 		key  uint16
 		guid uint64
 	}
+	const hosts = adapters | virtualPorts
 	byGUID, byKeyword, anyNamed := map[grant]bool{}, map[uint16]keyword{}, map[uint16]bool{}
 	b.finished, b.History.Narrowing = map[uint16]int{}, map[uint16]int{}
 	for _, d := range definitions {
@@ -61,8 +62,8 @@ func (b *builder) recordShape(definitions []*definition) {
 				byGUID[grant{d.key, m.guid}], anyNamed[d.key] = true, true
 			case m.membership != limited:
 				byKeyword[d.key] |= m.keyword
-			case named && (byGUID[grant{d.key, m.guid}] || byKeyword[d.key]&adapters != 0),
-				m.keyword&byKeyword[d.key] != 0, m.keyword&adapters != 0 && anyNamed[d.key]:
+			case named && (byGUID[grant{d.key, m.guid}] || byKeyword[d.key]&hosts != 0),
+				m.keyword&byKeyword[d.key] != 0, m.keyword&hosts != 0 && anyNamed[d.key]:
 				b.History.Narrowing[d.key] = b.finished[d.key]
 			}
 		}

@@ -140,7 +140,7 @@ func (b *builder) addMember(d *definition, m member) {
 	case m.keyword == managerPort:
 		b.self = append(b.self, r)
 	}
-	for nodeType := mad.Adapter; nodeType <= mad.Router; nodeType++ {
+	for nodeType := mad.Adapter; nodeType <= Virtual; nodeType++ {
 		if m.keyword&(1<<nodeType) != 0 {
 			b.byType[nodeType] = append(b.byType[nodeType], r)
 		}
@@ -155,7 +155,7 @@ func (b *builder) finish() {
 		b.byGUID[guid] = winners(rules)
 	}
 	b.self = winners(b.self)
-	for nodeType := mad.Adapter; nodeType <= mad.Router; nodeType++ {
+	for nodeType := mad.Adapter; nodeType <= Virtual; nodeType++ {
 		b.byType[nodeType] = winners(b.byType[nodeType])
 		b.plain[nodeType] = resolve(b.byType[nodeType], false)
 	}

@@ -3,6 +3,7 @@ package partition
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -27,6 +28,11 @@ func (p *Policy) Members() map[uint16]string {
 	for nodeType, name := range [...]string{mad.Adapter: "adapters", mad.Switch: "switches", mad.Router: "routers"} {
 		for _, r := range p.byType[nodeType] {
 			parts[r.key] = append(parts[r.key], fmt.Sprintf("%s %s", name, r.membership))
+		}
+	}
+	for _, r := range p.byType[Virtual] {
+		if !slices.Contains(p.byType[mad.Adapter], r) { // or else it is by ALL, and goes without saying
+			parts[r.key] = append(parts[r.key], "virtual ports "+r.membership.String())
 		}
 	}
 	for _, r := range p.self {

@@ -32,11 +32,12 @@ type definition struct {
 type keyword uint8
 
 const (
-	managerPort keyword = 1
-	adapters    keyword = 1 << mad.Adapter
-	switches    keyword = 1 << mad.Switch
-	routers     keyword = 1 << mad.Router
-	allPorts            = adapters | switches | routers
+	managerPort  keyword = 1
+	adapters     keyword = 1 << mad.Adapter
+	switches     keyword = 1 << mad.Switch
+	routers      keyword = 1 << mad.Router
+	virtualPorts keyword = 1 << Virtual
+	allPorts             = adapters | switches | routers | virtualPorts
 )
 
 // A member is a port GUID or a keyword.
@@ -62,9 +63,8 @@ const (
 var (
 	groupFlagNames  = []string{"mtu", "rate", "sl", "scope", "Q_Key", "TClass", "FlowLabel"}
 	headerFlagNames = append([]string{"ipoib", "indx0", "defmember"}, groupFlagNames...)
-	// ALL_VCAS is NVIDIA's word for virtual ports, of which weft knows none.
-	keywords = map[string]keyword{
-		"ALL": allPorts, "ALL_CAS": adapters, "ALL_SWITCHES": switches, "ALL_ROUTERS": routers, "SELF": managerPort, "NONE": 0, "ALL_VCAS": 0,
+	keywords        = map[string]keyword{
+		"ALL": allPorts, "ALL_CAS": adapters, "ALL_SWITCHES": switches, "ALL_ROUTERS": routers, "SELF": managerPort, "NONE": 0, "ALL_VCAS": virtualPorts,
 	}
 	memberships  = map[string]membership{"full": full, "limited": limited, "both": both}
 	keywordNames = slices.Sorted(maps.Keys(keywords))

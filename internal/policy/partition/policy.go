@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/text/textfile"
 )
 
@@ -16,6 +17,8 @@ const (
 	DefaultKey = 0x7fff
 	// Full is the bit of a P_Key that marks a full member.
 	Full = 0x8000
+	// Virtual is the Type of a virtual port, which ALL and ALL_VCAS name, and ALL_CAS does not.
+	Virtual = mad.Router + 1
 )
 
 // A Policy is a partition file, resolved, and the tenants beside it. It is never changed.
@@ -45,11 +48,11 @@ type Policy struct {
 	Compact bool
 
 	// Each list of rules is in table order, with one rule for a partition.
-	byType [mad.Router + 1][]rule
+	byType [Virtual + 1][]rule
 	byGUID map[uint64][]rule
 	self   []rule
 	// plain is the outcome for ports that the file does not name.
-	plain [mad.Router + 1]Keys
+	plain [Virtual + 1]Keys
 	// finished counts the definitions of each partition that end in ";".
 	finished map[uint16]int
 	// unfinished is where a last definition begins that has full members and no ";".
@@ -83,6 +86,14 @@ type Port struct {
 	Type mad.NodeType
 	// Self marks the manager's own port.
 	Self bool
+}
+
+// PortOf describes a member of a subnet.
+func PortOf(net *subnet.Subnet, m subnet.Member) Port {
+	if v := net.VPort(m); v != nil {
+		return Port{GUID: v.GUID, Type: Virtual}
+	}
+	return Port{GUID: net.Port(m.End).GUID, Type: net.Nodes[m.Node].Info.Type(), Self: m.End == net.Local}
 }
 
 // Keys are the P_Keys that a port is to hold.
@@ -133,7 +144,7 @@ func (p *Policy) Find(pkey uint16) *Partition {
 
 // Keys returns what a port is to hold. It allocates only for ports that the file or a tenant names.
 func (p *Policy) Keys(port Port) Keys {
-	if port.Type < mad.Adapter || port.Type > mad.Router {
+	if port.Type < mad.Adapter || port.Type > Virtual {
 		port.Type = mad.Adapter
 	}
 	own, called := p.byGUID[port.GUID], p.tenantRules(port.GUID)

@@ -19,10 +19,10 @@ func Judge(net *subnet.Subnet, p *partition.Policy, pkey uint16, guids []uint64)
 		return Outcome{Unconfirmed: guids}
 	}
 	for _, guid := range guids {
-		switch e, present := net.ByGUID(guid); {
+		switch m, present := net.MemberByGUID(guid); {
 		case !present:
 			o.Absent = append(o.Absent, guid)
-		case hasConfirmed(net, p, e, pkey):
+		case hasConfirmed(net, p, m, pkey):
 			o.Confirmed = append(o.Confirmed, guid)
 		default:
 			o.Unconfirmed = append(o.Unconfirmed, guid)
@@ -31,8 +31,8 @@ func Judge(net *subnet.Subnet, p *partition.Policy, pkey uint16, guids []uint64)
 	return o
 }
 
-// hasConfirmed asks it of an end port, and of its switch port if that checks.
-func hasConfirmed(net *subnet.Subnet, p *partition.Policy, e subnet.End, pkey uint16) bool {
+// hasConfirmed asks it of a port, and of its switch port if that checks. That also passes the keys of the port's host and its other guests.
+func hasConfirmed(net *subnet.Subnet, p *partition.Policy, m subnet.Member, pkey uint16) bool {
 	keyIn := func(keys []uint16) (found uint16) {
 		for _, key := range keys {
 			if key&^partition.Full == pkey {
@@ -41,11 +41,14 @@ func hasConfirmed(net *subnet.Subnet, p *partition.Policy, e subnet.End, pkey ui
 		}
 		return found
 	}
-	port := net.Port(e)
-	want := keyIn(p.Keys(partition.Port{GUID: port.GUID, Type: net.Nodes[e.Node].Info.Type(), Self: e == net.Local}).List)
-	if facing, ok := net.Facing(e); ok {
-		held := net.Port(facing)
-		if in, out := held.Info.Enforcement(); (in || out) && (!held.PKeysKnown || keyIn(held.PKeys) != want) {
+	wantOf := func(m subnet.Member) uint16 { return keyIn(p.Keys(partition.PortOf(net, m)).List) }
+	port, want := net.AsPort(m), wantOf(m)
+	if facing, ok := net.Facing(m.End); ok {
+		held, most := net.Port(facing), want
+		for _, other := range net.MembersAt(m.End) {
+			most = max(most, wantOf(other))
+		}
+		if in, out := held.Info.Enforcement(); (in || out) && (!held.PKeysKnown || keyIn(held.PKeys) < want || keyIn(held.PKeys) > most) {
 			return false
 		}
 	}
@@ -59,11 +62,11 @@ func (r *Registry) Settle(net *subnet.Subnet, p *partition.Policy, everSeen func
 		return
 	}
 	settled := slices.DeleteFunc(p.Tenants.Pending(), func(guid uint64) bool {
-		e, present := net.ByGUID(guid)
+		m, present := net.MemberByGUID(guid)
 		if !present {
 			return everSeen(guid)
 		}
-		return slices.ContainsFunc(p.Pending(guid), func(pkey uint16) bool { return !hasConfirmed(net, p, e, pkey) })
+		return slices.ContainsFunc(p.Pending(guid), func(pkey uint16) bool { return !hasConfirmed(net, p, m, pkey) })
 	})
 	if len(settled) == 0 {
 		return

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -16,13 +17,15 @@ type Request struct {
 	Port, Requester Port
 }
 
-// A Port is what a group needs to know of a physical port.
+// A Port is what a group needs to know of a physical or virtual port.
 type Port struct {
 	GUID      uint64
 	MTU, Rate uint8
 	// Rates are the codes that may be chosen for it.
 	Rates record.Codes
 	PKeys record.PKeys
+	// Host is the same for the virtual ports of one physical port, and 0 for that.
+	Host uint16
 }
 
 // A Refusal is a status for the requester and a reason for the log.
@@ -69,14 +72,14 @@ func (r *Registry) Join(req *Request) (record.Member, *Refusal) {
 	}
 	m, known := g.members[req.Record.PortGID().GUID()]
 	if !known {
-		m = Member{GUID: req.Record.PortGID().GUID(), Port: req.Port.GUID, Proxy: req.Requester.GUID != req.Port.GUID}
+		m = Member{GUID: req.Record.PortGID().GUID(), Port: req.Port.GUID, Proxy: req.Requester.GUID != req.Port.GUID, host: cmp.Or(req.Requester.Host, req.Port.Host)}
 	}
 	if refusal = admit(req, &g.record, m); refusal != nil {
 		return record.Member{}, refusal
 	}
 	if !known && !r.hasRoom(m) {
 		return record.Member{}, refuse(record.NoResources,
-			"a port may be in %d groups, and all ports together in %d", MaxGroupsPerPort, MaxMemberships)
+			"a port may be in %d groups, a virtual port in %d, and all ports together in %d", MaxGroupsPerPort, MaxGroupsPerVPort, MaxMemberships)
 	}
 	m.State, m.Proxy = m.State|req.Record.State(), m.Proxy && req.Requester.GUID != m.Port
 	m.FullPKey = req.Port.PKeys.Full(g.record.PKey())
@@ -212,7 +215,7 @@ func (r *Registry) create(req *Request) (*group, *Refusal) {
 	rec.SetRate(record.Exactly | record.Wish(rate))
 	rec.SetLifetime(lifetime)
 	rec.SetScope(rec.MGID().Scope())
-	g := r.add(rec, r.isModest(req.Port.GUID, req.Requester.GUID != req.Port.GUID))
+	g := r.add(rec, r.isModest(Member{Port: req.Port.GUID, Proxy: req.Requester.GUID != req.Port.GUID, host: req.Port.Host}))
 	if g == nil {
 		return nil, refuse(record.NoResources, "%d of the %d multicast LIDs are in use", r.mlids.used, r.settings.MLIDs)
 	}

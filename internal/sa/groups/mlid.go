@@ -15,6 +15,8 @@ const MaxMLIDs = mad.PermissiveLID - mad.FirstMulticastLID
 const (
 	reserveShare = 8
 	modestGroups = 16
+	// modestGuestGroups is the same for all virtual ports of one host together.
+	modestGuestGroups = 64
 )
 
 // An mlidPool hands out the lowest free MLID, which keeps the switches' tables short.

@@ -14,8 +14,9 @@ import (
 
 // Limits on membership. A join past one of them is refused for lack of resources.
 const (
-	MaxGroupsPerPort = 4096
-	MaxMemberships   = 1 << 20
+	MaxGroupsPerPort  = 4096
+	MaxGroupsPerVPort = 256
+	MaxMemberships    = 1 << 20
 )
 
 // A Registry holds the groups and their members. It is safe for concurrent use.
@@ -29,6 +30,8 @@ type Registry struct {
 	// ports is keyed by a physical port's GUID, and total counts the memberships of all.
 	ports map[uint64]portGroups
 	total int
+	// guests counts the memberships that the virtual ports of each host have or have made.
+	guests map[uint16]int
 	// changed holds the ports whose memberships are newer than the last TakeChanges.
 	changed      map[uint64]struct{}
 	lastAssigned uint32
@@ -103,6 +106,8 @@ type Member struct {
 	Proxy      bool
 	// FullPKey means that the port is a full member of the group's partition.
 	FullPKey bool
+	// host is a Port's Host, if a virtual port is the member or has made it one.
+	host uint16
 }
 
 // NewRegistry returns a registry with no groups, which needs Configure before it accepts any.
@@ -174,7 +179,7 @@ func (r *Registry) Clear() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.groups, r.ports, r.changed = map[record.GID]*group{}, map[uint64]portGroups{}, map[uint64]struct{}{}
-	r.mlids, r.total = mlidPool{shared: map[record.GID]uint16{}}, 0
+	r.mlids, r.total, r.guests = mlidPool{shared: map[record.GID]uint16{}}, 0, map[uint16]int{}
 }
 
 // SetPKeys takes a port's new P_Key table, and ends its memberships in the partitions that it has left.
@@ -289,7 +294,11 @@ func (r *Registry) TakeChanges(everyPort bool) map[uint64][]Use {
 
 // hasRoom counts proxy joins apart, and always admits a port's first few own, so that no port can lock another out.
 func (r *Registry) hasRoom(m Member) bool {
-	return r.isModest(m.Port, m.Proxy) || r.held(m.Port, m.Proxy) < MaxGroupsPerPort && r.total < MaxMemberships
+	most := MaxGroupsPerPort
+	if m.host != 0 {
+		most = MaxGroupsPerVPort
+	}
+	return r.isModest(m) || r.held(m.Port, m.Proxy) < most && r.total < MaxMemberships
 }
 
 // Held counts the groups that a port has joined itself, or those that others have joined for it.
@@ -306,8 +315,9 @@ func (r *Registry) held(port uint64, proxy bool) int {
 	return r.ports[port].own
 }
 
-func (r *Registry) isModest(port uint64, proxy bool) bool {
-	return !proxy && r.ports[port].own < modestGroups
+// isModest counts the virtual ports of a host as if they were a few ports, however many there are.
+func (r *Registry) isModest(m Member) bool {
+	return !m.Proxy && r.ports[m.Port].own < modestGroups && r.guests[m.host] < modestGuestGroups
 }
 
 // step is what a change of a condition adds to the count of those that meet it.
@@ -345,6 +355,9 @@ func (r *Registry) update(g *group, m Member) {
 	} else if old.State == 0 {
 		r.total++
 		port.memberships = append(port.memberships, membership{g, m.GUID})
+	}
+	if host := cmp.Or(old.host, m.host); host != 0 {
+		r.guests[host] += step(old.State != 0, m.State != 0)
 	}
 	port.own += step(old.State != 0 && !old.Proxy, m.State != 0 && !m.Proxy)
 	r.ports[m.Port] = port

@@ -23,6 +23,8 @@ type Rules struct {
 	PreferBook bool
 	// Afresh ignores both the book and the LIDs that ports hold.
 	Afresh bool
+	// Virtual holds LIDs that new ports take only if there are no others.
+	Virtual VirtualBook
 }
 
 type claimant struct {
@@ -53,6 +55,7 @@ func Assign(net *subnet.Draft, book Book, rules Rules) (changed []subnet.End, fa
 		}
 		return 0
 	}
+	const idleClaims = 4 // from this one on, they are those of ports that carry no traffic
 	claims := []func(*claimant) uint16{
 		func(c *claimant) uint16 { return c.assigned },
 		func(c *claimant) uint16 { return only(rules.PreferBook, booked(c)) },
@@ -66,7 +69,13 @@ func Assign(net *subnet.Draft, book Book, rules Rules) (changed []subnet.End, fa
 		clear(book)
 	}
 	taken := new(space)
-	for _, claim := range claims {
+	for lid := range net.VirtualLIDs.All() {
+		taken[lid] = true
+	}
+	for i, claim := range claims {
+		if i == idleClaims {
+			taken.markVPortsInUse(&net.Subnet)
+		}
 		for _, c := range ports {
 			if c.lid == 0 && taken.take(claim(c), c.lmc) {
 				c.lid = claim(c)
@@ -74,7 +83,7 @@ func Assign(net *subnet.Draft, book Book, rules Rules) (changed []subnet.End, fa
 		}
 	}
 	newcomers := slices.DeleteFunc(slices.Clone(ports), func(c *claimant) bool { return c.lid != 0 })
-	unserved := allocate(&net.Subnet, newcomers, taken, book, limit)
+	unserved := allocate(&net.Subnet, newcomers, taken, book, rules, limit)
 	changed = record(net, ports, book)
 	if len(unserved) == 0 {
 		return changed, nil
@@ -128,15 +137,14 @@ func capacity(net *subnet.Subnet) (limit int, smallest *subnet.Node) {
 }
 
 // allocate finds free LIDs for newcomers and returns those that got none.
-func allocate(net *subnet.Subnet, newcomers []*claimant, taken *space, book Book, limit int) []*claimant {
+func allocate(net *subnet.Subnet, newcomers []*claimant, taken *space, book Book, rules Rules, limit int) []*claimant {
 	if len(newcomers) == 0 {
 		return nil
 	}
 	roomy := *taken
-	for _, r := range book { // absent ports keep their LIDs while there are others
-		for lid := int(r.First); lid <= min(int(r.Last), mad.MaxUnicastLID); lid++ {
-			roomy[lid] = true
-		}
+	roomy.reserve(book) // absent ports keep their LIDs while there are others
+	for _, entry := range rules.Virtual {
+		roomy.mark(entry.LID, int(entry.LID)+1<<rules.LMC-1)
 	}
 	if len(net.Unread()) > 0 { // any LID that switches route may belong to a port that cannot be seen
 		top := 0

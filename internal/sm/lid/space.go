@@ -26,6 +26,20 @@ func (s *space) take(first uint16, lmc uint8) bool {
 	return true
 }
 
+// mark takes those of some LIDs that are unicast, whether or not they are free.
+func (s *space) mark(first uint16, last int) {
+	for lid := int(first); lid <= min(last, mad.MaxUnicastLID) && first != 0; lid++ {
+		s[lid] = true
+	}
+}
+
+// reserve takes the LIDs in a book.
+func (s *space) reserve(book Book) {
+	for _, r := range book {
+		s.mark(r.First, int(r.Last))
+	}
+}
+
 // fill gives each port the lowest free LIDs below limit, and returns those that got none.
 func (s *space) fill(ports []*claimant, limit int) (unserved []*claimant) {
 	var next [8]int // by LMC: nothing lower is free

@@ -79,12 +79,17 @@ func (p *Planner) SetFabric(net *subnet.Subnet, tree Tree, moved, setTop bool) {
 		}
 	}
 	needs := p.registry.TakeChanges(old == nil)
+	relocate := func(guid uint64) {
+		if _, newer := needs[guid]; !newer && p.members[guid].uses != nil {
+			needs[guid] = p.members[guid].uses
+		}
+	}
 	for i, pair := range net.ChangedSince(old) {
 		for _, n := range pair {
 			for number := 0; n != nil && number < len(n.Ports); number++ {
-				guid := n.Ports[number].GUID
-				if _, newer := needs[guid]; !newer && p.members[guid].uses != nil {
-					needs[guid] = p.members[guid].uses
+				relocate(n.Ports[number].GUID)
+				for _, v := range n.Ports[number].VPorts() {
+					relocate(v.GUID)
 				}
 			}
 		}

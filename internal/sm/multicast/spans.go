@@ -32,10 +32,27 @@ type span struct {
 type leaf struct {
 	members   int
 	receivers subnet.PortMask
+	// sharers counts the receivers at a port beyond the first, which only virtual ports make.
+	sharers map[uint8]int
+}
+
+// count adds or removes a receiver. A port stays in the tree until its last one leaves.
+func (l *leaf) count(port uint8, step int) {
+	switch {
+	case step > 0 && !l.receivers.Has(port):
+		l.receivers.Add(port)
+	case step < 0 && l.sharers[port] == 0:
+		l.receivers.Remove(port)
+	case l.sharers == nil:
+		l.sharers = map[uint8]int{port: 1}
+	default:
+		l.sharers[port] += step
+	}
 }
 
 func (p *Planner) locate(guid uint64) subnet.End {
-	e, ok := p.net.ByGUID(guid)
+	m, ok := p.net.MemberByGUID(guid)
+	e := m.End
 	switch {
 	case !ok:
 		return nowhere
@@ -84,9 +101,8 @@ func (p *Planner) count(a, except attachment, step int) {
 			l = new(leaf)
 			s.leaves[a.at.Node] = l
 		}
-		l.receivers.Remove(a.at.Port)
-		if step > 0 && u.Receives {
-			l.receivers.Add(a.at.Port)
+		if u.Receives {
+			l.count(a.at.Port, step)
 		}
 		if l.members += step; l.members == 0 {
 			delete(s.leaves, a.at.Node)

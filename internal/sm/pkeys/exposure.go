@@ -30,21 +30,28 @@ func (x *exposure) has(key uint16) bool {
 	return key != partition.DefaultKey && (x.any || slices.Contains(x.partitions, key))
 }
 
+func (x exposure) with(other exposure) exposure {
+	return exposure{append(slices.Clip(x.partitions), other.partitions...), x.any || other.any}
+}
+
 func (x *exposure) isEmpty() bool { return !x.any && !slices.ContainsFunc(x.partitions, x.has) }
 
 // had returns the keys that a port had before: its own if it is in use, or else those that its switch port remembers.
-func (p *Plan) had(e subnet.End) []uint16 {
-	if p.inUse(e) {
-		return p.net.Port(e).PKeys
+// Those may be any guest's, so a virtual port has had none of them.
+func (p *Plan) had(m subnet.Member) []uint16 {
+	if p.inUse(m) {
+		return p.net.AsPort(m).PKeys
+	} else if m.Index != 0 {
+		return nil
 	}
-	passed, _ := p.passed(e)
+	passed, _ := p.passed(m.End)
 	return passed
 }
 
 func (p *Plan) findUnheard() exposure {
 	unheard := exposure{any: p.changed}
 	for _, guid := range p.policy.Tenants.Pending() {
-		if _, present := p.net.ByGUID(guid); !present {
+		if _, present := p.net.MemberByGUID(guid); !present {
 			unheard.add(p.policy.Narrowed(guid))
 		}
 	}
@@ -59,8 +66,8 @@ func (p *Plan) unreadTables() (tables []subnet.PKeyTable) {
 		return nil
 	}
 	var growing exposure
-	for _, port := range p.ports {
-		growing.add(excess(port.own, p.had(port.End)))
+	for m := range p.members {
+		growing.add(excess(m.own, p.had(m.Member)))
 	}
 	closes := func(key uint16) bool { return growing.has(key) && p.unheard.has(key) }
 	for _, e := range p.unread {
@@ -76,9 +83,15 @@ func (p *Plan) findExposure() (all exposure) {
 	for _, sw := range p.switches {
 		delete(p.exposures, p.net.Nodes[sw].Info.GUID())
 	}
-	for _, port := range p.ports {
-		if x := p.exposureOf(port); !x.isEmpty() && p.inUse(port.End) {
-			guid := p.net.Nodes[port.owner].Info.GUID()
+	for _, h := range p.hosts {
+		x := p.exposureOfHidden(&h)
+		for _, m := range h.members {
+			if p.inUse(m.Member) {
+				x = x.with(p.exposureOf(m))
+			}
+		}
+		if !x.isEmpty() {
+			guid := p.net.Nodes[h.owner].Info.GUID()
 			p.exposures[guid] = append(p.exposures[guid], x)
 		}
 	}
@@ -92,7 +105,7 @@ func (p *Plan) findExposure() (all exposure) {
 		}
 	}
 	for _, t := range p.cut {
-		if !p.holds(t.End, t.Keys) {
+		if !p.holds(subnet.Member{End: t.End}, t.Keys) {
 			all.add(excess(p.net.Port(t.End).PKeys, t.Keys))
 		}
 	}
@@ -103,10 +116,10 @@ func (p *Plan) findExposure() (all exposure) {
 	return all
 }
 
-func (p *Plan) exposureOf(port port) (x exposure) {
-	held := p.net.Port(port.End)
+func (p *Plan) exposureOf(m member) (x exposure) {
+	held := p.net.AsPort(m.Member)
 	keys := slices.Concat(held.PKeys, held.UnconfirmedPKeys)
-	switch passed, checks := p.passed(port.End); {
+	switch passed, checks := p.passed(m.End); {
 	case checks && held.PKeys == nil:
 		keys = passed
 	case checks:
@@ -115,7 +128,7 @@ func (p *Plan) exposureOf(port port) (x exposure) {
 		x.any = p.changed
 		x.add(p.policy.Narrowed(held.GUID))
 	}
-	x.add(excess(keys, port.own))
+	x.add(excess(keys, m.own))
 	return x
 }
 

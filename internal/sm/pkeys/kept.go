@@ -71,14 +71,14 @@ func (k *Kept) Release(p *partition.Policy) {
 func (k *Kept) Wary(p *partition.Policy) bool { return k.TookOver || !p.FromFile() }
 
 // meet compares the keys of an Active port with the policy, the first time that they are known.
-func (k *Kept) meet(p *Plan, e subnet.End) {
-	held := p.net.Port(e)
-	if !k.Wary(p.policy) || k.seen[held.GUID] || !held.PKeysKnown || !p.inUse(e) {
+func (k *Kept) meet(p *Plan, m subnet.Member) {
+	e, held := m.End, p.net.AsPort(m)
+	if !k.Wary(p.policy) || k.seen[held.GUID] || !held.PKeysKnown || !p.wasFound(m) || p.isBarred(m) {
 		return
 	}
 	k.see(p, held.GUID)
 	p.met = true
-	wanted := p.tableFor(e, e == p.net.Local)
+	wanted := p.tableFor(m)
 	// A host's root can write its own table, so a key counts only if the switch lets it through.
 	found := slices.Clone(held.PKeys)
 	if passed, checks := p.passed(e); checks && p.facingIsFull(e) {
@@ -87,29 +87,29 @@ func (k *Kept) meet(p *Plan, e subnet.End) {
 		found = reduce(found, passed)
 	}
 	// The master's own port has the keys of SELF, so those move with the role.
-	isManager := e == p.net.Local || held.Info.Has(mad.CapIsSM) || held.Info.SMLID() == held.Info.LID()
+	isManager := m.Index == 0 && (e == p.net.Local || held.Info.Has(mad.CapIsSM) || held.Info.SMLID() == held.Info.LID())
 	old := k.Differing[statedir.Hex(held.GUID)]
 	k.keep(p, held.GUID, difference{
-		Type: p.net.Nodes[e.Node].Info.Type(), Table: found, Late: old.Late && sameKeys(found, old.Table), Manager: isManager,
+		Type: partition.PortOf(&p.net.Subnet, m).Type, Table: found, Late: old.Late && sameKeys(found, old.Table), Manager: isManager,
 	})
 }
 
 // admit decides on a port that comes up for the first time. While the policy is suspect, it gets
 // only those of its keys that it and its switch port still have from the last master.
-func (k *Kept) admit(p *Plan, e subnet.End, suspect bool) {
-	held := p.net.Port(e)
+func (k *Kept) admit(p *Plan, m subnet.Member, suspect bool) {
+	held := p.net.AsPort(m)
 	if !suspect {
 		k.drop(held.GUID)
 	}
-	if !k.Wary(p.policy) || k.seen[held.GUID] || !held.PKeysKnown || p.inUse(e) {
+	if !k.Wary(p.policy) || k.seen[held.GUID] || !held.PKeysKnown || p.wasFound(m) {
 		return
 	}
 	k.see(p, held.GUID)
 	if _, kept := k.Differing[statedir.Hex(held.GUID)]; kept || !suspect && !p.policy.Stale {
 		return
 	}
-	passed, checks := p.passed(e)
-	table := p.tableFor(e, e == p.net.Local)
+	passed, checks := p.passed(m.End)
+	table := p.tableFor(m)
 	if suspect {
 		table = reduce(table, append(reduce(held.PKeys, passed), partition.DefaultKey))
 	} else if checks { // its switch port shows a tenant that it has left, unless it was joined while it was down
@@ -118,7 +118,7 @@ func (k *Kept) admit(p *Plan, e subnet.End, suspect bool) {
 			return called.Find(key&^partition.Full) >= 0 && !slices.Contains(called.Pending, key&^partition.Full)
 		})))
 	}
-	k.keep(p, held.GUID, difference{Type: p.net.Nodes[e.Node].Info.Type(), Table: table, Late: true})
+	k.keep(p, held.GUID, difference{Type: partition.PortOf(&p.net.Subnet, m).Type, Table: table, Late: true})
 }
 
 // Review holds the kept keys against a policy that may have changed, and returns the ports that may get others.
@@ -133,7 +133,7 @@ func (pl *Planner) Review(net *subnet.Draft, policy *partition.Policy) (guids []
 	}
 	suspect := k.isSuspect(policy)
 	for guid, d := range before {
-		if _, present := net.ByGUID(uint64(guid)); !present && !suspect {
+		if _, present := net.MemberByGUID(uint64(guid)); !present && !suspect {
 			k.drop(uint64(guid))
 		} else if now, kept := k.Differing[guid]; !suspect || !kept || !slices.Equal(now.Table, d.Table) {
 			guids = append(guids, uint64(guid))
@@ -174,10 +174,10 @@ func (k *Kept) see(p *Plan, guid uint64) {
 
 // keep enters what a port keeps once it has followed its calls, unless that is what the policy gives it.
 func (k *Kept) keep(p *Plan, guid uint64, d difference) {
-	e, present := p.net.ByGUID(guid)
-	capacity, self := math.MaxUint16, present && e == p.net.Local
+	m, present := p.net.MemberByGUID(guid)
+	capacity, self := math.MaxUint16, present && m == subnet.Member{End: p.net.Local}
 	if present {
-		capacity = p.net.PKeyCap(e)
+		capacity = p.net.PKeyCapOf(m)
 	}
 	keysAs := func(self bool) partition.Keys {
 		return p.policy.Keys(partition.Port{GUID: guid, Type: d.Type, Self: self})
@@ -193,7 +193,7 @@ func (k *Kept) keep(p *Plan, guid uint64, d difference) {
 		d.Table = overrule(d.Table, partition.Keys{List: []uint16{partition.DefaultKey | partition.Full}}, []uint16{partition.DefaultKey}, capacity, 0)
 	}
 	if present {
-		d.Name = p.net.PortName(e)
+		d.Name = p.net.MemberName(m)
 	}
 	if k.Differing == nil {
 		k.Differing = map[statedir.Hex]difference{}

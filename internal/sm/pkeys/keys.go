@@ -55,12 +55,12 @@ func listKeys(keys []uint16) string {
 	return cmp.Or(strings.Join(words, " "), "no key")
 }
 
-// Foresee returns the keys that an end port has under one policy, and those that a reload of another would leave it.
-func Foresee(net *subnet.Subnet, e subnet.End, now, next *partition.Policy) (before, after []uint16) {
-	held := net.Port(e)
+// Foresee returns the keys that a port has under one policy, and those that a reload of another would leave it.
+func Foresee(net *subnet.Subnet, m subnet.Member, now, next *partition.Policy) (before, after []uint16) {
+	held := net.AsPort(m)
 	under := func(p *partition.Policy) []uint16 {
-		keys := p.Keys(partition.Port{GUID: held.GUID, Type: net.Nodes[e.Node].Info.Type(), Self: e == net.Local})
-		return arrange(held.PKeys, keys, net.PKeyCap(e), 0).table
+		keys := p.Keys(partition.PortOf(net, m))
+		return arrange(held.PKeys, keys, net.PKeyCapOf(m), 0).table
 	}
 	if !held.PKeysKnown || !next.FromFile() || next.Stale { // keys that were kept at a takeover then stay
 		return under(now), under(next)

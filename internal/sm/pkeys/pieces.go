@@ -25,20 +25,20 @@ func (p *Plan) holdsTrunks(exposed bool) bool {
 
 // missedAChange reports whether one piece agrees with the policy and another keeps further keys, as
 // after it was cut off while the policy changed.
-func (p *Plan) missedAChange(pieces [][]subnet.End) bool {
-	kept := func(host subnet.End) (d difference, differs bool) {
-		d, differs = p.Kept.Differing[statedir.Hex(p.net.Port(host).GUID)]
+func (p *Plan) missedAChange(pieces [][]subnet.Member) bool {
+	kept := func(host subnet.Member) (d difference, differs bool) {
+		d, differs = p.Kept.Differing[statedir.Hex(p.net.AsPort(host).GUID)]
 		return d, differs && !d.Late
 	}
-	agrees := func(hosts []subnet.End) bool {
-		return !slices.ContainsFunc(hosts, func(host subnet.End) bool { _, differs := kept(host); return differs })
+	agrees := func(hosts []subnet.Member) bool {
+		return !slices.ContainsFunc(hosts, func(host subnet.Member) bool { _, differs := kept(host); return differs })
 	}
 	if !slices.ContainsFunc(pieces, agrees) {
 		return false
 	}
 	for _, host := range slices.Concat(pieces...) {
 		if d, differs := kept(host); differs && len(excess(d.Table, d.Wanted)) > 0 {
-			p.fault(host, subnet.Incomplete, "pkey_withheld",
+			p.fault(subnet.Member{End: host.End}, subnet.Incomplete, "pkey_withheld",
 				"no link between switches is activated until a reload, since the keys that it keeps would reach a part of the fabric that has others")
 			return true
 		}
@@ -47,18 +47,18 @@ func (p *Plan) missedAChange(pieces [][]subnet.End) bool {
 }
 
 // pieces lists the hosts in use of each part of the fabric that Active links hold together, if it has any.
-func (p *Plan) pieces() (pieces [][]subnet.End) {
+func (p *Plan) pieces() (pieces [][]subnet.Member) {
 	reached := map[int32]bool{}
-	var flood func(sw int32, hosts []subnet.End) []subnet.End
-	flood = func(sw int32, hosts []subnet.End) []subnet.End {
+	var flood func(sw int32, hosts []subnet.Member) []subnet.Member
+	flood = func(sw int32, hosts []subnet.Member) []subnet.Member {
 		reached[sw] = true
 		for number, port := range p.net.Nodes[sw].Ports {
 			switch e := (subnet.End{Node: sw, Port: uint8(number)}); {
 			case number == 0 || port.Info.State() != mad.Active:
 			case !port.Linked():
-				hosts = append(hosts, e) // it stands for what cannot be read
+				hosts = append(hosts, subnet.Member{End: e}) // it stands for what cannot be read
 			case !p.net.IsTrunk(e):
-				hosts = append(hosts, port.Peer)
+				hosts = append(hosts, p.net.MembersAt(port.Peer)...)
 			case !reached[port.Peer.Node]:
 				hosts = flood(port.Peer.Node, hosts)
 			}

@@ -36,7 +36,7 @@ type Plan struct {
 	net      *subnet.Draft
 	policy   *partition.Policy
 	switches []int32
-	ports    []port
+	hosts    []host
 	// unread lists the switch ports that lead to something unread, and cut has the tables of those that check.
 	unread []subnet.End
 	cut    []subnet.PKeyTable
@@ -52,11 +52,30 @@ type Plan struct {
 	Marked []uint64
 }
 
-// A port is an end port, with its table and that of its switch port, which is nil if that is not to check.
-type port struct {
+// A host is an end port, with the table of its switch port, which is nil if that is not to check.
+type host struct {
 	subnet.End
-	owner       int32
-	own, facing []uint16
+	owner  int32
+	facing []uint16
+	// members holds the port itself, and then its virtual ports.
+	members []member
+}
+
+// A member has the table that it is to hold.
+type member struct {
+	subnet.Member
+	own []uint16
+}
+
+// members yields those of all hosts.
+func (p *Plan) members(yield func(*member) bool) {
+	for _, h := range p.hosts {
+		for i := range h.members {
+			if !yield(&h.members[i]) {
+				return
+			}
+		}
+	}
 }
 
 // Writes holds tables by the switch that is to write them.
@@ -70,24 +89,32 @@ func (pl *Planner) Plan(net *subnet.Draft, switches []int32, policy *partition.P
 	for _, sw := range switches {
 		ends := net.EndPortsOf(sw)
 		for _, e := range ends {
-			p.Kept.meet(p, e)
-			p.ports = append(p.ports, port{End: e, owner: sw})
+			h := host{End: e, owner: sw}
+			for _, m := range net.MembersAt(e) {
+				p.Kept.meet(p, m)
+				h.members = append(h.members, member{Member: m})
+			}
+			p.hosts = append(p.hosts, h)
 		}
 		if info := net.Nodes[sw].Switch; info != nil && len(ends) > 1 && policy.ReliesOnMoreThan(info) {
-			p.fault(subnet.End{Node: sw}, subnet.Warning, "pkey_enforcement",
+			p.fault(subnet.Member{End: subnet.End{Node: sw}}, subnet.Warning, "pkey_enforcement",
 				"the switch cannot check P_Keys as part_enforce asks, so isolation rests on the end ports")
 		}
 	}
 	suspect := p.Kept.isSuspect(policy)
-	for i := range p.ports {
-		port := &p.ports[i]
-		p.Kept.admit(p, port.End, suspect)
-		port.own = p.layOutOwn(port.End)
-		port.facing = p.layOutFacing(port.End, port.own)
-		p.changed = p.changed || p.inUse(port.End) && p.holdsUncalledFor(port)
+	for m := range p.members {
+		if !p.isBarred(m.Member) {
+			p.Kept.admit(p, m.Member, suspect)
+			m.own = p.layOutOwn(m.Member)
+			p.changed = p.changed || p.inUse(m.Member) && p.holdsUncalledFor(m)
+		}
 	}
 	p.changed = p.changed || !settled && p.Kept.movedOn(policy)
-	if p.unheard = p.findUnheard(); !p.unheard.isEmpty() {
+	p.unheard = p.findUnheard()
+	for i := range p.hosts {
+		p.hosts[i].facing = p.layOutFacing(&p.hosts[i])
+	}
+	if !p.unheard.isEmpty() {
 		p.unread = net.Unread()
 		p.cut = p.unreadTables()
 	}
@@ -95,24 +122,33 @@ func (pl *Planner) Plan(net *subnet.Draft, switches []int32, policy *partition.P
 }
 
 // holdsUncalledFor reports whether a port has a key to give up that no call has named.
-func (p *Plan) holdsUncalledFor(port *port) bool {
-	held := p.net.Port(port.End)
-	return slices.ContainsFunc(excess(held.PKeys, port.own), func(key uint16) bool {
+func (p *Plan) holdsUncalledFor(m *member) bool {
+	held := p.net.AsPort(m.Member)
+	return slices.ContainsFunc(excess(held.PKeys, m.own), func(key uint16) bool {
 		return !slices.Contains(p.policy.Pending(held.GUID), key&^partition.Full)
 	})
 }
 
-func (p *Plan) fault(e subnet.End, severity subnet.Severity, kind, format string, args ...any) {
-	owner := p.net.Owner(e)
-	p.Faults[owner] = append(p.Faults[owner], p.net.FaultAt(e, severity, kind, format, args...))
+func (p *Plan) fault(m subnet.Member, severity subnet.Severity, kind, format string, args ...any) {
+	owner := p.net.Owner(m.End)
+	p.Faults[owner] = append(p.Faults[owner], p.net.FaultOf(m, severity, kind, format, args...))
 }
 
-// inUse reports whether an end port can exchange packets.
-func (p *Plan) inUse(e subnet.End) bool {
-	if n := p.net.Nodes[e.Node]; n.IsSwitch() {
+// inUse reports whether a port can exchange packets.
+func (p *Plan) inUse(m subnet.Member) bool {
+	if v := p.net.VPort(m); v != nil {
+		return v.State == mad.Active
+	}
+	if n := p.net.Nodes[m.Node]; n.IsSwitch() {
 		return n.Carrying() // a base port 0 has no state of its own
 	}
-	return p.net.Port(e).Info.State() == mad.Active
+	return p.net.Port(m.End).Info.State() == mad.Active
+}
+
+// wasFound reports whether a port is in use as another manager may have left it.
+func (p *Plan) wasFound(m subnet.Member) bool {
+	v := p.net.VPort(m)
+	return p.inUse(m) && (v == nil || v.Inherited)
 }
 
 // passed returns the keys that an end port's switch port lets through, if it is known to check.
@@ -140,17 +176,17 @@ func (p *Plan) checked(e subnet.End) (keys []uint16, checks bool) {
 	return held.PKeys, true
 }
 
-func (p *Plan) keysFor(e subnet.End, self bool) partition.Keys {
-	return p.policy.Keys(partition.Port{GUID: p.net.Port(e).GUID, Type: p.net.Nodes[e.Node].Info.Type(), Self: self})
+func (p *Plan) keysFor(m subnet.Member) partition.Keys {
+	return p.policy.Keys(partition.PortOf(&p.net.Subnet, m))
 }
 
 // tableFor returns a table with those of the policy's keys that fit.
-func (p *Plan) tableFor(e subnet.End, self bool) []uint16 {
-	return arrange(p.net.Port(e).PKeys, p.keysFor(e, self), p.net.PKeyCap(e), 0).table
+func (p *Plan) tableFor(m subnet.Member) []uint16 {
+	return arrange(p.net.AsPort(m).PKeys, p.keysFor(m), p.net.PKeyCapOf(m), 0).table
 }
 
-func (p *Plan) layOutOwn(e subnet.End) []uint16 {
-	held, capacity := p.net.Port(e), p.net.PKeyCap(e)
+func (p *Plan) layOutOwn(m subnet.Member) []uint16 {
+	held, capacity := p.net.AsPort(m), p.net.PKeyCapOf(m)
 	floor := 0
 	if held.Keyed || held.Info.State() != mad.Init { // or else no queue pair can refer to a slot
 		floor = max(len(held.PKeys), p.Marks[held.GUID])
@@ -159,7 +195,7 @@ func (p *Plan) layOutOwn(e subnet.End) []uint16 {
 		p.mark(held, floor, d.Table)
 		return d.Table
 	}
-	keys := p.keysFor(e, e == p.net.Local)
+	keys := p.keysFor(m)
 	staying := held.PKeys
 	if p.policy.Compact {
 		staying, floor = nil, 0
@@ -170,11 +206,11 @@ func (p *Plan) layOutOwn(e subnet.End) []uint16 {
 	}
 	p.mark(held, floor, l.table)
 	if len(l.leftOut) > 0 {
-		p.fault(e, subnet.Error, "pkey_table_full",
+		p.fault(m, subnet.Error, "pkey_table_full",
 			"its table holds %d of the %d P_Keys that the policy gives it; left out: %s", capacity, len(keys.List), listKeys(l.leftOut))
 	}
 	if len(l.reused) > 0 {
-		p.fault(e, subnet.Warning, "pkey_slot_reused",
+		p.fault(m, subnet.Warning, "pkey_slot_reused",
 			"its P_Key table has no unused slot, so %s took freed ones; queue pairs that still hold those indexes change partition", listKeys(l.reused))
 	}
 	return l.table
@@ -191,13 +227,15 @@ func (p *Plan) mark(held *subnet.Port, used int, table []uint16) {
 	}
 }
 
-func (p *Plan) layOutFacing(e subnet.End, own []uint16) []uint16 {
+func (p *Plan) layOutFacing(h *host) []uint16 {
+	e := h.End
 	facing, ok := p.net.Facing(e)
 	// A port that has yet to be compared with the policy must not get its keys by way of its switch port.
 	if !ok || !p.policy.Enforced() || p.isUnmet(e) {
 		return nil
 	}
-	keys, capacity := partition.ForSwitch(own), p.net.PKeyCap(facing)
+	capacity := p.net.PKeyCap(facing)
+	keys := p.withGuests(h, partition.ForSwitch(h.members[0].own), capacity)
 	l := arrange(p.net.Port(facing).PKeys, partition.Keys{List: keys}, capacity, 0)
 	if len(l.leftOut) == 0 {
 		return l.table
@@ -206,7 +244,7 @@ func (p *Plan) layOutFacing(e subnet.End, own []uint16) []uint16 {
 	if !p.policy.EnforceOverflow {
 		outcome, l.table = "enforcement is off on this port", nil
 	}
-	p.fault(facing, subnet.Error, "pkey_enforcement", "its table holds %d P_Keys, but %s has %d; %s", capacity, p.net.PortName(e), len(keys), outcome)
+	p.fault(subnet.Member{End: facing}, subnet.Error, "pkey_enforcement", "its table holds %d P_Keys, but %s has %d; %s", capacity, p.net.PortName(e), len(keys), outcome)
 	return l.table
 }
 
@@ -214,30 +252,39 @@ func (p *Plan) isUnmet(e subnet.End) bool {
 	return p.Kept.Wary(p.policy) && !p.Kept.seen[p.net.Port(e).GUID]
 }
 
-// holds reports whether the port at e is known to have a table.
-func (p *Plan) holds(e subnet.End, table []uint16) bool {
-	return p.net.Port(e).PKeysKnown && slices.Equal(p.net.Port(e).PKeys, table)
+// holds reports whether a port is known to have a table.
+func (p *Plan) holds(m subnet.Member, table []uint16) bool {
+	held := p.net.AsPort(m)
+	return held.PKeysKnown && slices.Equal(held.PKeys, table)
+}
+
+// switchPort is the one to which a host is cabled.
+func (p *Plan) switchPort(h *host) subnet.Member { return subnet.Member{End: p.net.Port(h.End).Peer} }
+
+func (w Writes) add(owner int32, m subnet.Member, keys []uint16) {
+	w[owner] = append(w[owner], subnet.PKeyTable{End: m.End, Index: m.Index, Keys: keys})
 }
 
 // Revoke returns the tables that take away from the ports in use what they are not to have.
 func (p *Plan) Revoke() Writes {
 	writes := Writes{}
-	revoke := func(owner int32, e subnet.End, wanted []uint16) {
-		if held := p.net.Port(e); held.PKeysKnown && len(excess(held.PKeys, wanted)) > 0 {
-			writes[owner] = append(writes[owner], subnet.PKeyTable{End: e, Keys: reduce(held.PKeys, wanted)})
+	revoke := func(owner int32, m subnet.Member, wanted []uint16) {
+		if held := p.net.AsPort(m); held.PKeysKnown && len(excess(held.PKeys, wanted)) > 0 && p.isWritable(m) {
+			writes.add(owner, m, reduce(held.PKeys, wanted))
 		}
 	}
-	for _, port := range p.ports {
-		if !p.inUse(port.End) {
-			continue
+	for _, h := range p.hosts {
+		for _, m := range h.members {
+			if p.inUse(m.Member) {
+				revoke(h.owner, m.Member, m.own)
+			}
 		}
-		revoke(port.owner, port.End, port.own)
-		if port.facing != nil {
-			revoke(port.owner, p.net.Port(port.End).Peer, port.facing)
+		if h.facing != nil && p.inUse(h.members[0].Member) {
+			revoke(h.owner, p.switchPort(&h), h.facing)
 		}
 	}
 	for _, t := range p.cut {
-		revoke(t.End.Node, t.End, t.Keys)
+		revoke(t.End.Node, subnet.Member{End: t.End}, t.Keys)
 	}
 	return writes
 }
@@ -246,37 +293,48 @@ func (p *Plan) Revoke() Writes {
 // another has failed to leave.
 func (p *Plan) Grant() Writes {
 	writes, closed := Writes{}, p.findExposure()
-	exposed := !closed.isEmpty()
-	p.HoldTrunks = p.holdsTrunks(exposed)
-	for i := range p.ports {
-		port := &p.ports[i]
-		held := p.net.Port(port.End)
-		if exposed {
-			p.withhold(port, &closed)
+	p.HoldTrunks = p.holdsTrunks(!closed.isEmpty())
+	for i := range p.hosts {
+		h := &p.hosts[i]
+		if closed := closed.with(p.exposedWithin(h)); !closed.isEmpty() {
+			p.withhold(h, &closed)
 		}
-		if held.PKeysKnown && !p.holds(port.End, port.own) {
-			writes[port.owner] = append(writes[port.owner], subnet.PKeyTable{End: port.End, Keys: port.own})
-		} else if !held.PKeysKnown && held.Silent && !slices.Equal(held.PKeys, port.own) {
-			p.fault(port.End, subnet.Incomplete, "pkey_table", "its P_Key table is not set to %s: it does not answer", listKeys(port.own))
+		for _, m := range h.members {
+			held := p.net.AsPort(m.Member)
+			if held.PKeysKnown && !p.holds(m.Member, m.own) && p.isWritable(m.Member) {
+				writes.add(h.owner, m.Member, m.own)
+			} else if !held.PKeysKnown && held.Silent && !slices.Equal(held.PKeys, m.own) {
+				p.fault(m.Member, subnet.Incomplete, "pkey_table", "its P_Key table is not set to %s: it does not answer", listKeys(m.own))
+			}
 		}
-		if port.facing != nil && !p.holds(held.Peer, port.facing) {
-			writes[port.owner] = append(writes[port.owner], subnet.PKeyTable{End: held.Peer, Keys: port.facing})
+		if h.facing != nil && !p.holds(p.switchPort(h), h.facing) {
+			writes.add(h.owner, p.switchPort(h), h.facing)
 		}
 	}
 	return writes
 }
 
-func (p *Plan) withhold(port *port, closed *exposure) {
-	allowed := append(slices.DeleteFunc(slices.Clone(port.own), closed.has), p.had(port.End)...)
-	withheld := excess(port.own, allowed)
-	if len(withheld) == 0 {
-		return
+func (p *Plan) withhold(h *host, closed *exposure) {
+	passes, some := p.hiddenKeys(h.End), false
+	for i := range h.members {
+		m := &h.members[i]
+		allowed := append(slices.DeleteFunc(slices.Clone(m.own), closed.has), p.had(m.Member)...)
+		passes = append(passes, allowed...)
+		withheld := excess(m.own, allowed)
+		if len(withheld) == 0 {
+			continue
+		}
+		m.own, some = reduce(m.own, allowed), true
+		p.fault(m.Member, subnet.Incomplete, "pkey_withheld", "it does not get %s while a port that may have to leave that partition does not answer", listKeys(withheld))
+		if m.Index != 0 { // its fault does not have it tried again
+			virtual := p.net.Port(h.End).Virtual.Edited()
+			virtual.Stale = true
+			p.net.SetVirtual(h.End, virtual)
+		}
 	}
-	port.own = reduce(port.own, allowed)
-	if port.facing != nil {
-		port.facing = reduce(port.facing, allowed)
+	if some && h.facing != nil {
+		h.facing = reduce(h.facing, passes)
 	}
-	p.fault(port.End, subnet.Incomplete, "pkey_withheld", "it does not get %s while a port that may have to leave that partition does not answer", listKeys(withheld))
 }
 
 // Changed reports whether ports may hold the keys of another file.
@@ -285,28 +343,41 @@ func (p *Plan) Changed() bool { return p.changed }
 // Conclude records which ports have their keys, and which checks the switch ports are to make.
 // It returns the switches at which that leaves a port to be set or activated.
 func (p *Plan) Conclude() (unfinished []int32) {
-	for _, port := range p.ports {
-		keyed, finished := p.holds(port.End, port.own), p.inUse(port.End)
-		if facing, ok := p.net.Facing(port.End); ok {
-			var inbound, outbound bool
+	for _, h := range p.hosts {
+		passes, finished := p.concludeFacing(&h)
+		for _, m := range h.members {
+			keyed := passes && p.holds(m.Member, m.own) && !p.isBarred(m.Member)
 			switch {
-			case port.facing != nil && p.holds(facing, port.facing):
-				inbound, outbound = p.policy.Checks(p.net.Nodes[facing.Node].Switch)
-			case port.facing != nil || p.isUnmet(port.End):
-				// A lost SMP neither starts checks against an unknown table nor ends those being made.
-				inbound, outbound = p.net.Port(facing).Info.Enforcement()
-				keyed = false
+			case p.net.AsPort(m.Member).Keyed == keyed:
+			case m.Index == 0:
+				p.net.EditPort(h.End).Keyed = keyed
+			default:
+				p.net.EditVPort(m.Member, func(v *subnet.VPort) { v.Keyed = keyed })
 			}
-			p.net.SetEnforcement(facing, inbound, outbound)
-			in, out := p.net.Port(facing).Info.Enforcement()
-			finished = finished && in == inbound && out == outbound
-		}
-		if p.net.Port(port.End).Keyed != keyed {
-			p.net.EditPort(port.End).Keyed = keyed
+			finished = finished && (p.inUse(m.Member) || m.Index != 0 && !keyed)
 		}
 		if !finished {
-			unfinished = append(unfinished, port.owner)
+			unfinished = append(unfinished, h.owner)
 		}
 	}
 	return slices.Compact(unfinished)
+}
+
+// concludeFacing reports whether a host's switch port has its table, and whether it makes the checks that it is to.
+func (p *Plan) concludeFacing(h *host) (passes, checks bool) {
+	facing, ok := p.net.Facing(h.End)
+	if !ok {
+		return true, true
+	}
+	var inbound, outbound bool
+	in, out := p.net.Port(facing).Info.Enforcement()
+	switch passes = true; {
+	case h.facing != nil && p.holds(p.switchPort(h), h.facing):
+		inbound, outbound = p.policy.Checks(p.net.Nodes[facing.Node].Switch)
+	case h.facing != nil || p.isUnmet(h.End):
+		// A lost SMP neither starts checks against an unknown table nor ends those being made.
+		inbound, outbound, passes = in, out, false
+	}
+	p.net.SetEnforcement(facing, inbound, outbound)
+	return passes, in == inbound && out == outbound
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
 	"github.com/weft-sm/weft/internal/subnet"
+	"github.com/weft-sm/weft/routing"
 	"github.com/weft-sm/weft/routing/lft"
 )
 
@@ -45,12 +46,18 @@ type installation struct {
 	failed map[int32]bool
 }
 
-// Install writes an update wave by wave. It stops where the next wave would not be safe.
-func (r *Routes) Install(s Switches, u *Update) Installed {
-	in := &installation{Routes: r, Update: u, actors: s, top: r.net.TopLID(), failed: map[int32]bool{}}
-	for _, lid := range u.next.UnseenLIDs() {
+func (r *Routes) newInstallation(s Switches, plan *routing.Plan) *installation {
+	in := &installation{Routes: r, actors: s, top: max(r.net.TopLID(), r.net.VirtualLIDs.Top()), failed: map[int32]bool{}}
+	for _, lid := range plan.UnseenLIDs() {
 		in.top = max(in.top, lid)
 	}
+	return in
+}
+
+// Install writes an update wave by wave. It stops where the next wave would not be safe.
+func (r *Routes) Install(s Switches, u *Update) Installed {
+	in := r.newInstallation(s, u.next)
+	in.Update = u
 	for _, sw := range u.unread {
 		in.failed[sw] = true
 	}
@@ -180,20 +187,21 @@ func (in *installation) writeWave(wave int) bool {
 	return true
 }
 
-// finish gives the switches whose rows did not change their new top. Those that have failed before
+// finish gives the switches whose rows did not change their new top, and the entries of virtual ports. Those that have failed before
 // are tried with the table that they have.
 func (in *installation) finish() {
 	var rest, suspect []int32
 	for sw, n := range in.net.Switches() {
 		if in.failures[sw] != nil {
 			suspect = append(suspect, sw)
-		} else if n.Switch.LinearTop() != switchstate.Top(n, in.top) && !slices.Contains(in.frozen, sw) {
+		} else if (n.Switch.LinearTop() != switchstate.Top(n, in.top) || !in.Follows(sw)) && !slices.Contains(in.frozen, sw) {
 			rest = append(rest, sw)
 		}
 	}
 	held := func(sw int32) *lft.Row { return cmp.Or(in.net.Tables[sw], lft.New([]byte{})) }
 	in.writeRows(rest, held, false)
 	in.writeRows(suspect, held, true)
+	in.holdAstray()
 	clear(in.altered)
 	in.CatchUp = slices.ContainsFunc(in.frozen, func(sw int32) bool { return in.failures[sw] == nil && !in.actors.OutOfTouch(sw) })
 	in.Refresh = in.makeshift && len(in.frozen) == 0
@@ -207,6 +215,7 @@ func (in *installation) writeRows(switches []int32, row func(sw int32) *lft.Row,
 		job.Row, job.Top, job.Probe = row(sw), in.top, probe
 	}, func(o *switchstate.Outcome) {
 		if o.Row == nil {
+			delete(in.confirmed, o.Switch)
 			in.fail(o.Switch).unconfirmed, in.failed[o.Switch] = row(o.Switch), true
 			return
 		}
@@ -215,5 +224,6 @@ func (in *installation) writeRows(switches []int32, row func(sw int32) *lft.Row,
 		}
 		in.net.SetTable(o.Switch, o.Row)
 		delete(in.failures, o.Switch)
+		in.confirmed[o.Switch] = in.net.VirtualLIDs
 	})
 }

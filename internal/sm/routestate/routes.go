@@ -103,6 +103,7 @@ type Routes struct {
 	failures map[int32]*failure
 	// memory is for the first plan, if it is ready by then.
 	memory atomic.Pointer[routing.Memory]
+	followers
 }
 
 // New returns the routes of a fabric of which no table is known.
@@ -110,6 +111,7 @@ func New(net *subnet.Draft, links *linkpolicy.Links, store Store, jobs *shared.S
 	return &Routes{
 		net: net, links: links, store: store, jobs: jobs, eventf: eventf,
 		read: map[int32]uint32{}, altered: map[int32]*lft.Row{}, failures: map[int32]*failure{},
+		followers: followers{confirmed: map[int32]*subnet.VirtualLIDs{}, foundTop: -1},
 	}
 }
 
@@ -177,12 +179,14 @@ type Update struct {
 
 // Plan works out the tables that the fabric should have.
 func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned) {
+	r.noteTops()
 	unread := r.readTables(s)
 	p.Lagging = len(r.failures) > 0 || r.unreachable
 	if slices.ContainsFunc(unread, func(sw int32) bool { return r.strikes(sw) < frozenAfter }) {
 		p.Unfinished = true
 		return p
 	}
+	r.follow() // before a repair takes the entries of virtual ports for those of ports that have left
 	if goal == Check && r.exact && !p.Lagging && len(r.altered) == 0 {
 		return p
 	}
@@ -217,6 +221,8 @@ func (r *Routes) Plan(s Switches, options routing.Options, goal Goal) (p Planned
 // readTables learns the tables that are not known, and returns the switches that did not answer.
 func (r *Routes) readTables(s Switches) (unread []int32) {
 	var unknown []int32
+	var astray []uint16
+	defer func() { r.withdrawAstray(astray) }()
 	maps.DeleteFunc(r.failures, func(sw int32, _ *failure) bool { return r.net.Nodes[sw] == nil || !r.net.Nodes[sw].IsSwitch() })
 	r.unreachable = false
 	for sw, n := range r.net.Switches() {
@@ -237,6 +243,10 @@ func (r *Routes) readTables(s Switches) (unread []int32) {
 			return
 		}
 		r.read[o.Switch] = r.net.Nodes[o.Switch].Epoch
+		if astray = append(astray, o.Astray...); o.Unfollowed || r.net.Tables[o.Switch] == nil {
+			delete(r.confirmed, o.Switch)
+			r.exact = r.exact && !o.Unfollowed
+		}
 		if f := r.failures[o.Switch]; f != nil {
 			f.unconfirmed = nil
 		}

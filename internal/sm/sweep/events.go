@@ -78,7 +78,11 @@ type (
 		// OtherEngine means that the routes in the fabric were made under other settings.
 		OtherEngine bool
 	}
-	Assigned struct {
+	// VPortsRead names the switches at which virtual ports may have changed.
+	VPortsRead struct{ Switches []int32 }
+	// VPortsStarted says whether some switch has failed to take their entries.
+	VPortsStarted struct{ Lagging bool }
+	Assigned      struct {
 		// Switches holds those with a port whose LID has changed, and Local is set if the manager's has.
 		Switches                []int32
 		Local                   bool
@@ -95,5 +99,7 @@ type (
 		Failing discovery.Scope
 		// Toggled means that some of them have had a port disabled or enabled.
 		Toggled bool
+		// VPorts is what is left to do for virtual ports, which the subnet does not wait for.
+		VPorts Request
 	}
 )

@@ -13,7 +13,7 @@ import (
 
 // faults holds those that stand, by the part of a sweep that would clear them.
 type faults struct {
-	lids, routing []subnet.Fault
+	lids, virtualLIDs, routing []subnet.Fault
 	// steps is by the node GUID of the switch.
 	steps map[uint64]*stepFaults
 	// changed holds the switches whose links were seen to change during this sweep.
@@ -57,6 +57,9 @@ func (p *phase) report() (r Reported) {
 	faults, unheard := slices.Concat(p.faults.lids, p.faults.routing), []subnet.Fault(nil)
 	r.Failing, p.faults.changed = p.faults.changed, discovery.Scope{}
 	r.Toggled, p.toggled = p.toggled, false
+	if p.Virtual {
+		r.VPorts = p.reportVPorts()
+	}
 	for owner, fault := range p.explorer.Faults {
 		unheard = append(unheard, fault)
 		r.Failing.Add(p.net.Nodes[owner].Info.GUID(), discovery.Ports)

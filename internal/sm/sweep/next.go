@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/routestate"
 	"github.com/weft-sm/weft/internal/state/shared"
@@ -241,6 +242,10 @@ func (d *decision) needs(phase Phase) bool {
 		return !s.Scope.Empty()
 	case Elect:
 		return s.Elect || s.Found.Managers || s.Found.Rejoined
+	case ReadVPorts:
+		return (d.Virtual || s.Policy.Config.VirtEnabled != config.IgnoreVPorts) && (hasSwitches || s.Scope.All > 0 || len(s.VPorts) > 0)
+	case StartVPorts:
+		return d.Virtual && (hasSwitches || s.Scope.All > 0 || s.Planned.Update != nil)
 	case AssignLIDs:
 		return s.Found.NewEndPorts || !s.Policy.SameFiles(d.Applied) || d.MKeyUnstored || d.LIDsShort && s.Found.Cabling
 	case WritePKeys:
@@ -286,6 +291,10 @@ func (d *decision) endPhase(result Event) {
 			s.Policy, s.AllSwitches, d.ReleaseOwed = d.Policy, true, d.ReleaseOwed || d.fileIsDue()
 		}
 		d.Role, d.FreshOwed = Master, d.FreshOwed || s.First && r.OtherEngine
+	case VPortsRead:
+		s.Switches, d.Virtual = slices.Concat(s.Switches, r.Switches), true
+	case VPortsStarted:
+		d.Lagging = d.Lagging || r.Lagging
 	case Assigned:
 		s.Switches, s.AllSwitches = slices.Concat(s.Switches, r.Switches), s.AllSwitches || r.Local || r.MKeyUnstored != d.MKeyUnstored
 		d.Stale, d.LIDsShort, d.MKeyUnstored = d.Stale || len(r.Switches) > 0, r.LIDsShort, r.MKeyUnstored
@@ -316,6 +325,7 @@ func (d *decision) end(master bool, err error, retry bool) bool {
 	if c.Once && up && c.Rebalance && d.Ended.Proposal == nil && d.Ended.Installed.Unsettled && !d.Foreign {
 		d.owe(Balance, Request{}.Because("the routes that were found may be out of balance"))
 	}
+	retry = retry || up && len(d.VPortsOwed) > 0
 	if c.Once && (!up || !d.Improvements[Balance].open()) && (!retry || d.Attempts >= onceAttempts) {
 		d.exit(d.Ended)
 	}
@@ -339,7 +349,7 @@ func (d *decision) fail(err error) {
 }
 
 func (d *decision) backOff() time.Time {
-	d.Backoff = min(max(2*d.Backoff, firstRetry), lastRetry)
+	d.Backoff = longer(d.Backoff)
 	return d.now.Add(d.Backoff)
 }
 
@@ -354,6 +364,7 @@ func (d *decision) finish(r Reported) {
 	if followed { // the result shows before anybody is answered
 		d.Pending, d.Running.Waiters = Request{Scope: r.Failing, Waiters: s.Waiters}.Because(toggledCause).with(d.Pending), nil
 	}
+	d.planVPorts(r.VPorts)
 	if !d.end(true, r.Err, retry) {
 		return
 	}

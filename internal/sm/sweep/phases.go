@@ -124,6 +124,10 @@ func (p *phase) run() Event {
 		return p.discover()
 	case Elect:
 		return p.elect()
+	case ReadVPorts:
+		return p.readVPorts()
+	case StartVPorts:
+		return p.startVPorts()
 	case AssignLIDs:
 		return p.assignLIDs()
 	case WritePKeys:
@@ -250,8 +254,11 @@ func (p *phase) assignLIDs() Assigned {
 	c := p.Policy.Config
 	changed, faults := lid.Assign(p.net, p.store.lids.byGUID, lid.Rules{
 		LMC: c.LMC, EnhancedPort0LMC: c.LMCESP0, PreferBook: c.HonorGUID2LIDFile, Afresh: c.ReassignLIDs && p.First,
+		Virtual: p.store.vports.byGUID,
 	})
-	p.faults.lids = faults
+	if p.faults.lids = faults; p.Virtual {
+		p.assignVirtualLIDs(nil)
+	}
 	result := Assigned{Local: slices.Contains(changed, p.net.Local), LIDsShort: len(faults) > 0}
 	for _, e := range changed {
 		result.Switches = append(result.Switches, p.net.Owner(e))

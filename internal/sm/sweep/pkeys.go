@@ -56,7 +56,15 @@ func (p *phase) calledSwitches() (switches []int32) {
 		guids = append(guids, p.Policy.Partitions.Tenants.CalledSince(p.Applied.Partitions.Tenants)...)
 	}
 	for _, guid := range guids {
-		if e, present := net.ByGUID(guid); present {
+		if m, present := net.MemberByGUID(guid); present {
+			switches = append(switches, net.Owner(m.End))
+		}
+	}
+	if !p.Virtual {
+		return switches
+	}
+	for e, port := range net.EndPorts() {
+		if port.Virtual != nil && port.Virtual.Unread { // a call may concern any of its guests
 			switches = append(switches, net.Owner(e))
 		}
 	}

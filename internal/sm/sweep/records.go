@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/internal/sm/lid"
 	"github.com/weft-sm/weft/internal/sm/routestate"
 	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
@@ -17,11 +18,12 @@ import (
 // This file is what a sweep leaves to the next master. The fabric does not wait for any of it to reach etcd.
 
 const (
-	// LIDs and marks are named by port GUID.
-	LIDs    = shared.Kind[statedir.LIDRange]("lids")
-	marks   = shared.Kind[int]("pkey-marks")
-	sls     = shared.Kind[[][]byte]("sls")
-	samples = shared.Kind[[]routestate.Sample]("table-samples")
+	// LIDs, marks and virtual ports are named by port GUID.
+	LIDs         = shared.Kind[statedir.LIDRange]("lids")
+	marks        = shared.Kind[int]("pkey-marks")
+	virtualPorts = shared.Kind[lid.VirtualEntry]("vports")
+	sls          = shared.Kind[[][]byte]("sls")
+	samples      = shared.Kind[[]routestate.Sample]("table-samples")
 	// inUse names the one record of each of the last two kinds.
 	inUse = "in-use"
 )
@@ -90,6 +92,9 @@ func (r *portRecords[T]) changes() (guids []uint64) {
 
 // push notes some ports' records.
 func (r *portRecords[T]) push(guids []uint64) {
+	if len(guids) == 0 {
+		return
+	}
 	var names []string
 	r.store.Note(func(tx *shared.Tx) {
 		for _, guid := range guids {
@@ -115,7 +120,9 @@ func (r *portRecords[T]) push(guids []uint64) {
 func (s *Store) openPortRecords() error {
 	book, err := s.dir.LoadLIDs()
 	s.lids, s.marks = newPortRecords(s.shared, LIDs, map[uint64]statedir.LIDRange{}), newPortRecords(s.shared, marks, map[uint64]int{})
+	s.vports = newPortRecords(s.shared, virtualPorts, lid.VirtualBook{})
 	s.marks.pull()
+	s.vports.pull()
 	s.lids.pull()
 	if !s.shared.Shared() {
 		clear(s.lids.byGUID)
@@ -129,9 +136,10 @@ func (s *Store) openPortRecords() error {
 	return err
 }
 
-// Follow takes in the LIDs and marks that another manager has stored.
+// Follow takes in the LIDs, marks and virtual ports that another manager has stored.
 func (s *Store) Follow() {
 	s.marks.pull()
+	s.vports.pull()
 	if s.lids.pull() {
 		s.dropRivalLIDs()
 		s.writeLIDs()
@@ -171,8 +179,13 @@ func (s *Store) saveLIDs() {
 	}
 }
 
-// EverSeen reports whether a port has ever had a LID in this subnet.
+// EverSeen reports whether a port may return with keys from this subnet. A virtual port that was seen to leave cannot.
 func (s *Store) EverSeen(guid uint64) bool {
+	entry, known := s.vports.byGUID[guid]
+	return known && entry.Left == 0 || s.wasPhysical(guid)
+}
+
+func (s *Store) wasPhysical(guid uint64) bool {
 	_, known := s.lids.byGUID[guid]
 	return known
 }

@@ -23,6 +23,8 @@ type Request struct {
 	Repair, Reroute, Rebalance bool
 	// Release applies the partition policy to the ports that have kept other keys too.
 	Release bool
+	// VPorts lists in order the GUIDs of the ports whose virtual ports are to be read.
+	VPorts []uint64
 	// Trapped is when the first trap behind this request arrived, or zero.
 	Trapped time.Time
 	Causes  []string
@@ -40,6 +42,11 @@ func (r Request) Because(cause string) Request {
 func (r Request) with(other Request) Request {
 	r.Scope, r.Elect, r.Release = r.Scope.With(other.Scope), r.Elect || other.Elect, r.Release || other.Release
 	r.Repair, r.Reroute, r.Rebalance = r.Repair || other.Repair, r.Reroute || other.Reroute, r.Rebalance || other.Rebalance
+	if len(other.VPorts) > 0 {
+		r.VPorts = slices.Concat(r.VPorts, other.VPorts)
+		slices.Sort(r.VPorts)
+		r.VPorts = slices.Compact(r.VPorts)
+	}
 	r.Trapped = cmp.Or(r.Trapped, other.Trapped)
 	for _, cause := range other.Causes {
 		if len(r.Causes) < maxCauses && !slices.Contains(r.Causes, cause) {
@@ -64,6 +71,8 @@ func (s *Sweep) Kind() string {
 		return "full"
 	case s.Reroute:
 		return "reroute"
+	case len(s.VPorts) > 0 && !s.Found.Cabling && len(s.Found.Lost) == 0:
+		return "vports"
 	case len(s.Scope.Nodes) > 0:
 		return "repair"
 	case s.Found.Cabling || len(s.Found.Lost) > 0:

@@ -21,17 +21,19 @@ type Phase uint8
 const (
 	Discover Phase = iota + 1
 	Elect
+	ReadVPorts
 	AssignLIDs
 	WritePKeys
 	Address
 	Route
 	Program
 	Activate
+	StartVPorts
 	Report
 )
 
 func (p Phase) String() string {
-	return [...]string{"", "discover", "elect", "lids", "pkeys", "address", "route", "program", "activate", "report"}[p]
+	return [...]string{"", "discover", "elect", "vports", "lids", "pkeys", "address", "route", "program", "activate", "guests", "report"}[p]
 }
 
 // A Role is how far this manager may go.
@@ -91,6 +93,10 @@ type Fabric struct {
 	// Failing holds the switches that the last sweep left to be tried again, after Backoff.
 	Failing discovery.Scope
 	Backoff time.Duration
+	// Virtual means that virtual ports have been looked for. VPortsOwed lists the ports that are to be asked again, after VPortBackoff.
+	Virtual      bool
+	VPortsOwed   []uint64
+	VPortBackoff time.Duration
 	// Last is what the last sweep answered.
 	Last error
 	// SurveyOwed means that the installed routes have not been surveyed.
@@ -133,6 +139,7 @@ const (
 	rebalanceTimer
 	trapTimer
 	checkTimer
+	vportTimer
 	timers
 )
 

@@ -8,6 +8,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/mkeys"
 	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/sm/lid"
 	"github.com/weft-sm/weft/internal/sm/pkeys"
 	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
@@ -39,9 +40,10 @@ type Store struct {
 	shared *shared.Store
 	status *status.Status
 
-	lids  *portRecords[statedir.LIDRange]
-	marks *portRecords[int]
-	mkeys *mkeys.History
+	lids   *portRecords[statedir.LIDRange]
+	marks  *portRecords[int]
+	vports *portRecords[lid.VirtualEntry]
+	mkeys  *mkeys.History
 	// exposed means that a fault says so of the M_Keys.
 	exposed bool
 	engine  *engineRecord

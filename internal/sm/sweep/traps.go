@@ -30,6 +30,8 @@ var trapMeanings = map[uint16]string{
 	mad.TrapBadMKey:       "an SMP with a wrong M_Key",
 	mad.TrapBadPKey:       "a packet with a wrong P_Key",
 	mad.TrapBadQKey:       "a packet with a wrong Q_Key",
+	mad.TrapVPortBadPKey:  "a packet with a wrong P_Key at a virtual port",
+	mad.TrapVPortBadQKey:  "a packet with a wrong Q_Key at a virtual port",
 	mad.TrapSwitchBadPKey: "a packet with a wrong P_Key at a switch port",
 }
 
@@ -40,15 +42,20 @@ type TrapFilter struct {
 	// allowances is by owner index, so that no sender can make it grow. Unknown senders share -1.
 	allowances map[int32]*rate.Limiter
 	reports    *rate.Limiter
+	// guests is like allowances for traps about virtual ports, by their host's index, so that they hold up no repair.
+	guests map[int32]*rate.Limiter
 }
 
 // NewTrapFilter returns a filter that has seen no trap.
 func NewTrapFilter(s *status.Status, links *linkpolicy.Links) *TrapFilter {
-	return &TrapFilter{s, links, map[int32]*rate.Limiter{}, rate.NewLimiter(1, trapBurst)}
+	return &TrapFilter{s, links, map[int32]*rate.Limiter{}, rate.NewLimiter(1, trapBurst), map[int32]*rate.Limiter{}}
 }
 
 // Notice returns the sweep that a trap calls for, if any. Net is the last snapshot, or nil.
 func (f *TrapFilter) Notice(net *subnet.Subnet, notice *mad.Notice, from uint16, at time.Time) (Noticed, bool) {
+	if notice.VPortTrap() != 0 {
+		return f.noticeVPorts(net, notice.VPortTrap(), from, at)
+	}
 	if !notice.Generic() {
 		return Noticed{}, false
 	}
@@ -96,6 +103,32 @@ func (f *TrapFilter) Notice(net *subnet.Subnet, notice *mad.Notice, from uint16,
 		wait = 0
 	}
 	return Noticed{request, wait}, true
+}
+
+// noticeVPorts takes only a trap's number and its sender, since the rest of its layout is not certain.
+func (f *TrapFilter) noticeVPorts(net *subnet.Subnet, number, from uint16, at time.Time) (Noticed, bool) {
+	if net == nil {
+		return Noticed{}, false
+	}
+	e, known := net.ByLID(cmp.Or(net.VirtualLIDs.At(from).Of, from, net.Port(net.Local).LID))
+	if !known {
+		return Noticed{}, false
+	}
+	if meaning, ok := trapMeanings[number]; ok {
+		if f.reports.AllowN(at, 1) {
+			f.status.Eventf("trap", "%s reports %s (trap %d)", net.PortName(e), meaning, number)
+		}
+		return Noticed{}, false
+	}
+	noticed := Noticed{Request: Request{}.Because(fmt.Sprintf("trap %d from %s", number, net.Nodes[e.Node].Name()))}
+	noticed.askVPorts(net, e, net.Port(e).GUID)
+	if f.guests[e.Node] == nil {
+		f.guests[e.Node] = rate.NewLimiter(rate.Every(stormInterval), trapBurst)
+	}
+	if !f.guests[e.Node].AllowN(at, 1) {
+		noticed.Wait = stormInterval
+	}
+	return noticed, true
 }
 
 // BadLink returns the port that a trap from 129 to 131 is about, if it comes from that port's own node.

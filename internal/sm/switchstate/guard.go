@@ -100,7 +100,7 @@ func (v *visit) exchangeChecked(ops []smp.Op) {
 	case writes:
 		sent := false
 		v.wire.Proven(ops, func(waiting []smp.Op) error {
-			err := v.check(waiting, sent, waiting[0].Class == 0 && waiting[0].Attr == mad.AttrPKeyTable)
+			err := v.check(waiting, sent, waiting[0].Class == 0 && isPKeyTable(waiting[0].Attr))
 			sent = sent || err == nil
 			v.expect(waiting, sent)
 			return err

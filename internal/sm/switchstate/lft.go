@@ -15,20 +15,30 @@ func Top(n *subnet.Node, highestLID uint16) uint16 {
 	return min(highestLID, max(n.Switch.LinearCap(), 1)-1)
 }
 
-// lftContents is a row, which is shared with snapshots, as far as a top.
+// lftContents is a row, which is shared with snapshots, with the LIDs of virtual ports, as far as a top.
 type lftContents struct {
-	row *lft.Row
-	top uint16
+	row     *lft.Row
+	virtual *subnet.VirtualLIDs
+	top     uint16
 }
 
 func (c lftContents) blocks() int { return int(c.top)/mad.LFTBlockSize + 1 }
 
 func (c lftContents) block(number int) block {
-	return block{attr: mad.AttrLFT, modifier: uint32(number), data: c.row.Block(number), size: mad.DataSize}
+	return block{attr: mad.AttrLFT, modifier: uint32(number), data: c.virtual.Block(c.row, number), size: mad.DataSize}
 }
 
 func (c lftContents) differences(old contents) iter.Seq[int] {
-	return old.(lftContents).row.Differences(c.row)
+	before := old.(lftContents)
+	return func(yield func(int) bool) {
+		for _, blocks := range []iter.Seq[int]{before.row.Differences(c.row), c.virtual.Differences(c.row, before.virtual, before.row)} {
+			for number := range blocks {
+				if !yield(number) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // hasRoutes is false for a switch that has been given none and carries no traffic, whatever its table holds.
@@ -46,13 +56,19 @@ func (v *visit) readLFT() {
 		return
 	}
 	c.row = cmp.Or(c.row, v.Net.Tables[v.self.Node]) // so that what has not changed stays shared
+	c.virtual = v.Net.VirtualLIDs
 	v.lft.want(c)
 	found, row := v.compare(&v.lft)[&v.lft], c.row.Edit(c.blocks())
 	for _, a := range found {
 		row.SetBlock(a.number, a.data)
 	}
-	v.lft.adopt(lftContents{row.Row(), c.top}, found)
-	if !v.lft.ready() {
+	unfollowed, astray := c.separate(found, row)
+	v.lft.adopt(lftContents{row.Row(), c.virtual, c.top}, found)
+	whole := v.lft.ready()
+	for _, number := range unfollowed {
+		v.lft.setConfirmed(number, false)
+	}
+	if !whole {
 		v.fail(v.self, "lft", "its forwarding table cannot be read: %v", v.lft.err())
 		return
 	}
@@ -60,7 +76,37 @@ func (v *visit) readLFT() {
 	for lid := int(c.top) + 1; lid < c.blocks()*mad.LFTBlockSize; lid++ {
 		row.Set(lid, mad.NoRoute)
 	}
-	v.out.Row = row.Row()
+	v.out.Row, v.out.Unfollowed, v.out.Astray = row.Row(), len(unfollowed) > 0, astray
+}
+
+// separate takes the entries of virtual ports out of a row that has been edited with the blocks that were found to differ.
+// It returns the blocks in which they are not as they would be written, and the LIDs that go their own way.
+func (c lftContents) separate(found []answer, row *lft.Editor) (unfollowed []int, astray []uint16) {
+	differs := map[int]bool{}
+	for _, a := range found {
+		differs[a.number] = true
+	}
+	number, held := -1, lft.Block{}
+	for lid, f := range c.virtual.All() {
+		if int(lid)/mad.LFTBlockSize >= c.blocks() {
+			break
+		} else if int(lid)/mad.LFTBlockSize != number {
+			number = int(lid) / mad.LFTBlockSize
+			held = c.virtual.Block(c.row, number)
+		}
+		port, physical := held[lid%mad.LFTBlockSize], row.Port(int(f.Of))
+		if differs[number] {
+			port = row.Port(int(lid))
+		}
+		row.Set(int(lid), mad.NoRoute)
+		if f.Withdrawn && port != mad.NoRoute || !f.Withdrawn && port != physical {
+			unfollowed = append(unfollowed, number)
+		}
+		if port != mad.NoRoute && port != physical && lid <= c.top {
+			astray = append(astray, lid)
+		}
+	}
+	return unfollowed, astray
 }
 
 // writeLFT installs a row. The top never covers a block that the switch has not confirmed,
@@ -74,7 +120,7 @@ func (v *visit) writeLFT() {
 	if !v.writeSwitchInfo(safeTop) {
 		return
 	}
-	v.lft.want(lftContents{v.Row, top})
+	v.lft.want(lftContents{v.Row, v.Net.VirtualLIDs, top})
 	if v.Probe {
 		v.lft.setConfirmed(0, false)
 	}

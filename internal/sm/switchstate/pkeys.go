@@ -11,12 +11,17 @@ import (
 
 const pkeysPerBlock = mad.DataSize / 2
 
+func isPKeyTable(attr mad.Attr) bool {
+	return attr == mad.AttrPKeyTable || attr == mad.AttrVPortPKeyTable
+}
+
 // pkeyContents is a P_Key table.
 type pkeyContents struct {
+	attr mad.Attr
 	// keys has no trailing empty slots.
 	keys     []uint16
 	capacity int
-	// port is the part of the modifier that names a switch's port.
+	// port is the part of the modifier that names a switch's port, or a virtual port.
 	port uint32
 }
 
@@ -24,7 +29,7 @@ func (c pkeyContents) blocks() int { return (c.capacity + pkeysPerBlock - 1) / p
 
 func (c pkeyContents) block(number int) block {
 	first := number * pkeysPerBlock
-	b := block{attr: mad.AttrPKeyTable, modifier: c.port | uint32(number), size: 2 * min(c.capacity-first, pkeysPerBlock)}
+	b := block{attr: c.attr, modifier: c.port | uint32(number), size: 2 * min(c.capacity-first, pkeysPerBlock)}
 	for i, key := range c.keys[min(first, len(c.keys)):min(first+pkeysPerBlock, len(c.keys))] {
 		binary.BigEndian.PutUint16(b.data[2*i:], key)
 	}
@@ -56,7 +61,7 @@ func clearEmptyPKeys(data *[mad.DataSize]byte) {
 func (v *visit) pkeyTable(e subnet.End) *table {
 	p := v.port(e)
 	if p.pkeys == nil {
-		c := pkeyContents{keys: v.Net.Port(e).PKeys, capacity: v.Net.PKeyCap(e)}
+		c := pkeyContents{attr: mad.AttrPKeyTable, keys: v.Net.Port(e).PKeys, capacity: v.Net.PKeyCap(e)}
 		if v.Net.Nodes[e.Node].IsSwitch() {
 			c.port = uint32(e.Port) << 16
 		}
@@ -91,11 +96,14 @@ func (v *visit) readPKeys() {
 
 func (v *visit) writePKeys() {
 	var own, facing []*table
+	var virtual []subnet.PKeyTable
 	for _, w := range v.PKeys {
+		if w.Index != 0 {
+			virtual = append(virtual, w)
+			continue
+		}
 		t := v.pkeyTable(w.End)
-		c := t.wanted.(pkeyContents)
-		c.keys = w.Keys
-		t.want(c)
+		t.wantPKeys(w.Keys)
 		if v.Net.EndPort(w.End) == w.End {
 			own = append(own, t)
 		} else {
@@ -108,6 +116,7 @@ func (v *visit) writePKeys() {
 	for _, t := range append(facing, own...) {
 		v.reportPKeys(t)
 	}
+	v.writeVPortPKeys(virtual)
 }
 
 func (v *visit) reportPKeys(t *table) {

@@ -21,6 +21,7 @@ type Step uint8
 const (
 	// AddressSwitch is for one that carries no traffic yet. Its LID then shows whether it restarts.
 	AddressSwitch Step = iota
+	ReadVPorts
 	ReadPKeys
 	WritePKeys
 	Address
@@ -33,6 +34,7 @@ const (
 	// ActivateTrunks also takes the switches' own ports and the manager's link.
 	ActivateTrunks
 	ActivateHosts
+	StartVPorts
 	// Toggle disables and enables ports.
 	Toggle
 	// WriteMFT is asked by the multicast actor, between the steps of sweeps.
@@ -50,11 +52,12 @@ type Job struct {
 	Plan *routing.Plan
 	// PKeys, Row with its Top, and MFT are what to write. Probe has a block of Row written in any case,
 	// to learn whether the switch takes writes.
-	PKeys []subnet.PKeyTable
-	Row   *lft.Row
-	Top   uint16
-	Probe bool
-	MFT   *MFT
+	PKeys  []subnet.PKeyTable
+	Row    *lft.Row
+	Top    uint16
+	Probe  bool
+	MFT    *MFT
+	VPorts VPortScope
 	// MKeyStored says that the configured M_Key has been. Until then ports that have one keep it.
 	MKeyStored bool
 	// Late means that the sweep has run for a while, has not discovered, or is the manager's first.
@@ -72,6 +75,10 @@ type Outcome struct {
 	Checks
 	// Row is the row that was filled, or that the switch has confirmed.
 	Row *lft.Row
+	// Unfollowed means that a row which was read lacks or adds entries for virtual ports, and Astray lists
+	// the LIDs that it routes, but not like their physical ports.
+	Unfollowed bool
+	Astray     []uint16
 	// Blocks counts the LFT blocks written.
 	Blocks int
 	// Toggled means that a port has been disabled or enabled.
@@ -161,6 +168,10 @@ func (v *visit) step() {
 	switch v.Step {
 	case AddressSwitch:
 		v.addressEndPorts([]subnet.End{v.self})
+	case ReadVPorts:
+		v.readVPorts()
+	case StartVPorts:
+		v.startVPorts()
 	case ReadPKeys:
 		v.readPKeys()
 	case WritePKeys:

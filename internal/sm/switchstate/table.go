@@ -131,7 +131,7 @@ func (v *visit) write(tables ...*table) (written int) {
 		// Not every device returns a table as it was given, but a wrong P_Key must never pass,
 		// and nothing else would show that a device has dropped its congestion settings.
 		b := t.wanted.block(a.number)
-		t.setConfirmed(a.number, t.class == 0 && b.attr != mad.AttrPKeyTable || b.holds(&a))
+		t.setConfirmed(a.number, t.class == 0 && !isPKeyTable(b.attr) || b.holds(&a))
 		written++
 	})
 	return written
@@ -169,7 +169,7 @@ func (b *block) holds(a *answer) bool {
 		}
 		return true
 	}
-	if b.attr == mad.AttrPKeyTable {
+	if isPKeyTable(b.attr) {
 		clearEmptyPKeys(&a.data)
 	}
 	return bytes.Equal(b.data[:b.size], a.data[:b.size])
