@@ -109,6 +109,9 @@ func (k *Kept) admit(p *Plan, m subnet.Member, suspect bool) {
 		return
 	}
 	passed, checks := p.passed(m.End)
+	if m.Index != 0 { // what its switch port passes may be any guest's
+		passed, checks = nil, true
+	}
 	table := p.tableFor(m)
 	if suspect {
 		table = reduce(table, append(reduce(held.PKeys, passed), partition.DefaultKey))

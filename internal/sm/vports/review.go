@@ -79,7 +79,7 @@ func (c *Claims) Record() (changed, left []uint64) {
 		if _, present := net.MemberByGUID(guid); present || entry.Left != 0 {
 			continue
 		}
-		if e, present := net.ByGUID(uint64(entry.Host)); present && hasTold(net.Port(e).Virtual) {
+		if e, present := net.ByGUID(uint64(entry.Host)); present && (hasTold(net.Port(e).Virtual) || !Possible(net, e)) {
 			left = append(left, guid)
 		}
 	}

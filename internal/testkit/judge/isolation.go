@@ -35,11 +35,21 @@ func (s *State) Delivers(from, to end, key uint16) bool {
 }
 
 // Keys returns why a host, or the switch port that faces it, does not have just some P_Keys, or does not check them.
-func (s *State) Keys(host end, want []uint16) error {
+// The switch port may also let virtual ports into some partitions.
+func (s *State) Keys(host end, want []uint16, guests ...uint16) error {
 	facing := s.cables.Port(host).Peer
 	for _, e := range []end{host, facing} {
-		got := slices.DeleteFunc(s.devices.PKeys(e), func(key uint16) bool { return key == 0 })
-		if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+		got := sortedKeys(s.devices.PKeys(e))
+		for _, key := range guests {
+			if e == facing && !slices.Contains(want, key|fullMember) {
+				passes := slices.Contains(got, key) || slices.Contains(got, key|fullMember)
+				got = slices.DeleteFunc(got, func(held uint16) bool { return held&^fullMember == key })
+				if passes && slices.Contains(want, key) {
+					got = sortedKeys(append(got, key))
+				}
+			}
+		}
+		if !slices.Equal(got, sortedKeys(want)) {
 			return fmt.Errorf("%s has the P_Keys %#x, and should have %#x", s.name(e), got, want)
 		}
 	}

@@ -28,7 +28,8 @@ type State struct {
 type port struct {
 	info *mad.PortInfo
 	// vls holds its SL-to-VL table for each input port.
-	vls []*[mad.DataSize]byte
+	vls    []*[mad.DataSize]byte
+	guests []party
 }
 
 // Read looks at a fabric, which must not change while the result is in use.

@@ -75,17 +75,23 @@ func (s *State) CreditLoop(ports []end, sl func(from, to end) uint8, mlids []uin
 		}
 		return w.number(s.index(out), c)
 	}
+	sendTo := func(from end, lid uint16, level uint8) {
+		var last int32
+		s.follow(from, lid, func(in, out end) {
+			next := channelOf(in, out, level)
+			if last != 0 {
+				w.add(last, next)
+			}
+			last = next
+		})
+	}
 	send := func(from, to end, level uint8) {
 		first, count := s.lids(to)
 		for offset := range count {
-			var last int32
-			s.follow(from, first+offset, func(in, out end) {
-				next := channelOf(in, out, level)
-				if last != 0 {
-					w.add(last, next)
-				}
-				last = next
-			})
+			sendTo(from, first+offset, level)
+		}
+		for _, lid := range s.guestLIDs(from, to) {
+			sendTo(from, lid, level)
 		}
 	}
 	for _, from := range hosts {

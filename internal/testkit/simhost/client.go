@@ -33,8 +33,10 @@ func (r Refusal) Error() string { return fmt.Sprintf("the SA answered with statu
 
 // A Client asks the SA from one port. It is safe for concurrent use.
 type Client struct {
-	fabric    *sim.Fabric
-	at        topology.End
+	fabric *sim.Fabric
+	at     topology.End
+	// index is that of its virtual port, or 0.
+	index     uint16
 	transport hw.Transport
 	ended     chan struct{}
 	// await returns an answer that comes in time, or else nil.
@@ -47,12 +49,15 @@ type Client struct {
 }
 
 // Dial attaches a client at an end port.
-func Dial(f *sim.Fabric, at topology.End) (*Client, error) {
-	t, err := f.Attach(at)
+func Dial(f *sim.Fabric, at topology.End) (*Client, error) { return DialVPort(f, at, 0) }
+
+// DialVPort attaches one at its virtual port with an index above 0.
+func DialVPort(f *sim.Fabric, at topology.End, index uint16) (*Client, error) {
+	t, err := f.AttachVPort(at, index, nil)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{fabric: f, at: at, transport: t, ended: make(chan struct{}), waiting: map[uint32]chan mad.MAD{}}
+	c := &Client{fabric: f, at: at, index: index, transport: t, ended: make(chan struct{}), waiting: map[uint32]chan mad.MAD{}}
 	c.await = func(answer <-chan mad.MAD, patience time.Duration) (m mad.MAD) {
 		select {
 		case m = <-answer:
@@ -66,15 +71,15 @@ func Dial(f *sim.Fabric, at topology.End) (*Client, error) {
 }
 
 // dialFromTask attaches a client that only one of a loop's tasks uses. It ignores Reports.
-func dialFromTask(f *sim.Fabric, at topology.End, l *loop, t *task.Task) (c *Client, err error) {
-	c = &Client{fabric: f, at: at, waiting: map[uint32]chan mad.MAD{}}
+func dialFromTask(f *sim.Fabric, at topology.End, index uint16, l *loop, t *task.Task) (c *Client, err error) {
+	c = &Client{fabric: f, at: at, index: index, waiting: map[uint32]chan mad.MAD{}}
 	c.await = func(answer <-chan mad.MAD, patience time.Duration) mad.MAD {
 		if l.wait(t, patience, func() bool { return len(answer) > 0 }); len(answer) == 0 {
 			return nil
 		}
 		return <-answer
 	}
-	c.transport, err = f.AttachFunc(at, func(p hw.Packet) {
+	c.transport, err = f.AttachVPort(at, index, func(p hw.Packet) {
 		if c.deliver(p.MAD) {
 			l.wake(t)
 		}
@@ -130,11 +135,31 @@ func (c *Client) deliver(m mad.MAD) bool {
 	return true
 }
 
-// saAddress uses the slot of the default partition, as Linux does.
+// saAddress uses the slot of the default partition, and a GRH with the SA's well-known GUID where one is required, as Linux does.
 func (c *Client) saAddress() hw.Address {
 	info := c.fabric.PortInfo(c.at)
-	slot := slices.IndexFunc(c.fabric.PKeys(c.at), func(key uint16) bool { return key|record.FullMember == record.DefaultPKey })
-	return hw.Address{LID: info.SMLID(), QP: 1, SL: info.SMSL(), PKeyIndex: uint16(max(slot, 0))}
+	port := statusOf(c.fabric, c.at, c.index)
+	slot := slices.IndexFunc(port.PKeys, func(key uint16) bool { return key|record.FullMember == record.DefaultPKey })
+	address := hw.Address{LID: info.SMLID(), QP: 1, SL: info.SMSL(), PKeyIndex: uint16(max(slot, 0))}
+	if port.SharesLID {
+		address.GRH = hw.GRH{Present: true, GID: record.NewGID(info.Prefix(), wellKnownSA)}
+	}
+	return address
+}
+
+const wellKnownSA = 0x0200_0000_0000_0002
+
+// statusOf describes a virtual port, or for index 0 the physical port's state and keys.
+func statusOf(f *sim.Fabric, at topology.End, index uint16) sim.VPortStatus {
+	if index == 0 {
+		return sim.VPortStatus{State: f.PortInfo(at).State(), PKeys: f.PKeys(at)}
+	}
+	for _, v := range f.VPorts(at) {
+		if v.Index == index {
+			return v
+		}
+	}
+	return sim.VPortStatus{State: mad.Down}
 }
 
 // Ask sends a request, and returns the records of its answer, or a Refusal or ErrTimeout.

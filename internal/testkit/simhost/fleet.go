@@ -39,6 +39,8 @@ type Fleet struct {
 	fabric  *sim.Fabric
 	options Options
 	hosts   []*host
+	// guests holds one for each place at which a virtual port has been Active. The lock guards it.
+	guests  []*host
 	byPort  map[topology.End]*host
 	loop    loop
 	stop    context.CancelFunc
@@ -48,7 +50,7 @@ type Fleet struct {
 	stats Stats
 }
 
-// Start boots hosts on a fabric, and takes its OnActive and OnReregister hooks.
+// Start boots hosts on a fabric, and takes its OnActive, OnReregister and OnVPort hooks.
 func Start(fabric *sim.Fabric, options Options) *Fleet {
 	f := &Fleet{fabric: fabric, options: options, byPort: map[topology.End]*host{}}
 	stopped, stop := context.WithCancel(context.Background())
@@ -73,10 +75,23 @@ func Start(fabric *sim.Fabric, options Options) *Fleet {
 	}
 	fabric.OnActive(poke)
 	fabric.OnReregister(poke)
+	fabric.OnVPort(f.pokeGuest)
 	if options.Executor == nil {
 		f.running.Go(func() { f.loop.run(stopped.Done()) })
 	}
 	return f
+}
+
+func (f *Fleet) pokeGuest(at topology.End, index uint16) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	i := slices.IndexFunc(f.guests, func(h *host) bool { return h.at == at && h.vport == index })
+	if i < 0 {
+		h := &host{fleet: f, index: len(f.guests), at: at, vport: index}
+		h.task = task.New(h.run)
+		i, f.guests = len(f.guests), append(f.guests, h)
+	}
+	f.guests[i].poke()
 }
 
 // Adapters lists the linked ports of a fabric's adapters.
@@ -95,7 +110,10 @@ func Adapters(f *topology.Fabric) (ports []topology.End) {
 func (f *Fleet) Stop() {
 	f.stop()
 	f.running.Wait()
-	for _, h := range f.hosts {
+	f.mu.Lock()
+	all := slices.Concat(f.hosts, f.guests)
+	f.mu.Unlock()
+	for _, h := range all {
 		h.task.Cancel()
 	}
 }
@@ -126,9 +144,19 @@ func (f *Fleet) Audit(among []topology.End) error {
 	return nil
 }
 
-// Members lists the hosts that have joined each MLID. It fails while any has yet to join its groups.
+// Members lists the hosts that have joined each MLID, or whose guests have. It fails while any has yet to join its groups.
 func (f *Fleet) Members() (map[uint16][]topology.End, error) {
 	members, _, err := f.membership(nil)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, h := range f.guests {
+		if h.active() && !h.ready() {
+			err = fmt.Errorf("the guest with port GUID %#016x has not joined its groups", h.status().GUID)
+		}
+		for i := 0; h.active() && i < len(h.groups); i++ {
+			members[h.groups[i].MLID()] = append(members[h.groups[i].MLID()], h.at)
+		}
+	}
 	return members, err
 }
 

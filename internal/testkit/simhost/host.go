@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/hw/mad"
+	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/madio/task"
 	"github.com/weft-sm/weft/internal/sa/record"
@@ -16,11 +17,12 @@ import (
 // IPoIB waits this long after a failed join, and twice as long after each further one.
 const firstBackoff, longestBackoff = time.Second, 16 * time.Second
 
-// A host runs IPoIB on one port.
+// A host runs IPoIB on one port, or on the virtual port that is at an index of it.
 type host struct {
 	fleet *Fleet
 	index int
 	at    topology.End
+	vport uint16
 	guid  uint64
 	task  *task.Task
 	poked atomic.Bool
@@ -54,7 +56,9 @@ func (h *host) run(t *task.Task) {
 	}
 }
 
-func (h *host) active() bool { return h.fleet.fabric.PortInfo(h.at).State() == mad.Active }
+func (h *host) active() bool { return h.status().State == mad.Active }
+
+func (h *host) status() sim.VPortStatus { return statusOf(h.fleet.fabric, h.at, h.vport) }
 
 // boot does what Linux does when a port becomes active or is told to register again.
 func (h *host) boot() error {
@@ -62,7 +66,7 @@ func (h *host) boot() error {
 	f.mu.Lock()
 	events := h.events
 	f.mu.Unlock()
-	c, err := dialFromTask(f.fabric, h.at, &f.loop, h.task)
+	c, err := dialFromTask(f.fabric, h.at, h.vport, &f.loop, h.task)
 	if err != nil {
 		return err
 	}
@@ -71,7 +75,7 @@ func (h *host) boot() error {
 		return err
 	}
 	var groups []record.Member
-	keys := f.fabric.PKeys(h.at)
+	keys := h.status().PKeys
 	for slot, pkey := range keys {
 		if record.Partition(pkey) == 0 || slot > 0 && record.PKeys(f.options.Children).Find(pkey) == 0 {
 			continue
@@ -97,7 +101,7 @@ func (h *host) joinAll(c *Client, pkey uint16) ([]record.Member, error) {
 	for i, mgid := range []record.GID{
 		record.IPoIBGroup(record.LinkScope, record.SignatureIPv4, pkey, 1),
 		record.IPoIBGroup(record.LinkScope, record.SignatureIPv6, pkey, 1),
-		record.IPoIBGroup(record.LinkScope, record.SignatureIPv6, pkey, 0x1ff<<24|h.guid&0xffffff),
+		record.IPoIBGroup(record.LinkScope, record.SignatureIPv6, pkey, 0x1ff<<24|c.transport.LocalPort().GUID&0xffffff),
 	} {
 		if err == nil {
 			err = f.count(func() (err error) {
@@ -146,7 +150,7 @@ func (f *Fleet) count(ask func() error) error {
 
 // ready needs the fleet's lock. Linux is told when a port's P_Keys change, and this finds it out.
 func (h *host) ready() bool {
-	if h.joined == h.events && !slices.Equal(h.keys, h.fleet.fabric.PKeys(h.at)) {
+	if h.joined == h.events && !slices.Equal(h.keys, h.status().PKeys) {
 		h.poke()
 	}
 	return h.joined == h.events

@@ -45,6 +45,7 @@ func (w *world) cause(number int) {
 	pause := func() time.Duration { return time.Duration(w.random.Int64N(int64(pick(w, pauses)))) }
 	first, second, undone := pause(), pause(), w.random.IntN(5)
 	w.callTenants(number)
+	w.stirGuests(number)
 	w.pass(first)
 	if undone < len(w.repairs) && w.Err == nil {
 		repair := w.repairs[undone]

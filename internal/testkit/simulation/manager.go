@@ -83,19 +83,22 @@ func (p *partitions) gives(host end, key uint16) bool {
 	return p != nil && slices.Contains(p.keys[host.Node], key)
 }
 
+// fileKeys are those of the partitions in the files, besides the default one.
+var fileKeys = []uint16{0x10, 0x20}
+
 // newPolicy puts hosts in and out of two tenants' partitions at random.
 func (w *world) newPolicy() *partitions {
-	p, defaultKey := &partitions{text: "Default=0x7fff, ipoib : ALL=full;\n", keys: make([][]uint16, len(w.design.Nodes))}, uint16(0xffff)
+	p, defaultKey := &partitions{text: "Default=0x7fff, ipoib : ALL=full;\n", keys: make([][]uint16, len(w.design.Nodes)+guestCount)}, uint16(0xffff)
 	if w.closed {
 		p.text, defaultKey = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n", 0x7fff
 	}
-	for _, host := range w.hosts {
+	for _, host := range w.members {
 		p.keys[host.Node] = []uint16{defaultKey}
 	}
 	for _, key := range fileKeys {
 		var members []string
-		for _, host := range w.hosts {
-			switch guid := w.design.Port(host).GUID; w.random.IntN(3) {
+		for _, host := range w.members {
+			switch guid := w.guid(host); w.random.IntN(3) {
 			case 0:
 				members, p.keys[host.Node] = append(members, fmt.Sprintf("%#x=limited", guid)), append(p.keys[host.Node], key)
 			case 1:

@@ -60,9 +60,9 @@ func (w *world) callTenants(number int) {
 		c := &call{given: []uint16{key | partition.Full, key | partition.Full, key, 0}[kind%4], done: make(chan struct{})}
 		deletes := kind == 8
 		var guids []uint64
-		for _, host := range w.hosts {
+		for _, host := range w.members {
 			if deletes || random.IntN(3) == 0 {
-				c.seats, guids = append(c.seats, seat{host, key}), append(guids, w.design.Port(host).GUID)
+				c.seats, guids = append(c.seats, seat{host, key}), append(guids, w.guid(host))
 			}
 		}
 		// Of two calls that are under way together, either may count.
@@ -120,7 +120,7 @@ func (w *world) watchCalls() {
 		for i := 0; c.err == nil && i < len(c.seats); i++ {
 			s := c.seats[i]
 			w.possible[s] = []uint16{c.given}
-			if c.given == 0 && slices.Contains(c.outcome.Confirmed, w.design.Port(s.host).GUID) {
+			if c.given == 0 && slices.Contains(c.outcome.Confirmed, w.guid(s.host)) {
 				delete(w.admitted, s)
 			}
 		}
@@ -130,7 +130,7 @@ func (w *world) watchCalls() {
 
 // keyIn returns what a manager's policy gives a seat, or 0.
 func (w *world) keyIn(m *manager, s seat) uint16 {
-	port := m.status.Policy().Partitions.Tenants.Port(w.design.Port(s.host).GUID)
+	port := m.status.Policy().Partitions.Tenants.Port(w.guid(s.host))
 	switch i := port.Find(s.key); {
 	case i < 0:
 		return 0
@@ -168,6 +168,10 @@ func (w *world) watchStaleMaster(m *manager) {
 }
 
 func (w *world) remembers(host end) bool {
+	if w.isGuest(host) {
+		_, v := w.locate(host)
+		return v.State == mad.Active
+	}
 	facing := w.design.Port(host).Peer
 	in, _ := w.PortInfo(facing).Enforcement()
 	return w.PortInfo(host).State() == mad.Active || in && !w.moved[facing] && !w.moved[host]

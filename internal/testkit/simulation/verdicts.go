@@ -92,8 +92,9 @@ func (w *world) observe(from end, m mad.MAD) {
 	if w.design.Nodes[from.Node].Type == mad.Switch && (active || m.Attr() == mad.AttrLFT || m.Attr() == mad.AttrSwitchInfo || m.Attr() == mad.AttrSLToVL) {
 		w.written[from.Node], w.unicastWritten = true, true
 	}
+	active = active || m.Attr() == mad.AttrVPortInfo
 	w.multicastWritten = w.multicastWritten || active || m.Attr() == mad.AttrMFT || m.Attr() == mad.AttrSwitchInfo
-	w.keysWritten = w.keysWritten || active || m.Attr() == mad.AttrPKeyTable || m.Attr() == mad.AttrLFT
+	w.keysWritten = w.keysWritten || active || m.Attr() == mad.AttrPKeyTable || m.Attr() == mad.AttrVPortPKeyTable || m.Attr() == mad.AttrLFT
 }
 
 // watch is called after every piece of work, and reports whether all is still well.
@@ -131,6 +132,7 @@ func (w *world) watchWrites() {
 	}
 	if w.keysWritten && !w.keysSpoiled {
 		w.fail(s.Isolation(w.mayTalk))
+		w.fail(w.judgeGuestIsolation(s))
 	}
 	clear(w.written)
 	w.unicastWritten, w.multicastWritten, w.keysWritten = false, false, false
@@ -249,7 +251,7 @@ func (w *world) judgeUp(m *manager) error {
 	}
 	for _, host := range ports {
 		if host.Port != 0 {
-			if err := s.Keys(host, w.withTenants(w.keysOf(m.applies, host, host == m.at), m, host)); err != nil {
+			if err := s.Keys(host, w.withTenants(w.keysOf(m.applies, host, host == m.at), m, host), w.guestKeys()...); err != nil {
 				return err
 			}
 		}
@@ -317,7 +319,7 @@ func (w *world) judgeCalm() error {
 	}
 	s := judge.Read(w.Fabric)
 	members, err := w.fleet.Members()
-	err = cmp.Or(w.judgeUp(master), err, s.MulticastLoop(someMLIDs), w.judgeTables(master), w.judgeFollowUp(), w.judgeMKeys(), w.judgeTenants(master))
+	err = cmp.Or(w.judgeUp(master), err, s.MulticastLoop(someMLIDs), w.judgeTables(master), w.judgeFollowUp(), w.judgeMKeys(), w.judgeTenants(master), w.judgeGuests(s, master))
 	for _, mlid := range slices.Sorted(maps.Keys(members)) {
 		err = cmp.Or(err, s.Multicast(mlid, members[mlid]))
 	}
@@ -337,7 +339,7 @@ func (w *world) judgeTables(m *manager) error {
 	for _, node := range w.switches {
 		e, _ := net.ByGUID(w.design.Nodes[node].Ports[0].GUID)
 		for lid, port := range w.LFT(node) {
-			if believed := net.Tables[e.Node].Port(lid); lid > 0 && port != believed {
+			if believed := net.Exit(e.Node, uint16(lid)); lid > 0 && port != believed {
 				return fmt.Errorf("%s sends LID %d to port %d, and not to %d", w.name(end{Node: node}), lid, port, believed)
 			}
 		}

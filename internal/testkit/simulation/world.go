@@ -63,11 +63,12 @@ type world struct {
 	// random is that of the fault being caused, so that leaving one out does not change the others.
 	random *rand.Rand
 
-	design        *topology.Fabric
-	hosts, cables []end
-	switches      []int32
-	managers      []*manager
-	fleet         *simhost.Fleet
+	design *topology.Fabric
+	// members holds the hosts, and then their guests.
+	hosts, members, cables []end
+	switches               []int32
+	managers               []*manager
+	fleet                  *simhost.Fleet
 	// policies holds all that the operator has written, the latest last.
 	policies []*partitions
 	// closed means that the default partition has limited members, and multiVL that routes may use several VLs.
@@ -132,7 +133,8 @@ func (w *world) build(observe func(end, mad.MAD)) {
 		}
 	}
 	w.hosts, w.sls = simhost.Adapters(w.design), make([]uint8, len(w.design.Nodes)*len(w.design.Nodes))
-	for _, host := range w.hosts {
+	w.nameGuests()
+	for _, host := range w.members {
 		for _, key := range tenantKeys {
 			w.seats = append(w.seats, seat{host, key})
 		}
@@ -165,6 +167,9 @@ func (w *world) populate() {
 	}
 	if w.followsUp() {
 		shared = append(shared, followUpOptions...)
+	}
+	if w.hasGuests() {
+		shared = append(shared, "virt_enabled 2")
 	}
 	w.mkeys = pick(w, schemes)
 	w.note("%s, M_Keys %+v", strings.Join(shared, ", "), w.mkeys)
@@ -211,5 +216,8 @@ func (w *world) log(source, line string) {
 }
 
 func (w *world) name(e end) string {
+	if w.isGuest(e) {
+		return fmt.Sprintf("guest %#x", w.guid(e))
+	}
 	return fmt.Sprintf("%s[%d]", strings.TrimSuffix(w.design.Nodes[e.Node].Description, " HCA-1"), e.Port)
 }
