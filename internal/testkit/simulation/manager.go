@@ -83,9 +83,6 @@ func (p *partitions) gives(host end, key uint16) bool {
 	return p != nil && slices.Contains(p.keys[host.Node], key)
 }
 
-// fileKeys are those of the partitions in the files, besides the default one.
-var fileKeys = []uint16{0x10, 0x20}
-
 // newPolicy puts hosts in and out of two tenants' partitions at random.
 func (w *world) newPolicy() *partitions {
 	p, defaultKey := &partitions{text: "Default=0x7fff, ipoib : ALL=full;\n", keys: make([][]uint16, len(w.design.Nodes)+guestCount)}, uint16(0xffff)
