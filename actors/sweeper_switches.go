@@ -125,6 +125,13 @@ func (w *sweeper) Delegate(switches []int32, limit int, job func(int32) switchst
 	w.delegation = nil
 }
 
+func (w *sweeper) Tell(switches []int32, job switchstate.Job) {
+	m := &messages.DoStep{Job: job}
+	for _, sw := range switches {
+		w.ctx.Send(w.switches[sw], m)
+	}
+}
+
 func (w *sweeper) Compute(calculate func()) {
 	w.generation++
 	done := messages.Computed{Generation: w.generation}

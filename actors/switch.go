@@ -37,9 +37,12 @@ func (a *switchActor) Receive(ctx actor.Context) {
 		m, root := a.queue[0], ctx.ActorSystem().Root
 		a.queue = slices.Delete(a.queue, 0, 1)
 		do := func(x smp.Exchange) {
-			root.Send(m.From, messages.StepDone{Generation: m.Generation, Outcome: a.state.Do(x, a.index, &m.Job)})
+			outcome := a.state.Do(x, a.index, &m.Job)
+			if m.From != nil {
+				root.Send(m.From, messages.StepDone{Generation: m.Generation, Outcome: outcome})
+			}
 		}
-		if m.Job.Step == switchstate.FillRow { // it waits for nothing, and a task would cost a third as much again
+		if m.Job.Step == switchstate.FillRow { // it waits for nothing, and so needs no task
 			do(nil)
 			continue
 		}

@@ -29,7 +29,7 @@ type Published struct {
 	Switches []*actor.PID
 }
 
-// DoStep asks a switch's actor for one step. It is answered with StepDone.
+// DoStep asks a switch's actor for one step. It is answered with StepDone, unless From is nil.
 type DoStep struct {
 	From       *actor.PID
 	Generation uint64

@@ -32,6 +32,8 @@ type Switches interface {
 	Surroundings
 	// Step has switches take a step. complete adds what is particular to one's job.
 	Step(step switchstate.Step, switches []int32, complete func(sw int32, job *switchstate.Job), done func(*switchstate.Outcome))
+	// Fill has the switches' actors fill their rows of a plan, in parallel.
+	Fill(plan *routing.Plan, switches []int32)
 	// Compute runs a long calculation without holding up the sweeper's mailbox.
 	Compute(func())
 	// Urgent reports whether a repair waits for this sweep to end, and Awaited whether anything does.
@@ -304,8 +306,8 @@ func (r *Routes) route(s Switches, options routing.Options, goal Goal) (*Update,
 	if err != nil {
 		return nil, err
 	}
-	if goal != Repair { // each switch's actor fills its own row, in parallel
-		s.Step(switchstate.FillRow, r.switches(), func(_ int32, job *switchstate.Job) { job.Plan = u.next }, nil)
+	if goal != Repair {
+		s.Fill(u.next, r.switches())
 	}
 	var verdict routing.Verdict
 	s.Compute(func() {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/switchstate"
@@ -50,9 +49,8 @@ func incomplete(f subnet.Fault) bool { return f.Severity == subnet.Incomplete }
 // report publishes the snapshot and the standing faults, and decides whether the subnet is up.
 func (p *phase) report() (r Reported) {
 	p.publish()
-	if p.First { // every node has changed, which the first repair is not to pay for
-		p.routes.FollowCabling()
-		p.links.Observe(p.net.Snapshot(), &discovery.Changes{}, time.Now())
+	if p.First {
+		p.routes.FollowCabling() // every node has changed, which the first repair is not to pay for
 	}
 	faults, unheard := slices.Concat(p.faults.lids, p.faults.routing), []subnet.Fault(nil)
 	r.Failing, p.faults.changed = p.faults.changed, discovery.Scope{}

@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -31,6 +30,8 @@ type Actors interface {
 	Spawn(*subnet.Subnet)
 	// Delegate has switch actors do a job each, at most limit at a time, and passes on each outcome.
 	Delegate(switches []int32, limit int, job func(sw int32) switchstate.Job, done func(*switchstate.Outcome))
+	// Tell gives switch actors a job whose outcome nobody needs.
+	Tell(switches []int32, job switchstate.Job)
 	// Compute runs a long calculation without holding up the sweeper's mailbox.
 	Compute(func())
 	// Beside starts work that nothing waits for.
@@ -325,6 +326,9 @@ func (p *phase) ResetsVLs() bool { return p.mayUseVLs() && p.Policy.Config.QoS }
 func (p *phase) publish() {
 	p.routes.Describe(p.Routed())
 	p.Publish(p.net.Snapshot(), p.Policy)
+	if p.First { // every node changes, and neither memory nor the first repair is to pay for that
+		p.links.Observe(p.net.Snapshot(), &discovery.Changes{}, time.Now())
+	}
 }
 
 // AnnounceSLs publishes the plan whose SLs are now in force, and tells subscribers to ask again.
@@ -350,6 +354,14 @@ func (p *phase) each(step switchstate.Step) {
 	}
 }
 
+// Fill has each switch's actor fill its row of a plan. An answer from each would cost half as much again, so it
+// waits only for the last. The plan itself fills any row that is missing when it is needed.
+func (p *phase) Fill(plan *routing.Plan, switches []int32) {
+	last := max(len(switches)-1, 0)
+	p.Tell(switches[:last], switchstate.Job{Step: switchstate.FillRow, Plan: plan})
+	p.Step(switchstate.FillRow, switches[last:], func(_ int32, job *switchstate.Job) { job.Plan = plan }, nil)
+}
+
 // Step has switches take a step, and enters what they report. The functions may be nil.
 func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw int32, job *switchstate.Job), done func(*switchstate.Outcome)) {
 	if len(switches) == 0 {
@@ -361,9 +373,6 @@ func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw i
 	}
 	// Enough to fill the window, yet so few that they neither crowd the other actors out nor hold much memory.
 	atOnce := max(256, 2*p.Policy.Config.MaxWireSMPs)
-	if step == switchstate.FillRow {
-		atOnce = cmp.Or(p.Policy.Config.RoutingWorkers, atOnce)
-	}
 	p.Delegate(switches, atOnce, func(sw int32) switchstate.Job {
 		job := common
 		// Until the routes are those for the present cables, an old entry could send packets round in a circle.

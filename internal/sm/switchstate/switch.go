@@ -132,6 +132,9 @@ type visit struct {
 
 // Do carries out a job for the node at an index.
 func (s *Switch) Do(x smp.Exchange, index int32, job *Job) *Outcome {
+	if job.Step == FillRow {
+		return &Outcome{Switch: index, Row: job.Plan.Row(index)}
+	}
 	v := newVisit(x, index, job)
 	v.Switch = s
 	switch {
@@ -180,8 +183,6 @@ func (v *visit) step() {
 		v.address()
 	case ReadLFT:
 		v.readLFT()
-	case FillRow:
-		v.out.Row = v.Plan.Row(v.self.Node)
 	case StopMulticast:
 		v.removeFromMFT(v.Net.IsTrunk)
 	case WriteLFT:
