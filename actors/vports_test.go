@@ -108,7 +108,7 @@ func TestVirtEnabledOneDisablesThem(t *testing.T) {
 		c.Stop()
 		c.options = append(c.options, "virt_enabled 1")
 		c.start()
-		if v := c.vport(1, 1); v.State != mad.Down || c.LFT(c.Node("top-0"))[v.LID] != mad.NoRoute {
+		if v := c.vport(1, 1); v.State != mad.Down || c.LFT(c.Node("spine-0-0"))[v.LID] != mad.NoRoute {
 			t.Errorf("it is left as %+v", v)
 		}
 		must(t, judge.Read(c.Fabric.Fabric).Keys(c.host(1), []uint16{0x7fff, 0x8000 | gold}))
@@ -155,7 +155,7 @@ func TestAVPortKeepsItsLIDThroughMovesRepairsAndRestarts(t *testing.T) {
 		c.RemoveVPort(c.host(1), 2)
 		c.add(9, 5, 2)
 		c.settle()
-		c.Cut(topology.End{Node: c.Node("top-0"), Port: 3})
+		c.Cut(topology.End{Node: c.Node("spine-0-0"), Port: 3})
 		c.settle()
 
 		c.Stop()
@@ -168,7 +168,7 @@ func TestAVPortKeepsItsLIDThroughMovesRepairsAndRestarts(t *testing.T) {
 			t.Errorf("LID %d became %d, and %d of 2 were told to register again", lid, got, told)
 		}
 		if !slices.EqualFunc(before, tables(c.Fabric), slices.Equal) || written != indexedSets(c.Fabric)+sets(c.Fabric, mad.AttrLFT, mad.AttrPKeyTable) {
-			t.Error("the restart wrote tables")
+			t.Errorf("the restart wrote %d blocks", indexedSets(c.Fabric)+sets(c.Fabric, mad.AttrLFT, mad.AttrPKeyTable)-written)
 		}
 		c.RemoveVPort(c.host(9), 5)
 		c.add(1, 3, 3)
@@ -187,7 +187,7 @@ func TestAVPortThatMovesPastASilentSwitchGetsAnotherLID(t *testing.T) {
 		c.add(1, 1, 1)
 		c.SetVPortQuirks(c.host(9), 0)
 		c.settle()
-		old, spine := c.vport(1, 1).LID, c.Node("top-1")
+		old, spine := c.vport(1, 1).LID, c.Node("spine-0-1")
 		c.SetSilent(spine, true)
 		pass(30 * time.Second)
 		c.RemoveVPort(c.host(1), 1)

@@ -62,16 +62,23 @@ func (v *visit) startVPorts() {
 	waiting := slices.DeleteFunc(starts, func(s *start) bool { return s.State == mad.Active })
 	refused := v.setVPorts(waiting, mad.Active)
 	v.setVPorts(refused, mad.Armed) // whether that has to come first is not known
-	v.setVPorts(refused, mad.Active)
+	v.setVPorts(v.withTheirKeys(refused, (*table).forget), mad.Active)
 	active := slices.DeleteFunc(v.identified(waiting), func(s *start) bool {
-		if s.State != mad.Active {
+		if s.State != mad.Active && s.PKeysKnown {
 			v.notTaken(s, "it stays in state %s", s.State)
 		}
 		return s.State != mad.Active
 	})
-	for _, s := range v.withTheirKeys(active, func(t *table) { t.setConfirmed(0, false) }) {
+	var wrong []*table
+	v.withTheirKeys(slices.Clone(active), func(t *table) { t.setConfirmed(0, false) })
+	for _, s := range active {
 		s.Registered = true // it has only now been able to
+		if !s.keys.ready() {
+			s.keys.forget()
+			wrong = append(wrong, s.keys)
+		}
 	}
+	v.write(wrong...) // at once, since one that restarted just before that Set is Active with the keys of a new port
 	v.reregisterVPorts()
 }
 

@@ -81,6 +81,9 @@ func (w *world) observe(from end, m mad.MAD) {
 	if m.Method() == mad.Set {
 		w.sets[m.TID()] = true
 	}
+	if m.Method() == mad.GetResp && m.Attr() > mad.AttrVirtualizationInfo {
+		w.observeGuests(from, m, w.sets[m.TID()])
+	}
 	if m.Method() != mad.GetResp || !w.sets[m.TID()] {
 		return
 	}

@@ -21,11 +21,39 @@ const (
 	copedWith = sim.ReadsNeedEnable | sim.ArmedFirst | sim.GenericTraps | sim.OtherTraps | sim.CapIsCount | sim.LMCApplies | sim.EmptyPKeys
 )
 
+// A slot is an index of a host's port.
+type slot struct {
+	host  end
+	index uint16
+}
+
+// guesting follows the one case that no manager can help, since no Set is conditional: a guest that starts between the
+// last reading of its slot's keys and the Set that activates it has those of a new port, until they are set again.
+type guesting struct {
+	// verified holds the slots whose keys have been read since they were set, while they were not Active.
+	// overtaken holds those at which a guest has started since, and activated those whose guest has been made Active.
+	verified, overtaken, activated map[slot]bool
+}
+
+// observeGuests takes in a host's answer about a virtual port.
+func (w *world) observeGuests(host end, m mad.MAD, set bool) {
+	s := slot{host, uint16(m.Modifier() >> 16)}
+	switch {
+	case m.Status() != 0:
+	case m.Attr() == mad.AttrVPortInfo && set && (*mad.VPortInfo)(m.Data()).State() == mad.Active:
+		w.verified[s], w.activated[s] = false, true
+	case m.Attr() == mad.AttrVPortPKeyTable && set:
+		w.verified[s], w.overtaken[s] = false, false
+	case m.Attr() == mad.AttrVPortPKeyTable && !w.activated[s] && m.Modifier()&0xffff == 0:
+		w.verified[s], w.overtaken[s] = true, false
+	}
+}
+
 func (w *world) hasGuests() bool { return w.Seed%3 == 0 }
 
 // nameGuests lists all that can be in a partition.
 func (w *world) nameGuests() {
-	w.members = slices.Clone(w.hosts)
+	w.members, w.guesting = slices.Clone(w.hosts), guesting{map[slot]bool{}, map[slot]bool{}, map[slot]bool{}}
 	for i := 0; w.hasGuests() && i < guestCount; i++ {
 		w.members = append(w.members, end{Node: int32(len(w.design.Nodes) + i), Port: 1})
 	}
@@ -77,6 +105,8 @@ func (w *world) stirGuests(number int) {
 				return
 			}
 			w.change(func() {
+				s := slot{host, index}
+				w.overtaken[s], w.activated[s] = w.verified[s], false
 				w.SetVPortQuirks(host, quirks)
 				w.AddVPort(host, index, sim.VPort{GUID: w.guid(guest), SharesLID: w.guid(guest)%3 == 0})
 			}, "start %s at %s, index %d, with the quirks %#x", w.name(guest), w.name(host), index, quirks)
@@ -96,7 +126,13 @@ func (w *world) judgeGuestIsolation(s *judge.State) error {
 	if !w.hasGuests() {
 		return nil
 	}
-	return s.GuestIsolation(func(a, b uint64, key uint16) bool { return w.mayTalk(w.member(a), w.member(b), key) })
+	overtook := func(guid uint64) bool {
+		host, v := w.locate(w.member(guid))
+		return v.Index != 0 && w.overtaken[slot{host, v.Index}]
+	}
+	return s.GuestIsolation(func(a, b uint64, key uint16) bool {
+		return w.mayTalk(w.member(a), w.member(b), key) || overtook(a) || overtook(b)
+	})
 }
 
 // guestKeys returns those that a host's switch port may have for guests, while they come and go.

@@ -85,6 +85,7 @@ type world struct {
 	verdicts
 	sharing
 	tenancy
+	guesting
 }
 
 func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
