@@ -109,9 +109,9 @@ func hasLeft(before, now *endpoint) bool {
 	return now == nil || before.isGuest() != now.isGuest() || before.isGuest() && before.inService && (!now.inService || before.at != now.at && before.host != now.host)
 }
 
-// isReached is false for a virtual port whose own LID the switches do not route.
+// isReached is false for a virtual port whose own LID the switches do not route, unless routes are still on their way.
 func (v *view) isReached(e *endpoint) bool {
-	return !e.isGuest() || e.lid == e.host || v.Net.VirtualLIDs.At(e.lid) == subnet.Follower{Of: e.host}
+	return !e.isGuest() || e.lid == e.host || !v.Net.Routed || v.Net.VirtualLIDs.At(e.lid) == subnet.Follower{Of: e.host}
 }
 
 func limitOf(e *endpoint, physical, virtual int) int {

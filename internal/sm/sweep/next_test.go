@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/sm/discovery"
 	"github.com/weft-sm/weft/internal/sm/routestate"
 	"github.com/weft-sm/weft/routing"
@@ -57,6 +58,13 @@ const bringUp = "discover(everything) elect lids pkeys(all) address route(repair
 // coldStart is bringUp with fresh routes.
 var coldStart = strings.Replace(bringUp, "report", "survey report", 1)
 
+var virtualStart = strings.NewReplacer("elect", "elect vports", "survey", "survey guests").Replace(coldStart)
+
+// owing has a sweep leave the virtual ports of a port at switch 1 unread.
+func owing(guid uint64) results {
+	return results{Report: do(Reported{VPorts: Request{VPorts: []uint64{guid}, Scope: at(discovery.Poll, 1)}})}
+}
+
 var (
 	jobAdds = do(JobsChanged{Added: true, Any: true})
 	fit     = do(Proposed{Purpose: Fit, Proposal: new(routing.Proposal)})
@@ -74,6 +82,7 @@ var (
 	adopt     = step{do: begin, with: results{Route: do(routestate.Planned{Update: update, Foreign: true}), Program: unsettled}, want: "forget " + bringUp + " survey"}
 
 	polled  = func(p *policy.Policy) { p.Config.SweepInterval = 25 * time.Second }
+	virtual = func(p *policy.Policy) { p.Config.VirtEnabled = config.EnableVPorts }
 	oneShot = func(p *policy.Policy) { p.Config.Once = true }
 )
 
@@ -269,6 +278,13 @@ var nextCases = map[string]struct {
 		{do: begin, want: "forget " + coldStart + " forget exit(<nil>)"},
 		{do: begin},
 	}},
+	"virtual ports are read before keys and started last, and the subnet does not wait for them": {policy: virtual, steps: []step{
+		{do: begin, with: owing(7), want: "forget " + virtualStart + " discover(1:poll) vports report UP"},
+		{do: do(trap(1)), with: results{Discover: cut}, want: "discover(1:ports) vports pkeys(1 2) address route(repair) program activate(1 2) guests report UP"},
+	}},
+	"--once waits for the sweep that starts virtual ports": {policy: func(p *policy.Policy) { virtual(p); oneShot(p) }, steps: []step{
+		{do: begin, with: owing(7), want: "forget " + virtualStart + " discover(1:poll) vports report UP forget exit(<nil>)"},
+	}},
 	"--once tries four times": {policy: oneShot, steps: []step{
 		{do: begin, with: failing(1), want: "forget " + strings.Replace(coldStart, "UP", "DOWN(failed)", 1)},
 		{wake: true, with: failing(2), want: "20ms: discover(1:everything) report DOWN(failed)"},
@@ -454,6 +470,22 @@ func TestRetriesComeAtLeastEveryTenSeconds(t *testing.T) {
 	}
 	if wait := p.state.Wake().Sub(p.now); wait != 10*time.Second {
 		t.Errorf("the next is in %v", wait)
+	}
+}
+
+func TestVirtualPortsThatCannotBeReadAreTriedLessAndLessOften(t *testing.T) {
+	p := newPlayer(t, virtual)
+	p.play(step{do: begin})
+	p.state.VPortsOwed = []uint64{7}
+	p.play(step{do: do(trap(1)), with: owing(7)})
+	for _, want := range []time.Duration{20, 40, 80} {
+		if wait := p.state.Wake().Sub(p.now); wait != want*time.Millisecond {
+			t.Fatalf("the next try is in %v, and not %d ms", wait, want)
+		}
+		p.play(step{wake: true, with: owing(7)})
+	}
+	if p.play(step{wake: true}); !p.state.Wake().IsZero() {
+		t.Error("they are tried again after they were read")
 	}
 }
 

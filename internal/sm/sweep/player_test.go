@@ -116,6 +116,8 @@ func usual(s *Sweep) Event {
 		return found(discovery.Changes{Cabling: s.First, NewEndPorts: s.First})
 	case Elect:
 		return Elected{}
+	case ReadVPorts:
+		return VPortsRead{}
 	case AssignLIDs:
 		return Assigned{}
 	case Route:

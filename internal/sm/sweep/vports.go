@@ -45,9 +45,27 @@ func (p *phase) readVPorts() (read VPortsRead) {
 	}
 	read.Switches = append(read.Switches, claims.Bar(p.store.wasPhysical)...)
 	changed, left := claims.Record()
+	p.announceVPorts(changed, left)
 	p.store.vports.push(changed)
 	p.store.saveMarks(p.keys.Forget(left))
 	return read
+}
+
+// announceVPorts names those that have come, moved or left, or counts them if they are many.
+func (p *phase) announceVPorts(changed, left []uint64) {
+	const mostNamed = 8
+	if len(changed) > mostNamed {
+		p.status.Eventf("vport", "%d virtual ports have come or moved, and %d have left", len(changed)-len(left), len(left))
+		return
+	}
+	net := p.net.Snapshot()
+	for _, guid := range changed {
+		if m, present := net.MemberByGUID(guid); present {
+			p.status.Eventf("vport", "%s has come", net.MemberName(m))
+		} else {
+			p.status.Eventf("vport", "virtual port %#016x has left", guid)
+		}
+	}
 }
 
 // names reports whether the request names a port for its virtual ports.

@@ -33,7 +33,8 @@ func (c lftContents) differences(old contents) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for _, blocks := range []iter.Seq[int]{before.row.Differences(c.row), c.virtual.Differences(c.row, before.virtual, before.row)} {
 			for number := range blocks {
-				if !yield(number) {
+				// An entry that a row was read with may have become a virtual port's.
+				if (c.virtual == nil || c.virtual.Block(c.row, number) != before.virtual.Block(before.row, number)) && !yield(number) {
 					return
 				}
 			}
