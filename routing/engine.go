@@ -23,6 +23,7 @@ type engine func(*job) (*result, error)
 type job struct {
 	*graph.Graph
 	options *Options
+	workers int
 	hops    *hops.Table
 	notes   []Note
 	used    [optionCount]bool
@@ -87,14 +88,21 @@ func (j *job) warnAbsent(what string, guids []uint64) {
 	}
 }
 
-// search finds the shortest paths under a rule, with the operator's hop weights. It replaces the last search.
+// search finds the shortest paths under a rule, with the lengths of the links. It replaces the last search.
 func (j *job) search(rule hops.Rule) *hops.Table {
+	rule.Weight = j.lengths()
+	j.hops.Compute(j.Graph, rule, j.workers)
+	return j.hops
+}
+
+// lengths returns those of the links, from their speeds and the operator's hop weights, or nil for all 1.
+func (j *job) lengths() (lengths []uint8) {
 	j.use(weightsOption, throttledOption)
 	weigh := func(link int32, weight uint8) {
-		if rule.Weight == nil {
-			rule.Weight = slices.Repeat([]uint8{1}, len(j.Links))
+		if lengths == nil {
+			lengths = slices.Repeat([]uint8{1}, len(j.Links))
 		}
-		rule.Weight[link] = max(weight, 1)
+		lengths[link] = max(weight, 1)
 	}
 	if j.options.AvoidThrottledLinks {
 		j.tolerance = 1
@@ -109,8 +117,7 @@ func (j *job) search(rule hops.Rule) *hops.Table {
 	j.eachLink("hop weight GUID", maps.Keys(j.options.HopWeights), func(port SwitchPort, link int32) {
 		weigh(link, j.options.HopWeights[port])
 	})
-	j.hops.Compute(j.Graph, rule, j.options.Workers)
-	return j.hops
+	return lengths
 }
 
 // mostlyFaster reports whether at least half the links of a switch are faster than a known rate.
@@ -140,7 +147,7 @@ func (j *job) eachLink(what string, ports iter.Seq[SwitchPort], visit func(port 
 // whileAllocating does work that cannot keep every core busy, and meanwhile prepares the memory of the rows.
 func (j *job) whileAllocating(work func()) {
 	var done atomic.Bool
-	parallel.Run(j.options.Workers, 2, func(_, task int) {
+	parallel.Run(j.workers, 2, func(_, task int) {
 		if task == 0 {
 			defer done.Store(true)
 			work()
@@ -160,7 +167,7 @@ func (j *job) blankRows() [][]byte {
 
 // fillAll makes every row now, for an engine that goes on to improve them.
 func (j *job) fillAll(newFiller func() filler) [][]byte {
-	all, fillers := j.blankRows(), make([]filler, j.options.Workers)
+	all, fillers := j.blankRows(), make([]filler, j.workers)
 	parallel.Run(len(fillers), len(all), func(worker, s int) {
 		if fillers[worker] == nil {
 			fillers[worker] = newFiller()

@@ -126,8 +126,8 @@ func (j *job) planTree(level []int32, compute []bool) (*result, *balance.Setting
 	}
 	routed.prefer = nil // a host's position no longer says where there is room
 	settings := &balance.Settings{
-		Graph: j.Graph, Destinations: j.destinations(), Cost: costs, NewGrower: balance.Shortest(j.Graph, paths),
-		Price: func(load float32) float32 { return load }, Apart: 8, Workers: j.options.Workers,
+		Graph: j.Graph, Destinations: j.destinations(), Cost: costs, Grower: balance.Shortest(j.Graph, paths),
+		Price: func(load float32) float32 { return load }, Apart: 8, Workers: j.workers,
 	}
 	if ragged || lids*len(j.Links) <= maxRegrownSteps {
 		settings.Passes = regrowPasses
@@ -166,13 +166,16 @@ func (j *job) evenSpeeds(level, costs []int32) bool {
 
 // regrow chooses every tree of routes again, if the settings have passes for that.
 func (j *job) regrow(settings balance.Settings, closedForm func() filler, paths *hops.Table) *balance.Balancer {
-	if settings.Passes > 0 && len(j.Ends)*len(j.Links) > 2*maxRegrownSteps && j.isWideOn(paths) {
+	if settings.Passes > 0 && j.work() > 2*maxRegrownSteps && paths.Longest() <= wide.MaxDistance {
 		// The steep part leaves little for relief to do, which takes one core.
 		routes := wide.Balance(wide.Settings{
 			Paths: wide.Shortest(j.Graph, paths), Destinations: j.interleaved(), Cost: settings.Cost,
-			Price: wide.Price{Linear: 1, Steep: 0.0003}, Passes: settings.Passes, Workers: settings.Workers,
+			Price: wide.Price{Linear: 1, Steep: 0.0003}, Apart: settings.Apart, Workers: settings.Workers,
 		})
-		return balance.Resume(settings, routes.Fill(j.blankRows()), routes.Load())
+		for range settings.Passes - 1 {
+			routes.Pass()
+		}
+		return balance.Resume(settings, routes.Finish(0, j.blankRows()), routes.Load())
 	}
 	b := balance.New(settings, j.fillAll(closedForm))
 	if settings.Passes > 0 {

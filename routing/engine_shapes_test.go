@@ -153,7 +153,7 @@ func TestBalancingEnginesSpreadAFatTreeEvenly(t *testing.T) {
 
 func TestQualityOffTheTree(t *testing.T) {
 	if testing.Short() {
-		t.Skip("routes nine fabrics of some size")
+		t.Skip("routes a dozen fabrics of some size")
 	}
 	for _, c := range []struct {
 		spec      string
@@ -163,7 +163,8 @@ func TestQualityOffTheTree(t *testing.T) {
 		{"dragonfly:8,2,2", 8, 280, 0.58}, {"dragonfly:8,2,2", 1, 750, 0.49},
 		{"torus:5,5,5,2", 8, 300, 0.425}, {"torus:5,5,5,2", 1, 600, 0.39},
 		{"random:64,8,4", 8, 360, 0.48}, {"random:64,8,4", 1, 560, 0.46},
-		{"torus:5,5,5,2/cut=3", 8, 470, 0.40}, {"torus:4,4,4,2", 1, 128, 0.52}, {"dragonflyplus:5,4", 1, 96, 0.61},
+		{"torus:5,5,5,2/cut=3", 8, 470, 0.40}, {"torus:4,4,4,2", 1, 128, 0.52}, {"dragonflyplus:5,4", 1, 76, 0.61},
+		{"dragonflyplus:7,6", 1, 260, 0.56}, {"dragonflyplus:7,6/cut=10", 8, 320, 0.53}, {"dragonfly:8,4,4", 1, 2284, 0.41},
 	} {
 		t.Run(fmt.Sprint(c.spec, "/vls=", c.vls), func(t *testing.T) {
 			plan := planned(t, generated(t, c.spec, 0), onVLs("auto", c.vls))
@@ -177,7 +178,7 @@ func TestQualityOffTheTree(t *testing.T) {
 	}
 }
 
-// These are large enough for package wide.
+// These are large enough for several streams.
 func TestLargeFabricsAreBalancedAlikeOnAnyCores(t *testing.T) {
 	if testing.Short() {
 		t.Skip("routes six fabrics of thousands of hosts")
@@ -187,7 +188,7 @@ func TestLargeFabricsAreBalancedAlikeOnAnyCores(t *testing.T) {
 		vls, load    int
 		bisection    float64
 	}{
-		{"dragonfly:10,5,5", "auto", 1, 7200, 0.39}, {"dragonflyplus:16,12", "auto", 1, 3760, 0.53},
+		{"dragonfly:10,5,5", "auto", 1, 7200, 0.39}, {"dragonflyplus:16,12", "auto", 1, 2500, 0.53},
 		{"random:256,12,8", "auto", 2, 4000, 0.33}, {"random:256,12,8", "dfsssp", 8, 4000, 0.33},
 		{"torus:8,8,8,4/cut=10", "auto", 1, 18400, 0.13}, {"fattree3:24/cut=1000", "auto", 1, 9200, 0.408},
 	} {
@@ -205,6 +206,36 @@ func TestLargeFabricsAreBalancedAlikeOnAnyCores(t *testing.T) {
 				t.Errorf("got %+v, want a load of at most %d and a bisection of at least %v", q, c.load, c.bisection)
 			}
 		})
+	}
+}
+
+func TestLMCSiblingsPartOffTheTreeOnAnyCores(t *testing.T) {
+	// The second has LIDs enough for several streams.
+	for _, spec := range []string{"dragonflyplus:4,4", "dragonflyplus:11,6"} {
+		f, one, many := generated(t, spec, 2), onVLs("auto", 1), onVLs("auto", 1)
+		one.Workers, many.Workers = 1, 5
+		r, tables := newReferee(f), planned(t, f, one).Tables()
+		if !cmp.Equal(tables, planned(t, f, many).Tables()) {
+			t.Errorf("%s: the tables differ", spec)
+		}
+		var pairs, ports int
+		for _, leaf := range r.switches {
+			taken := map[topology.End]map[uint8]bool{}
+			for lid, owner := range r.owners {
+				if r.hostPort[leaf] != 0 && !r.isSwitch(owner.Node) && f.Port(owner).Peer.Node != leaf {
+					if taken[owner] == nil {
+						taken[owner] = map[uint8]bool{}
+					}
+					taken[owner][tables[leaf].Port(lid)] = true
+				}
+			}
+			for _, exits := range taken {
+				pairs, ports = pairs+1, ports+len(exits)
+			}
+		}
+		if pairs == 0 || ports < 3*pairs {
+			t.Errorf("%s: the 4 LIDs of %d pairs of a leaf and a host leave by %d ports", spec, pairs, ports)
+		}
 	}
 }
 

@@ -46,16 +46,18 @@ func routeLASH(j *job) (*result, error) {
 func (j *job) shortestToAll() [][]byte {
 	paths := j.search(hops.Rule{})
 	// Below spines a link has one or two whole destinations, and only taking them in turn keeps that to one.
-	if !j.isWideOn(paths) || j.hasSpines() {
+	if paths.Longest() > wide.MaxDistance || j.hasSpines() {
 		return j.shortest(j.destinations(), paths)
 	}
-	routes := j.spreadWide(j.interleaved(), wide.Shortest(j.Graph, paths), nil, j.passes(), j.options.Workers)
-	routes.Polish()
-	return routes.Fill(j.blankRows())
+	routes := j.spreadWide(j.interleaved(), wide.Shortest(j.Graph, paths), nil)
+	for range j.passes() - 1 {
+		routes.Pass()
+	}
+	return j.finish(routes)
 }
 
 func (j *job) shortest(ends []int32, paths *hops.Table) [][]byte {
-	return j.spread(ends, balance.Shortest(j.Graph, paths), j.passes(), 1, j.options.Workers).Rows
+	return j.spread(ends, balance.Shortest(j.Graph, paths), j.passes())
 }
 
 // layer makes routes safe with SLs or, if the VLs run out, replaces them with routes that need fewer.
@@ -82,8 +84,8 @@ func (j *job) layerSpan(name string) span {
 
 // layered returns a result without its rows, or nil if the routes need more VLs.
 func (j *job) layered(tables []*lft.Row, vls span) *result {
-	tree := turns.Span(j.Graph, j.leafRoot(0))
-	layers, fit := turns.Layer(j.Graph, tables, tree, vls.count()-1, j.options.Workers)
+	tree := turns.Span(j.Graph, j.leafRoot(0, 1))
+	layers, fit := turns.Layer(j.Graph, tables, tree, vls.count()-1, j.workers)
 	if !fit {
 		return nil
 	}
@@ -102,7 +104,7 @@ func (r *Router) relayer(fresh *Plan, installed Tables) *lanes.Map {
 	if err != nil || len(g.Switches) == 0 || fresh.engine != "dfsssp" && fresh.engine != "lash" {
 		return nil
 	}
-	j := &job{Graph: g, options: &r.options}
+	j := &job{Graph: g, options: &r.options, workers: r.options.Workers}
 	if routed := j.layered(g.Rows(installed), j.layerSpan(fresh.engine)); routed != nil {
 		return routed.lanes
 	}

@@ -6,8 +6,6 @@ import (
 
 	"github.com/weft-sm/weft/routing/internal/engine/balance"
 	"github.com/weft-sm/weft/routing/internal/engine/wide"
-	"github.com/weft-sm/weft/routing/internal/graph"
-	"github.com/weft-sm/weft/routing/internal/graph/hops"
 )
 
 // The limits on balancing count work, not time, so that the routes are repeatable.
@@ -16,24 +14,16 @@ const (
 	widePassBudget = 40_000_000
 	// onePassBudget is the most that get a second pass at all.
 	onePassBudget = 1_000_000_000
+	// polishBudget is the most visits to a LID, times links, that polishing gets.
+	polishBudget = 4_000_000
 )
 
-// minWideHosts is the number from which a fabric with spines can afford to route many destinations at the same prices.
-const minWideHosts = 2000
-
-// isWide reports whether package wide suits the fabric. It cannot keep the LIDs of one port apart.
-func (j *job) isWide() bool {
-	return (len(j.Ends)-len(j.Switches) >= minWideHosts || !j.hasSpines()) && !slices.ContainsFunc(j.Ends, func(e graph.End) bool { return e.LIDs > 1 })
-}
-
-// isWideOn is isWide for routes that must take shortest paths.
-func (j *job) isWideOn(paths *hops.Table) bool {
-	return j.isWide() && paths.Longest() <= wide.MaxDistance
-}
+// work is the ends times the links, which the time of a pass follows.
+func (j *job) work() int { return len(j.Ends) * len(j.Links) }
 
 // passes is how often the balancer goes over all destinations. Each gains less than the one before.
 func (j *job) passes() int {
-	switch work := len(j.Ends) * len(j.Links); {
+	switch work := j.work(); {
 	case work > onePassBudget:
 		return 1
 	case work > widePassBudget/2:
@@ -42,34 +32,29 @@ func (j *job) passes() int {
 	return 3
 }
 
-// spreadWide balances the routes to some interleaved ends, at the prices of spread.
-func (j *job) spreadWide(ends []int32, paths *wide.Paths, steering wide.Steering, passes, workers int) *wide.Routes {
+// spreadWide makes a first pass over some interleaved ends, at the prices of spread.
+func (j *job) spreadWide(ends []int32, paths *wide.Paths, steering wide.Steering) *wide.Routes {
 	return wide.Balance(wide.Settings{
-		Paths: paths, Destinations: ends, Cost: j.linkCosts(), Price: wide.Price{Square: 1}, Steering: steering, Passes: passes, Workers: workers,
+		Paths: paths, Destinations: ends, Cost: j.linkCosts(), Price: wide.Price{Square: 1}, Steering: steering, Apart: 1, Workers: j.workers,
 	})
+}
+
+// finish polishes the routes, and returns their rows.
+func (j *job) finish(routes *wide.Routes) [][]byte {
+	return routes.Finish(polishBudget/(len(j.Links)+1), j.blankRows())
 }
 
 // hasSpines reports whether many switches have few hosts or none.
 func (j *job) hasSpines() bool { return 4*len(j.busySwitches()) < 3*len(j.Switches) }
 
-// batch is how many of some interleaved ends may be routed side by side. They see the same prices, so
-// where spines offer many equal paths they would all crowd onto the cheapest.
-func (j *job) batch(ends []int32) int {
-	if j.hasSpines() {
-		return 1
-	}
-	return min(len(ends)/128, 32)
-}
-
-// spread balances the routes to some ends, batch of them at a time.
-func (j *job) spread(ends []int32, grower func() balance.Grower, passes, batch, workers int) *balance.Balancer {
+// spread balances the routes to some ends, one at a time.
+func (j *job) spread(ends []int32, grower balance.Grower, passes int) [][]byte {
 	b := balance.New(balance.Settings{
-		Graph: j.Graph, Destinations: ends, Cost: j.linkCosts(), NewGrower: grower, Passes: passes, Workers: workers,
+		Graph: j.Graph, Destinations: ends, Cost: j.linkCosts(), Grower: grower, Passes: passes,
 		Price: func(load float32) float32 { return 1 + load*load }, Apart: 1,
-		Batch: batch,
 	}, nil)
 	b.Run()
-	return b
+	return b.Rows
 }
 
 // interleaved returns all ends: those that the operator listed, then a host of each switch, shuffled,

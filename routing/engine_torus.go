@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weft-sm/weft/routing/internal/engine/balance"
 	"github.com/weft-sm/weft/routing/internal/engine/lanes"
 	"github.com/weft-sm/weft/routing/internal/engine/shape"
 	"github.com/weft-sm/weft/routing/internal/engine/turns"
@@ -102,8 +101,7 @@ func (j *job) routeGrid(grid *shape.Grid, vls span, qos bool) *result {
 
 	var routed *result
 	if grid.Missing == 0 && (useSLs || datelines == 0) {
-		walk := func() balance.Grower { return dimensions.NewWalk() }
-		routed = &result{rows: j.spread(j.inPortOrder(j.destinations()), walk, 1, 1, j.options.Workers).Rows, tree: tree.Ports(j.Graph)}
+		routed = &result{rows: j.spread(j.inPortOrder(j.destinations()), dimensions.NewWalk(), 1), tree: tree.Ports(j.Graph)}
 	} else {
 		freeStart := vls.count() > 2 || vls.count() == 2 && !useSLs
 		routed = rankedRouting{job: j, freeStart: freeStart, favoured: dimensions.InDimensionOrder, tree: tree, steering: dimensions}.route()

@@ -106,7 +106,7 @@ func (j *job) plan(routed *result, loan *hopLoan) *Plan {
 	g := j.Graph
 	p := &Plan{
 		decision: &decision{
-			engine: routed.name, engineNotes: slices.Clip(j.notes), workers: j.options.Workers, guide: routed.guide(g), prefer: routed.prefer,
+			engine: routed.name, engineNotes: slices.Clip(j.notes), workers: j.workers, guide: routed.guide(g), prefer: routed.prefer,
 			hopWeights: j.options.HopWeights,
 		},
 		fabric: g.Fabric, notes: j.notes, tables: make(Tables, len(g.Fabric.Nodes)), hops: loan,

@@ -113,7 +113,14 @@ func (r *Router) choose(f *topology.Fabric, m *Memory) (*job, *result, error) {
 	return nil, nil, errors.Join(refusals...)
 }
 
+// minSharedWork is the least work at which another core saves more than it costs to wake it and wait for it.
+const minSharedWork = 50_000
+
 func (r *Router) newJob(g *graph.Graph) *job {
 	r.lent = &hopLoan{table: r.lent.recall()}
-	return &job{Graph: g, options: &r.options, hops: r.lent.table}
+	j := &job{Graph: g, options: &r.options, workers: r.options.Workers, hops: r.lent.table}
+	if j.work() < minSharedWork {
+		j.workers = 1
+	}
+	return j
 }

@@ -3,16 +3,13 @@
 package balance
 
 import (
-	"slices"
-
 	"github.com/weft-sm/weft/routing/internal/graph"
 	"github.com/weft-sm/weft/routing/internal/graph/rows"
 	"github.com/weft-sm/weft/routing/internal/graph/trace"
-	"github.com/weft-sm/weft/routing/internal/parallel"
 	"github.com/weft-sm/weft/routing/internal/quality"
 )
 
-// A Grower finds trees. It is one goroutine's memory, and what it finds depends on its arguments alone.
+// A Grower finds trees.
 type Grower interface {
 	// Grow sets via to each switch's link towards a destination switch, or to None. On entry via holds
 	// the old tree, or None. It returns the switches that have a link, each after its next hop.
@@ -29,11 +26,10 @@ type Settings struct {
 	// Price gives what it costs to use a link whose load is some multiple of the mean.
 	Price func(load float32) float32
 	// Apart is added to the price of a link for each LMC sibling that uses it already.
-	Apart     float32
-	NewGrower func() Grower
-	Passes    int
-	// Batch is how many ends are grown side by side at the same prices. 0 means 1.
-	Batch   int
+	Apart  float32
+	Grower Grower
+	Passes int
+	// Workers share the counting of the load that New starts from.
 	Workers int
 }
 
@@ -50,18 +46,11 @@ type Balancer struct {
 	// total is the sum of Load, and priced what it was when all prices were last set.
 	total, priced int64
 	perMean       float32
-	workers       []worker
-	changes       [][]change
+	old           *trace.Tree
+	via, flow     []int32
+	// deterred is price, raised where the siblings of a LID go.
+	deterred []float32
 }
-
-type worker struct {
-	Grower
-	old       *trace.Tree
-	via, flow []int32
-	price     []float32
-}
-
-type change struct{ link, routes int32 }
 
 // New starts from some routes, which it will change in place, or from none if start is nil.
 func New(settings Settings, start [][]byte) *Balancer {
@@ -84,15 +73,9 @@ func New(settings Settings, start [][]byte) *Balancer {
 // Resume is New for routes whose Load is known.
 func Resume(settings Settings, start [][]byte, load []int64) *Balancer {
 	g, n := settings.Graph, len(settings.Graph.Switches)
-	settings.Batch = max(settings.Batch, 1)
 	b := &Balancer{
 		Settings: settings, Rows: start, Load: load, price: make([]float32, len(g.Links)),
-		sources: trace.Sources(g), changes: make([][]change, settings.Batch),
-	}
-	for range min(settings.Workers, settings.Batch) {
-		b.workers = append(b.workers, worker{
-			Grower: settings.NewGrower(), old: trace.New(g, rows.View(b.Rows)), via: make([]int32, n), flow: make([]int32, n),
-		})
+		sources: trace.Sources(g), old: trace.New(g, rows.View(start)), via: make([]int32, n), flow: make([]int32, n),
 	}
 	for _, routes := range load {
 		b.total += routes
@@ -117,22 +100,14 @@ func (b *Balancer) Run() {
 }
 
 func (b *Balancer) reroute(ends []int32) {
-	for batch := range slices.Chunk(ends, b.Batch) {
-		b.each(batch, -1, b.measure)
-		b.reprice()
-		b.each(batch, +1, b.grow)
-	}
-}
-
-// each finds the flows of a batch of ends side by side, and then adds them to the load or takes them off.
-func (b *Balancer) each(batch []int32, sign int64, flows func(*worker, graph.End, []change) []change) {
-	parallel.Run(len(b.workers), len(batch), func(w, i int) {
-		b.changes[i] = flows(&b.workers[w], b.Graph.Ends[batch[i]], b.changes[i][:0])
-	})
-	for _, changes := range b.changes[:len(batch)] {
-		for _, c := range changes {
-			b.add(c.link, sign*int64(c.routes))
+	for _, i := range ends {
+		to := b.Graph.Ends[i]
+		for lid := int(to.LID); to.IsHost() && lid < int(to.LID)+int(to.LIDs); lid++ {
+			b.old.Follow(lid)
+			b.addTree(b.old.Senders(), b.old.Out, -1)
 		}
+		b.reprice()
+		b.grow(to)
 	}
 }
 
@@ -155,36 +130,27 @@ func (b *Balancer) reprice() {
 	}
 }
 
-func (b *Balancer) measure(w *worker, to graph.End, changes []change) []change {
-	for lid := int(to.LID); to.IsHost() && lid < int(to.LID)+int(to.LIDs); lid++ {
-		w.old.Follow(lid)
-		changes = b.flows(w, w.old.Senders(), w.old.Out, changes)
-	}
-	return changes
-}
-
-func (b *Balancer) grow(w *worker, to graph.End, changes []change) []change {
+func (b *Balancer) grow(to graph.End) {
 	g, price := b.Graph, b.price
 	if to.LIDs > 1 {
-		w.price = append(w.price[:0], price...)
-		price = w.price
+		b.deterred = append(b.deterred[:0], price...)
+		price = b.deterred
 	}
 	for lid := int(to.LID); lid < int(to.LID)+int(to.LIDs); lid++ {
 		for s, row := range b.Rows {
-			w.via[s] = g.LinkAt(int32(s), row[lid])
+			b.via[s] = g.LinkAt(int32(s), row[lid])
 		}
-		senders := w.Grow(to.Switch, price, w.via)
+		senders := b.Grower.Grow(to.Switch, price, b.via)
 		for _, s := range senders {
-			b.Rows[s][lid] = g.Links[w.via[s]].Port
+			b.Rows[s][lid] = g.Links[b.via[s]].Port
 			if to.LIDs > 1 {
-				b.deter(price, w.via[s])
+				b.deter(price, b.via[s])
 			}
 		}
 		if to.IsHost() {
-			changes = b.flows(w, senders, w.via, changes)
+			b.addTree(senders, b.via, +1)
 		}
 	}
-	return changes
 }
 
 // deter raises the price of a link that a sibling has taken, and by less that of the cables beside it.
@@ -198,13 +164,13 @@ func (b *Balancer) deter(price []float32, taken int32) {
 	price[taken] += b.Apart / 2
 }
 
-func (b *Balancer) flows(w *worker, senders, via []int32, changes []change) []change {
-	copy(w.flow, b.sources)
+// addTree adds the routes of a tree to the load, or takes them off.
+func (b *Balancer) addTree(senders, via []int32, sign int64) {
+	copy(b.flow, b.sources)
 	for i := len(senders) - 1; i >= 0; i-- {
-		if s := senders[i]; w.flow[s] > 0 {
-			w.flow[b.Graph.Links[via[s]].To] += w.flow[s]
-			changes = append(changes, change{via[s], w.flow[s]})
+		if s := senders[i]; b.flow[s] > 0 {
+			b.flow[b.Graph.Links[via[s]].To] += b.flow[s]
+			b.add(via[s], sign*int64(b.flow[s]))
 		}
 	}
-	return changes
 }

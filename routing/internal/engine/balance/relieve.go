@@ -12,7 +12,7 @@ import (
 // Relieve moves single entries, within the shortest legal paths, to bring the load of every link down towards
 // a limit. Growing a tree moves all its sources at once, which is too coarse for the busiest links.
 func (b *Balancer) Relieve(paths *hops.Table, limit int64, passes int) {
-	s := reliever{Balancer: b, paths: paths, limit: limit, tree: b.workers[0].old, flow: b.workers[0].flow, listed: make([]bool, len(b.Load))}
+	s := reliever{Balancer: b, paths: paths, limit: limit, tree: b.old, listed: make([]bool, len(b.Load))}
 	for link := range b.Load {
 		s.watch(int32(link))
 	}
@@ -40,7 +40,6 @@ type reliever struct {
 	paths *hops.Table
 	limit int64
 	tree  *trace.Tree
-	flow  []int32
 	// busy holds the links above the limit, and perhaps some that no longer are. listed marks them.
 	busy   []int32
 	listed []bool

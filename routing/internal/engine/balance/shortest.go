@@ -77,10 +77,10 @@ type shortest struct {
 	total []float32
 }
 
-// Shortest returns Growers that keep to the shortest legal paths, and to the old tree where that is as cheap.
-// They are fastest when the ends of one switch follow each other.
-func Shortest(g *graph.Graph, paths *hops.Table) func() Grower {
-	return func() Grower { return &shortest{g: g, paths: paths, total: make([]float32, len(g.Switches))} }
+// Shortest returns a Grower that keeps to the shortest legal paths, and to the old tree where that is as cheap.
+// It is fastest when the ends of one switch follow each other.
+func Shortest(g *graph.Graph, paths *hops.Table) Grower {
+	return &shortest{g: g, paths: paths, total: make([]float32, len(g.Switches))}
 }
 
 func (s *shortest) Grow(to int32, price []float32, via []int32) []int32 {

@@ -124,7 +124,7 @@ func (l *layerer) weigh(share float64) *Weights {
 				}
 			}
 			known = first
-			sums[i].AddTree(t, traffic, true)
+			sums[i].AddTree(t, traffic)
 		}
 	})
 	for _, other := range sums[1:] {

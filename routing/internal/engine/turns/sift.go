@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
 )
 
 // A sifter improves a ranking by moving one link at a time to the place where its turns weigh most.
@@ -15,9 +16,7 @@ type sifter struct {
 	// ins and outs hold the links into and out of each switch, by place. Each list ends with one at lastPlace.
 	ins, outs []placed
 	sequence  []int32
-	// luck holds Gumbel's noise: the greatest of some scores with it added is a Boltzmann sample.
-	luck  []float32
-	gains [2][256]mark
+	gains     [2][256]mark
 }
 
 type placed struct {
@@ -28,6 +27,17 @@ type placed struct {
 }
 
 const lastPlace = 1 << 62
+
+const draws, mostGaps = 512, 512
+
+// gumbel returns Gumbel's noise: the greatest of some scores with it added is a Boltzmann sample.
+var gumbel = sync.OnceValue(func() []float32 {
+	random, noise := rand.New(rand.NewPCG(0, 1)), make([]float32, draws+mostGaps)
+	for i := range noise {
+		noise[i] = float32(-math.Log(random.ExpFloat64()))
+	}
+	return noise
+})
 
 func newSifter(w *Weights, inTree []bool, ranking Ranking, seed uint64) *sifter {
 	g := w.g
@@ -86,18 +96,11 @@ func (s *sifter) ranking() Ranking {
 
 // sift moves each link once, give or take the heat.
 func (s *sifter) sift(heat float32) {
-	const draws, mostGaps = 1024, 512
-	if s.luck == nil {
-		s.luck = make([]float32, draws+mostGaps)
-	}
-	for i := 0; heat > 0 && s.luck[len(s.luck)-1] == 0; i++ {
-		s.luck[i] = float32(-math.Log(s.random.ExpFloat64()))
-	}
-	crowded := false
+	luck, crowded := gumbel(), false
 	s.random.Shuffle(len(s.sequence), func(a, b int) { s.sequence[a], s.sequence[b] = s.sequence[b], s.sequence[a] })
 	for _, link := range s.sequence {
 		random := s.random.Uint64()
-		low, high := s.bestGap(link, heat, s.luck[random%draws:])
+		low, high := s.bestGap(link, heat, luck[random%draws:])
 		if width := high - low; width < 4 {
 			crowded = true
 		} else if width < 1<<24 {

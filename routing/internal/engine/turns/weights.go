@@ -53,8 +53,8 @@ func (w *Weights) Merge(other *Weights) {
 }
 
 // AddTree adds the turns that the routes of a tree take, given the traffic that starts at each switch.
-// With freeStart, the first turn of a route does not count.
-func (w *Weights) AddTree(t *trace.Tree, traffic []float32, freeStart bool) {
+// The first turn of a route does not count.
+func (w *Weights) AddTree(t *trace.Tree, traffic []float32) {
 	w.passing = append(w.passing[:0], make([]float32, len(traffic))...)
 	passing := w.passing
 	for _, s := range slices.Backward(t.Senders()) {
@@ -63,9 +63,6 @@ func (w *Weights) AddTree(t *trace.Tree, traffic []float32, freeStart bool) {
 			continue
 		}
 		passing[next] += turning + traffic[s]
-		if !freeStart {
-			turning += traffic[s]
-		}
 		w.weight[w.offset[t.Out[s]]+t.Out[next]] += turning
 	}
 }

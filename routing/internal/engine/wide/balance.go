@@ -1,4 +1,4 @@
-// Package wide balances the routes of a large fabric. It is package balance for many destinations at a time:
+// Package wide balances the routes of a fabric. It is package balance for many destinations at a time:
 // a batch of them is searched for in the columns of one vector, and several streams of batches run side by side.
 // The batches and streams follow from the fabric alone, so the routes do not depend on the number of cores.
 package wide
@@ -16,20 +16,26 @@ import (
 // Settings describes a job.
 type Settings struct {
 	Paths *Paths
-	// Destinations lists ends that have at most one LID each, as each pass takes them.
+	// Destinations lists ends, as each pass takes them.
 	Destinations []int32
 	// Cost is what one route adds to the load of each link.
 	Cost  []int32
 	Price Price
 	// Steering may be nil.
-	Steering        Steering
-	Passes, Workers int
+	Steering Steering
+	// Apart is what a link costs more for each LID of the same port that uses it already.
+	Apart   float32
+	Workers int
 }
 
 // Routes holds the exits of every switch towards some destinations, and their load.
 type Routes struct {
 	Settings
 	batches []batch
+	// Each tier is a run of batches with at most one LID of each port, and ends before this batch.
+	tiers []int
+	// places gives each LID's batch times Width, plus its column.
+	places  []int32
 	streams []stream
 	sources []int32
 	// height is each switch's distance from the nearest with hosts.
@@ -43,8 +49,8 @@ type Routes struct {
 }
 
 type batch struct {
-	ends []int32
-	// to holds the ends' switches. A short batch repeats them.
+	lids []uint16
+	// to holds their switches. A short batch repeats them.
 	to    [Width]int32
 	exits [][Width]uint8
 }
@@ -54,13 +60,16 @@ type stream struct {
 	*search
 	flows
 	tariff tariff
-	// favoured lists the arcs that have a toll of their own.
+	// favoured lists the arcs to which gather has given a row of tolls.
 	favoured []int32
+	// shared and own are the rows of tolls before and after deter, and rowOf is each arc's among the former.
+	shared, own [][Width]uint32
+	rowOf       []int32
 }
 
 const (
 	// A small fabric leaves columns empty to have leastBatches.
-	leastBatches = 16
+	leastBatches = 8
 	// Streams cost a little balance, so there is one unless the hosts, or the hosts times the links, are so many.
 	hostsForStreams, workForStreams = 1500, 10_000_000
 	batchesPerStream                = 160
@@ -69,11 +78,11 @@ const (
 	batchesPerRound = 4
 )
 
-// Balance routes the destinations.
+// Balance makes a first Pass over the destinations.
 func Balance(settings Settings) *Routes {
 	p, g := settings.Paths, settings.Paths.g
 	r := &Routes{
-		Settings: settings, sources: trace.Sources(g),
+		Settings: settings, tiers: []int{0}, sources: trace.Sources(g), places: make([]int32, len(g.Owner)),
 		load: make([]int64, len(p.arcs)), settled: make([]float32, len(p.idle)), cost: make([]float32, len(p.idle)),
 	}
 	r.height = g.Depths(g.Where(func(s int32) bool { return r.sources[s] > 0 })...)
@@ -95,33 +104,58 @@ func Balance(settings Settings) *Routes {
 		streams = min(max(1<<bits.Len(uint(r.loaded/batchesPerStream))/2, 2), maxStreams)
 	}
 	r.streams = make([]stream, streams)
-	for pass := range r.Passes {
-		for first, round := 0, batchesPerRound*len(r.streams); first < r.loaded; first += round {
-			end := min(first+round, r.loaded)
-			r.share(first, end)
-			r.settle(max(end, r.loaded*min(pass, 1)))
-		}
-	}
-	// The LIDs of switches carry no load, so they are routed once, at the end.
-	r.share(r.loaded, len(r.batches))
+	r.Pass()
 	return r
+}
+
+// Pass routes the hosts' LIDs, or routes them again at the prices that the others now set.
+func (r *Routes) Pass() {
+	routed := 0
+	if r.loaded > 0 && r.batches[0].exits != nil {
+		routed = r.loaded
+	}
+	for first, tier := 0, 0; first < r.loaded; {
+		if first == r.tiers[tier] {
+			tier++
+		}
+		end := min(first+batchesPerRound*len(r.streams), r.tiers[tier])
+		r.share(first, end)
+		r.settle(max(end, routed))
+		first = end
+	}
 }
 
 func (r *Routes) addBatches(hosts bool) {
 	all := r.Paths.g.Ends
-	ends := slices.DeleteFunc(slices.Clone(r.Destinations), func(end int32) bool { return all[end].LIDs == 0 || all[end].IsHost() != hosts })
-	width := Width
-	if hosts {
-		r.hosts = len(ends)
-		width = min(max(len(ends)/leastBatches, 1), Width)
-	}
-	for chunk := range slices.Chunk(ends, width) {
-		b := batch{ends: chunk}
-		for i := range b.to {
-			b.to[i] = all[chunk[i%len(chunk)]].Switch
+	ends := slices.DeleteFunc(slices.Clone(r.Destinations), func(end int32) bool { return all[end].IsHost() != hosts })
+	for offset := uint8(0); ; offset++ {
+		ends = slices.DeleteFunc(ends, func(end int32) bool { return all[end].LIDs <= offset })
+		if len(ends) == 0 {
+			return
 		}
-		r.batches = append(r.batches, b)
+		width, lids := Width, make([]uint16, len(ends))
+		if hosts {
+			r.hosts += len(ends)
+			width = min(max(len(ends)/leastBatches, 1), Width)
+		}
+		for first := 0; first < len(ends); first += width {
+			b := batch{lids: lids[first:min(first+width, len(ends))]}
+			for i := range b.to {
+				b.to[i] = all[ends[first+i%len(b.lids)]].Switch
+			}
+			for i := range b.lids {
+				b.lids[i] = all[ends[first+i]].LID + uint16(offset)
+				r.places[b.lids[i]] = int32(len(r.batches)*Width + i)
+			}
+			r.batches = append(r.batches, b)
+		}
+		r.tiers = append(r.tiers, len(r.batches))
 	}
+}
+
+// exit returns a switch's exit towards a LID that has routes.
+func (r *Routes) exit(s int32, lid uint16) uint8 {
+	return r.batches[r.places[lid]/Width].exits[s][r.places[lid]%Width]
 }
 
 // share deals a range of batches to the streams.
@@ -167,20 +201,12 @@ func (r *Routes) route(s *stream, number int) {
 		b.exits, routed = make([][Width]uint8, len(r.sources)), min(number+1, r.loaded)
 	}
 	s.tariff.perMean = 1 / (r.perBatch * float32(max(routed, 1)))
-	r.search(s, b, number)
+	reprice(&s.tariff)
+	r.setTolls(s, b, number)
+	s.run(b)
 	if number < r.loaded {
 		s.add(b, +1, s.tariff.added)
 	}
-}
-
-func (r *Routes) search(s *stream, b *batch, seed int) {
-	reprice(&s.tariff)
-	if r.Steering != nil {
-		r.steer(s, b)
-	} else {
-		r.gather(s, b, seed)
-	}
-	s.run(&b.to, b.exits)
 }
 
 // Load counts, for each link, the routes from a host to a host's LID, times the link's Cost.
@@ -192,15 +218,31 @@ func (r *Routes) Load() []int64 {
 	return load
 }
 
-// Fill writes every entry of some rows, which are by switch, and returns them.
-func (r *Routes) Fill(all [][]byte) [][]byte {
+// Finish polishes the routes with at most some visits to LIDs, and routes the LIDs of switches, which carry no load.
+// It then writes every entry of some rows, which are by switch, and returns them.
+func (r *Routes) Finish(visits int, all [][]byte) [][]byte {
+	// The streams go by the settled load, which polishing leaves alone.
+	parallel.Run(r.Workers, 2, func(_, task int) {
+		if task == 0 {
+			r.polish(visits)
+			return
+		}
+		for i, end := range r.tiers[1:] {
+			if first := r.tiers[i]; first >= r.loaded {
+				r.share(first, end)
+			}
+		}
+	})
+	r.fill(all)
+	return all
+}
+
+func (r *Routes) fill(all [][]byte) {
 	// So many switches have their exits in a few whole cache lines.
 	const together = 16
 	p, lids := r.Paths, make([][Width]uint16, len(r.batches))
 	for n, b := range r.batches {
-		for i := range b.ends {
-			lids[n][i] = p.g.Ends[b.ends[i]].LID
-		}
+		copy(lids[n][:], b.lids)
 	}
 	parallel.Run(r.Workers, (len(all)+together-1)/together, func(_, task int) {
 		var ports [256]uint8
@@ -218,7 +260,6 @@ func (r *Routes) Fill(all [][]byte) [][]byte {
 			rows.Deliver(p.g, int32(s), row)
 		}
 	})
-	return all
 }
 
 func scatter(row []byte, lids *[Width]uint16, exits *[Width]uint8, ports *[256]uint8) {

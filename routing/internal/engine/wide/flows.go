@@ -23,7 +23,7 @@ func newFlows(p *Paths, sources []int32) flows {
 
 // add adds the batch's routes to the load of each arc, or takes them off.
 func (f *flows) add(b *batch, sign int32, load []int32) {
-	all := uint16(1<<len(b.ends) - 1)
+	all := uint16(1<<len(b.lids) - 1)
 	for s, hosts := range f.sources {
 		if hosts > 0 {
 			f.forward(s, all, sign*hosts, &b.exits[s], load)

@@ -22,13 +22,13 @@ func newFreer(s *search) *freer {
 
 // startFreely lets each switch that relays for no other take any link, furthest first.
 // The neighbour that it picks must then keep its own legal route.
-func (f *freer) startFreely(s *search) {
+func (f *freer) startFreely(s *search, columns int) {
 	for i, a := range s.arcs {
 		f.arcs[i].toll, f.arcs[i].limit = a.toll, newLabel(noExit-1, totalMask)
 	}
 	f.tolls = s.tolls
 	relax(&f.front, s.paths.sweeps[0], s.changed)
-	for column := range Width {
+	for column := range columns {
 		f.choose(s.paths, s.exits, column)
 	}
 }

@@ -16,6 +16,8 @@ type Paths struct {
 	arcs        []arc
 	idle        []uint32
 	link, arcOf []int32
+	// beside joins the arcs between the same two switches into a ring.
+	beside []int32
 	// sweeps are two sequences of all the switches, which a search takes in turn.
 	sweeps [2][]int32
 	// unit is a price of 1, and dearest the most that load may add to a key.
@@ -25,6 +27,8 @@ type Paths struct {
 	shortest  *hops.Table
 	part      []int32
 	freeStart bool
+	// lengths is nil unless it chooses between ranked routes.
+	lengths []uint8
 }
 
 func newPaths(g *graph.Graph) *Paths {
@@ -42,15 +46,21 @@ func newPaths(g *graph.Graph) *Paths {
 
 func (p *Paths) finish(price func(link int32) uint32, limit func(link int32) uint8) *Paths {
 	var dearest uint32
-	p.arcOf = make([]int32, len(p.link))
+	p.arcOf, p.beside = make([]int32, len(p.link)), make([]int32, len(p.link))
+	lastTo := graph.Nones(len(p.g.Switches))
 	for i, l := range p.link {
 		p.arcOf[l] = int32(i)
 		link := &p.g.Links[l]
+		p.beside[i] = int32(i)
+		if last := lastTo[link.To]; last >= p.first[link.From] {
+			p.beside[i], p.beside[last] = p.beside[last], int32(i)
+		}
+		lastTo[link.To] = int32(i)
 		exit := uint32(int32(i)-p.first[link.From]) + 1
 		p.arcs[i] = arc{to: link.To, limit: newLabel(limit(l), totalMask)}
 		p.idle[i], dearest = price(l)<<8|exit, max(dearest, price(l))
 	}
-	p.ceiling = totalMask - dearest - uint32(p.dearest+p.unit) // no toll is more than a unit
+	p.ceiling = totalMask - dearest - uint32(p.dearest+mostToll*p.unit)
 	p.sweeps[1] = slices.Clone(p.sweeps[0])
 	slices.Reverse(p.sweeps[1])
 	return p
@@ -66,13 +76,15 @@ func (p *Paths) beyond(s int, exit uint8) (arc, next int32) {
 }
 
 // Ranked allows the routes that only turn onto links of a higher rank. An idle link costs its length,
-// or 1 if lengths is nil. With freeStart, the first turn of each route is exempt.
+// or 1 if lengths is nil. A nil rank allows every turn. With freeStart, the first turn of each route is exempt.
 func Ranked(g *graph.Graph, rank []int32, lengths []uint8, freeStart bool) *Paths {
 	const unit, dearest = 512, 1 << 17
 	p := newPaths(g)
-	p.unit, p.dearest, p.part, p.freeStart = unit, dearest, graph.Nones(len(g.Switches)), freeStart
+	p.unit, p.dearest, p.part, p.freeStart, p.lengths = unit, dearest, graph.Nones(len(g.Switches)), freeStart, lengths
 	for s := range int32(len(g.Switches)) {
-		slices.SortFunc(p.link[p.first[s]:p.first[s+1]], func(a, b int32) int { return cmp.Compare(rank[b], rank[a]) })
+		if rank != nil {
+			slices.SortFunc(p.link[p.first[s]:p.first[s+1]], func(a, b int32) int { return cmp.Compare(rank[b], rank[a]) })
+		}
 		if p.part[s] == graph.None {
 			for other, depth := range g.Depths(s) {
 				if depth != graph.None {
@@ -82,6 +94,9 @@ func Ranked(g *graph.Graph, rank []int32, lengths []uint8, freeStart bool) *Path
 		}
 	}
 	return p.finish(func(l int32) uint32 { return unit * length(lengths, l) }, func(l int32) (higher uint8) {
+		if rank == nil {
+			return noExit - 1
+		}
 		to := g.Links[l].To
 		for onward := p.link[p.first[to]:p.first[to+1]]; int(higher) < len(onward) && rank[onward[higher]] > rank[l]; {
 			higher++

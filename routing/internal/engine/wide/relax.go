@@ -30,6 +30,9 @@ type arc struct {
 	toll int32
 }
 
+// lastExit is the greatest exit of the next switch that a route over the arc may take.
+func (a arc) lastExit() uint8 { return uint8(a.limit>>totalBits + 128) }
+
 // A front is the state of one search.
 type front struct {
 	// Switch s has arcs[first[s]:first[s+1]].

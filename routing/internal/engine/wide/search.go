@@ -48,8 +48,9 @@ func newSearch(p *Paths) *search {
 //
 // A switch has one exit for all who pass through it, and takes the cheapest that its neighbours' exits allow.
 // Prices are positive, so this settles, from the destination outwards, on the tree of Dijkstra's search.
-func (s *search) run(to *[Width]int32, exits [][Width]uint8) {
-	s.exits = exits
+func (s *search) run(b *batch) {
+	to := &b.to
+	s.exits = b.exits
 	s.start(to)
 	if table := s.paths.shortest; table != nil && table.Rule().Rank != nil {
 		s.climbAndDescend(to)
@@ -68,7 +69,7 @@ func (s *search) run(to *[Width]int32, exits [][Width]uint8) {
 		s.rescueAll(to)
 	}
 	if s.freer != nil {
-		s.freer.startFreely(s)
+		s.freer.startFreely(s, len(b.lids))
 	}
 }
 
@@ -154,7 +155,7 @@ func (s *search) rescue(stranded int32, column int) {
 	for len(s.open) > 0 {
 		_, i := s.open.Pop()
 		if a := s.arcs[i]; s.labels[a.to][column] > a.limit {
-			offer(a.to, uint8(a.limit>>totalBits+128), step{i, s.cameBy[i].price})
+			offer(a.to, a.lastExit(), step{i, s.cameBy[i].price})
 			continue
 		}
 		s.take(i, column)

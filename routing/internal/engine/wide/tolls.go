@@ -3,6 +3,7 @@ package wide
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/weft-sm/weft/routing/internal/graph"
 )
@@ -15,18 +16,66 @@ type Steering interface {
 	Toll(s, to int32) (toll float32, except int)
 }
 
+// mostToll is the most that tolls add to a link, in units.
+const mostToll = 17
+
+func (r *Routes) setTolls(s *stream, b *batch, seed int) {
+	for i, row := range s.rowOf {
+		s.arcs[i].toll = row
+	}
+	s.rowOf = s.rowOf[:0]
+	if r.Steering != nil {
+		r.steer(s, b)
+	} else {
+		r.gather(s, b, seed)
+	}
+	s.tolls = s.shared
+	if g := r.Paths.g; b.lids[0] != g.Ends[g.Owner[b.lids[0]]].LID {
+		r.deter(s, b)
+	}
+}
+
+// deter raises the price of the links that a port's earlier LIDs take, and by half as much that of the cables beside them.
+func (r *Routes) deter(s *stream, b *batch) {
+	p := r.Paths
+	s.own = slices.Grow(s.own[:0], len(s.arcs)+1)[:len(s.arcs)+1]
+	for i := range s.arcs {
+		s.own[i], s.rowOf = s.shared[s.arcs[i].toll], append(s.rowOf, s.arcs[i].toll)
+		s.arcs[i].toll = int32(i)
+	}
+	s.tolls = s.own
+	half, most := int32(r.Apart*p.unit/2)<<8, int32(mostToll*p.unit)<<8
+	for column, lid := range b.lids {
+		// Any discount goes first.
+		raise := func(arc int32) { s.own[arc][column] = uint32(min(max(int32(s.own[arc][column]), 0)+half, most)) }
+		for sibling := max(int(p.g.Ends[p.g.Owner[lid]].LID), int(lid)-mostToll+1); sibling < int(lid); sibling++ {
+			for sw := range r.sources {
+				taken, _ := p.beyond(sw, r.exit(int32(sw), uint16(sibling)))
+				if taken == graph.None {
+					continue
+				}
+				raise(taken)
+				raise(taken)
+				for arc := p.beside[taken]; arc != taken; arc = p.beside[arc] {
+					raise(arc)
+				}
+			}
+		}
+	}
+}
+
 // steer gives each switch a row of tolls for each kind of link.
 func (r *Routes) steer(s *stream, b *batch) {
 	p, kinds := r.Paths, r.Steering.Kinds()
-	if s.tolls == nil {
-		s.tolls = make([][Width]uint32, kinds*len(r.sources))
+	if s.shared == nil {
+		s.shared = make([][Width]uint32, kinds*len(r.sources))
 		for i, link := range p.link {
 			s.arcs[i].toll = p.g.Links[link].From*int32(kinds) + int32(r.Steering.Kind(link))
 		}
 	}
 	for sw := range r.sources {
-		tolls := s.tolls[sw*kinds:][:kinds]
-		for i, to := range &b.to {
+		tolls := s.shared[sw*kinds:][:kinds]
+		for i, to := range b.to[:len(b.lids)] {
 			toll, except := r.Steering.Toll(int32(sw), to)
 			for k := range tolls {
 				tolls[k][i] = uint32(toll*p.unit) << 8
@@ -45,13 +94,13 @@ func (r *Routes) gather(s *stream, b *batch, seed int) {
 	for _, a := range s.favoured {
 		s.arcs[a].toll = 0
 	}
-	s.tolls, s.favoured = append(s.tolls[:0], [Width]uint32{}), s.favoured[:0]
-	for column, to := range &b.to {
+	s.shared, s.favoured = append(s.shared[:0], [Width]uint32{}), s.favoured[:0]
+	for column, to := range b.to[:len(b.lids)] {
 		for a := r.wayDown(s, to, random); a != graph.None; a = r.wayDown(s, p.g.Links[p.link[a]].From, random) {
 			if s.arcs[a].toll == 0 {
-				s.arcs[a].toll, s.tolls, s.favoured = int32(len(s.tolls)), append(s.tolls, [Width]uint32{}), append(s.favoured, a)
+				s.arcs[a].toll, s.shared, s.favoured = int32(len(s.shared)), append(s.shared, [Width]uint32{}), append(s.favoured, a)
 			}
-			s.tolls[s.arcs[a].toll][column] = -(uint32(discount*p.unit) << 8)
+			s.shared[s.arcs[a].toll][column] = -(uint32(discount*p.unit) << 8)
 		}
 	}
 }

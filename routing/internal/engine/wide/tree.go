@@ -72,7 +72,7 @@ func (r *Routes) AddTurns(weights *turns.Weights, freeStart bool) {
 	parallel.Run(r.Workers, len(shares), func(_, k int) {
 		t := newTree(len(r.sources))
 		for number := k; number < r.loaded; number += len(shares) {
-			for column := range r.batches[number].ends {
+			for column := range r.batches[number].lids {
 				t.follow(p, r.sources, r.batches[number].exits, column)
 				for s, next := range t.next {
 					turning := t.flow[s]

@@ -21,7 +21,7 @@ func anyGraph(t *testing.T, rng *rand.Rand) *graph.Graph {
 	t.Helper()
 	specs := []string{"random:50,4,2", "random:40,2,1", "torus:6,5,2,1", "dragonflyplus:4,3", "fattree3:6", "dragonfly:4,1,2"}
 	f, err := topology.Generate(fmt.Sprintf("%s/cut=%d/seed=%d", specs[rng.IntN(len(specs))], rng.IntN(25), rng.Uint32()))
-	if err != nil || f.AssignLIDs(0) != nil {
+	if err != nil || f.AssignLIDs(uint8(rng.IntN(4)/2)) != nil {
 		t.Fatal(err)
 	}
 	g, err := graph.Build(f)
@@ -43,7 +43,7 @@ func anyRanking(g *graph.Graph, rng *rand.Rand) turns.Ranking {
 // checkRoutes shows legal each entry of some balanced routes, after checking that they arrive and have the load that they claim.
 func checkRoutes(t *testing.T, g *graph.Graph, rng *rand.Rand, paths *Paths, legal func(tree *trace.Tree, s int32) bool) {
 	t.Helper()
-	settings := Settings{Paths: paths, Price: Price{Linear: 1, Square: 1, Steep: 0.01}, Passes: 1 + rng.IntN(2), Workers: 1}
+	settings := Settings{Paths: paths, Price: Price{Linear: 1, Square: 1, Steep: 0.01}, Apart: 8, Workers: 2}
 	for _, end := range rng.Perm(len(g.Ends)) {
 		settings.Destinations = append(settings.Destinations, int32(end))
 	}
@@ -51,8 +51,10 @@ func checkRoutes(t *testing.T, g *graph.Graph, rng *rand.Rand, paths *Paths, leg
 		settings.Cost = append(settings.Cost, 1+rng.Int32N(2))
 	}
 	routes := Balance(settings)
-	routes.Polish()
-	tables := rows.View(routes.Fill(rows.New(g)))
+	for range rng.IntN(2) {
+		routes.Pass()
+	}
+	tables := rows.View(routes.Finish(1000, rows.New(g)))
 	load, _ := quality.Load(g, tables, 1)
 	for link, cost := range settings.Cost {
 		load[link] *= int64(cost)
@@ -61,14 +63,18 @@ func checkRoutes(t *testing.T, g *graph.Graph, rng *rand.Rand, paths *Paths, leg
 		t.Error("the load is not that of the tables")
 	}
 	tree := trace.New(g, tables)
-	for _, end := range g.Ends {
-		tree.Follow(int(end.LID))
+	for lid, owner := range g.Owner {
+		if owner == graph.None {
+			continue
+		}
+		end := g.Ends[owner]
+		tree.Follow(lid)
 		for s, depth := range g.Depths(end.Switch) {
 			if connected := depth != graph.None; tree.Arrives(int32(s)) != connected || (tree.Out[s] != graph.None) != (depth > 0) {
-				t.Fatalf("LID %d, %d hops from switch %d, leaves by link %d", end.LID, depth, s, tree.Out[s])
+				t.Fatalf("LID %d, %d hops from switch %d, leaves by link %d", lid, depth, s, tree.Out[s])
 			}
 			if depth > 0 && !legal(tree, int32(s)) {
-				t.Fatalf("switch %d sends LID %d by an illegal route", s, end.LID)
+				t.Fatalf("switch %d sends LID %d by an illegal route", s, lid)
 			}
 		}
 	}
