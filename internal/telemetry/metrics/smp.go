@@ -38,6 +38,9 @@ const (
 	otherSlot       = 0
 	performanceSlot = 1
 	congestionSlot  = 2
+	// The attributes of virtual ports follow, in their order.
+	vportSlot  = 3
+	vportSlots = int(mad.AttrVPortPKeyTable-mad.AttrVirtualizationInfo) + 1
 )
 
 func slotName(slot int) string {
@@ -49,7 +52,20 @@ func slotName(slot int) string {
 	case congestionSlot:
 		return "CongestionControl"
 	}
+	if slot < vportSlot+vportSlots {
+		slot += int(mad.AttrVirtualizationInfo) - vportSlot
+	}
 	return mad.Attr(slot).String()
+}
+
+func slotOf(attr mad.Attr) int {
+	switch {
+	case attr >= mad.AttrVirtualizationInfo && attr <= mad.AttrVPortPKeyTable:
+		return vportSlot + int(attr-mad.AttrVirtualizationInfo)
+	case int(attr) >= attributeSlots:
+		return otherSlot
+	}
+	return int(attr)
 }
 
 var methodNames = [...]string{"Get", "Set"}
@@ -82,12 +98,14 @@ func newSMP(s series, now func() time.Duration) *SMP {
 	counter("smp_retries_total", "Requests sent again after a timeout.", nil, &p.retried)
 	counter("smp_failures_total", "Requests that no try got an answer to.", nil, &p.failed)
 	counter("mads_discarded_total", "Malformed, late or duplicate MADs.", nil, &p.discarded)
-	for _, slot := range []mad.Attr{
+	for _, attr := range []mad.Attr{
 		otherSlot, performanceSlot, congestionSlot, mad.AttrNodeDescription, mad.AttrNodeInfo, mad.AttrSwitchInfo, mad.AttrGUIDInfo, mad.AttrPortInfo,
 		mad.AttrPKeyTable, mad.AttrSLToVL, mad.AttrVLArbitration, mad.AttrLFT, mad.AttrMFT, mad.AttrSMInfo,
+		mad.AttrVirtualizationInfo, mad.AttrVPortInfo, mad.AttrVNodeInfo, mad.AttrVPortState, mad.AttrVNodeDescription, mad.AttrVPortPKeyTable,
 	} {
+		slot := slotOf(attr)
 		for method, name := range methodNames {
-			labels := prometheus.Labels{"attribute": slotName(int(slot)), "method": name}
+			labels := prometheus.Labels{"attribute": slotName(slot), "method": name}
 			counter("smp_requests_total", "Requests sent, retries included.", labels, &p.sent[slot][method])
 		}
 	}
@@ -100,14 +118,12 @@ func newSMP(s series, now func() time.Duration) *SMP {
 
 // Sent counts a Get or Set that goes on the wire, each try.
 func (p *SMP) Sent(m mad.MAD) {
-	slot, method := int(m.Attr()), 0
+	slot, method := slotOf(m.Attr()), 0
 	switch {
 	case m.Class() == mad.ClassPerformance:
 		slot = performanceSlot
 	case m.Class() == mad.ClassCongestion:
 		slot = congestionSlot
-	case slot >= attributeSlots:
-		slot = otherSlot
 	}
 	if m.Method() == mad.Set {
 		method = 1
