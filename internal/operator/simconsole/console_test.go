@@ -32,7 +32,8 @@ func TestScript(t *testing.T) {
 	if !quit || err != nil {
 		t.Errorf("Serve = %v, %v", quit, err)
 	}
-	want := `# no node is named "leaf-9"
+	want := `# a comment
+# no node is named "leaf-9"
 # "leaf-0-0" has no port 99
 # usage: Error "NODE"[PORT] PERCENT
 # unknown command "Explode"; try Help

@@ -18,11 +18,11 @@ func (c *Console) Serve(input io.Reader, output io.Writer) (quit bool, err error
 			return true, nil
 		case "help", "?":
 			fmt.Fprint(output, Help(), "Quit\n")
+		case "":
 		default:
-			if line == "" || line[0] == '#' {
-				continue
-			}
-			if err := c.Run(line); err != nil {
+			if line[0] == '#' { // as in ibsim, which shows a script how far it has got
+				fmt.Fprintln(output, line)
+			} else if err := c.Run(line); err != nil {
 				fmt.Fprintln(output, "#", err)
 			}
 		}
