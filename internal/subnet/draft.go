@@ -19,8 +19,9 @@ type Draft struct {
 	lastEpoch  uint32
 	// staleIndex means that an end port came, went or changed its LID since the last snapshot.
 	staleIndex bool
-	// staleVPorts means the same of a virtual port.
+	// staleVPorts means that a virtual port went or changed its GUID, and newVPorts lists those that came.
 	staleVPorts bool
+	newVPorts   []Member
 	// frozen is the last snapshot, until something changes.
 	frozen *Subnet
 }
@@ -210,7 +211,7 @@ func (d *Draft) Snapshot() *Subnet {
 	if d.staleIndex {
 		d.index()
 	}
-	if d.staleVPorts {
+	if d.staleVPorts || len(d.newVPorts) > 0 {
 		d.indexVPorts()
 	}
 	clear(d.owned)

@@ -93,11 +93,16 @@ func (v *VirtualLIDs) With(changes map[uint16]Follower) *VirtualLIDs {
 // Block returns a block of a row as its switch is to hold it.
 func (v *VirtualLIDs) Block(row *lft.Row, number int) lft.Block {
 	entries := row.Block(number)
+	var physical uint16 // neighbours mostly follow the same one
+	var exit uint8
 	for i, block := 0, v.block(number); block != nil && i < len(block); i++ {
 		if f := block[i]; f.Withdrawn {
 			entries[i] = mad.NoRoute
 		} else if f.Of != 0 {
-			entries[i] = row.Port(int(f.Of))
+			if f.Of != physical {
+				physical, exit = f.Of, row.Port(int(f.Of))
+			}
+			entries[i] = exit
 		}
 	}
 	return entries
@@ -106,6 +111,9 @@ func (v *VirtualLIDs) Block(row *lft.Row, number int) lft.Block {
 // Differences yields the blocks that a row may have other entries of these LIDs in than an older one had.
 func (v *VirtualLIDs) Differences(row *lft.Row, old *VirtualLIDs, oldRow *lft.Row) iter.Seq[int] {
 	return func(yield func(int) bool) {
+		if v == old && row == oldRow {
+			return
+		}
 		for number := range max(v.Blocks(), old.Blocks()) {
 			block := v.block(number)
 			same := block == old.block(number) && (block == nil || row == oldRow)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -94,14 +95,15 @@ func (p *Port) VPorts() []VPort {
 // LIDOf returns the LID at which one of the port's virtual ports is reached: its own, or the one that it shares.
 // It is 0 if there is none.
 func (p *Port) LIDOf(v *VPort) uint16 {
-	switch shared := p.Virtual.At(v.LIDIndex); {
+	switch {
 	case v.Barred != "":
 		return 0
 	case v.LIDRequired:
 		return v.LID
 	case v.LIDIndex == 0:
 		return p.LID
-	case shared != nil:
+	}
+	if shared := p.Virtual.At(v.LIDIndex); shared != nil {
 		return shared.LID
 	}
 	return 0
@@ -175,11 +177,17 @@ func (s *Subnet) FaultOf(m Member, severity Severity, kind, format string, args 
 // SetVirtual records what is known of a port's virtual ports. It takes nil for nothing.
 func (d *Draft) SetVirtual(e End, v *Virtual) {
 	p := d.EditPort(e)
-	before := p.VPorts()
+	before, old := p.VPorts(), p.Virtual
 	p.Virtual = v
-	d.staleVPorts = d.staleVPorts || !slices.EqualFunc(before, p.VPorts(), func(a, b VPort) bool {
-		return a.Index == b.Index && a.GUID == b.GUID && a.Barred == b.Barred
-	})
+	for i := range before {
+		now := v.At(before[i].Index)
+		d.staleVPorts = d.staleVPorts || now == nil || now.GUID != before[i].GUID || now.Barred != before[i].Barred
+	}
+	for i := range p.VPorts() {
+		if old.At(v.Ports[i].Index) == nil {
+			d.newVPorts = append(d.newVPorts, Member{e, v.Ports[i].Index})
+		}
+	}
 }
 
 // EditVPort changes one virtual port.
@@ -189,8 +197,20 @@ func (d *Draft) EditVPort(m Member, change func(*VPort)) {
 	d.SetVirtual(m.End, v)
 }
 
+// indexVPorts starts afresh, unless all that has happened is that some have come with new GUIDs.
 func (d *Draft) indexVPorts() {
-	d.vports, d.staleVPorts = make(map[uint64]Member, len(d.vports)), false
+	added := d.newVPorts
+	if d.newVPorts = nil; !d.staleVPorts && len(added) < len(d.vports) {
+		d.vports = maps.Clone(d.vports)
+		for _, m := range added {
+			_, taken := d.vports[d.VPort(m).GUID]
+			d.vports[d.VPort(m).GUID], d.staleVPorts = m, d.staleVPorts || taken || d.VPort(m).Barred != ""
+		}
+		if !d.staleVPorts {
+			return
+		}
+	}
+	d.vports, d.staleVPorts = make(map[uint64]Member, len(d.vports)+len(added)), false
 	for m, v := range d.VPorts() {
 		if v.Barred == "" {
 			d.vports[v.GUID] = m

@@ -61,13 +61,20 @@ func (s *Scope) Add(guid uint64, depth Depth) {
 	s.Nodes[guid] = max(s.Nodes[guid], depth)
 }
 
-// With returns a scope that holds two, and changes neither.
+// With returns a scope that holds two, and changes neither. It may share their maps, so Add is not for it.
 func (s Scope) With(other Scope) Scope {
-	s.All, s.Nodes = max(s.All, other.All), maps.Clone(s.Nodes)
+	s.All = max(s.All, other.All)
 	if other.Parts > 0 {
 		s.Part, s.Parts = other.Part, other.Parts
 	}
+	copied := false // a storm of traps mostly adds nothing
 	for guid, depth := range other.Nodes {
+		if known, named := s.Nodes[guid]; named && known >= depth {
+			continue
+		}
+		if !copied {
+			s.Nodes, copied = maps.Clone(s.Nodes), true
+		}
 		s.Add(guid, depth)
 	}
 	return s

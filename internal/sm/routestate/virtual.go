@@ -46,21 +46,27 @@ func (r *Routes) hiddenTop() int {
 
 // MayFollow returns a test for whether a LID that no port uses could be routed like a physical port's now.
 func (r *Routes) MayFollow() func(lid, physical uint16) bool {
-	hidden, switches := r.hiddenTop(), r.switches()
+	hidden, agree := r.hiddenTop(), r.agreement(r.switches())
 	return func(lid, physical uint16) bool {
 		if f := r.net.VirtualLIDs.At(lid); f.Of != 0 {
 			return f.Of == physical
 		}
-		return int(lid) > hidden && r.agree(switches, lid, physical)
+		return int(lid) > hidden && agree(lid, physical)
 	}
 }
 
-// agree reports whether every switch that routes a LID does so like another.
-func (r *Routes) agree(switches []int32, lid, other uint16) bool {
-	return !slices.ContainsFunc(switches, func(sw int32) bool {
-		port := r.net.Tables[sw].Port(int(lid))
-		return port != mad.NoRoute && port != r.net.Tables[sw].Port(int(other))
-	})
+// agreement returns a test for whether every switch that routes a LID does so like another. It holds until a row changes.
+func (r *Routes) agreement(switches []int32) func(lid, other uint16) bool {
+	var end int
+	for _, sw := range switches {
+		end = max(end, r.net.Tables[sw].Blocks()*mad.LFTBlockSize)
+	}
+	return func(lid, other uint16) bool {
+		return int(lid) >= end || !slices.ContainsFunc(switches, func(sw int32) bool {
+			port := r.net.Tables[sw].Port(int(lid))
+			return port != mad.NoRoute && port != r.net.Tables[sw].Port(int(other))
+		})
+	}
 }
 
 // follow has the LIDs that virtual ports have be written from now on, where that is safe, and withdraws all others.
@@ -80,8 +86,9 @@ func (r *Routes) follow() {
 	}
 	var added []uint16
 	switches := r.switches()
+	agree := r.agreement(switches)
 	for lid, physical := range wanted {
-		if physical != 0 && r.net.VirtualLIDs.At(uint16(lid)).Of == 0 && r.agree(switches, uint16(lid), physical) {
+		if physical != 0 && r.net.VirtualLIDs.At(uint16(lid)).Of == 0 && agree(uint16(lid), physical) {
 			changes[uint16(lid)], added = subnet.Follower{Of: physical}, append(added, uint16(lid))
 		}
 	}

@@ -42,7 +42,7 @@ func (r Request) Because(cause string) Request {
 func (r Request) with(other Request) Request {
 	r.Scope, r.Elect, r.Release = r.Scope.With(other.Scope), r.Elect || other.Elect, r.Release || other.Release
 	r.Repair, r.Reroute, r.Rebalance = r.Repair || other.Repair, r.Reroute || other.Reroute, r.Rebalance || other.Rebalance
-	if len(other.VPorts) > 0 {
+	if slices.ContainsFunc(other.VPorts, func(guid uint64) bool { return !r.names(guid) }) {
 		r.VPorts = slices.Concat(r.VPorts, other.VPorts)
 		slices.Sort(r.VPorts)
 		r.VPorts = slices.Compact(r.VPorts)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"math/big"
+	"math/bits"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -94,8 +95,10 @@ func (t *table) unknown() iter.Seq[int] {
 		if t == nil || t.wanted == nil {
 			return
 		}
-		for number := range t.wanted.blocks() {
-			if t.confirmed.Bit(number) == 0 && !yield(number) {
+		for number, blocks := 0, t.wanted.blocks(); number < blocks; number++ {
+			if words, at := t.confirmed.Bits(), number/bits.UintSize; at < len(words) && ^words[at] == 0 {
+				number |= bits.UintSize - 1 // all of this word's are confirmed
+			} else if t.confirmed.Bit(number) == 0 && !yield(number) {
 				return
 			}
 		}

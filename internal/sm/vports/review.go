@@ -16,8 +16,9 @@ const NoGUID = "it has no GUID"
 
 // Claims says which virtual port each GUID is taken to belong to. Partitions name GUIDs, so only one may have it.
 type Claims struct {
-	net     *subnet.Draft
-	book    lid.VirtualBook
+	net  *subnet.Draft
+	book lid.VirtualBook
+	// holders has only the GUIDs that several may claim.
 	holders map[uint64]subnet.Member
 	// Contested lists in order the GUIDs of the physical ports at which one has a rival elsewhere. It may have moved.
 	Contested []uint64
@@ -25,7 +26,16 @@ type Claims struct {
 
 // Weigh gives a GUID to the virtual port that is in use, and else to the one that had it last.
 func Weigh(net *subnet.Draft, book lid.VirtualBook) *Claims {
-	c := &Claims{net: net, book: book, holders: make(map[uint64]subnet.Member, len(book))}
+	c := &Claims{net: net, book: book, holders: map[uint64]subnet.Member{}}
+	claimed, before := map[uint64]bool{}, net.Snapshot()
+	for m, v := range before.VPorts() {
+		if listed, _ := before.MemberByGUID(v.GUID); listed != m {
+			claimed[v.GUID] = true
+		}
+	}
+	if len(claimed) == 0 {
+		return c
+	}
 	weight := func(m subnet.Member) (w int) {
 		if net.VPort(m).State == mad.Active {
 			w = 2
@@ -36,6 +46,9 @@ func Weigh(net *subnet.Draft, book lid.VirtualBook) *Claims {
 		return w
 	}
 	for m, v := range net.VPorts() {
+		if !claimed[v.GUID] {
+			continue
+		}
 		rival, contested := c.holders[v.GUID]
 		if !contested || weight(m) > weight(rival) {
 			c.holders[v.GUID] = m
@@ -54,12 +67,12 @@ func (c *Claims) Bar(isPhysical func(guid uint64) bool) (switches []int32) {
 	for m, v := range net.VPorts() {
 		var why string
 		_, present := net.ByGUID(v.GUID)
-		switch holder := c.holders[v.GUID]; {
+		switch holder, shared := c.holders[v.GUID]; {
 		case v.GUID == 0:
 			why = NoGUID
 		case present || isPhysical(v.GUID):
 			why = "its GUID is that of a physical port"
-		case holder != m:
+		case shared && holder != m:
 			why = fmt.Sprintf("its GUID is in use at %s, virtual port %d", net.PortName(holder.End), holder.Index)
 		}
 		if why != v.Barred {
