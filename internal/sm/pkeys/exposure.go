@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weft-sm/weft/internal/policy/partition"
+	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
@@ -45,6 +46,10 @@ func (p *Plan) had(m subnet.Member) []uint16 {
 		return nil
 	}
 	passed, _ := p.passed(m.End)
+	// One that has not restarted shows whether those were another host's.
+	if own := p.net.Port(m.End).PKeys; len(excess(own, []uint16{partition.DefaultKey | partition.Full})) > 0 {
+		return reduce(passed, own)
+	}
 	return passed
 }
 
@@ -129,6 +134,10 @@ func (p *Plan) exposureOf(m member) (x exposure) {
 		x.add(p.policy.Narrowed(held.GUID))
 	}
 	x.add(excess(keys, m.own))
+	// Kept keys go with those that the others had, and not with those of a later file.
+	if d, kept := p.Kept.Differing[statedir.Hex(held.GUID)]; kept && p.Kept.movedOn(p.policy) {
+		x.add(excess(d.Table, d.Wanted))
+	}
 	return x
 }
 
