@@ -61,10 +61,36 @@ func (v *visit) writeQoS() {
 			t.setConfirmed(len(c.Arbitration), false)
 		}
 	}
+	unplanned := v.unplannedInputs()
+	spare := func(spared bool) {
+		for _, t := range all {
+			if c := t.wanted.(qosContents); v.Net.IsTrunk(t.end) && v.Net.Port(t.end).Info.State() == mad.Active {
+				for _, in := range unplanned {
+					if in < c.inputs {
+						t.setConfirmed(len(c.Arbitration)+int(in), spared)
+					}
+				}
+			}
+		}
+	}
+	spare(true)
 	v.write(all...)
 	for _, t := range all {
 		v.reportQoS(t)
 	}
+	spare(false)
+}
+
+// unplannedInputs lists the ports whose traffic comes from something that the plan does not know,
+// and so must keep the VLs that it has.
+func (v *visit) unplannedInputs() (inputs []uint8) {
+	for number := 1; v.node.IsSwitch() && v.Policy.QoS.FreeSLBits() != 0x0f && number < len(v.node.Ports); number++ {
+		e, p := subnet.End{Node: v.self.Node, Port: uint8(number)}, &v.node.Ports[number]
+		if p.Info.State() == mad.Active && (!p.Linked() || v.Net.IsTrunk(e) && v.Net.Tables[p.Peer.Node] == nil) {
+			inputs = append(inputs, e.Port)
+		}
+	}
+	return inputs
 }
 
 func (v *visit) qosContents(e subnet.End, tables *subnet.QoSTables) qosContents {
@@ -73,7 +99,7 @@ func (v *visit) qosContents(e subnet.End, tables *subnet.QoSTables) qosContents 
 	}
 	c := qosContents{QoSTables: tables, inputs: uint8(min(len(tables.SLToVL), 1))}
 	if n := v.Net.Nodes[e.Node]; n.IsSwitch() {
-		c.port, c.atOnce = e.Port, v.Policy.Config.UseOptimizedSLVL && n.Switch.OptimizedSLToVL() && len(tables.SLToVL) == 1
+		c.port, c.atOnce = e.Port, v.Policy.Config.UseOptimizedSLVL && n.Switch.OptimizedSLToVL() && len(tables.SLToVL) == 1 && v.unplannedInputs() == nil
 		if !c.atOnce {
 			c.inputs *= uint8(len(n.Ports))
 		}
