@@ -104,7 +104,7 @@ func (in *installation) stopMulticast() bool {
 }
 
 // risksOtherTree reports whether the MFTs may hold a tree that the order has not allowed for: an earlier master's,
-// or this one's last but one. A repair keeps the turns of that.
+// or this one's last but one. A repair keeps the turns of that, but only on the cables that routes may use.
 func (in *installation) risksOtherTree() bool {
 	used, sole := in.actors.Multicast()
 	switch {
@@ -114,7 +114,7 @@ func (in *installation) risksOtherTree() bool {
 	case in.strangeTree:
 		return in.order.Waves() > 0 || in.UsesVLs || in.actors.ResetsVLs()
 	}
-	return used && in.settled != nil && in.goal != Repair && in.order.Waves() > 0
+	return used && in.settled != nil && (in.goal != Repair || in.excludes) && in.order.Waves() > 0
 }
 
 func (in *installation) writeWaves() bool {

@@ -173,6 +173,8 @@ type Update struct {
 	goal  Goal
 	// proven is what Routes.complete becomes.
 	proven bool
+	// excludes means that routes keep off some cables which work.
+	excludes bool
 	// unread holds the switches that this sweep has given up on, frozen those that the plan leaves alone,
 	// and unknown those of them that it leaves out.
 	unread, frozen, unknown []int32
@@ -292,6 +294,7 @@ func (r *Routes) route(s Switches, options routing.Options, goal Goal) (*Update,
 	}
 	net, router, limits := r.net.Snapshot(), r.router, r.findLimits(s)
 	u, excluded, installed := &Update{goal: goal, frozen: limits.switches(), unknown: limits.unknown}, r.links.Excluded(net), r.describe(s, limits)
+	u.excludes = len(excluded) > 0
 	var in routing.Installed
 	memory := r.memory.Swap(nil)
 	s.Compute(func() {

@@ -130,6 +130,7 @@ func TestRareCourses(t *testing.T) {
 		"a host restarts while its switch port is not yet armed":   {Seed: 5504, Only: []int{20, 22, 23}},
 		"a new master maps all SLs to one VL under the old tree":   {Seed: 5888, Only: []int{1}},
 		"a new master cannot reach most switches":                  {Seed: 5904},
+		"a cable is cut while the tree still uses a drained one":   {Seed: 9877, Only: []int{19, 20}},
 		"a master restarts on a torus with a silent switch":        {Seed: 9501, Only: []int{5, 7, 9, 11, 13, 14, 15, 16, 17}},
 		"a file comes into force while some ports keep their keys": {Seed: 9642, Only: []int{3, 6, 13, 14, 15, 16, 17}},
 		"a host moves to the port of one that has failed to leave": {Seed: 12560, Only: []int{1, 2, 3, 4, 5}},
