@@ -148,6 +148,21 @@ func TestNobodyJoinsAPartitionThatAnotherHasFailedToLeave(t *testing.T) {
 	}
 }
 
+func TestAHostThatHasMovedHasNotHadTheKeysOfItsNewSwitchPort(t *testing.T) {
+	s := newSite(t, 8, keys{full}, keys{limited, red}, keys{limited, red})
+	s.deaf = []string{"2", "S2"}
+	s.reboot(3)
+	s.hold(s.host(3), keys{limited, blue})
+	s.apply(s.policy("A=0x10 : 3=full; B=0x20 : 3=full;"), "2=[7fff] S2=[7fff] | S2=[7fff] S3=[7fff 0 8020] | pkey_withheld")
+}
+
+func TestNobodyJoinsByALaterFileWhereAPortKeepsItsKey(t *testing.T) {
+	s := newSite(t, 8, keys{full}, keys{limited, red}, keys{limited})
+	s.Kept.StandBy()
+	s.apply(s.policy("A=0x10 : ;"), " |  | pkey_kept")
+	s.apply(s.policy("A=0x10 : 3=full;"), " |  | pkey_kept pkey_withheld")
+}
+
 func TestAHostThatCannotBeReadIsCutOffFromPartitionsThatGrow(t *testing.T) {
 	s := newSite(t, 8, keys{full}, keys{limited, red, blue}, keys{limited})
 	s.net.Remove(s.host(2).Node)
