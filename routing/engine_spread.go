@@ -15,7 +15,7 @@ const (
 	// onePassBudget is the most that get a second pass at all.
 	onePassBudget = 1_000_000_000
 	// polishBudget is the most visits to a LID, times links, that polishing gets.
-	polishBudget = 4_000_000
+	polishBudget = 2_000_000
 )
 
 // work is the ends times the links, which the time of a pass follows.
