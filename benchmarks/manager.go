@@ -52,10 +52,14 @@ const rootsFile = "ROOTS"
 
 func (s *session) startManager() error {
 	file := func(name string) string { return filepath.Join(s.lab.Dir, name) }
+	rules, options := partitions, ""
+	if s.hasVPorts() {
+		rules, options = partitions+guestPartitions, "virt_enabled 2\n"
+	}
 	err := errors.Join(
-		os.WriteFile(file("partitions.conf"), []byte(partitions), 0o600),
+		os.WriteFile(file("partitions.conf"), []byte(rules), 0o600),
 		os.WriteFile(file(rootsFile), s.layout.rootGUIDs(), 0o600),
-		os.WriteFile(file("weft.conf"), nil, 0o600),
+		os.WriteFile(file("weft.conf"), []byte(options), 0o600),
 		// These two modules log the lines between which OpenSM computes its tables.
 		os.WriteFile(file("modules.conf"), []byte("osm_state_mgr.c 0x07\nosm_sw_info_rcv.c 0x0f\n"), 0o600),
 		os.WriteFile(file("opensm.conf"), []byte("per_module_logging_file "+file("modules.conf")+"\n"), 0o600))

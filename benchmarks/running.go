@@ -126,19 +126,32 @@ func (s *session) measureRestart() error {
 	if err := s.manager.waitUp(); err != nil {
 		return err
 	}
-	sweep, err := s.sweepAfter(0, func(sweep api.Sweep) bool { return sweep.Up })
-	if err != nil {
-		return err
-	}
-	moved, err := s.readLIDs()
+	changes, err := s.changesSinceStart()
 	if err != nil {
 		return err
 	}
 	s.record.add(restartAnswer, answered.Seconds())
 	s.record.add(restartTime, s.manager.bringUp.Seconds())
-	s.record.add(restartChanges, float64(uint64(moved)+sweep.ByAttribute["Set "+mad.AttrLFT.String()]+sweep.ByAttribute["Set "+mad.AttrPKeyTable.String()]))
+	s.record.add(restartChanges, float64(changes))
 	if s.joined {
 		return s.joinGroups() // as hosts would, for the cases that follow
 	}
 	return nil
+}
+
+// changesSinceStart counts the LIDs that have moved, and the blocks that weft has written, until it comes to rest.
+func (s *session) changesSinceStart() (changes int, err error) {
+	var sweeps []api.Sweep
+	_, err = s.sweepAfter(0, func(sweep api.Sweep) bool { return sweep.Up })
+	if err := errors.Join(err, s.manager.settle(), s.ctl(&sweeps, "sweeps")); err != nil {
+		return 0, err
+	}
+	for _, sweep := range sweeps {
+		for _, attr := range []mad.Attr{mad.AttrLFT, mad.AttrPKeyTable, mad.AttrVPortPKeyTable} {
+			changes += int(sweep.ByAttribute["Set "+attr.String()])
+		}
+	}
+	moved, err := s.readLIDs()
+	guests, guestsErr := s.checkGuests()
+	return changes + moved + guests, errors.Join(err, guestsErr)
 }

@@ -7,7 +7,6 @@ import (
 	"log"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
@@ -28,6 +27,7 @@ const (
 	caseBusySA  = "busy-sa"
 	caseTenants = "tenants"
 	casePorts   = "ports"
+	caseVPorts  = "vports"
 )
 
 // A stage is a case that is measured on a running manager.
@@ -43,6 +43,7 @@ var stages = []stage{
 	{caseUp, (*session).measureWire, false, false},
 	{"quality", (*session).measureQuality, true, true},
 	{caseJoin, (*session).measureJoins, false, false},
+	{caseVPorts, (*session).measureVPorts, false, false},
 	{"sa", (*session).measurePaths, true, false},
 	{"sweep", (*session).measureSweep, false, false},
 	{"audit", (*session).measureAudit, false, false},
@@ -74,6 +75,8 @@ type session struct {
 	record *entry
 	// joined is set once the hosts are in their groups.
 	joined bool
+	// guests are the virtual ports that have been added.
+	guests []guest
 	// sharing holds the flags by which weft reaches etcd.
 	sharing []string
 
@@ -126,20 +129,19 @@ func (s *session) startFabric() error {
 		if s.trial.setting == withDelay {
 			args = append(args, hardwareDelay...)
 		}
-		_, err = s.lab.Start(s.lab.Command(context.Background(), "", s.weft, args...))
+		err = s.lab.StartSimulator(s.lab.Command(context.Background(), "", s.weft, args...))
+	}
+	if err == nil && s.hasVPorts() {
+		err = s.virtualize()
 	}
 	if err != nil {
 		return err
 	}
-	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
-		transport, err := s.lab.Dial("")
-		if err == nil {
-			s.probe = newProbe(transport)
-		}
-		if !errors.Is(err, hw.ErrGone) || time.Since(start) > time.Minute {
-			return err
-		}
+	transport, err := s.lab.Dial("")
+	if err == nil {
+		s.probe = newProbe(transport)
 	}
+	return err
 }
 
 // bringUp pulls a cable as soon as the subnet is up, if cutEarly is set.

@@ -107,6 +107,7 @@ var fullTrials = slices.Concat([]trial{
 	on("fattree3:36", "auto", "ftree", caseTenants),
 	on("fattree3:36", "auto", "", casePorts),
 	{"fattree3:36", onEmbedded, "auto", "", []string{casePorts}},
+	{"fattree3:24", onEmbedded, "auto", "", []string{caseVPorts, "idle", "repair", "restart"}},
 	on("fattree3:36", "auto", "ftree -a "+rootsFile, "route repair"),
 	on("fattree3:36/cut=4000", "auto", "updn -a "+rootsFile, "plan route"),
 	on("fattree3:36", "minhop", "minhop", "route"),
@@ -182,6 +183,10 @@ func (o *options) customTrials() (trials []trial) {
 			if !given {
 				// minhop is OpenSM's default.
 				rival = strings.Replace(strings.Split(engine, "+")[0], "auto", "minhop", 1)
+			}
+			if slices.Contains(o.cases, caseVPorts) { // which ibsim lacks
+				trials = append(trials, trial{fabric, onEmbedded, engine, "", o.cases})
+				continue
 			}
 			trials = append(trials, on(fabric, engine, rival, cases))
 			if o.cases != nil {

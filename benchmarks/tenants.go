@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -140,15 +139,11 @@ func (s *session) joinByFile(m move) error {
 // notMoved returns the moves whose keys are not in the hosts' tables.
 func (s *session) notMoved(moves []move) (left []move, err error) {
 	err = s.probe.ask(len(moves), func(i int, packet *hw.Packet) {
-		leaf := s.layout.Port(moves[i].host).Peer
-		get(packet, s.layout.routes[leaf.Node].Via(leaf.Port), mad.AttrPKeyTable, 0)
+		s.getAt(packet, moves[i].host, mad.AttrPKeyTable, 0)
 	}, func(i int, answer mad.MAD) {
-		for slot := range slices.Chunk(answer.Data()[:], 2) {
-			if binary.BigEndian.Uint16(slot) == moves[i].key|0x8000 {
-				return
-			}
+		if !slices.Contains(keysIn(answer), moves[i].key|0x8000) {
+			left = append(left, moves[i])
 		}
-		left = append(left, moves[i])
 	})
 	return left, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -20,7 +21,11 @@ func (l *Lab) StartIbsim(topologyFile string) error {
 	if err != nil {
 		return err
 	}
-	cmd := l.Command(context.Background(), "", "ibsim", "-s", "-N", "50000", "-S", "8192", "-P", "600000", "-L", "49152", path)
+	return l.StartSimulator(l.Command(context.Background(), "", "ibsim", "-s", "-N", "50000", "-S", "8192", "-P", "600000", "-L", "49152", path))
+}
+
+// StartSimulator starts ibsim or weft sim with a console, and waits for it.
+func (l *Lab) StartSimulator(cmd *exec.Cmd) (err error) {
 	if l.console, err = cmd.StdinPipe(); err != nil {
 		return err
 	}
