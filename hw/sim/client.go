@@ -238,8 +238,8 @@ func (c *client) push(p *packet) {
 	c.ready.Signal()
 }
 
-func (h *host) rawClient() *client {
-	if i := slices.IndexFunc(h.clients, func(c *client) bool { return c.raw }); i >= 0 {
+func (h *host) rawClient(of *vport) *client {
+	if i := slices.IndexFunc(h.clients, func(c *client) bool { return c.raw && c.vport == of }); i >= 0 {
 		return h.clients[i]
 	}
 	return nil
@@ -247,7 +247,7 @@ func (h *host) rawClient() *client {
 
 func (f *Fabric) deliverResponse(e end, p *packet) {
 	to := f.port(e).vportFor(&p.header)
-	if raw := f.port(e).ensureHost().rawClient(); raw != nil && to == nil {
+	if raw := f.port(e).ensureHost().rawClient(to); raw != nil {
 		raw.push(p)
 	} else if c := f.clients[uint32(p.mad.TID()>>32)]; c != nil && c.at == e && c.vport == to && c.expects(p) {
 		c.push(p)
@@ -258,8 +258,8 @@ func (f *Fabric) deliverResponse(e end, p *packet) {
 
 func (f *Fabric) deliverRequest(e end, p *packet) {
 	h, method, to := f.port(e).ensureHost(), p.mad.Method(), f.port(e).vportFor(&p.header)
-	switch raw := h.rawClient(); {
-	case raw != nil && to == nil:
+	switch raw := h.rawClient(to); {
+	case raw != nil:
 		raw.push(p)
 	case method == mad.Report:
 		for _, c := range h.clients {

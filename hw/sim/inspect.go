@@ -111,6 +111,8 @@ type Probe struct {
 type Delivery struct {
 	// Receivers holds an end port once for each copy that it accepts.
 	Receivers []topology.End
+	// VPorts holds the GUIDs of the virtual ports that accept one. The port of a unicast probe's is in Receivers too.
+	VPorts []uint64
 	// Path holds the port by which a unicast probe enters each node after the first.
 	Path []topology.End
 	// Looped means that a copy would circle for ever.
@@ -143,6 +145,7 @@ func (f *Fabric) offer(at end, h *header, d *Delivery) {
 	if e := f.endPort(at); f.accepts(e, h) >= 0 {
 		d.Receivers = append(d.Receivers, e)
 	}
+	d.VPorts = append(d.VPorts, f.port(at).vportsAccepting(h)...)
 }
 
 // flood copies a multicast probe onwards from a port. Behind holds the ports that this copy has passed.

@@ -201,6 +201,11 @@ func (f *Fabric) AttachVPort(at topology.End, index uint16, receive func(hw.Pack
 	return f.attach(at, index, false, receive)
 }
 
+// AttachRawVPort is AttachRaw for a virtual port.
+func (f *Fabric) AttachRawVPort(at topology.End, index uint16) (hw.Transport, error) {
+	return f.attach(at, index, true, nil)
+}
+
 // OnVPort calls fn when a virtual port becomes Active, or is told to register with the SA again.
 func (f *Fabric) OnVPort(fn func(at topology.End, index uint16)) {
 	f.change(func() { f.onVPort = fn })
@@ -230,6 +235,20 @@ func (p *port) vportFor(h *header) *vport {
 		}
 	}
 	return found
+}
+
+// vportsAccepting returns in order the GUIDs of the virtual ports that take a probe which has reached their port.
+func (p *port) vportsAccepting(h *header) (guids []uint64) {
+	if v := p.virtualization(); v != nil && !h.management {
+		named := p.vportFor(h)
+		for _, each := range v.ports {
+			if (each == named || h.dlid >= mad.FirstMulticastLID) && p.stateOf(each) == mad.Active && each.pKeys.find(h.pKey, h.isLimited()) >= 0 {
+				guids = append(guids, each.GUID)
+			}
+		}
+	}
+	slices.Sort(guids)
+	return guids
 }
 
 // addressFrom puts a virtual port in the place of its physical port as a packet's sender, and reports whether it may send.

@@ -18,11 +18,13 @@ import (
 	"github.com/weft-sm/weft/hw/topology"
 )
 
-// An adapter joins one host of the embedded fabric to one device of the vhca module.
+// An adapter joins one host of the embedded fabric, or a virtual port, to one device of the vhca module.
 type adapter struct {
-	rig   *rig
-	name  string
-	at    topology.End
+	rig  *rig
+	name string
+	at   topology.End
+	// vport is the index of the virtual port, or 0.
+	vport uint16
 	cable *os.File
 	link  hw.Transport
 	pumps sync.WaitGroup
@@ -34,16 +36,21 @@ type adapter struct {
 // plug makes the host appear in the kernel.
 func (r *rig) plug(index int) *adapter {
 	a := &adapter{rig: r, name: fmt.Sprint("vhca", index), at: r.hosts[index]}
-	copy(a.state.Name[:], a.name)
 	be.PutUint64(a.state.NodeGUID[:], r.cabling.Nodes[a.at.Node].GUID)
-	be.PutUint64(a.state.PortGUID[:], r.cabling.Port(a.at).GUID)
 	var err error
 	a.link, err = r.fabric.AttachRaw(a.at)
 	r.must(err)
+	return a.open()
+}
+
+func (a *adapter) open() *adapter {
+	copy(a.state.Name[:], a.name)
+	be.PutUint64(a.state.PortGUID[:], a.link.LocalPort().GUID)
+	var err error
 	a.cable, err = os.OpenFile("/dev/vhca", os.O_RDWR|syscall.O_NONBLOCK, 0)
-	r.must(err)
+	a.rig.must(err)
 	a.refresh(false)
-	r.adapters.Store(a.at, a)
+	a.rig.adapters.Store(a.link.LocalPort().GUID, a)
 	a.pumps.Go(a.pumpFromKernel)
 	a.pumps.Go(a.pumpFromFabric)
 	return a
@@ -51,7 +58,7 @@ func (r *rig) plug(index int) *adapter {
 
 // unplug removes the device under whatever programs are using it.
 func (a *adapter) unplug() {
-	a.rig.adapters.Delete(a.at)
+	a.rig.adapters.Delete(a.link.LocalPort().GUID)
 	a.check(errors.Join(a.link.Close(), a.cable.Close()))
 	a.pumps.Wait()
 }
@@ -88,7 +95,14 @@ func (a *adapter) refresh(reregister bool) {
 	defer a.mu.Unlock()
 	state := a.state
 	state.Info, state.PKeys = *a.rig.fabric.PortInfo(a.at), [tableSize][2]byte{}
-	for i, key := range a.rig.fabric.PKeys(a.at) {
+	keys := a.rig.fabric.PKeys(a.at)
+	for _, v := range a.rig.fabric.VPorts(a.at) {
+		if v.Index == a.vport {
+			keys = v.PKeys
+			state.Info.SetState(v.State)
+		}
+	}
+	for i, key := range keys {
 		be.PutUint16(state.PKeys[i][:], key)
 	}
 	if state == a.state && !reregister {
@@ -122,6 +136,9 @@ func (a *adapter) pumpFromKernel() {
 		case h.Kind == kindLocalSMP:
 			a.sendMAD(payload, hw.Address{LID: mad.PermissiveLID})
 		case h.SourceQP <= 1:
+			if a.vport != 0 {
+				a.rig.destinations.Store(mad.MAD(payload).TID(), h.GRH.Destination)
+			}
 			a.sendMAD(payload, h.destination())
 		default:
 			a.sendData(h, payload)
@@ -147,7 +164,14 @@ func (a *adapter) pumpFromFabric() {
 				continue
 			}
 			enterKernel(p.MAD)
-			a.write(arriving(p.Peer, gid), []byte(p.MAD))
+			h := arriving(p.Peer, gid)
+			if sent, ok := a.rig.destinations.Load(p.MAD.TID()); ok && !p.MAD.Method().IsResponse() {
+				h.GRH.Destination = sent.([16]byte)
+			}
+			if watch := a.rig.watcher.Load(); watch != nil {
+				(*watch)(a, &h, p.MAD)
+			}
+			a.write(h, []byte(p.MAD))
 		}
 	}
 }
@@ -156,13 +180,23 @@ func (a *adapter) pumpFromFabric() {
 func (a *adapter) sendData(h header, payload []byte) {
 	port := a.port()
 	key := be.Uint16(port.PKeys[h.PKeyIndex][:])
-	delivery := a.rig.fabric.Trace(a.at, sim.Probe{LID: h.PeerLID, SL: h.SL, PKey: key})
+	probe := sim.Probe{LID: h.PeerLID, SL: h.SL, PKey: key}
+	if h.HasGRH {
+		probe.GUID = be.Uint64(h.GRH.Destination[8:])
+	}
+	delivery := a.rig.fabric.Trace(a.at, probe)
 	if delivery.Looped {
 		a.rig.Errorf("a packet from %s to LID %#x loops", a.name, h.PeerLID)
 	}
 	h.PeerLID, h.PathBits = port.Info.LID(), 0
-	for _, at := range delivery.Receivers {
-		if receiver := a.rig.adapterAt(at); receiver != nil {
+	guids := delivery.VPorts
+	if probe.LID >= mad.FirstMulticastLID || len(guids) == 0 {
+		for _, at := range delivery.Receivers {
+			guids = append(guids, a.rig.cabling.Port(at).GUID)
+		}
+	}
+	for _, guid := range guids {
+		if receiver := a.rig.adapterOf(guid); receiver != nil {
 			const membership = 0x8000
 			keys := receiver.port().PKeys
 			h.PKeyIndex = uint16(slices.IndexFunc(keys[:], func(k [2]byte) bool { return be.Uint16(k[:])|membership == key|membership }))

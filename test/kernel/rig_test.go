@@ -34,8 +34,12 @@ type rig struct {
 	cabling  *topology.Fabric
 	fabric   *sim.Fabric
 	hosts    []topology.End // the first on each leaf
-	adapters sync.Map       // by topology.End
-	lftSets  atomic.Int64
+	adapters sync.Map       // by port GUID
+	// destinations has the DGID of each MAD from a virtual port, by TID, since the fabric does not pass it on.
+	destinations sync.Map
+	// watcher, if set, sees each MAD that enters the kernel.
+	watcher atomic.Pointer[func(*adapter, *header, mad.MAD)]
+	lftSets atomic.Int64
 	// Managers run on home, which weft chooses by itself, and clients on the others.
 	home, near, far *adapter
 }
@@ -113,8 +117,10 @@ func (r *rig) watchPorts() {
 	}()
 }
 
-func (r *rig) adapterAt(at topology.End) *adapter {
-	value, _ := r.adapters.Load(at)
+func (r *rig) adapterAt(at topology.End) *adapter { return r.adapterOf(r.cabling.Port(at).GUID) }
+
+func (r *rig) adapterOf(guid uint64) *adapter {
+	value, _ := r.adapters.Load(guid)
 	a, _ := value.(*adapter)
 	return a
 }

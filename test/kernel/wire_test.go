@@ -45,6 +45,7 @@ type portState struct {
 	Info               mad.PortInfo
 	PKeys              [tableSize][2]byte
 	Reregister         uint32
+	GRHRequired        uint32
 }
 
 // destination is where a MAD that the kernel sends is going.

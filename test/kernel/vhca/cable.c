@@ -77,7 +77,7 @@ static int dispatch(struct vhca *hca, const struct vhca_header *header, const vo
 		vhca_receive(hca, header, payload, size);
 	} else if (header->kind == VHCA_LOCAL_SMP && size == sizeof(struct ib_mad)) {
 		vhca_answer_local_smp(hca, payload);
-	} else if (header->kind == VHCA_PORT && size == offsetofend(struct vhca_port, reregister)) {
+	} else if (header->kind == VHCA_PORT && size == offsetofend(struct vhca_port, grh_required)) {
 		memcpy(&port, payload, size);
 		return vhca_set_port(hca, &port);
 	} else {

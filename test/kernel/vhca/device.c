@@ -50,6 +50,7 @@ static int query_port(struct ib_device *ib, u32 number, struct ib_port_attr *att
 
 	attr->state = state_of(&port);
 	attr->phys_state = info->portphysstate_linkdown >> 4;
+	attr->subnet_prefix = be64_to_cpu(info->gid_prefix);
 	attr->lid = be16_to_cpu(info->lid);
 	attr->lmc = info->mkeyprot_resv_lmc & 7;
 	attr->sm_lid = be16_to_cpu(info->sm_lid);
@@ -72,6 +73,8 @@ static int get_port_immutable(struct ib_device *ib, u32 number, struct ib_port_i
 	immutable->gid_tbl_len = 1;
 	immutable->pkey_tbl_len = VHCA_PKEYS;
 	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_IB;
+	if (current_port(ib).grh_required)
+		immutable->core_cap_flags |= RDMA_CORE_CAP_IB_GRH_REQUIRED;
 	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
 	return 0;
 }

@@ -43,6 +43,7 @@ struct vhca_port {
 	struct ib_port_info info;
 	__be16 pkeys[VHCA_PKEYS];
 	u32 reregister;	/* the last Set had ClientReregister */
+	u32 grh_required;	/* a virtual port that shares its LID */
 };
 
 struct vhca_message {
