@@ -143,6 +143,9 @@ func (s *Subnet) MemberByGUID(guid uint64) (Member, bool) {
 	return m, ok
 }
 
+// VirtualGUIDs counts the different GUIDs of the virtual ports that are not barred.
+func (s *Subnet) VirtualGUIDs() int { return len(s.vports) }
+
 // AsPort returns a member as a port. That of a virtual port has only its GUID, LID, state, P_Keys and what its link gives it.
 func (s *Subnet) AsPort(m Member) *Port {
 	host, v := s.Port(m.End), s.VPort(m)

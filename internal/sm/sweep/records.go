@@ -139,8 +139,11 @@ func (s *Store) openPortRecords() error {
 // Follow takes in the LIDs, marks and virtual ports that another manager has stored.
 func (s *Store) Follow() {
 	s.marks.pull()
-	s.vports.pull()
+	if s.vports.pull() {
+		clear(s.reviewed)
+	}
 	if s.lids.pull() {
+		clear(s.reviewed)
 		s.dropRivalLIDs()
 		s.writeLIDs()
 	}

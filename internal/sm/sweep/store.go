@@ -10,6 +10,7 @@ import (
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/sm/lid"
 	"github.com/weft-sm/weft/internal/sm/pkeys"
+	"github.com/weft-sm/weft/internal/sm/vports"
 	"github.com/weft-sm/weft/internal/state/shared"
 	"github.com/weft-sm/weft/internal/state/statedir"
 	"github.com/weft-sm/weft/internal/subnet"
@@ -40,10 +41,11 @@ type Store struct {
 	shared *shared.Store
 	status *status.Status
 
-	lids   *portRecords[statedir.LIDRange]
-	marks  *portRecords[int]
-	vports *portRecords[lid.VirtualEntry]
-	mkeys  *mkeys.History
+	lids     *portRecords[statedir.LIDRange]
+	marks    *portRecords[int]
+	vports   *portRecords[lid.VirtualEntry]
+	reviewed vports.Reviewed
+	mkeys    *mkeys.History
 	// exposed means that a fault says so of the M_Keys.
 	exposed bool
 	engine  *engineRecord
@@ -56,7 +58,7 @@ type Store struct {
 
 // OpenStore reads the stored state. lost is why the shared records are not whole, if they are not.
 func OpenStore(dir *statedir.Dir, records *shared.Store, lost error, shown *status.Status) *Store {
-	s := &Store{dir: dir, shared: records, status: shown, unsaved: map[string]func() error{}, errs: map[string]error{}}
+	s := &Store{dir: dir, shared: records, status: shown, reviewed: vports.Reviewed{}, unsaved: map[string]func() error{}, errs: map[string]error{}}
 	var keysErrs []error
 	s.mkeys, keysErrs = mkeys.Load(dir)
 	var faults []subnet.Fault

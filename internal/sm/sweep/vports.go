@@ -38,10 +38,10 @@ func (p *phase) readVPorts() (read VPortsRead) {
 		return read
 	}
 	book := p.store.vports.byGUID
-	claims := vports.Weigh(p.net, book)
+	claims := vports.Weigh(p.net, book, p.store.reviewed)
 	if unasked := slices.DeleteFunc(claims.Contested, p.names); len(unasked) > 0 && !p.checks.Strayed {
 		ask(p.ownersOf(unasked), switchstate.VPortScope{Named: unasked})
-		claims = vports.Weigh(p.net, book)
+		claims = vports.Weigh(p.net, book, p.store.reviewed)
 	}
 	read.Switches = append(read.Switches, claims.Bar(p.store.wasPhysical)...)
 	changed, left := claims.Record()

@@ -2,6 +2,7 @@ package vports
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -16,21 +17,42 @@ const NoGUID = "it has no GUID"
 
 // Claims says which virtual port each GUID is taken to belong to. Partitions name GUIDs, so only one may have it.
 type Claims struct {
-	net  *subnet.Draft
-	book lid.VirtualBook
+	net      *subnet.Draft
+	book     lid.VirtualBook
+	reviewed Reviewed
 	// holders has only the GUIDs that several may claim.
 	holders map[uint64]subnet.Member
 	// Contested lists in order the GUIDs of the physical ports at which one has a rival elsewhere. It may have moved.
 	Contested []uint64
 }
 
+// Reviewed has each end port's virtual ports as Record last saw them, by its GUID, so that an arrival costs no look-up for each of the others.
+// It must be cleared when another manager has written the books.
+type Reviewed map[uint64]*subnet.Virtual
+
 // Weigh gives a GUID to the virtual port that is in use, and else to the one that had it last.
-func Weigh(net *subnet.Draft, book lid.VirtualBook) *Claims {
-	c := &Claims{net: net, book: book, holders: map[uint64]subnet.Member{}}
+func Weigh(net *subnet.Draft, book lid.VirtualBook, reviewed Reviewed) *Claims {
+	c := &Claims{net: net, book: book, reviewed: reviewed, holders: map[uint64]subnet.Member{}}
 	claimed, before := map[uint64]bool{}, net.Snapshot()
-	for m, v := range before.VPorts() {
-		if listed, _ := before.MemberByGUID(v.GUID); listed != m {
+	for _, p := range before.EndPorts() {
+		if _, known := reviewed[p.GUID]; !known { // any virtual port may have its GUID
+			clear(reviewed)
+			break
+		}
+	}
+	unbarred := 0
+	for _, v := range before.VPorts() {
+		if v.Barred != "" {
 			claimed[v.GUID] = true
+		} else {
+			unbarred++
+		}
+	}
+	if unbarred != before.VirtualGUIDs() {
+		for m, v := range before.VPorts() {
+			if listed, _ := before.MemberByGUID(v.GUID); listed != m {
+				claimed[v.GUID] = true
+			}
 		}
 	}
 	if len(claimed) == 0 {
@@ -61,10 +83,25 @@ func Weigh(net *subnet.Draft, book lid.VirtualBook) *Claims {
 	return c
 }
 
+// open yields the virtual ports that have changed since they were reviewed, and those whose GUIDs several may claim.
+func (c *Claims) open(net *subnet.Subnet) iter.Seq2[subnet.Member, *subnet.VPort] {
+	return func(yield func(subnet.Member, *subnet.VPort) bool) {
+		for e, p := range net.EndPorts() {
+			changed := c.reviewed[p.GUID] != p.Virtual
+			for i := 0; (changed || len(c.holders) > 0) && i < len(p.VPorts()); i++ {
+				v := &p.Virtual.Ports[i]
+				if _, claimed := c.holders[v.GUID]; (changed || claimed) && !yield(subnet.Member{End: e, Index: v.Index}, v) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // Bar marks the virtual ports that have no GUID of their own, and returns the switches at which that has changed any.
 func (c *Claims) Bar(isPhysical func(guid uint64) bool) (switches []int32) {
 	net := c.net.Snapshot()
-	for m, v := range net.VPorts() {
+	for m, v := range c.open(net) {
 		var why string
 		_, present := net.ByGUID(v.GUID)
 		switch holder, shared := c.holders[v.GUID]; {
@@ -86,18 +123,29 @@ func (c *Claims) Bar(isPhysical func(guid uint64) bool) (switches []int32) {
 // Record enters where each virtual port is. It returns in order the GUIDs whose entries have changed, and
 // those of them that have been seen to leave. One whose host is out of sight has not.
 func (c *Claims) Record() (changed, left []uint64) {
-	net, departures := c.net.Snapshot(), uint64(0)
-	for guid, entry := range c.book {
-		departures = max(departures, entry.Left)
-		if _, present := net.MemberByGUID(guid); present || entry.Left != 0 {
-			continue
-		}
-		if e, present := net.ByGUID(uint64(entry.Host)); present && (hasTold(net.Port(e).Virtual) || !Possible(net, e)) {
-			left = append(left, guid)
+	net, departures, staying := c.net.Snapshot(), uint64(0), 0
+	for _, entry := range c.book {
+		if departures = max(departures, entry.Left); entry.Left == 0 {
+			staying++
 		}
 	}
-	slices.Sort(left)
 	touched := map[uint64]bool{}
+	for m, v := range c.open(net) {
+		entry, known := c.book[v.GUID]
+		if host := statedir.Hex(net.Port(m.End).GUID); v.Barred == "" && (entry.Host != host || entry.Left != 0) {
+			if !known || entry.Left != 0 {
+				staying++
+			}
+			c.book[v.GUID], touched[v.GUID] = lid.VirtualEntry{Host: host, LID: entry.LID}, true
+		}
+	}
+	clear(c.reviewed)
+	for _, p := range net.EndPorts() {
+		c.reviewed[p.GUID] = p.Virtual
+	}
+	if staying != net.VirtualGUIDs() {
+		left = c.departed(net)
+	}
 	for _, guid := range left {
 		entry := c.book[guid]
 		departures++
@@ -106,13 +154,21 @@ func (c *Claims) Record() (changed, left []uint64) {
 			delete(c.book, guid)
 		}
 	}
-	for m, v := range net.VPorts() {
-		entry, host := c.book[v.GUID], statedir.Hex(net.Port(m.End).GUID)
-		if v.Barred == "" && (entry.Host != host || entry.Left != 0) {
-			c.book[v.GUID], touched[v.GUID] = lid.VirtualEntry{Host: host, LID: entry.LID}, true
+	return slices.Sorted(maps.Keys(touched)), left
+}
+
+// departed lists in order those that the book has at a port which no longer does.
+func (c *Claims) departed(net *subnet.Subnet) (left []uint64) {
+	for guid, entry := range c.book {
+		if _, present := net.MemberByGUID(guid); present || entry.Left != 0 {
+			continue
+		}
+		if e, present := net.ByGUID(uint64(entry.Host)); present && (hasTold(net.Port(e).Virtual) || !Possible(net, e)) {
+			left = append(left, guid)
 		}
 	}
-	return slices.Sorted(maps.Keys(touched)), left
+	slices.Sort(left)
+	return left
 }
 
 // hasTold reports whether a port's list of virtual ports is known to be whole.
