@@ -1,0 +1,14 @@
+package process
+
+import "testing"
+
+func TestTablesEarnTheHeapNoGrowth(t *testing.T) {
+	const mib = 1 << 20
+	for _, c := range []struct{ live, scanned, percent uint64 }{
+		{0, 0, 40}, {100 * mib, 50 * mib, 40}, {400 * mib, 100 * mib, 15}, {400 * mib, 400 * mib, 40}, {4000 * mib, 10 * mib, 10},
+	} {
+		if got := growth(c.live, c.scanned); got != c.percent {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
