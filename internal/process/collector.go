@@ -10,17 +10,18 @@ import (
 
 // Between collections the heap may grow by mostGrowth percent. Go's default would double the memory of the forwarding
 // tables. They hold no pointers and cost the collector nothing, so beyond ampleGrowth bytes only the rest counts.
+// What a bring-up has needed at its peak may be used again, so that few repairs meet a collection.
 const (
 	mostGrowth  = 40
 	leastGrowth = 10
-	ampleGrowth = 64 << 20
+	ampleGrowth = 48 << 20
 )
 
 // collector is the state of the process's one garbage collector.
 var collector struct {
 	paced, putOff atomic.Bool
 	mu            sync.Mutex
-	percent       uint64
+	percent, peak uint64
 }
 
 // PaceCollector has the garbage collector's target follow the heap from now on.
@@ -42,7 +43,9 @@ func pace() {
 	defer collector.mu.Unlock()
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
 	metrics.Read(samples)
-	percent := growth(samples[0].Value.Uint64(), samples[1].Value.Uint64())
+	live := samples[0].Value.Uint64()
+	collector.peak = max(collector.peak, live)
+	percent := growth(live, samples[1].Value.Uint64(), collector.peak)
 	if collector.putOff.Load() {
 		percent *= 2
 	}
@@ -53,7 +56,7 @@ func pace() {
 }
 
 // growth returns a percentage in steps of five, since each change stops the world.
-func growth(live, scanned uint64) uint64 {
-	percent := max(100*ampleGrowth, mostGrowth*scanned) / max(live, 1)
+func growth(live, scanned, peak uint64) uint64 {
+	percent := max(100*(peak-live+ampleGrowth), mostGrowth*scanned) / max(live, 1)
 	return min(max(percent/5*5, leastGrowth), mostGrowth)
 }

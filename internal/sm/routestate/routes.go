@@ -132,6 +132,9 @@ func (r *Routes) Describe(current bool) {
 // FollowCabling does ahead of time what the next plan would have to.
 func (r *Routes) FollowCabling() { r.cabling.Of(r.net.Snapshot()) }
 
+// ForgetCabling frees the snapshot that it was last followed to.
+func (r *Routes) ForgetCabling() { r.cabling = subnet.Cabling{} }
+
 // Reserve returns work that readies the memory of a cold fabric's first plan, or nil. It may run on any goroutine.
 func (r *Routes) Reserve() func() {
 	switches, top := 0, r.net.Snapshot().TopLID()

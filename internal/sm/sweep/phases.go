@@ -328,6 +328,7 @@ func (p *phase) publish() {
 	p.Publish(p.net.Snapshot(), p.Policy)
 	if p.First { // every node changes, and neither memory nor the first repair is to pay for that
 		p.links.Observe(p.net.Snapshot(), &discovery.Changes{}, time.Now())
+		p.routes.ForgetCabling()
 	}
 }
 
