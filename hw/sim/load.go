@@ -48,11 +48,17 @@ func (f *Fabric) Load(at topology.End, a Answer) {
 		}
 	case ok && f.loadTable(at, a, data):
 	case a.Attr != mad.AttrPortInfo || a.Class != 0:
-		if n.recorded == nil {
-			n.recorded = map[question]Answer{}
-		}
-		n.recorded[question{f.endPort(at).Port, a.Class, a.Attr, a.Modifier}] = a
+		f.record(at, a)
 	}
+}
+
+// record has an answer replayed.
+func (f *Fabric) record(at end, a Answer) {
+	n := &f.nodes[at.Node]
+	if n.recorded == nil {
+		n.recorded = map[question]Answer{}
+	}
+	n.recorded[question{f.endPort(at).Port, a.Class, a.Attr, a.Modifier}] = a
 }
 
 func (n *node) loadSwitchInfo(info *mad.SwitchInfo) {

@@ -5,9 +5,7 @@ import (
 	"strings"
 
 	"github.com/weft-sm/weft/hw/mad"
-	"github.com/weft-sm/weft/internal/madio/smp"
 	"github.com/weft-sm/weft/internal/operator/api"
-	"github.com/weft-sm/weft/internal/subnet"
 )
 
 func (r *reading) planarized() bool {
@@ -57,26 +55,4 @@ func (a *auditor) localPlanes() bool {
 		}
 	}
 	return false
-}
-
-func (a *auditor) checkVirtualPorts() {
-	const virtualization = 0x0004 // in CapabilityMask2
-	var questions []question
-	for e, p := range a.net.EndPorts() {
-		if e.Port != 0 && p.Info.Has(mad.CapMask2) && p.Info.Capabilities2()&virtualization != 0 && a.net.Nodes[e.Node].Info.Offers(mad.AttrGeneralInfo) {
-			questions = append(questions, question{at: e, attr: mad.AttrVirtualizationInfo})
-		}
-	}
-	tops := map[subnet.End]uint16{}
-	a.get(questions, func(q question, op *smp.Op) {
-		if info := (*mad.VirtualizationInfo)(&op.Data); op.OK() && info.Enabled() {
-			tops[q.at] = info.TopIndex()
-		}
-	})
-	find := a.finder(api.Warning, "virtual_ports", "ports with virtual ports in use, which weft does not configure")
-	for _, q := range questions {
-		if tops[q.at] > 0 {
-			find(q.at, "up to index %d", tops[q.at])
-		}
-	}
 }

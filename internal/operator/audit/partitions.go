@@ -20,17 +20,25 @@ func (a *auditor) checkPartitions() {
 	unread := a.finder(api.Warning, "pkeys_unread", "ports whose P_Key table could not be read")
 	cutOff := a.finder(api.Error, "no_default_pkey", "ports that share no default partition with the master, and so cannot reach the SA")
 	masters := a.masters()
+	reachesSA := func(keys record.PKeys) bool {
+		return masters == nil || !a.net.Port(masters[0]).PKeysKnown || keys.Talks(a.net.Port(masters[0]).PKeys, record.DefaultPKey)
+	}
 	for e, p := range a.net.EndPorts() {
 		if !p.PKeysKnown {
 			unread(e, "")
 			continue
 		}
-		if masters != nil && masters[0] != e && a.net.Port(masters[0]).PKeysKnown && !record.PKeys(p.PKeys).Talks(a.net.Port(masters[0]).PKeys, record.DefaultPKey) {
+		if masters != nil && masters[0] != e && !reachesSA(p.PKeys) {
 			cutOff(e, "it has %#04x", p.PKeys)
 		}
 		if a.net.Nodes[e.Node].Info.Type() == mad.Adapter {
 			hosts = append(hosts, e)
 			countMember(members, p.PKeys)
+		}
+	}
+	for m, v := range a.guests {
+		if countMember(members, v.PKeys); !reachesSA(v.PKeys) {
+			cutOff(m.End, "its virtual port %d has %#04x", v.Index, v.PKeys)
 		}
 	}
 	a.report.Partitions = []Partition{}
@@ -76,6 +84,11 @@ func (a *auditor) divides(hosts []subnet.End) bool {
 				return
 			}
 		}
+		for _, v := range a.guests {
+			if !yield(v.PKeys) {
+				return
+			}
+		}
 	})
 }
 
@@ -99,13 +112,23 @@ func (a *auditor) findGaps(isolation *policy.Isolation, hosts []subnet.End) {
 			unchecked(e, "")
 			continue
 		}
-		own := record.PKeys(a.net.Port(e).PKeys)
+		host := a.net.Port(e)
+		if host.Virtual != nil && host.Virtual.Refusal != "" {
+			continue // its guests' keys are not known
+		}
+		own := record.PKeys(slices.Clone(host.PKeys))
+		for _, v := range host.VPorts() {
+			own = append(own, v.PKeys...)
+		}
 		excess := slices.DeleteFunc(slices.Clone(a.net.Port(facing).PKeys), func(key uint16) bool {
 			return record.Partition(key) == 0 || own.Find(key) >= key
 		})
 		if len(excess) > 0 {
 			wider(e, "also %#04x", excess)
 		}
+	}
+	if len(a.virtualized) > 0 {
+		isolation.Limit(policy.Users, "where virtualization is enabled, root can give a virtual port the GUID of one that is away, and so get its keys")
 	}
 	for e, p := range a.net.EndPorts() {
 		switch {

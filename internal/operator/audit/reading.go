@@ -14,7 +14,7 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-// A reading is the fabric as the daemon's discovery finds it, with its LFTs and P_Key tables.
+// A reading is the fabric as the daemon's discovery finds it, with its LFTs, P_Key tables and virtual ports.
 type reading struct {
 	wire  *wire
 	ccKey uint64
@@ -27,6 +27,8 @@ type reading struct {
 	// copy gets every answer, and asked every question that get was given.
 	copy  *saved.Fabric
 	asked map[question]bool
+	// virtualized holds the ports that have virtualization enabled.
+	virtualized map[subnet.End]bool
 	// managerPorts have IsSM, and managers holds the SMInfo of those that give it.
 	managerPorts []subnet.End
 	managers     map[subnet.End]*mad.SMInfo
@@ -76,6 +78,7 @@ func (r *reading) read(keys discovery.Keys, fdr10 bool) (err error) {
 	}
 	r.readStrangers(keys)
 	r.readPKeys(draft)
+	r.readVPorts(draft)
 	r.net = draft.Snapshot()
 	r.readLFTs()
 	r.readManagers()

@@ -158,6 +158,9 @@ func (r *rehearsal) compare(fabric *sim.Fabric) {
 	for e := range r.net.LinkedPorts() {
 		comparePort(e)
 	}
+	for m, v := range r.guests {
+		r.compareGuest(v, fabric.VPorts(m.End))
+	}
 	for sw := range r.net.Switches() {
 		comparePort(subnet.End{Node: sw})
 		before, after := r.copy.Nodes[sw].LFT, fabric.LFT(sw)
@@ -184,6 +187,7 @@ func (r *rehearsal) reportDisruption() {
 		what  string
 	}{
 		{r.PortChanges["LID"], "the LIDs of %d ports"}, {r.PortChanges["GidPrefix"], "the subnet prefix of %d ports"},
+		{r.PortChanges["VPortLID"], "the LIDs of %d virtual ports"}, {r.PortChanges["VPortState"], "the state of %d virtual ports, which go down"},
 		{r.PKeyTables, "the P_Keys of %d ports"}, {r.LinkResets, "the settings of %d links, which go down for that"},
 	} {
 		if e.count > 0 {
@@ -225,7 +229,7 @@ func (r *rehearsal) reportFaults(result *Rehearsed) {
 			if finders[kind] == nil {
 				finders[kind] = r.finder(severity, kind, "after a takeover, weft would report the fault "+f.Kind)
 			}
-			finders[kind](at, "%s", strings.TrimSpace(strings.TrimPrefix(r.detail(at, &f.Fault), r.net.PortName(at))))
+			finders[kind](at, "%s", strings.TrimLeft(strings.TrimPrefix(r.detail(at, &f.Fault), r.net.PortName(at)), ", "))
 		default:
 			r.find(severity, kind, "after a takeover, weft would report: %s", r.Policy.NodeNames.Rename(f.Message))
 		}

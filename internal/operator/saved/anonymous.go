@@ -15,7 +15,17 @@ import (
 // harmless lists the attributes that are known to hold no name and no GUID.
 var harmless = []mad.Attr{
 	mad.AttrSwitchInfo, mad.AttrPortInfo, mad.AttrPKeyTable, mad.AttrSLToVL, mad.AttrVLArbitration, mad.AttrMFT, mad.AttrExtendedPortInfo,
-	mad.AttrGeneralInfo, mad.AttrARInfo, mad.AttrPrivateLFTInfo, mad.AttrVirtualizationInfo,
+	mad.AttrGeneralInfo, mad.AttrARInfo, mad.AttrPrivateLFTInfo, mad.AttrVirtualizationInfo, mad.AttrVPortState, mad.AttrVPortPKeyTable,
+}
+
+// guidOffsets says where the attributes of a virtual port have a GUID. Nothing that weft reads follows it.
+var guidOffsets = map[mad.Attr]int{mad.AttrVPortInfo: 12, mad.AttrVNodeInfo: 4}
+
+// virtualGUID returns that GUID, and what comes before it.
+func (a *Answer) virtualGUID() (head []byte, guid uint64, has bool) {
+	offset, has := guidOffsets[a.Attr]
+	data := a.data()
+	return data[:offset], binary.BigEndian.Uint64(data[offset:]), has && a.is(a.Attr)
 }
 
 // deviceName is the part of a host's description that says nothing of the site.
@@ -31,6 +41,11 @@ func (f *Fabric) Anonymous() *Fabric {
 		guids[n.GUID], guids[n.SystemGUID], names[nameOf(&n)] = 0, 0, 0
 		for _, p := range n.Ports {
 			guids[p.GUID] = 0
+		}
+		for _, a := range f.Nodes[i].Answers {
+			if _, guid, has := a.virtualGUID(); has {
+				guids[guid] = 0
+			}
 		}
 		for _, s := range f.Nodes[i].Strangers {
 			guids[s.Info.GUID()], guids[s.Info.SystemGUID()], guids[s.Info.PortGUID()] = 0, 0, 0
@@ -62,7 +77,14 @@ func (f *Fabric) Anonymous() *Fabric {
 		}
 		answers.Answers = nil
 		for _, a := range f.Nodes[i].Answers {
+			head, guid, isVirtual := a.virtualGUID()
 			switch data := a.data(); {
+			case isVirtual:
+				a.Data = Trim(binary.BigEndian.AppendUint64(head, guids[guid]))
+			case a.is(mad.AttrVNodeDescription):
+				a.Data = "guest"
+			case a.IsAboutVPorts() && a.Status != 0:
+				a.Data = ""
 			case a.is(mad.AttrNodeInfo):
 				replace((*mad.NodeInfo)(&data))
 				a.Data = Trim(data[:])

@@ -75,8 +75,16 @@ func (f *Fabric) Simulate(options sim.Options) (*sim.Fabric, *topology.Fabric, e
 	}
 	for i := range f.Nodes {
 		n, self := &f.Nodes[i], topology.End{Node: int32(i)}
+		virtual := map[uint8][]sim.Answer{}
 		for _, a := range n.Answers {
-			load(fabric, topology.End{Node: self.Node, Port: a.Port}, a)
+			if a.IsAboutVPorts() {
+				virtual[a.Port] = append(virtual[a.Port], a.Answer)
+			} else {
+				load(fabric, topology.End{Node: self.Node, Port: a.Port}, a)
+			}
+		}
+		for port, answers := range virtual {
+			fabric.LoadVPorts(topology.End{Node: self.Node, Port: port}, answers)
 		}
 		for block := 0; block*mad.LFTBlockSize < len(n.LFT); block++ {
 			data := [mad.DataSize]byte(slices.Repeat([]byte{mad.NoRoute}, mad.DataSize))
