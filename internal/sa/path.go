@@ -252,15 +252,19 @@ func (s *pathSearch) build(p *record.Path, from, to *pathEnd, slid, dlid uint16)
 }
 
 // Path returns what a host would be told of the way to another port's base LID, or why nothing.
-func (s *Server) Path(from, to subnet.End) (*record.Path, error) {
+func (s *Server) Path(from, to subnet.Member) (*record.Path, error) {
 	v := s.view.Load()
 	if v == nil {
 		return nil, errors.New("this manager is not the subnet administrator")
 	}
 	ends := [2]*endpoint{}
-	for i, e := range [...]subnet.End{from, to} {
+	for i, e := range [...]subnet.Member{from, to} {
 		if int(e.Node) < len(v.Net.Nodes) && v.Net.Nodes[e.Node] != nil && int(e.Port) < len(v.Net.Nodes[e.Node].Ports) {
-			ends[i] = v.owner(e)
+			if guest := v.Net.VPort(e); guest != nil {
+				ends[i] = v.guests[guest.GUID]
+			} else if e.Index == 0 {
+				ends[i] = v.owner(e.End)
+			}
 		}
 	}
 	q, p := &query{Server: s, view: v, trusted: true}, new(record.Path)

@@ -47,6 +47,8 @@ type Census struct {
 	Cables   int            `json:"cables"`
 	LIDs     int            `json:"lids"`
 	Ports    map[string]int `json:"ports"`
+	// VPorts counts the virtual ports that are up, by state. Only a master with virt_enabled 2 has it.
+	VPorts map[string]int `json:"vports,omitempty"`
 	// MissingSwitches and MissingHosts count those that are expected but gone. A host counts once for each port.
 	MissingSwitches int `json:"missing_switches"`
 	MissingHosts    int `json:"missing_hosts"`

@@ -9,6 +9,8 @@ type Match struct {
 	Type   string `json:"type"`
 	LID    uint16 `json:"lid"`
 	Switch GUID   `json:"switch"`
+	// VPort is the node's virtual port whose GUID or LID was asked for. The LID is then that one's.
+	VPort VPortID `json:"vport,omitzero"`
 	// LastAt and MissingSince are those of a node that has gone, which has no LID.
 	LastAt       *Port     `json:"last_at,omitempty"`
 	MissingSince time.Time `json:"missing_since,omitzero"`
@@ -87,11 +89,11 @@ type NodeCount struct {
 
 // A Trace is the way between two end ports. Problem says why there is no path, if there is none.
 type Trace struct {
-	From Port   `json:"from"`
-	To   Port   `json:"to"`
-	SLID uint16 `json:"slid"`
-	DLID uint16 `json:"dlid"`
-	Hops []Hop  `json:"hops"`
+	From EndPort `json:"from"`
+	To   EndPort `json:"to"`
+	SLID uint16  `json:"slid"`
+	DLID uint16  `json:"dlid"`
+	Hops []Hop   `json:"hops"`
 	// Stop is the last port that packets reach, if they do not arrive.
 	Stop    *Port  `json:"stop,omitempty"`
 	Problem string `json:"problem,omitempty"`
@@ -176,11 +178,11 @@ type Group struct {
 
 // A Member is a port in a group. Join lists "full", "non-member", "send-only" and "send-only full".
 type Member struct {
-	Port
+	EndPort
 	Join []string `json:"join"`
 }
 
-// A Partition counts the end ports whose tables hold its key, and those that should and do not yet.
+// A Partition counts the end ports and virtual ports whose tables hold its key, and those that should and do not yet.
 type Partition struct {
 	Name    string `json:"name"`
 	PKey    string `json:"pkey"`
@@ -193,6 +195,6 @@ type Partition struct {
 
 // A PartitionMember is a port whose Membership is "full", "limited" or "pending".
 type PartitionMember struct {
-	Port
+	EndPort
 	Membership string `json:"membership"`
 }

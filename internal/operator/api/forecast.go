@@ -61,11 +61,11 @@ type SwitchEntries struct {
 	Entries int `json:"entries"`
 }
 
-// A KeyChange is the P_Keys that some end ports would gain and lose.
+// A KeyChange is the P_Keys that some end ports and virtual ports would gain and lose.
 type KeyChange struct {
-	Gain  []string `json:"gain"`
-	Lose  []string `json:"lose"`
-	Ports []Port   `json:"ports"`
+	Gain  []string  `json:"gain"`
+	Lose  []string  `json:"lose"`
+	Ports []EndPort `json:"ports"`
 }
 
 // Balance has figures of weft route.

@@ -21,7 +21,7 @@ type TenantMember struct {
 	State      string `json:"state,omitempty"`
 }
 
-// A TenantPort is a port GUID. Its Name is its node's, or if it is absent the one by which it was joined.
+// A TenantPort is a port GUID. Its Name is its node's, with the index of a virtual port, or if it is absent the one by which it was joined.
 type TenantPort struct {
 	GUID GUID   `json:"guid"`
 	Name string `json:"name,omitempty"`

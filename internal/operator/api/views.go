@@ -22,6 +22,7 @@ type HostLink struct {
 	PortGUID GUID     `json:"port_guid,omitempty"`
 	LID      uint16   `json:"lid,omitempty"`
 	Tenants  []string `json:"tenants"`
+	Virtual  *Virtual `json:"virtual,omitempty"`
 }
 
 // A JobView is a job, and what is wrong on the routes that it has now.

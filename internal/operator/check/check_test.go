@@ -66,3 +66,15 @@ func TestFit(t *testing.T) {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
+
+func TestAnUnknownGUIDMayBeAVirtualPorts(t *testing.T) {
+	f, err := topology.Generate("fattree2:4")
+	if err != nil {
+		t.Fatal(err)
+	}
+	levels := "port-groups\nport-group\nname: g\nport-guid: 0x999, 1-9\nend-port-group\nend-port-groups\nqos-ulps\ndefault : 0\nend-qos-ulps"
+	got := Fit(load(t, "virt_enabled 2", fmt.Sprintf("A=1 : 0x999, %d ;", f.Nodes[f.Origin.Node].GUID), levels), f, Capacities{Adapter: 8, SwitchPort: 8, Port0: 8})
+	if len(got) != 1 || !strings.Contains(got[0], "it is the node GUID of") {
+		t.Errorf("%q", got)
+	}
+}

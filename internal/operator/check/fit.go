@@ -9,6 +9,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/policy"
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/policy/partition"
 	"github.com/weft-sm/weft/internal/text/textfile"
 	"github.com/weft-sm/weft/routing"
@@ -26,12 +27,14 @@ type inventory struct {
 	portGUIDs []uint64
 	nodes     map[uint64]*topology.Node
 	findings  []string
+	// guests means that a GUID which no topology has may be a virtual port's.
+	guests bool
 }
 
 // Fit lists what a policy names that a fabric lacks, and what would not fit it.
 // It gives the fabric new LIDs.
 func Fit(p *policy.Policy, f *topology.Fabric, capacities Capacities) []string {
-	s := &inventory{Fabric: f, nodes: map[uint64]*topology.Node{}}
+	s := &inventory{Fabric: f, nodes: map[uint64]*topology.Node{}, guests: p.Config.VirtEnabled == config.EnableVPorts}
 	for i := range f.Nodes {
 		s.nodes[f.Nodes[i].GUID] = &f.Nodes[i]
 	}
@@ -72,11 +75,18 @@ func (s *inventory) matchGUID(at fmt.Stringer, guid uint64) {
 	s.note("%s: %#016x matches no port%s", at, guid, hint)
 }
 
+// matchMember is matchGUID where a virtual port may be named.
+func (s *inventory) matchMember(at fmt.Stringer, guid uint64) {
+	if !s.guests || s.nodes[guid] != nil {
+		s.matchGUID(at, guid)
+	}
+}
+
 func (s *inventory) partitionGUIDs(p *policy.Policy) {
 	lines := p.Partitions.NamedGUIDs()
 	byLine := func(a, b uint64) int { return cmp.Or(cmp.Compare(lines[a], lines[b]), cmp.Compare(a, b)) }
 	for _, guid := range slices.SortedFunc(maps.Keys(lines), byLine) {
-		s.matchGUID(textfile.Position{File: p.Config.PartitionConfigFile, Line: lines[guid]}, guid)
+		s.matchMember(textfile.Position{File: p.Config.PartitionConfigFile, Line: lines[guid]}, guid)
 	}
 }
 
@@ -92,8 +102,8 @@ func (s *inventory) qosPorts(p *policy.Policy) {
 				s.note("%s: %q matches no port", ref.At, ref.PortName)
 			}
 		case ref.First == ref.Last:
-			s.matchGUID(ref.At, ref.First)
-		case !s.hasPortIn(ref.First, ref.Last):
+			s.matchMember(ref.At, ref.First)
+		case !s.guests && !s.hasPortIn(ref.First, ref.Last):
 			s.note("%s: %#016x-%#016x matches no port", ref.At, ref.First, ref.Last)
 		}
 	}

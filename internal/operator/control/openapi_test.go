@@ -92,7 +92,7 @@ func conforms(t *testing.T, request *http.Request, sent string, response *http.R
 var examples = map[string]string{"node": "H1", "from": "H0", "to": "H9", "text": "h", "match": "H", "place": "S0", "pkey": "0x7fff", "name": "H1"}
 
 func TestEveryQueryAnswersAsTheOpenAPIFileSays(t *testing.T) {
-	r := start(t, "perfmgr TRUE")
+	r := guests(t, "perfmgr TRUE")
 	r.ctl("job", "add", "H1", "H[1,12]")
 	r.ctl("drain", "S1")
 	r.fabric.Cut(r.fabric.End("L3", 1))

@@ -94,11 +94,11 @@ func aboutTables[T any](s *Server, question func(*inspect.Fabric, url.Values) (T
 }
 
 func node(f *inspect.Fabric, q url.Values) (api.NodeDetail, error) {
-	e, err := f.Find(q.Get("node"))
+	m, err := f.FindMember(q.Get("node"))
 	if err != nil {
 		return api.NodeDetail{}, err
 	}
-	return f.Detail(e), nil
+	return f.Detail(m), nil
 }
 
 // status lists at most "limit" faults of each kind.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/operator/inspect"
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/sm/jobs"
 	"github.com/weft-sm/weft/internal/text/exit"
 	"github.com/weft-sm/weft/internal/text/textfile"
@@ -19,6 +20,7 @@ import (
 func (s *Server) viewRoutes() []route {
 	return []route{
 		query("host?name&ports:int", "A server's adapters, and whether it is fit to run jobs", aboutTables(s, s.host)),
+		query("vports?node", "The virtual ports, by the physical port that has them", aboutTables(s, s.vports)),
 		query("job?name", "A job, and the bad and congested links on its routes", aboutTables(s, s.job)),
 		query("names?kind&prefix", "The names that a shell completes", about(s, s.names)).socketOnly(),
 	}
@@ -30,6 +32,13 @@ func (s *Server) host(f *inspect.Fabric, q url.Values) (api.Host, error) {
 		return api.Host{}, err
 	}
 	return f.Host(q.Get("name"), int(ports), jobs.List(s.Shared))
+}
+
+func (s *Server) vports(f *inspect.Fabric, q url.Values) ([]api.VPortHost, error) {
+	if setting := s.config().VirtEnabled; setting != config.EnableVPorts {
+		return nil, fmt.Errorf("virt_enabled is %d; virtual ports are read only with virt_enabled 2", setting)
+	}
+	return f.VPortHosts(q.Get("node"))
 }
 
 func (s *Server) job(f *inspect.Fabric, q url.Values) (api.JobView, error) {
@@ -47,7 +56,7 @@ func (s *Server) job(f *inspect.Fabric, q url.Values) (api.JobView, error) {
 
 // names lists those of a kind that begin with a prefix.
 func (s *Server) names(f *inspect.Fabric, q url.Values) (names []string, _ error) {
-	kind, err := choice(q, "kind", "node", "switch", "port", "server", "job", "token", "partition", "tenant")
+	kind, err := choice(q, "kind", "node", "switch", "port", "server", "vport", "job", "token", "partition", "tenant")
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +70,10 @@ func (s *Server) names(f *inspect.Fabric, q url.Values) (names []string, _ error
 		}
 	case "server":
 		names = f.ServerNames()
+	case "vport":
+		if prefix != "" { // or else they would bury the names
+			names = f.VPortGUIDs()
+		}
 	case "job":
 		names = slices.Clone(jobs.Records.Names(s.Shared))
 	case "token":

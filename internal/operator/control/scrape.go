@@ -52,6 +52,9 @@ func (s *Server) collect(out chan<- prometheus.Metric) {
 	for name, count := range census.Ports {
 		gauge("ports", "Physical ports by state.", float64(count), "state", name)
 	}
+	for name, count := range census.VPorts {
+		gauge("vports", "Virtual ports by state.", float64(count), "state", name)
+	}
 	faults := map[api.Fault]int{}
 	for _, fault := range f.Faults() {
 		faults[api.Fault{Kind: fault.Kind, Severity: fault.Severity}]++

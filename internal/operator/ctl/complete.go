@@ -23,8 +23,9 @@ var (
 // kindsOfNames says which of the daemon's names fit a word of a usage line. An entry that begins with
 // the name of the command, or of the one above it, comes first.
 var kindsOfNames = map[string]string{
-	"NODE": "node", "FROM": "port", "TO": "port", "NODE:PORT": "port", "SWITCH": "switch", "SERVER": "server", "HOSTLIST": "server", "PKEY": "tenant",
-	"partition NODE": "server", "partitions PKEY": "partition", "remove NAME": "job", "show NAME": "job", "revoke NAME": "token",
+	"NODE": "node", "FROM": "port vport", "TO": "port vport", "NODE:PORT": "port", "SWITCH": "switch", "SERVER": "server", "HOSTLIST": "server", "PKEY": "tenant",
+	"partition NODE": "server vport", "vports NODE": "node server vport",
+	"partitions PKEY": "partition", "remove NAME": "job", "show NAME": "job", "revoke NAME": "token",
 }
 
 // completeByUsage has each command's arguments completed by what its usage line calls them.
@@ -37,7 +38,7 @@ func (c *client) completeByUsage(cmd *cobra.Command) {
 	}
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) (found []string, _ cobra.ShellCompDirective) {
 		for _, word := range expected(cmd.Use, len(args)) {
-			kind := cmp.Or(kindsOfNames[cmd.Name()+" "+word], kindsOfNames[cmd.Parent().Name()+" "+word], kindsOfNames[word])
+			kinds := cmp.Or(kindsOfNames[cmd.Name()+" "+word], kindsOfNames[cmd.Parent().Name()+" "+word], kindsOfNames[word])
 			switch {
 			case word == "DIR":
 				return nil, cobra.ShellCompDirectiveFilterDirs
@@ -45,8 +46,10 @@ func (c *client) completeByUsage(cmd *cobra.Command) {
 				return nil, cobra.ShellCompDirectiveDefault
 			case literalWord.MatchString(word) && strings.HasPrefix(word, typed):
 				found = append(found, word)
-			case kind != "":
-				found = append(found, c.names(cmd, kind, typed)...)
+			default:
+				for kind := range strings.FieldsSeq(kinds) {
+					found = append(found, c.names(cmd, kind, typed)...)
+				}
 			}
 		}
 		slices.Sort(found)

@@ -59,7 +59,8 @@ func printForecast(w io.Writer, f *api.Forecast) {
 			if len(k.Gain) > 0 {
 				changes = append(changes, "gain "+strings.Join(k.Gain, " "))
 			}
-			fmt.Fprintf(w, "Keys:\t%s at %d port(s): %s\n", strings.Join(changes, " and "), len(k.Ports), some(k.Ports, short))
+			fmt.Fprintf(w, "Keys:\t%s at %d port(s): %s\n", strings.Join(changes, " and "), len(k.Ports),
+				some(k.Ports, func(p api.EndPort) string { return short(p.Port) + p.VPort.Suffix() }))
 		}
 		if f.MKeys > 0 {
 			fmt.Fprintf(w, "Keys:\t%d ports get another M_Key\n", f.MKeys)

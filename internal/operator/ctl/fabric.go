@@ -19,7 +19,7 @@ import (
 )
 
 func (c *client) fabricCommands() []*cobra.Command {
-	return append(c.openSMCommands(), c.topology(),
+	return append(c.openSMCommands(), c.topology(), c.vports(),
 		command("trace FROM TO", "Show the hops, SL and rate between two nodes, or why there is no path", 2, 2, c.trace),
 		command("dump [DIR]", "Write OpenSM's dump files, which ibdmchk reads, into DIR or here", 0, 1, c.dump),
 		command("groups [verbose]", "List the multicast groups, and with verbose their members", 0, 1, c.groups),
@@ -66,7 +66,7 @@ func (c *client) groups(cmd *cobra.Command, args []string) error {
 		for _, g := range groups {
 			fmt.Fprintf(w, row, g.MGID, fmt.Sprintf("%#x", g.MLID), g.PKey, g.SL, g.MTU, g.Gbps, len(g.Members))
 			for i := 0; verbose && i < len(g.Members); i++ {
-				fmt.Fprintf(w, "  %v: %s\n", g.Members[i].Port, strings.Join(g.Members[i].Join, ", "))
+				fmt.Fprintf(w, "  %v: %s\n", g.Members[i].EndPort, strings.Join(g.Members[i].Join, ", "))
 			}
 		}
 	})
@@ -78,7 +78,7 @@ func printPartitions(w io.Writer, partitions []api.Partition) {
 	})
 	for _, p := range partitions {
 		for _, m := range p.Members {
-			fmt.Fprintf(w, "  %v: %s\n", m.Port, m.Membership)
+			fmt.Fprintf(w, "  %v: %s\n", m.EndPort, m.Membership)
 		}
 	}
 }

@@ -84,6 +84,9 @@ func printStatus(w io.Writer, s api.Status) {
 			fmt.Fprintf(w, "Missing:\t%d switches, %d hosts\n", f.MissingSwitches, f.MissingHosts)
 		}
 		fmt.Fprintf(w, "Ports:\t%d Active, %d Armed, %d Init, %d Down\n", f.Ports["Active"], f.Ports["Armed"], f.Ports["Init"], f.Ports["Down"])
+		if f.VPorts != nil {
+			fmt.Fprintf(w, "Virtual ports:\t%d Active, %d Armed, %d Init\n", f.VPorts["Active"], f.VPorts["Armed"], f.VPorts["Init"])
+		}
 		fmt.Fprintf(w, "Routing:\t%s\n", cmp.Or(s.Engine, "none yet"))
 		fmt.Fprintf(w, "Isolation:\t%s\n", cmp.Or(s.Isolation.Message, "unknown"))
 		if last := s.LastSweep; last != nil {

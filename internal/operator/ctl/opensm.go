@@ -38,6 +38,9 @@ func printNode(w io.Writer, n api.NodeDetail) {
 	line := func(label string, value any) { fmt.Fprintf(w, "   %-20s: %v\n", label, value) }
 	line("GUID", n.PortGUID)
 	line("Node Desc", n.Name)
+	if n.VPort.Index != 0 {
+		line("Virtual Port", n.VPort.Index)
+	}
 	line("Node Type", typeNames[n.Type])
 	line("Num Ports", len(n.Ports))
 	for _, p := range n.Ports {

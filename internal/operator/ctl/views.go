@@ -22,7 +22,7 @@ func (c *client) host() *cobra.Command {
 		return fmt.Errorf("%s is unfit: %s", h.Name, strings.Join(h.Unfit, "; "))
 	})
 	cmd.Long = cmd.Short + ".\n\nA SERVER is a host's name, or the GUID or LID of any of its adapters. An adapter is unfit if its link is gone,\n" +
-		"not Active or degraded, if it errs or flaps, or if its port lacks its settings or keys. Congestion does not count."
+		"not Active or degraded, if it errs or flaps, or if its port lacks its settings or keys. Congestion and guests do not count."
 	cmd.Flags().Uint16Var(&ports, "ports", 0, "also fail if fewer than `N` of its ports are known, as when one has never been up")
 	return cmd
 }
@@ -39,6 +39,12 @@ func printHost(w io.Writer, h api.Host) {
 		verdict := strings.TrimSuffix(map[bool]string{true: "yes", false: "NO"}[p.Fit]+": "+p.Problem, ": ")
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", short(p.Port), p.State, cmp.Or(p.Rate, "-"), lid, leaf, cmp.Or(strings.Join(p.Tenants, ","), "-"), verdict)
 	})
+	for _, p := range h.Ports {
+		if p.Virtual != nil {
+			fmt.Fprintln(w)
+			printVirtual(w, p.Port, *p.Virtual)
+		}
+	}
 	fmt.Fprintf(w, "\nJobs: %s\n", cmp.Or(strings.Join(h.Jobs, ", "), "none"))
 	if !h.Measured {
 		fmt.Fprintln(w, "Errors are not measured; that needs perfmgr.")

@@ -124,7 +124,7 @@ func (f *Fabric) SwitchesByGUID() []int32 {
 }
 
 // route is the port by which a switch forwards a LID.
-func (f *Fabric) route(sw int32, lid uint16) uint8 { return f.Tables[sw].Port(int(lid)) }
+func (f *Fabric) route(sw int32, lid uint16) uint8 { return f.Exit(sw, lid) }
 
 // whyUnused says why the cable at e carries no routes, or returns "" for a healthy one.
 func (f *Fabric) whyUnused(e subnet.End) string {

@@ -55,6 +55,10 @@ func (f *Fabric) Find(text string) (subnet.End, error) {
 	if text = strings.TrimSpace(text); text == "" || len(text) > maxQuery {
 		return subnet.End{}, exit.BadInput(fmt.Errorf("name a node by a description, GUID or LID of at most %d bytes", maxQuery))
 	}
+	// Nothing that is meant for a guest may be done to its host.
+	if m, ok := f.guest(text); ok {
+		return subnet.End{}, exit.BadInput(fmt.Errorf("%s is virtual port %d of %v; name the physical port", text, m.Index, f.PortAt(m.End)))
+	}
 	found, port := f.candidates(text), uint8(0)
 	// No description may stand for a port of a GUID.
 	if node, _ := SplitPort(text); len(found) == 0 || guidText.MatchString(node) && !guidText.MatchString(text) {
@@ -97,7 +101,8 @@ func (f *Fabric) candidates(text string) []subnet.End {
 	if e, ok := f.byNumber(text); ok {
 		return []subnet.End{e}
 	}
-	if _, isGUID := ParseGUID(text); isGUID {
+	_, isGUID := ParseGUID(text)
+	if _, isGuest := f.guest(text); isGUID || isGuest {
 		return nil
 	}
 	var ranks [4][]subnet.End
@@ -180,11 +185,22 @@ func (f *Fabric) match(e subnet.End) api.Match {
 	}
 }
 
+func (f *Fabric) matchMember(m subnet.Member) api.Match {
+	match := f.match(m.End)
+	if m.Index != 0 {
+		match.VPort, match.LID = f.memberAt(m).VPort, f.AsPort(m).LID
+	}
+	return match
+}
+
 // Search lists some of the nodes whose names contain text, also of those that have gone, after the one whose GUID or LID it is.
 func (f *Fabric) Search(text string) []api.Match {
 	text = strings.ToLower(strings.TrimSpace(text))
 	var matches []api.Match
-	exact, numbered := f.byNumber(text)
+	exact, numbered := f.guest(text)
+	if !numbered {
+		exact.End, numbered = f.byNumber(text)
+	}
 	for i := range f.All() {
 		if (!numbered || exact.Node != i) && strings.Contains(strings.ToLower(f.Node(i).Name), text) {
 			matches = append(matches, f.match(subnet.End{Node: i}))
@@ -193,7 +209,7 @@ func (f *Fabric) Search(text string) []api.Match {
 	matches = append(matches, f.goneMatches(func(n api.Node) bool { return isNamed(n, text) || strings.Contains(strings.ToLower(n.Name), text) })...)
 	slices.SortFunc(matches, func(a, b api.Match) int { return a.Compare(b.Node) })
 	if numbered {
-		matches = slices.Insert(matches, 0, f.match(exact))
+		matches = slices.Insert(matches, 0, f.matchMember(exact))
 	}
 	return matches[:min(len(matches), maxMatches)]
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/weft-sm/weft/internal/telemetry/status"
 	"github.com/weft-sm/weft/internal/text/plain"
 	"github.com/weft-sm/weft/routing"
+	"github.com/weft-sm/weft/routing/lft"
 )
 
 // Unchanged returns the change that leaves all as it is.
@@ -42,6 +43,9 @@ func (f *Fabric) Forecast(c forecast.Change, running []jobs.Job) (*api.Forecast,
 		before, after := c.Policy.Config.Settings(), c.Next.Config.Settings()
 		for _, name := range c.Next.Config.Differences(c.Policy.Config) {
 			out.Options = append(out.Options, api.OptionChange{Name: name, From: plain.Text(before[name]), To: plain.Text(after[name])})
+		}
+		if c.Next.Config.VirtEnabled != c.Policy.Config.VirtEnabled {
+			out.Warnings = append(out.Warnings, "this forecast leaves out what the change of virt_enabled would do to virtual ports")
 		}
 		if out.Warnings = append(out.Warnings, c.Next.Warnings...); f.State.SM != mad.SMMaster {
 			return out, nil
@@ -77,15 +81,31 @@ func balanceOf(plan *routing.Plan, tables routing.Tables) (*api.Balance, error) 
 
 func (f *Fabric) forecastTables(out *api.Forecast, ahead *forecast.Forecast) {
 	for sw := range ahead.After.Switches() {
-		if entries, blocks := forecast.Entries(f.Tables[sw], ahead.After.Tables[sw], nil); entries > 0 {
+		if entries, blocks := f.changedEntries(f.Tables[sw], ahead.After.Tables[sw]); entries > 0 {
 			out.Entries, out.Blocks, out.Switches = out.Entries+entries, out.Blocks+blocks, append(out.Switches, api.SwitchEntries{Node: f.Node(sw), Entries: entries})
 		}
 		if ahead.Balanced != ahead.After.Plan {
-			entries, _ := forecast.Entries(ahead.After.Tables[sw], ahead.Balanced.Row(sw), nil)
+			entries, _ := f.changedEntries(ahead.After.Tables[sw], ahead.Balanced.Row(sw))
 			out.RebalanceEntries += entries
 		}
 	}
 	slices.SortFunc(out.Switches, func(a, b api.SwitchEntries) int { return cmp.Or(b.Entries-a.Entries, a.Compare(b.Node)) })
+}
+
+// changedEntries counts those of virtual ports too, which follow their hosts'.
+func (f *Fabric) changedEntries(before, after *lft.Row) (entries, blocks int) {
+	numbers := slices.AppendSeq(slices.Collect(after.Differences(before)), f.VirtualLIDs.Differences(after, f.VirtualLIDs, before))
+	slices.Sort(numbers)
+	for _, number := range slices.Compact(numbers) {
+		a, b, earlier := f.VirtualLIDs.Block(before, number), f.VirtualLIDs.Block(after, number), entries
+		for i := range a {
+			if a[i] != b[i] {
+				entries++
+			}
+		}
+		blocks += min(entries-earlier, 1)
+	}
+	return entries, blocks
 }
 
 func (f *Fabric) forecastHosts(out *api.Forecast, ahead *forecast.Forecast) {
@@ -119,7 +139,7 @@ func (f *Fabric) forecastHosts(out *api.Forecast, ahead *forecast.Forecast) {
 		}
 	})
 	for _, ports := range [][]api.Port{out.CutOff, out.Readdressed, out.Rerouted} {
-		sortPorts(ports)
+		slices.SortStableFunc(ports, func(a, b api.Port) int { return a.Compare(b.Node) })
 	}
 }
 
@@ -128,7 +148,11 @@ func (f *Fabric) forecastJobs(out *api.Forecast, ahead *forecast.Forecast, runni
 	touched := map[status.Place]bool{}
 	ports := slices.Concat(out.CutOff, out.Readdressed)
 	for _, change := range out.Keys {
-		ports = append(ports, change.Ports...)
+		for _, p := range change.Ports {
+			if p.VPort.Index == 0 {
+				ports = append(ports, p.Port)
+			}
+		}
 	}
 	for _, p := range ports {
 		touched[status.Place{GUID: uint64(p.GUID), Port: p.Port}] = true
@@ -176,10 +200,6 @@ func (f *Fabric) forecastJobs(out *api.Forecast, ahead *forecast.Forecast, runni
 	}
 }
 
-func sortPorts(ports []api.Port) {
-	slices.SortStableFunc(ports, func(a, b api.Port) int { return a.Compare(b.Node) })
-}
-
 func (f *Fabric) forecastKeys(out *api.Forecast, next *policy.Policy) {
 	spell := func(keys, but []uint16) []string {
 		words := []string{}
@@ -191,19 +211,19 @@ func (f *Fabric) forecastKeys(out *api.Forecast, next *policy.Policy) {
 		return words
 	}
 	groups := map[string]*api.KeyChange{}
-	for e, p := range f.EndPorts() {
-		if f.policy.Config.MKeys().For(p.GUID) != next.Config.MKeys().For(p.GUID) {
+	for m, p := range f.members {
+		if m.Index == 0 && f.policy.Config.MKeys().For(p.GUID) != next.Config.MKeys().For(p.GUID) {
 			out.MKeys++
 		}
-		before, after := pkeys.Foresee(f.Subnet, subnet.Member{End: e}, f.policy.Partitions, next.Partitions)
+		before, after := pkeys.Foresee(f.Subnet, m, f.policy.Partitions, next.Partitions)
 		if change := (api.KeyChange{Gain: spell(after, before), Lose: spell(before, after)}); len(change.Gain)+len(change.Lose) > 0 {
 			name := fmt.Sprint(change.Lose, change.Gain)
 			groups[name] = cmp.Or(groups[name], &change)
-			groups[name].Ports = append(groups[name].Ports, f.PortAt(e))
+			groups[name].Ports = append(groups[name].Ports, f.memberAt(m))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		sortPorts(groups[name].Ports)
+		slices.SortStableFunc(groups[name].Ports, func(a, b api.EndPort) int { return a.Compare(b.Node) })
 		out.Keys = append(out.Keys, *groups[name])
 	}
 }

@@ -68,7 +68,9 @@ func (f *Fabric) Host(text string, least int, running []jobs.Job) (api.Host, err
 // server finds a server's adapters, also those that have gone.
 func (f *Fabric) server(text string) (name string, adapters []status.Place, _ error) {
 	name = strings.TrimSpace(text)
-	if _, numbered := f.byNumber(name); !numbered {
+	if m, ok := f.guest(name); ok {
+		text = f.Node(m.Node).GUID.String()
+	} else if _, numbered := f.byNumber(name); !numbered {
 		if adapters = f.adaptersOf(name); adapters == nil {
 			host, _, _ := strings.Cut(name, ".")
 			adapters = f.adaptersOf(host)
@@ -129,17 +131,23 @@ func (f *Fabric) adaptersOf(name string) (adapters []status.Place) {
 }
 
 func (f *Fabric) hostLink(at status.Place) api.HostLink {
-	link := api.HostLink{Link: f.link(at), Tenants: []string{}}
+	link := api.HostLink{Link: f.link(at)}
 	if e, present := f.end(at); present && f.Port(e).Linked() {
-		link.PortGUID, link.LID = api.GUID(f.Port(e).GUID), f.Port(e).LID
+		link.PortGUID, link.LID, link.Virtual = api.GUID(f.Port(e).GUID), f.Port(e).LID, f.virtual(f.Port(e))
 	}
-	for _, m := range f.policy.Partitions.Tenants.Port(uint64(link.PortGUID)).Memberships {
-		link.Tenants = append(link.Tenants, fmt.Sprintf("%#04x", m.PKey))
-	}
+	link.Tenants = f.tenantsOf(uint64(link.PortGUID))
 	return link
 }
 
-// whyUnfit does not count congestion, which comes and goes with the jobs.
+func (f *Fabric) tenantsOf(guid uint64) []string {
+	keys := []string{}
+	for _, m := range f.policy.Partitions.Tenants.Port(guid).Memberships {
+		keys = append(keys, fmt.Sprintf("%#04x", m.PKey))
+	}
+	return keys
+}
+
+// whyUnfit does not count congestion, which comes and goes with the jobs, nor what is wrong with guests.
 func (f *Fabric) whyUnfit(at status.Place, link api.Link, faults []status.Fault) string {
 	var reasons []string
 	if e, present := f.end(at); present && f.Port(e).Linked() {
@@ -150,7 +158,7 @@ func (f *Fabric) whyUnfit(at status.Place, link api.Link, faults []status.Fault)
 	peer, _ := f.PeerOf(at)
 	for _, fault := range faults {
 		where := status.Place{GUID: fault.GUID, Port: fault.Port}
-		if fault.Severity >= subnet.Error && (where == at || where == peer) {
+		if fault.Severity >= subnet.Error && (where == at || where == peer) && !f.isAboutGuests(at, fault) {
 			reasons = append(reasons, f.Fault(fault).Message)
 		}
 	}

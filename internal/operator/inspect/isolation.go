@@ -21,8 +21,9 @@ func (f *Fabric) Isolation(isMaster bool, faults []api.Fault) api.Isolation {
 		return api.Isolation{Against: i.Against, Message: "by the files of this manager, which is not master, " + i.String()}
 	}
 	i := f.policy.Isolation(func(yield func([]uint16) bool) {
-		for e, p := range f.EndPorts() {
-			if f.Nodes[e.Node].Info.Type() == mad.Adapter && p.PKeys != nil && !yield(p.PKeys) {
+		for m, p := range f.members {
+			counts := f.Nodes[m.Node].Info.Type() == mad.Adapter && (m.Index == 0 || p.Info.State() == mad.Active)
+			if counts && p.PKeys != nil && !yield(p.PKeys) {
 				return
 			}
 		}

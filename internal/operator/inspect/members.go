@@ -28,9 +28,10 @@ func (f *Fabric) Groups(groups []groups.Group) []api.Group {
 		r := &g.Record
 		group := api.Group{MGID: r.MGID().String(), MLID: r.MLID(), Members: []api.Member{}, Path: path(r.SL(), r.MTU().Code(), r.Rate().Code(), r.PKey())}
 		for _, m := range g.Members {
-			member := api.Member{Port: api.Port{Node: api.Node{Name: "absent", GUID: api.GUID(m.Port)}}}
-			if e, ok := f.ByGUID(m.Port); ok {
-				member.Port = f.PortAt(e)
+			member := api.Member{}
+			member.Node = api.Node{Name: "absent", GUID: api.GUID(m.Port)}
+			if at, ok := f.MemberByGUID(m.Port); ok {
+				member.EndPort = f.memberAt(at)
 			}
 			for bit, name := range joinNames {
 				if m.State>>bit&1 != 0 {
@@ -62,8 +63,8 @@ func (f *Fabric) Partitions(which string) ([]api.Partition, error) {
 	if len(list) == 0 {
 		return nil, exit.BadInput(fmt.Errorf("no partition has the name or key %s%s", textfile.Quote(which), textfile.Suggest(which, names...)))
 	}
-	for e, port := range f.EndPorts() {
-		wanted := policy.Keys(partition.Port{GUID: port.GUID, Type: f.Nodes[e.Node].Info.Type(), Self: e == f.Local}).List
+	for m, port := range f.members {
+		wanted := policy.Keys(partition.PortOf(f.Subnet, m)).List
 		for _, key := range wanted {
 			i, listed := index[record.Partition(key)]
 			if !listed || key&partition.Full == 0 && slices.Contains(wanted, key|partition.Full) {
@@ -78,7 +79,7 @@ func (f *Fabric) Partitions(which string) ([]api.Partition, error) {
 			}
 			*count++
 			if which != "" {
-				p.Members = append(p.Members, api.PartitionMember{Port: f.PortAt(e), Membership: membership})
+				p.Members = append(p.Members, api.PartitionMember{EndPort: f.memberAt(m), Membership: membership})
 			}
 		}
 	}

@@ -112,7 +112,7 @@ func (f *Fabric) Locate(text string) ([]status.Place, error) {
 	}
 	text = strings.TrimSpace(text)
 	name, port := SplitPort(text)
-	if name == "" || len(text) > maxQuery {
+	if _, isGuest := f.guest(name); isGuest || name == "" || len(text) > maxQuery {
 		return nil, err
 	}
 	var places []status.Place

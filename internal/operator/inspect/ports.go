@@ -7,6 +7,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/perfmgr"
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/subnet"
 	"github.com/weft-sm/weft/internal/text/exit"
 	"github.com/weft-sm/weft/internal/text/plain"
@@ -41,6 +42,14 @@ func (f *Fabric) Census() api.Census {
 	c.MissingSwitches, c.MissingHosts = len(missing.Switches), len(missing.Hosts)
 	for s := mad.Down; s <= mad.Active; s++ {
 		c.Ports[s.String()] = states[s]
+	}
+	if f.State.SM == mad.SMMaster && f.policy.Config.VirtEnabled == config.EnableVPorts {
+		c.VPorts = map[string]int{mad.Init.String(): 0, mad.Armed.String(): 0, mad.Active.String(): 0}
+		for _, v := range f.VPorts() {
+			if c.VPorts[v.State.String()]++; v.LID != 0 {
+				c.LIDs++
+			}
+		}
 	}
 	return c
 }
@@ -107,10 +116,11 @@ func (f *Fabric) usualRates() []mad.Rate {
 	return usual
 }
 
-// Detail describes the node at e and each of its ports.
-func (f *Fabric) Detail(e subnet.End) api.NodeDetail {
-	n := f.Nodes[e.Node]
-	d := api.NodeDetail{Match: f.match(e), PortGUID: api.GUID(f.Port(f.endPort(e)).GUID), Description: plain.Text(n.Description)}
+// Detail describes a member's node and each of its ports.
+func (f *Fabric) Detail(m subnet.Member) api.NodeDetail {
+	e, n := m.End, f.Nodes[m.Node]
+	d := api.NodeDetail{Match: f.matchMember(m), Description: plain.Text(n.Description)}
+	d.PortGUID = cmp.Or(d.VPort.GUID, api.GUID(f.Port(f.endPort(e)).GUID))
 	lids := f.lidsByPort(e.Node, f.hostLIDs())
 	for number := 1; number < len(n.Ports); number++ {
 		at, p := subnet.End{Node: e.Node, Port: uint8(number)}, &n.Ports[number]

@@ -39,10 +39,13 @@ func (f *Fabric) Tenant(l partition.Listing, isMaster bool) api.Tenant {
 
 // TenantPort names a port, or takes a server's name for one that is absent.
 func (f *Fabric) TenantPort(guid uint64, server string) api.TenantPort {
-	if e, present := f.ByGUID(guid); present {
-		return api.TenantPort{GUID: api.GUID(guid), Name: f.Node(e.Node).Name}
+	name := plain.Text(server)
+	if m, present := f.MemberByGUID(guid); present && m.Index != 0 {
+		name = fmt.Sprintf("%s, virtual port %d", f.Node(m.Node).Name, m.Index)
+	} else if present {
+		name = f.Node(m.Node).Name
 	}
-	return api.TenantPort{GUID: api.GUID(guid), Name: plain.Text(server)}
+	return api.TenantPort{GUID: api.GUID(guid), Name: name}
 }
 
 // Leavers resolves the arguments of a leave. A host chooses its own description, and may be off, so

@@ -17,7 +17,7 @@ func (f *Fabric) Trace(administrator *sa.Server, fromText, toText string) (api.T
 	if err := cmp.Or(errFrom, errTo); err != nil {
 		return api.Trace{}, err
 	}
-	t := api.Trace{From: f.PortAt(from), To: f.PortAt(to), SLID: slid, DLID: dlid, Hops: []api.Hop{}}
+	t := api.Trace{From: f.memberAt(from), To: f.memberAt(to), SLID: slid, DLID: dlid, Hops: []api.Hop{}}
 	exits, problem := f.walk(from, to, dlid)
 	for _, e := range exits {
 		p := f.Port(e)
@@ -25,7 +25,7 @@ func (f *Fabric) Trace(administrator *sa.Server, fromText, toText string) (api.T
 	}
 	t.Problem = problem
 	if problem != "" {
-		if t.Stop = &t.From; len(t.Hops) > 0 {
+		if t.Stop = &t.From.Port; len(t.Hops) > 0 {
 			t.Stop = &t.Hops[len(t.Hops)-1].In
 		}
 		return t, nil
@@ -42,26 +42,31 @@ func (f *Fabric) Trace(administrator *sa.Server, fromText, toText string) (api.T
 	return t, nil
 }
 
-// address finds an end port and the LID to reach it by: the one that text gives, or else its first.
-func (f *Fabric) address(text string) (subnet.End, uint16, error) {
-	e, err := f.Find(text)
+// address finds an end port or a virtual port, and the LID to reach it by: the one that text gives, or else its first.
+func (f *Fabric) address(text string) (subnet.Member, uint16, error) {
+	m, err := f.FindMember(text)
 	if err != nil {
-		return e, 0, err
+		return m, 0, err
 	}
-	e = f.endPort(e)
-	if owner, ok := f.ByLID(asLID(text)); ok && owner == e {
-		return e, asLID(text), nil
+	m.End = f.endPort(m.End)
+	if owner, ok := f.ByLID(asLID(text)); ok && owner == m.End {
+		return m, asLID(text), nil
 	}
-	return e, f.Port(e).LID, nil
+	return m, f.AsPort(m).LID, nil
 }
 
 // walk lists the ports by which a packet leaves each node, and says why it does not arrive.
-func (f *Fabric) walk(from, to subnet.End, lid uint16) (exits []subnet.End, problem string) {
+func (f *Fabric) walk(from, to subnet.Member, lid uint16) (exits []subnet.End, problem string) {
 	if lid == 0 {
-		return nil, fmt.Sprintf("%v has no LID", f.PortAt(to))
+		return nil, fmt.Sprintf("%v has no LID", f.memberAt(to))
+	}
+	for _, m := range []subnet.Member{from, to} {
+		if v := f.VPort(m); v != nil && v.State != mad.Active {
+			return nil, fmt.Sprintf("%v is in state %v", f.memberAt(m), v.State)
+		}
 	}
 	visited := map[int32]bool{}
-	for at := from; f.EndPort(at) != to; at = f.Port(at).Peer {
+	for at := from.End; f.EndPort(at) != to.End; at = f.Port(at).Peer {
 		n := f.Nodes[at.Node]
 		switch {
 		case n.IsSwitch() && visited[at.Node]:

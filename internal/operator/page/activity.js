@@ -2,14 +2,17 @@
 
 import { clock, count, duration, el, fill, linked, listed, nodeLink, note, span, table, withCode } from './dom.js';
 
-const sweepsShown = 8, lightSweepsShown = 2;
+const sweepsShown = 8;
+
+// Only the last few of these kinds are shown, or they would push out all others.
+const frequent = ['light', 'vports'], frequentShown = 2;
 
 // A phase is named in its part of the bar if it has this share of the sweep.
 const roomForName = 0.22;
 
 export function showSweeps(sweeps) {
-  const light = sweeps.filter(sweep => sweep.kind === 'light').slice(-lightSweepsShown);
-  const shown = sweeps.filter(sweep => sweep.kind !== 'light' || light.includes(sweep)).slice(-sweepsShown);
+  const last = frequent.flatMap(kind => sweeps.filter(sweep => sweep.kind === kind).slice(-frequentShown));
+  const shown = sweeps.filter(sweep => !frequent.includes(sweep.kind) || last.includes(sweep)).slice(-sweepsShown);
   const took = phase => `${phase.name}: ${duration(phase.seconds)}`;
   const bar = sweep => el('div', { className: 'bar', role: 'img', ariaLabel: sweep.phases.map(took).join(', ') }, sweep.phases.map(phase =>
     el('span', { title: took(phase), style: { width: `${100 * phase.seconds / sweep.seconds}%` } }, phase.seconds > roomForName * sweep.seconds && phase.name)));

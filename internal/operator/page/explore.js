@@ -38,7 +38,7 @@ function search() {
   const text = byId('search').value.trim();
   return latest('matches', text ? get('search', { text }) : Promise.resolve(null), matches =>
     matches?.length === 0 ? el('li', { className: 'quiet' }, 'Nothing matches.')
-      : matches?.map(match => el('li', null, nodeLink(match), match.last_at ? span('whole warning', lastSeen(match)) : span('quiet', `LID ${match.lid}`))));
+      : matches?.map(match => el('li', null, nodeLink(match), match.last_at ? span('whole warning', lastSeen(match)) : span('quiet', match.vport && `virtual port ${match.vport.index}, `, `LID ${match.lid}`))));
 }
 
 let typing;

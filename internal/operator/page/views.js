@@ -46,6 +46,16 @@ function portsView(node) {
   };
 }
 
+const vportsOf = ({ virtual, ...port }) => virtual && [
+  heading(['Virtual ports of ', portLink(port)]),
+  virtual.refusal ? el('p', { className: 'error' }, 'They are left alone: ', linked(virtual.refusal)) : problem(virtual.trouble),
+  virtual.vports.length > 0 && table(['>Index', 'Port GUID', 'State', 'P_Keys', 'Tenants', 'Description'], virtual.vports.map(v => [
+    v.index, [v.guid, v.lid > 0 && el('div', { className: 'quiet' }, `LID ${v.lid}${v.shares_lid ? ', shared' : ''}`, traceButtons(v.guid)),
+      v.barred && el('div', { className: 'error' }, 'No keys and no LID, since ', linked(v.barred))],
+    span(v.state === 'Active' ? 'unbroken' : 'unbroken warning', v.state), v.pkeys.join(', '), v.tenants.join(', ') || span('quiet', 'none'), v.description,
+  ])),
+];
+
 async function hostView(name) {
   const host = await get('host', { name });
   return {
@@ -57,6 +67,7 @@ async function hostView(name) {
         [linkState(port), port.fit && problem(port.problem)], port.peer && [nodeLink(port.peer), ` port ${port.peer.port}`],
         port.tenants.join(', ') || span('quiet', port.port_guid && 'none'), port.fit ? 'yes' : el('strong', { className: 'error' }, 'no'),
       ])),
+      host.ports.map(vportsOf),
       el('p', null, 'Jobs: ', host.jobs.length ? listed(host.jobs.map(job => link({ job }, job))) : 'none'),
       !host.measured && note('Errors: Not measured.'),
       heading('Trouble in the last day'), host.trouble.length ? entryTable(host.trouble) : note('None on record.'),
