@@ -142,6 +142,31 @@ func TestSLsSurviveARestart(t *testing.T) {
 	}
 }
 
+func TestRoutesAreMadeSafeBeforeANewMasterChangesTheirVLs(t *testing.T) {
+	for _, engine := range []string{"torus-2QoS", "lash"} {
+		for _, other := range []bool{false, true} {
+			onFakeClock(t, fmt.Sprint(engine, other), func(t *testing.T) {
+				f, state, options := cold(t, "torus:5,5,1,1", sim.Options{}), statedir.Memory(), []string{"routing_engine " + engine, "routing_vls 8"}
+				d := f.Start(f.Design.Origin, state, options...)
+				d.WaitUp()
+				d.Stop()
+				if other {
+					f.Write(f.End("sw-7", 2), mad.AttrSLToVL, 1<<8|2, [mad.DataSize]byte{0x33, 0x33})
+				}
+				written := false
+				f.Filter(func(_ topology.End, m mad.MAD) bool {
+					written = written || m.Class().IsSMP() && m.Method() == mad.Set && m.Attr() == mad.AttrLFT
+					return false
+				})
+				f.Start(f.Design.Origin, state, options...).WaitUp()
+				if written != other {
+					t.Errorf("forwarding tables were written: %t", written)
+				}
+			})
+		}
+	}
+}
+
 func TestASilentSwitchCostsNoHostItsGroups(t *testing.T) {
 	for silent := 1; silent < 16; silent += 3 {
 		onFakeClock(t, fmt.Sprint("sw-", silent), func(t *testing.T) {

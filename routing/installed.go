@@ -20,6 +20,8 @@ type Installed struct {
 	// Plan is the plan whose SLs and SL-to-VL tables are in force, or nil if that is not known.
 	// If the tables are its own, the cost of a repair and of its order is in proportion to the damage.
 	Plan *Plan
+	// OtherVLs says that the SL-to-VL tables in the switches have been found to differ from those of the next plan.
+	OtherVLs bool
 	// Tree is the one whose entries may be in the multicast tables, or nil if there are none.
 	Tree *MulticastTree
 	// Frozen lists the switches that cannot be written. They keep their SL-to-VL tables too.

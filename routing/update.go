@@ -93,6 +93,7 @@ func (p *Plan) lanesInForce(in *Installed) (*lanes.Map, bool) {
 	switch {
 	case in.Plan != nil:
 		return in.Plan.lanes, true
+	case in.OtherVLs:
 	case p.adopted:
 		return p.lanes, true
 	case len(p.restored) > 0:

@@ -315,6 +315,11 @@ func (r *Routes) route(s Switches, options routing.Options, goal Goal) (*Update,
 	if goal != Repair {
 		s.Fill(u.next, r.switches())
 	}
+	if in.Plan == nil && u.next.VLs() > 1 { // that the routes are safe on its VLs does not show that they are on them
+		carrying := slices.DeleteFunc(r.switches(), func(sw int32) bool { return !r.net.Nodes[sw].Carrying() || slices.Contains(u.frozen, sw) })
+		s.Step(switchstate.CompareVLs, carrying, func(_ int32, job *switchstate.Job) { job.Plan = u.next },
+			func(o *switchstate.Outcome) { in.OtherVLs = in.OtherVLs || o.OtherVLs })
+	}
 	var verdict routing.Verdict
 	s.Compute(func() {
 		if goal != Repair {

@@ -1,6 +1,8 @@
 package switchstate
 
 import (
+	"slices"
+
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/subnet"
 )
@@ -56,11 +58,7 @@ func (v *visit) writeQoS() {
 		all = append(all, p.qos)
 	}
 	v.compare(carrying...)
-	for _, t := range carrying {
-		if c := t.wanted.(qosContents); c.atOnce { // a Get shows only one input
-			t.setConfirmed(len(c.Arbitration), false)
-		}
-	}
+	doubtWildcards(carrying)
 	unplanned := v.unplannedInputs()
 	spare := func(spared bool) {
 		for _, t := range all {
@@ -79,6 +77,44 @@ func (v *visit) writeQoS() {
 		v.reportQoS(t)
 	}
 	spare(false)
+}
+
+// doubtWildcards is for tables that have been read, since a Get shows only one input.
+func doubtWildcards(tables []*table) {
+	for _, t := range tables {
+		if c := t.wanted.(qosContents); c.atOnce {
+			t.setConfirmed(len(c.Arbitration), false)
+		}
+	}
+}
+
+// compareVLs holds the SL-to-VL tables that the trunks' traffic takes against the plan's.
+func (v *visit) compareVLs() {
+	var trunks, unread []*table
+	active := func(e subnet.End) bool { return v.Net.Port(e).Info.State() == mad.Active }
+	for _, e := range v.links() {
+		if wanted, _ := v.Policy.QoS.Tables(v.Net, e, v.Plan); wanted != nil && v.Net.IsTrunk(e) && active(e) && v.Net.Tables[v.Net.Port(e).Peer.Node] != nil {
+			p := v.port(e)
+			if p.qos == nil {
+				p.qos = &table{end: e}
+				unread = append(unread, p.qos)
+			}
+			p.qos.want(v.qosContents(e, wanted))
+			trunks = append(trunks, p.qos)
+		}
+	}
+	v.compare(unread...)
+	unplanned := v.unplannedInputs()
+	for _, t := range trunks {
+		c := t.wanted.(qosContents)
+		for number := range t.unknown() {
+			in := subnet.End{Node: v.self.Node, Port: uint8(number - len(c.Arbitration))}
+			if number >= len(c.Arbitration) && (c.atOnce || in.Port != 0 && in != t.end && active(in) && !slices.Contains(unplanned, in.Port)) {
+				v.out.OtherVLs = true
+			}
+		}
+	}
+	doubtWildcards(unread)
 }
 
 // unplannedInputs lists the ports whose traffic comes from something that the plan does not know,

@@ -27,6 +27,7 @@ const (
 	Address
 	ReadLFT
 	FillRow
+	CompareVLs
 	StopMulticast
 	WriteLFT
 	WriteQoS
@@ -81,6 +82,8 @@ type Outcome struct {
 	Astray     []uint16
 	// Blocks counts the LFT blocks written.
 	Blocks int
+	// OtherVLs means that traffic between switches is not known to be on the VLs of the plan.
+	OtherVLs bool
 	// Toggled means that a port has been disabled or enabled.
 	Toggled bool
 	// Again means that something in a FollowUp went unanswered.
@@ -187,6 +190,8 @@ func (v *visit) step() {
 		v.removeFromMFT(v.Net.IsTrunk)
 	case WriteLFT:
 		v.writeLFT()
+	case CompareVLs:
+		v.compareVLs()
 	case WriteQoS:
 		v.writeQoS()
 	case Arm:
