@@ -15,9 +15,9 @@ const (
 // A PortMask holds the ports to which a switch copies one MLID's packets, by position.
 type PortMask [16]uint16
 
-func (s *PortMask) Add(port uint8)    { s[port/positionSize] |= 1 << (port % positionSize) }
+func (s *PortMask) Add(port uint8)      { s[port/positionSize] |= 1 << (port % positionSize) }
 func (s *PortMask) Has(port uint8) bool { return s[port/positionSize]>>(port%positionSize)&1 != 0 }
-func (s *PortMask) Remove(port uint8) { s[port/positionSize] &^= 1 << (port % positionSize) }
+func (s *PortMask) Remove(port uint8)   { s[port/positionSize] &^= 1 << (port % positionSize) }
 
 // A MFTBlock is one switch's entries for 32 MLIDs. It is immutable once shared.
 type MFTBlock [MFTBlockSize]PortMask
