@@ -212,6 +212,9 @@ func TestAGUIDIsServedOnlyOnce(t *testing.T) {
 		c.AddVPort(c.host(1), 2, sim.VPort{GUID: c.Design.Port(c.host(7)).GUID})
 		pass(time.Minute)
 		wantText(t, faultOf(c.Daemon, "duplicate_guid"), "virtual port", "no keys and no LID")
+		if faults := c.Status.Faults(); len(faults) != 2 {
+			t.Errorf("two guests have the faults %v", faults)
+		}
 		if c.vport(1, 1).State != mad.Init || c.vport(1, 2).State != mad.Init || c.vport(5, 1).State != mad.Active || !c.Status.State().Up {
 			t.Fatalf("the rivals are %+v and %+v", c.VPorts(c.host(1)), c.VPorts(c.host(5)))
 		}

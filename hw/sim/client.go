@@ -167,7 +167,8 @@ func (c *client) Receive(packets []hw.Packet) (int, error) {
 		packets[i] = hw.Packet{MAD: append(packets[i].MAD[:0], p.mad...), Peer: p.source}
 		p.free()
 	}
-	if clear(c.inbox[:count]); count == len(c.inbox) {
+	clear(c.inbox[:count])
+	if count == len(c.inbox) {
 		c.inbox = c.inbox[:0]
 	} else {
 		c.inbox = c.inbox[count:]

@@ -185,7 +185,8 @@ func (n *node) nodeInfo(arrival uint8) (info mad.NodeInfo) {
 	info[0], info[1], info[2], info[3] = 1, 1, byte(n.spec.Type), byte(len(n.ports)-1)
 	be.PutUint64(info[4:], n.spec.SystemGUID)
 	be.PutUint64(info[12:], n.spec.GUID)
-	if info.SetPortGUID(n.ports[arrival].guid); n.isSwitch() {
+	info.SetPortGUID(n.ports[arrival].guid)
+	if n.isSwitch() {
 		info.SetPortGUID(n.ports[0].guid)
 	}
 	be.PutUint16(info[28:], n.device.PartitionCap)

@@ -124,7 +124,8 @@ func (f *Fabric) followReturnPath(p *packet) {
 		if !f.hop(p, m.ReturnPath()[hop]) {
 			return
 		}
-		if m.SetHopPointer(hop); hop > 0 && f.conditions.ForwardTime > 0 {
+		m.SetHopPointer(hop)
+		if hop > 0 && f.conditions.ForwardTime > 0 {
 			f.then(p, (*Fabric).awaitForwarding)
 			return
 		}

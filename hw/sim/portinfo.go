@@ -31,7 +31,8 @@ func (n *node) newPortInfo(number uint8) (info mad.PortInfo) {
 	if number == 0 && n.isSwitch() {
 		setActiveRate(&info, n.ports[0].best)
 		info.SetPhysicalState(physicalLinkUp)
-		if info.SetState(mad.Init); n.isBasePort0(0) {
+		info.SetState(mad.Init)
+		if n.isBasePort0(0) {
 			info.SetState(mad.Active)
 		}
 	}
@@ -67,7 +68,8 @@ func (f *Fabric) portInfo(r *request) mad.Status {
 	if r.hideKey {
 		info.SetMKey(0)
 	}
-	if info.SetClientReregister(reregister); reregister {
+	info.SetClientReregister(reregister)
+	if reregister {
 		f.tellHost(f.onReregister, e)
 	}
 	return status
@@ -176,7 +178,8 @@ func (f *Fabric) transition(e end, state mad.PortState, physical uint8) {
 		}
 		f.train(e)
 	case state != mad.KeepState:
-		if info.SetState(state); state == mad.Active {
+		info.SetState(state)
+		if state == mad.Active {
 			f.tellHost(f.onActive, e)
 		}
 	}

@@ -34,6 +34,8 @@ type Fault struct {
 	// GUID and Port name the node and port concerned, where there is one.
 	GUID uint64
 	Port uint8
+	// VPort is the index of one of that port's virtual ports, or 0.
+	VPort uint16
 	// Message names the place and the cause, and is safe to print.
 	Message  string
 	Severity Severity

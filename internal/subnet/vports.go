@@ -172,7 +172,7 @@ func (s *Subnet) MemberName(m Member) string {
 func (s *Subnet) FaultOf(m Member, severity Severity, kind, format string, args ...any) Fault {
 	f := s.FaultAt(m.End, severity, kind, format, args...)
 	if m.Index != 0 {
-		f.Severity, f.Message = min(severity, Error), s.MemberName(m)+": "+fmt.Sprintf(format, args...)
+		f.VPort, f.Severity, f.Message = m.Index, min(severity, Error), s.MemberName(m)+": "+fmt.Sprintf(format, args...)
 	}
 	return f
 }

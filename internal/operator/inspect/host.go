@@ -158,7 +158,7 @@ func (f *Fabric) whyUnfit(at status.Place, link api.Link, faults []status.Fault)
 	peer, _ := f.PeerOf(at)
 	for _, fault := range faults {
 		where := status.Place{GUID: fault.GUID, Port: fault.Port}
-		if fault.Severity >= subnet.Error && (where == at || where == peer) && !f.isAboutGuests(at, fault) {
+		if fault.Severity >= subnet.Error && (where == at || where == peer) && !isAboutGuests(fault) {
 			reasons = append(reasons, f.Fault(fault).Message)
 		}
 	}

@@ -121,11 +121,9 @@ func (f *Fabric) virtual(p *subnet.Port) *api.Virtual {
 	return out
 }
 
-// isAboutGuests reports whether a fault at a place leaves the physical port there as it should be.
-func (f *Fabric) isAboutGuests(at status.Place, fault status.Fault) bool {
-	e, present := f.end(at)
-	return strings.HasPrefix(fault.Kind, "vports") ||
-		present && slices.ContainsFunc(f.MembersAt(e)[1:], func(m subnet.Member) bool { return strings.HasPrefix(fault.Message, f.MemberName(m)) })
+// isAboutGuests reports whether a fault leaves its physical port as it should be.
+func isAboutGuests(fault status.Fault) bool {
+	return fault.VPort != 0 || strings.HasPrefix(fault.Kind, "vports")
 }
 
 // VPortGUIDs lists those by which virtual ports can be named.

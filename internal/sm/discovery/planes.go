@@ -111,7 +111,8 @@ func (s *scout) begin(_ int32, x smp.Exchange) {
 	if !own[0].OK() || !own[1].OK() || checkNodeInfo(node, true) != nil || port.SMLID() != port.LID() {
 		return // the walk fails, or sends no Set since another manager is master
 	}
-	if s.meet(x, own[:1]); node.Type() != mad.Switch {
+	s.meet(x, own[:1])
+	if node.Type() != mad.Switch {
 		s.found = []*waypoint{{own[0].Target, node.PortGUID(), append(make([]bool, node.LocalPort()), true)}}
 	}
 }

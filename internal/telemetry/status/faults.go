@@ -21,13 +21,14 @@ type Fault struct {
 type faultKey struct {
 	kind, message string
 	place         Place
+	vport         uint16
 }
 
 func keyOf(f subnet.Fault) faultKey {
 	if f.GUID == 0 {
 		return faultKey{kind: f.Kind, message: f.Message}
 	}
-	return faultKey{kind: f.Kind, place: Place{f.GUID, f.Port}}
+	return faultKey{kind: f.Kind, place: Place{f.GUID, f.Port}, vport: f.VPort}
 }
 
 // SetFaults replaces all the faults that one source reports. A fault is announced when it appears
