@@ -71,6 +71,10 @@ func (a *electionActor) Receive(ctx actor.Context) {
 		a.sweeping = true
 	case messages.SweepEnded:
 		a.sweeping, a.swept = false, m.Subnet
+	case messages.Published:
+		if !a.task.Running() {
+			a.machine.Follow(m.Subnet)
+		}
 	case messages.Poll:
 		a.lookAround()
 	case *messages.Alarm:

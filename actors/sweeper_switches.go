@@ -170,6 +170,9 @@ func (w *sweeper) Publish(net *subnet.Subnet, p *policy.Policy) {
 	w.published = net
 	w.sa.Publish(net, p)
 	w.ctx.Send(w.multicast, messages.Published{Subnet: net, Switches: w.switches})
+	if w.state.Running.First {
+		w.ctx.Send(w.election, messages.Published{Subnet: net})
+	}
 }
 
 func (w *sweeper) Serve(net *subnet.Subnet) (registered func(guid uint64) bool) {

@@ -23,6 +23,7 @@ type LastSweep struct {
 }
 
 // Published gives the multicast actor the master's latest snapshot, or with nil takes it away.
+// During a bring-up the election gets it too.
 type Published struct {
 	Subnet *subnet.Subnet
 	// Switches holds the switch actors by node index.

@@ -168,6 +168,14 @@ func (m *Machine) become(state mad.SMState) {
 
 func (m *Machine) waitFor(p *peer, reason string) { m.leader, m.reason = p, p.name+" "+reason }
 
+// Follow takes a newer snapshot of the same cables, if no other manager is known and so nobody is to be asked.
+// That frees the older one, of which a bring-up shares nothing.
+func (m *Machine) Follow(net *subnet.Subnet) {
+	if m.net != nil && m.state == mad.SMMaster && !m.HasPeers() {
+		m.adopt(net)
+	}
+}
+
 // Look asks the other managers for their state, and acts on it. Net is a newer subnet, or nil.
 func (m *Machine) Look(x smp.Exchange, net *subnet.Subnet, occasion Occasion) Decision {
 	m.activity++
