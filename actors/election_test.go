@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -363,17 +364,25 @@ func TestTheElectionSurvivesAPanic(t *testing.T) {
 }
 
 func TestAMasterUndoesWhatAnotherDidOutOfItsSight(t *testing.T) {
-	onFakeClock(t, "behind a silent switch", func(t *testing.T) {
+	onFakeClock(t, "behind silent switches", func(t *testing.T) {
 		f := cold(t, "fattree3:4", sim.Options{})
 		master := contend(f, 0, "sm_priority 5")
 		master.WaitUp()
 		leaf := f.Design.Port(hostPort(f, 15)).Peer.Node
-		f.SetSilent(leaf, true)
+		silenceAbove := func(silent bool) {
+			for _, port := range f.Design.Nodes[leaf].Ports {
+				if port.Linked() && f.Design.Nodes[port.Peer.Node].Type == mad.Switch {
+					f.SetSilent(port.Peer.Node, silent)
+				}
+			}
+		}
+		silenceAbove(true)
 		other := contend(f, 15)
 		other.await(mad.SMMaster)
+		other.Until("it has taken its host", func() bool { return f.PortInfo(other.at).SMLID() == f.PortInfo(other.at).LID() })
 		pass(time.Second)
 		other.Stop()
-		f.SetSilent(leaf, false)
+		silenceAbove(false)
 		wantOneMaster(t, f, master, contend(f, 15))
 	})
 	onFakeClock(t, "while its own link was down", func(t *testing.T) {
@@ -394,5 +403,23 @@ func TestAMasterFindsAManagerWhoseArrivalItMissed(t *testing.T) {
 		master.WaitUp()
 		f.Restore(hostPort(f, 15))
 		wantOneMaster(t, f, master, contend(f, 15))
+	})
+}
+
+func TestAManagerWhoseSwitchDoesNotAnswerIsNotMaster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := cold(t, smallTree, wired)
+		leaf := f.Design.Port(f.Design.Origin).Peer.Node
+		f.SetSilent(leaf, true)
+		d := start(f)
+		pass(time.Minute)
+		d.Until("it has a fault", func() bool { return len(d.Status.Faults()) > 0 })
+		wantText(t, faultOf(d, "unresponsive"), "nothing can be known of the fabric", "no answer")
+		if d.Logged("entering the master state") > 0 || sets(f, mad.AttrPortInfo) > 0 {
+			t.Error("it took a fabric that it could not see for its own")
+		}
+		f.SetSilent(leaf, false)
+		d.WaitUp()
+		f.Verify()
 	})
 }

@@ -69,6 +69,8 @@ func (w *sweeper) reportForgotten(last *sweep.Outcome) {
 	case last == nil:
 	case errors.Is(last.Err, sweep.ErrNotMaster):
 		w.log.Info(last.Err.Error())
+	case errors.Is(last.Err, sweep.ErrUnheard):
+		faults = []subnet.Fault{{Kind: "unresponsive", Severity: subnet.Incomplete, Message: last.Err.Error()}}
 	case errors.Is(last.Err, discovery.ErrLocalPort):
 		faults = []subnet.Fault{{Kind: "local_port", Severity: subnet.Incomplete, Message: last.Err.Error()}}
 	}

@@ -42,6 +42,8 @@ type guest struct {
 	*subnet.VPort
 	host *subnet.Port
 	lid  uint16
+	// unused means that nobody in the book has that LID.
+	unused bool
 }
 
 // A virtualAssignment is one call of AssignVirtual.
@@ -142,7 +144,7 @@ func (a *virtualAssignment) allocate(waiting []*guest) {
 		}
 		for count := 1 << a.LMC; g.lid == 0 && free >= count && next+count <= a.limit; next += count {
 			if !slices.Contains(roomy[next:next+count], true) && a.offer(g, uint16(next)) {
-				free -= count
+				free, g.unused = free-count, true
 			}
 		}
 		for ; g.lid == 0 && len(left) > 0; left = left[1:] {
@@ -202,7 +204,10 @@ func (a *virtualAssignment) record(open []*guest) {
 		}
 		if entry, known := a.Book[g.GUID]; g.lid != 0 && known && entry.LID != g.lid {
 			entry.LID = g.lid
-			a.Book[g.GUID], a.changed[g.GUID], given[g.lid] = entry, true, g.GUID
+			a.Book[g.GUID], a.changed[g.GUID] = entry, true
+			if !g.unused {
+				given[g.lid] = g.GUID
+			}
 		}
 	}
 	if len(given) == 0 {

@@ -71,16 +71,18 @@ func (r *Routes) agreement(switches []int32) func(lid, other uint16) bool {
 
 // follow has the LIDs that virtual ports have be written from now on, where that is safe, and withdraws all others.
 func (r *Routes) follow() {
-	var wanted []uint16
+	wanted := make([]uint16, r.net.VirtualLIDs.Blocks()*mad.LFTBlockSize)
 	for m, v := range r.net.VPorts() {
+		if int(v.LID) >= len(wanted) {
+			wanted = append(wanted, make([]uint16, int(v.LID)+1-len(wanted))...)
+		}
 		if v.LID != 0 {
-			wanted = append(wanted, make([]uint16, max(int(v.LID)+1-len(wanted), 0))...)
 			wanted[v.LID] = r.net.Port(m.End).LID
 		}
 	}
 	changes := map[uint16]subnet.Follower{}
 	for lid, f := range r.net.VirtualLIDs.All() {
-		if withdrawn := int(lid) >= len(wanted) || wanted[lid] != f.Of; withdrawn != f.Withdrawn {
+		if withdrawn := wanted[lid] != f.Of; withdrawn != f.Withdrawn {
 			changes[lid] = subnet.Follower{Of: f.Of, Withdrawn: withdrawn}
 		}
 	}

@@ -32,6 +32,9 @@ const toggledCause = "a port was disabled or enabled"
 // ErrNotMaster is wrapped by the error of a sweep that found another manager in charge.
 var ErrNotMaster = shared.ErrNotMaster
 
+// ErrUnheard is wrapped by the error of a first sweep in which the device at the other end of the manager's link did not answer.
+var ErrUnheard = errors.New("nothing can be known of the fabric")
+
 var (
 	errStrayed  = errors.New("cables were moved or another manager wrote during the sweep, so all tables are read again")
 	errChanging = errors.New("the subnet is not fully up: links have changed during the sweep")
@@ -335,7 +338,7 @@ func (d *decision) end(master bool, err error, retry bool) bool {
 // fail ends a sweep that found another master, or not even the local port.
 func (d *decision) fail(err error) {
 	switch {
-	case !d.end(false, err, errors.Is(err, errStrayed)):
+	case !d.end(false, err, errors.Is(err, errStrayed) || errors.Is(err, ErrUnheard)):
 	case errors.Is(err, discovery.ErrRelinked) || errors.Is(err, errStrayed):
 		d.rediscover(err.Error())
 	case errors.Is(err, discovery.ErrPlanarized): // while it runs, a master might hand over to it

@@ -1,6 +1,8 @@
 package sweep
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -223,9 +225,19 @@ func (p *phase) explore() (discovery.Changes, error) {
 	}
 	changes, err := p.explorer.Explore(each, p.Scope, keys, !p.First)
 	if p.First && err == nil {
-		err = changes.Planarized
+		err = cmp.Or(changes.Planarized, p.unheardNeighbour())
 	}
 	return changes, err
+}
+
+// unheardNeighbour keeps a manager whose link is up from taking lost SMPs for a fabric that has no other.
+func (p *phase) unheardNeighbour() error {
+	for _, fault := range p.explorer.Faults {
+		if p.net.Isolated() && fault.Kind == "unresponsive" {
+			return fmt.Errorf("%w: %s", ErrUnheard, fault.Message)
+		}
+	}
+	return nil
 }
 
 func (p *phase) elect() Elected {

@@ -31,14 +31,13 @@ func (c lftContents) block(number int) block {
 func (c lftContents) differences(old contents) iter.Seq[int] {
 	before := old.(lftContents)
 	return func(yield func(int) bool) {
-		for _, blocks := range []iter.Seq[int]{before.row.Differences(c.row), c.virtual.Differences(c.row, before.virtual, before.row)} {
-			for number := range blocks {
-				// An entry that a row was read with may have become a virtual port's.
-				if (c.virtual == nil || c.virtual.Block(c.row, number) != before.virtual.Block(before.row, number)) && !yield(number) {
-					return
-				}
+		for number := range before.row.Differences(c.row) {
+			// An entry that a row was read with may have become a virtual port's.
+			if (c.virtual == nil || c.virtual.Block(c.row, number) != before.virtual.Block(before.row, number)) && !yield(number) {
+				return
 			}
 		}
+		c.virtual.Differences(c.row, before.virtual, before.row)(yield)
 	}
 }
 
