@@ -330,3 +330,38 @@ func TestAGuestThatRestartsAtAnyMomentIsNeverActiveWithOtherKeys(t *testing.T) {
 		})
 	}
 }
+
+func TestGuestsThatCannotBeReadAtAStartKeepTheirPartitionsFromGrowing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := upVirtualized(t)
+		c.add(1, 1, 1)
+		c.settle()
+		c.Stop()
+		tenants{red: {1, 5}}.save(t, c.Fabric, c.options[0])
+		c.Filter(func(_ topology.End, m mad.MAD) bool { return m.Attr() == mad.AttrVPortState })
+		c.Daemon = c.Start(c.Design.Origin, c.state, c.options...)
+		pass(time.Minute)
+		if keys := c.PKeys(c.host(5)); slices.Contains(keys, 0x8000|red) || !slices.Contains(c.vport(1, 1).PKeys, 0x8000|red) {
+			t.Fatalf("a host has got %#x, while a guest that is to leave has %#x", keys, c.vport(1, 1).PKeys)
+		}
+		c.Filter(nil)
+		pass(time.Minute)
+		must(t, tenants{red: {1, 5}}.isUp(c.Fabric))
+		if keys := c.vport(1, 1).PKeys; !slices.Equal(keys, []uint16{0x7fff}) {
+			t.Errorf("the guest is left with %#x", keys)
+		}
+	})
+}
+
+func TestAPortThatNeverTellsOfItsGuestsHoldsUpNoPartitionForLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newVirtualized(t, sim.Options{})
+		c.SetVPortQuirks(c.host(1), sim.OtherAgent)
+		c.start()
+		c.Stop()
+		tenants{red: {1, 5}}.save(t, c.Fabric, c.options[0])
+		c.start()
+		wantText(t, faultOf(c.Daemon, "vports_refused"), "Get VirtualizationInfo", "no answer")
+		must(t, tenants{red: {1, 5}}.isUp(c.Fabric))
+	})
+}

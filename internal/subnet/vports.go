@@ -16,15 +16,17 @@ type Virtual struct {
 	Ports []VPort
 	// Absent means that the port has been found to have no virtualization.
 	Absent bool
-	// Unread means that the port has never told which it has, and Stale that it is to be asked again.
+	// Unread means that the port was found in use and has never told which it has. Stale means that it is to be asked again.
 	Unread, Stale bool
+	// Ignored counts the times that it has then left VirtualizationInfo unanswered, but not NodeInfo.
+	Ignored uint8
 	// Checked means that Gets have shown where the index goes, and PKeysChecked that a harmless Set has too.
 	Checked, PKeysChecked bool
 	// Refusal is why no Set goes to any of them, or empty. Trouble is whatever else the last reading found wrong.
 	Refusal, Trouble string
 	// StuckFlag means that VPortStateChange could not be cleared.
 	StuckFlag bool
-	// Epoch is that of the port's switch when their P_Key tables were read, and SMLID where they have registered.
+	// Epoch is that of the port's switch when their P_Key tables were read, or 0, and SMLID where they have registered.
 	Epoch uint32
 	SMLID uint16
 }

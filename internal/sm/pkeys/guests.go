@@ -44,6 +44,7 @@ func (p *Plan) exposureOfHidden(h *host) (x exposure) {
 		return p.unheard
 	}
 	x.add(excess(passed, h.facing))
+	x.add(slices.DeleteFunc(slices.Clone(h.facing), func(key uint16) bool { return !p.unheard.has(key) })) // which it passes for the host
 	return x
 }
 

@@ -80,7 +80,7 @@ func (p *phase) report() (r Reported) {
 		p.store.mkeys.Settle(p.Net())
 		p.store.saveMKeys()
 	}
-	if r.Err == nil && !p.store.KeepsKeys() {
+	if r.Err == nil && !p.store.KeepsKeys() && len(p.hidingGuests()) == 0 {
 		p.store.saveSettled(p.Policy.Partitions)
 	}
 	return r

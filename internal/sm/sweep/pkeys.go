@@ -60,13 +60,5 @@ func (p *phase) calledSwitches() (switches []int32) {
 			switches = append(switches, net.Owner(m.End))
 		}
 	}
-	if !p.Virtual {
-		return switches
-	}
-	for e, port := range net.EndPorts() {
-		if port.Virtual != nil && port.Virtual.Unread { // a call may concern any of its guests
-			switches = append(switches, net.Owner(e))
-		}
-	}
-	return switches
+	return append(switches, p.hidingGuests()...) // a call may concern any of those
 }

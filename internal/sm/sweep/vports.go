@@ -84,6 +84,19 @@ func (p *phase) ownersOf(guids []uint64) (owners []int32) {
 	return slices.Compact(slices.Sorted(slices.Values(owners)))
 }
 
+// hidingGuests lists the switches with a port whose virtual ports may be in use, and have never been read.
+func (p *phase) hidingGuests() (switches []int32) {
+	if !p.Virtual {
+		return nil
+	}
+	for e, port := range p.net.EndPorts() {
+		if port.Virtual != nil && port.Virtual.Unread {
+			switches = append(switches, p.net.Owner(e))
+		}
+	}
+	return switches
+}
+
 // assignVirtualLIDs takes nil to leave the virtual ports in use their LIDs, and give none to others.
 func (p *phase) assignVirtualLIDs(mayFollow func(lid, physical uint16) bool) {
 	changed, faults := lid.AssignVirtual(p.net, lid.VirtualRules{

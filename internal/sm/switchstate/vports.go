@@ -2,6 +2,7 @@ package switchstate
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -62,7 +63,12 @@ func (v *visit) readVPorts() {
 	var shown, unshown []*inquiry
 	for _, e := range v.endPorts() {
 		p := v.Net.Port(e)
-		if p.Info.State() != mad.Active || !vports.Possible(v.Net, e) {
+		if !vports.Possible(v.Net, e) {
+			continue
+		} else if p.Info.State() != mad.Active {
+			if p.Virtual == nil {
+				v.virtual(e).Stale = true // none can be in use
+			}
 			continue
 		}
 		_, named := slices.BinarySearch(v.VPorts.Named, p.GUID)
@@ -70,7 +76,7 @@ func (v *visit) readVPorts() {
 		q.closely = named || q.known == nil || q.known.Stale || v.VPorts.Afresh || q.known.Absent && p.Info.HasVirtualization()
 		switch {
 		case !q.closely && (q.known.Absent || !v.VPorts.Poll && q.known.Epoch == v.node.Epoch):
-		case p.Info.HasVirtualization() || q.known != nil && !q.known.Absent && !q.known.Unread:
+		case p.Info.HasVirtualization() || q.known != nil && !q.known.Absent && q.known.Epoch != 0:
 			shown = append(shown, q)
 		default:
 			unshown = append(unshown, q)
@@ -87,6 +93,9 @@ func (v *visit) readVPorts() {
 	})...)
 	for _, q := range v.pollVPorts(v.enable(shown)) {
 		virtual, err := vports.Read(v.x, v.Net, q.End, &q.info, q.known, q.known == nil || q.known.Epoch != v.node.Epoch)
+		if err == nil && !virtual.Checked && virtual.Refusal != "" && !q.stuck && v.hasChanged(q.End) {
+			err = errors.New("they changed during the self-check")
+		}
 		v.conclude(q, virtual, err)
 	}
 }
@@ -123,6 +132,8 @@ func (v *visit) enable(ports []*inquiry) []*inquiry {
 	take := func(q *inquiry, op *smp.Op) (unsettled bool) {
 		q.info = op.Data
 		switch {
+		case op.Lost && op.Method == mad.Get && v.ignores(q):
+			v.conclude(q, &subnet.Virtual{Refusal: op.Err().Error()}, nil)
 		case op.Lost || !op.OK() && q.known != nil && q.known.Checked:
 			v.conclude(q, nil, op.Err())
 		case !op.OK():
@@ -151,6 +162,25 @@ func (v *visit) enable(ports []*inquiry) []*inquiry {
 		}
 		return !on || failed[q]
 	})
+}
+
+// mostIgnored is too many questions in a row to be lost by chance.
+const mostIgnored = 6
+
+// ignores reports whether a port that has never told of its virtual ports will never do so. Until then they hold up
+// the partitions that they may be in.
+func (v *visit) ignores(q *inquiry) bool {
+	if q.known == nil || !q.known.Unread || !v.x.One(q.target.Get(mad.AttrNodeInfo, 0)).OK() {
+		return false
+	}
+	v.virtual(q.End).Ignored++
+	return v.virtual(q.End).Ignored >= mostIgnored
+}
+
+// hasChanged reports whether a virtual port may have come or gone since VPortStateChange was cleared.
+func (v *visit) hasChanged(e subnet.End) bool {
+	op := v.x.One(smp.To(v.Net, e).Get(mad.AttrVirtualizationInfo, 0))
+	return !op.OK() || (*mad.VirtualizationInfo)(&op.Data).StateChange()
 }
 
 // pollVPorts returns the ports that have to be read closely. It goes by the states too, since what sets VPortStateChange is not known.
@@ -187,11 +217,7 @@ func (v *visit) retryVPorts(m subnet.Member, format string, args ...any) {
 func (v *visit) notReadBack(m subnet.Member, format string, args ...any) {
 	v.retryVPorts(m, format, args...)
 	virtual := v.virtual(m.End)
-	if virtual.Refusal != "" {
-		return
-	}
-	op := v.x.One(smp.To(v.Net, m.End).Get(mad.AttrVirtualizationInfo, 0))
-	if op.OK() && !v.out.Changed && (virtual.StuckFlag || !(*mad.VirtualizationInfo)(&op.Data).StateChange()) {
+	if virtual.Refusal == "" && (virtual.StuckFlag || !v.hasChanged(m.End)) && !v.out.Changed {
 		virtual.Refusal = "a Set did not read back at " + virtual.Trouble
 	}
 }

@@ -43,7 +43,8 @@ func (w *world) observeGuests(host end, m mad.MAD, set bool) {
 	case m.Attr() == mad.AttrVPortInfo && set && (*mad.VPortInfo)(m.Data()).State() == mad.Active:
 		w.verified[s], w.activated[s] = false, true
 	case m.Attr() == mad.AttrVPortPKeyTable && set:
-		w.verified[s], w.overtaken[s] = false, false
+		marked := m.Data()[mad.DataSize-1] != 0 // the self-check's Set leaves the other keys as they are
+		w.verified[s], w.overtaken[s] = false, w.overtaken[s] && marked
 	case m.Attr() == mad.AttrVPortPKeyTable && !w.activated[s] && m.Modifier()&0xffff == 0:
 		w.verified[s], w.overtaken[s] = true, false
 	}
