@@ -136,3 +136,15 @@ func TestARefusalSparesTheGuestsThatRunAndEndsWithAReload(t *testing.T) {
 		c.settle()
 	})
 }
+
+func TestAForeignWriteToTheHostDoesNotFailTheSelfCheck(t *testing.T) {
+	onFakeClock(t, "", func(t *testing.T) {
+		c := upVirtualized(t, "sweep_interval 0")
+		c.SetVPortQuirks(c.host(1), 0)
+		c.settle()
+		c.Write(c.host(1), mad.AttrPKeyTable, 1, [mad.DataSize]byte{0x80, red})
+		c.add(1, 1, 2)
+		pass(time.Second)
+		c.settle()
+	})
+}

@@ -77,6 +77,8 @@ func (v *visit) checkPKeyIndex(m subnet.Member) {
 		virtual.PKeysChecked = true
 		return
 	}
+	physical.forget() // so that what others have written there is not taken for this Set's doing
+	v.compare(physical)
 	if !physical.ready() {
 		v.retryVPorts(m, "it waits for the physical port's P_Key table")
 		return
