@@ -290,6 +290,9 @@ func TestAGuestThatFailsToLeaveKeepsItsSiblingOut(t *testing.T) {
 		if errors.Join(err, err2) != nil || len(left.Unconfirmed)+len(joined.Unconfirmed) != 2 || slices.Contains(c.vport(1, 2).PKeys, 0x8000|green) {
 			t.Fatalf("leaving gave %x, %v and joining %x, %v: %+v", left, err, joined, err2, c.VPorts(c.host(1)))
 		}
+		if facing := c.PKeys(c.Design.Port(c.host(1)).Peer); slices.Contains(facing, 0x8000|green) {
+			t.Fatalf("the switch port lets the one that stays out again, with %#x", facing)
+		}
 		c.Filter(nil)
 		pass(time.Minute)
 		if slices.Contains(c.vport(1, 1).PKeys, 0x8000|green) || !slices.Contains(c.vport(1, 2).PKeys, 0x8000|green) || len(c.Status.Policy().Partitions.Tenants.Pending()) > 0 {

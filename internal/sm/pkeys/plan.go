@@ -319,7 +319,7 @@ func (p *Plan) withhold(h *host, closed *exposure) {
 	for i := range h.members {
 		m := &h.members[i]
 		allowed := append(slices.DeleteFunc(slices.Clone(m.own), closed.has), p.had(m.Member)...)
-		passes = append(passes, allowed...)
+		passes = append(passes, reduce(m.own, allowed)...)
 		withheld := excess(m.own, allowed)
 		if len(withheld) == 0 {
 			continue
