@@ -72,7 +72,7 @@ func (r *Registry) Join(req *Request) (record.Member, *Refusal) {
 	}
 	m, known := g.members[req.Record.PortGID().GUID()]
 	if !known {
-		m = Member{GUID: req.Record.PortGID().GUID(), Port: req.Port.GUID, Proxy: req.Requester.GUID != req.Port.GUID, host: cmp.Or(req.Requester.Host, req.Port.Host)}
+		m = Member{GUID: req.Record.PortGID().GUID(), Port: req.Port.GUID, Proxy: req.Requester.GUID != req.Port.GUID, Host: cmp.Or(req.Requester.Host, req.Port.Host)}
 	}
 	if refusal = admit(req, &g.record, m); refusal != nil {
 		return record.Member{}, refusal
@@ -215,7 +215,7 @@ func (r *Registry) create(req *Request) (*group, *Refusal) {
 	rec.SetRate(record.Exactly | record.Wish(rate))
 	rec.SetLifetime(lifetime)
 	rec.SetScope(rec.MGID().Scope())
-	g := r.add(rec, r.isModest(Member{Port: req.Port.GUID, Proxy: req.Requester.GUID != req.Port.GUID, host: req.Port.Host}))
+	g := r.add(rec, r.isModest(Member{Port: req.Port.GUID, Proxy: req.Requester.GUID != req.Port.GUID, Host: req.Port.Host}))
 	if g == nil {
 		return nil, refuse(record.NoResources, "%d of the %d multicast LIDs are in use", r.mlids.used, r.settings.MLIDs)
 	}

@@ -106,8 +106,8 @@ type Member struct {
 	Proxy      bool
 	// FullPKey means that the port is a full member of the group's partition.
 	FullPKey bool
-	// host is a Port's Host, if a virtual port is the member or has made it one.
-	host uint16
+	// Host is as in a Port, if a virtual port is the member or has made it one.
+	Host uint16
 }
 
 // NewRegistry returns a registry with no groups, which needs Configure before it accepts any.
@@ -295,7 +295,7 @@ func (r *Registry) TakeChanges(everyPort bool) map[uint64][]Use {
 // hasRoom counts proxy joins apart, and always admits a port's first few own, so that no port can lock another out.
 func (r *Registry) hasRoom(m Member) bool {
 	most := MaxGroupsPerPort
-	if m.host != 0 {
+	if m.Host != 0 {
 		most = MaxGroupsPerVPort
 	}
 	return r.isModest(m) || r.held(m.Port, m.Proxy) < most && r.total < MaxMemberships
@@ -317,7 +317,7 @@ func (r *Registry) held(port uint64, proxy bool) int {
 
 // isModest counts the virtual ports of a host as if they were a few ports, however many there are.
 func (r *Registry) isModest(m Member) bool {
-	return !m.Proxy && r.ports[m.Port].own < modestGroups && r.guests[m.host] < modestGuestGroups
+	return !m.Proxy && r.ports[m.Port].own < modestGroups && r.guests[m.Host] < modestGuestGroups
 }
 
 // step is what a change of a condition adds to the count of those that meet it.
@@ -356,7 +356,7 @@ func (r *Registry) update(g *group, m Member) {
 		r.total++
 		port.memberships = append(port.memberships, membership{g, m.GUID})
 	}
-	if host := cmp.Or(old.host, m.host); host != 0 {
+	if host := cmp.Or(old.Host, m.Host); host != 0 {
 		r.guests[host] += step(old.State != 0, m.State != 0)
 	}
 	port.own += step(old.State != 0 && !old.Proxy, m.State != 0 && !m.Proxy)
