@@ -138,13 +138,21 @@ func TestARefusalSparesTheGuestsThatRunAndEndsWithAReload(t *testing.T) {
 }
 
 func TestAForeignWriteToTheHostDoesNotFailTheSelfCheck(t *testing.T) {
-	onFakeClock(t, "", func(t *testing.T) {
-		c := upVirtualized(t, "sweep_interval 0")
-		c.SetVPortQuirks(c.host(1), 0)
-		c.settle()
-		c.Write(c.host(1), mad.AttrPKeyTable, 1, [mad.DataSize]byte{0x80, red})
-		c.add(1, 1, 2)
-		pass(time.Second)
-		c.settle()
-	})
+	for name, method := range map[string]mad.Method{"before its Set": mad.Get, "beside its Set": mad.Set} {
+		onFakeClock(t, name, func(t *testing.T) {
+			c, written := upVirtualized(t, "sweep_interval 0"), false
+			c.SetVPortQuirks(c.host(1), 0)
+			c.settle()
+			c.Filter(func(_ topology.End, m mad.MAD) bool {
+				if !written && m.Method() == method && m.Attr() == mad.AttrVPortPKeyTable {
+					written = c.Write(c.host(1), mad.AttrPKeyTable, 1, [mad.DataSize]byte{0x80, red})
+				}
+				return false
+			})
+			c.add(1, 1, 2)
+			pass(time.Second)
+			c.settle()
+			must(t, judge.Read(c.Fabric.Fabric).Keys(c.host(1), []uint16{0x7fff, 0x8000 | gold}, blue))
+		})
+	}
 }

@@ -184,7 +184,7 @@ func TestAddingAHostSendsOnlyItsBlocks(t *testing.T) {
 		s.start(twoTenants, "sweep_interval 0")
 		plan := s.manager.Status.Subnet().Plan
 		sent := s.smps(func() { s.reload(twoTenants + "A=1 : H9 ;") })
-		// The switch is identified before, between and after the two writes, and the host around its own.
+		// The switch is identified before, between and after the two writes, and the host before its own.
 		// Its PortInfo shows that no other manager has it.
 		if want := map[string]int{"Set PKeyTable": 2, "Get NodeInfo": 4, "Get SwitchInfo": 3, "Get PortInfo": 1}; !maps.Equal(sent, want) || s.manager.Status.Subnet().Plan != plan {
 			t.Errorf("sent %v, want %v and the same routes", sent, want)

@@ -1,6 +1,7 @@
 package switchstate
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/weft-sm/weft/hw/mad"
@@ -77,7 +78,7 @@ func (v *visit) checkPKeyIndex(m subnet.Member) {
 		virtual.PKeysChecked = true
 		return
 	}
-	physical.forget() // so that what others have written there is not taken for this Set's doing
+	physical.forget() // what others have written there must not be taken for this Set's doing
 	v.compare(physical)
 	if !physical.ready() {
 		v.retryVPorts(m, "it waits for the physical port's P_Key table")
@@ -88,7 +89,9 @@ func (v *visit) checkPKeyIndex(m subnet.Member) {
 	t.wantPKeys(marked)
 	v.write(t)
 	physical.forget()
-	disturbed := v.compare(physical)[physical] != nil
+	disturbed := slices.ContainsFunc(v.compare(physical)[physical], func(a answer) bool {
+		return binary.BigEndian.Uint16(a.data[2*slot:]) == partition.DefaultKey // any other change is somebody else's
+	})
 	vport.PKeys, vport.PKeysKnown = marked, t.ready() && physical.ready()
 	switch {
 	case disturbed:
@@ -96,7 +99,7 @@ func (v *visit) checkPKeyIndex(m subnet.Member) {
 		v.retryVPorts(m, "a Set of its P_Key table changed the physical port's")
 		virtual.Refusal = "the self-check failed at " + virtual.Trouble
 	case !physical.ready():
-		v.retryVPorts(m, "the physical port's P_Key table cannot be read: %v", physical.err())
+		v.retryVPorts(m, "the physical port's P_Key table is not confirmed: %v", physical.err())
 	case t.failure != nil && t.failure.Lost:
 		v.retryVPorts(m, "its P_Key table cannot be set: %v", t.err())
 	case !t.ready():
