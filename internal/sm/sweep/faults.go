@@ -33,6 +33,15 @@ func (f *faults) record(owner *subnet.Node, step switchstate.Step, faults []subn
 	}
 }
 
+// forgetRestarts clears the faults of actors that restarted, once their switches are read again. The step that failed may not be needed twice.
+func (f *faults) forgetRestarts(scope discovery.Scope) {
+	for guid, steps := range f.steps {
+		for step := 0; max(scope.All, scope.Nodes[guid]) >= discovery.Everything && step < len(steps); step++ {
+			steps[step] = slices.DeleteFunc(steps[step], func(f subnet.Fault) bool { return f.Kind == "actor_restarted" })
+		}
+	}
+}
+
 // A NotUpError is the outcome of a sweep that left part of the fabric unconfigured.
 type NotUpError struct {
 	cause string

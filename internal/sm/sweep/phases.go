@@ -182,6 +182,7 @@ func (p *phase) discover() Discovered {
 		return Discovered{Err: err}
 	}
 	p.status.SetFaults("devices", p.explorer.Warnings())
+	p.faults.forgetRestarts(p.Scope)
 	if p.Policy.Config.FDR10 != config.LeaveFDR10 {
 		p.explorer.ReadFDR10(p.Fanout(p.priority()), changes.Examined)
 	}

@@ -63,8 +63,8 @@ type remote struct {
 	// elected is when it won, until it has written, and claimed the term in which it last wrote.
 	elected time.Time
 	claimed int
-	// asked is when it last called Reelect.
-	asked time.Time
+	// asked is when it last called Reelect, and awaited since when it has been waiting for the result, or zero.
+	asked, awaited time.Time
 }
 
 // A Condition is how far a store can be relied on.
@@ -116,10 +116,18 @@ func (s *Store) Condition() Condition {
 	if s.leading && s.claimed == s.term && s.mirror.Master != "" && !s.holds() {
 		c.Rival, _, _ = strings.Cut(s.mirror.Master, "/")
 	}
-	for writer, at := range s.local.Seen {
-		c.Ahead = c.Ahead || !s.leading && s.merged && s.failure == nil && at > s.mirror.Seen[writer] && !strings.HasSuffix(writer, noteSuffix)
-	}
+	c.Ahead = !s.leading && s.merged && s.failure == nil && s.isAhead()
 	return c
+}
+
+// isAhead reports whether the local copy has acknowledged changes that etcd lacks.
+func (s *Store) isAhead() bool {
+	for writer, at := range s.local.Seen {
+		if at > s.mirror.Seen[writer] && !strings.HasSuffix(writer, noteSuffix) {
+			return true
+		}
+	}
+	return false
 }
 
 // Shared reports whether there is an etcd.
@@ -343,8 +351,8 @@ func (s *Store) reconcile() (changed keySet, err error) {
 
 // write stores the waiting changes, with all else that the local copy has and etcd lacks.
 func (s *Store) write() error {
-	batch, term, ok := s.takeTurn()
-	if !ok {
+	batch, term, turn := s.takeTurn()
+	if turn == noTurn {
 		return nil
 	}
 	change := s.runEdits(batch)
@@ -354,9 +362,13 @@ func (s *Store) write() error {
 	if whole {
 		entry = s.local.extract(s.local.keys(), nil)
 	}
+	master := s.mirror.Master
 	s.mu.RUnlock()
+	if turn == ownTurn {
+		master = s.signature()
+	}
 	entry.add(change)
-	entry.Master = s.signature()
+	entry.Master = master
 	line := entry.encode()
 	err := s.Backend.Write(line, whole)
 
@@ -369,7 +381,10 @@ func (s *Store) write() error {
 			s.dropMirror()
 		}
 		s.reflect(entry, len(line))
-		s.claimed, s.merged, s.elected = term, false, time.Time{}
+		s.merged = false
+		if turn == ownTurn {
+			s.claimed, s.elected = term, time.Time{}
+		}
 	}
 	s.mu.Unlock()
 	if err != nil {
@@ -381,23 +396,42 @@ func (s *Store) write() error {
 	return err
 }
 
+// A turn is how far a manager may write.
+type turn uint8
+
+const (
+	noTurn turn = iota
+	// restoringTurn puts back what etcd has lost, and changes nothing. It is for an election that a long sweep
+	// holds up, and that may end in a handover to a manager which knows less.
+	restoringTurn
+	ownTurn
+)
+
 // takeTurn returns the waiting changes, if this manager has anything to write and may do so. One that
 // was not the last to write may have been deposed without knowing, so it needs a fresh election.
-func (s *Store) takeTurn() (batch []*request, term int, ok bool) {
+func (s *Store) takeTurn() (batch []*request, term int, t turn) {
 	s.mu.Lock()
 	term = s.term
 	reclaims := !s.holds() && (time.Since(s.asked) >= rivalPause || time.Since(s.elected) < mandate)
 	wants := s.leading && s.merged && s.readIn == term && (s.claimed != term || reclaims || len(s.queue)+len(s.differing) > 0)
-	ok = wants && (s.holds() || time.Since(s.elected) < mandate)
+	ok := wants && (s.holds() || time.Since(s.elected) < mandate)
 	ask := wants && !ok && time.Since(s.asked) >= pollInterval
-	if ok {
-		batch = s.takeQueue()
-	} else if ask {
+	switch {
+	case ok:
+		batch, t, s.awaited = s.takeQueue(), ownTurn, time.Time{}
+	case !wants || !s.isAhead():
+		s.awaited = time.Time{}
+	case s.awaited.IsZero():
+		s.awaited = time.Now()
+	case time.Since(s.awaited) >= patience:
+		t = restoringTurn
+	}
+	if ask {
 		s.asked = time.Now()
 	}
 	s.mu.Unlock()
 	if ask {
 		s.Reelect()
 	}
-	return batch, term, ok
+	return batch, term, t
 }

@@ -95,3 +95,25 @@ func TestTheMasterRefillsAnEtcdThatWasRestored(t *testing.T) {
 		}
 	})
 }
+
+func TestAMasterWhoseElectionIsHeldUpRefillsEtcdAndChangesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		etcd := new(etcdtest.Fake)
+		busy, _ := shared.Open(shared.Options{Dir: statedir.Memory(), Executor: goroutines{}, Backend: etcd.Connect(nil), Name: "busy", Reelect: func() {}})
+		defer busy.Close()
+		busy.Identify(func(shared.Reader) error { return nil })
+		busy.Start()
+		empty := etcd.Backup()
+		busy.Lead()
+		change(t, busy, "a=1")
+		time.Sleep(time.Minute)
+		empty()
+		time.Sleep(10 * time.Second)
+		if err := busy.Change(t.Context(), set("a=2")); !errors.Is(err, shared.ErrUnavailable) {
+			t.Errorf("a change without an election gave %v", err)
+		}
+		newcomer := connect(t, etcd, "newcomer")
+		synctest.Wait()
+		holds(t, newcomer, "a=1")
+	})
+}
