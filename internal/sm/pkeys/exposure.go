@@ -91,7 +91,7 @@ func (p *Plan) findExposure() (all exposure) {
 	for _, h := range p.hosts {
 		x := p.exposureOfHidden(&h)
 		for _, m := range h.members {
-			if p.inUse(m.Member) {
+			if p.mayBeInUse(m.Member) {
 				x = x.with(p.exposureOf(m))
 			}
 		}

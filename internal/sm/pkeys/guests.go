@@ -13,7 +13,7 @@ import (
 // isWritable is false for a virtual port that is left alone, and for a barred one that could not use its keys.
 func (p *Plan) isWritable(m subnet.Member) bool {
 	v := p.net.VPort(m)
-	return v == nil || p.net.Port(m.End).Virtual.Refusal == "" && (v.Barred == "" || p.inUse(m))
+	return v == nil || p.net.Port(m.End).Virtual.Refusal == "" && (v.Barred == "" || p.mayBeInUse(m))
 }
 
 func (p *Plan) isBarred(m subnet.Member) bool {
@@ -78,7 +78,7 @@ func (p *Plan) withGuests(h *host, own []uint16, capacity int) []uint16 {
 // exposedWithin returns the partitions that some of a host's ports have failed to leave. No switch stands between them.
 func (p *Plan) exposedWithin(h *host) (x exposure) {
 	for _, m := range h.members {
-		if held := p.net.AsPort(m.Member); len(h.members) > 1 && p.inUse(m.Member) {
+		if held := p.net.AsPort(m.Member); len(h.members) > 1 && p.mayBeInUse(m.Member) {
 			x.add(excess(slices.Concat(held.PKeys, held.UnconfirmedPKeys), m.own))
 		}
 	}

@@ -145,6 +145,11 @@ func (p *Plan) inUse(m subnet.Member) bool {
 	return p.net.Port(m.End).Info.State() == mad.Active
 }
 
+// mayBeInUse counts an Armed port too, since the answer to the Set that activated it may have been lost.
+func (p *Plan) mayBeInUse(m subnet.Member) bool {
+	return p.inUse(m) || m.Port != 0 && p.net.AsPort(m).Info.State() == mad.Armed
+}
+
 // wasFound reports whether a port is in use as another manager may have left it.
 func (p *Plan) wasFound(m subnet.Member) bool {
 	v := p.net.VPort(m)
@@ -275,11 +280,11 @@ func (p *Plan) Revoke() Writes {
 	}
 	for _, h := range p.hosts {
 		for _, m := range h.members {
-			if p.inUse(m.Member) {
+			if p.mayBeInUse(m.Member) {
 				revoke(h.owner, m.Member, m.own)
 			}
 		}
-		if h.facing != nil && p.inUse(h.members[0].Member) {
+		if h.facing != nil && p.mayBeInUse(h.members[0].Member) {
 			revoke(h.owner, p.switchPort(&h), h.facing)
 		}
 	}

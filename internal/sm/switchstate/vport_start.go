@@ -31,8 +31,8 @@ type start struct {
 	target smp.Target
 	info   mad.VPortInfo
 	keys   *table
-	// lost means that a Set has gone unanswered.
-	lost bool
+	// lost means that a Set has gone unanswered, and answered that the last Get of VPortInfo has not.
+	lost, answered bool
 }
 
 func (s *start) get() smp.Op {
@@ -63,7 +63,13 @@ func (v *visit) startVPorts() {
 	refused := v.setVPorts(waiting, mad.Active)
 	v.setVPorts(refused, mad.Armed) // whether that has to come first is not known
 	v.setVPorts(v.withTheirKeys(refused, (*table).forget), mad.Active)
-	active := slices.DeleteFunc(v.identified(waiting), func(s *start) bool {
+	answered := v.identified(waiting)
+	for _, s := range waiting {
+		if !s.answered {
+			s.State = mad.Armed // which counts as perhaps in use, until it is read again
+		}
+	}
+	active := slices.DeleteFunc(answered, func(s *start) bool {
 		if s.State != mad.Active && s.PKeysKnown {
 			v.notTaken(s, "it stays in state %s", s.State)
 		}
@@ -101,7 +107,8 @@ func (v *visit) notTaken(s *start, format string, args ...any) {
 // identified reads VPortInfo, and returns those that are still the same virtual ports.
 func (v *visit) identified(starts []*start) []*start {
 	return exchangeEach(v.x, starts, (*start).get, func(s *start, op *smp.Op) bool {
-		switch s.info = op.Data; {
+		s.info, s.answered = op.Data, op.OK()
+		switch {
 		case !op.OK():
 			v.retryVPorts(s.Member, "%v", op.Err())
 		case s.info.GUID() != s.GUID || s.info.State() < s.State || s.info.LIDRequired() != s.LIDRequired:
