@@ -108,6 +108,7 @@ func (d *decision) take(event Event) {
 	case Woken:
 	case Checked:
 		d.Strayed, d.Unchecked = d.Strayed || e.Strayed, d.Unchecked || e.Unchecked
+		d.Recabled = d.Recabled || e.Recabled
 	case Surveyed:
 		d.Surveying = false
 	default:
@@ -205,6 +206,9 @@ func (d *decision) begin(proposal *routing.Proposal, purpose Purpose) {
 	d.Running = Sweep{Request: d.Pending, Policy: d.Policy, Began: d.now, First: d.Role == Candidate, Proposal: proposal, Purpose: purpose}
 	d.Pending = Request{}
 	d.ReleaseOwed = d.ReleaseOwed || d.Running.Release || d.fileIsDue()
+	if d.Recabled {
+		d.Running.Scope, d.Recabled = d.Running.Scope.With(d.Failing), false
+	}
 	if d.Strayed {
 		d.Running.Scope.All, d.Running.Elect = discovery.Tables, true
 		d.Strayed, d.Unchecked, d.Applied = false, false, nil

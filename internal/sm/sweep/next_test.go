@@ -285,6 +285,10 @@ var nextCases = map[string]struct {
 	"--once waits for the sweep that starts virtual ports": {policy: func(p *policy.Policy) { virtual(p); oneShot(p) }, steps: []step{
 		{do: begin, with: owing(7), want: "forget " + virtualStart + " discover(1:poll) vports report UP forget exit(<nil>)"},
 	}},
+	"a sweep after cables were found moved discovers first": {steps: []step{
+		{do: begin, with: results{Report: do(Checked{Recabled: true}, Reported{Err: errors.New("failed"), Failing: at(discovery.Everything, 1)})}, want: "forget " + strings.Replace(coldStart, "UP", "DOWN(failed)", 1)},
+		{do: do(command(Request{})), want: "discover(1:everything) report UP answer(<nil>)"},
+	}},
 	"--once tries four times": {policy: oneShot, steps: []step{
 		{do: begin, with: failing(1), want: "forget " + strings.Replace(coldStart, "UP", "DOWN(failed)", 1)},
 		{wake: true, with: failing(2), want: "20ms: discover(1:everything) report DOWN(failed)"},

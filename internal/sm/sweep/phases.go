@@ -402,6 +402,7 @@ func (p *phase) Step(step switchstate.Step, switches []int32, complete func(sw i
 		p.faults.record(p.net.Nodes[o.Switch], step, o.Faults)
 		p.Written, p.Ports = p.Written+o.Blocks, p.Ports+len(o.Ports)
 		p.checks.Strayed, p.checks.Unchecked = p.checks.Strayed || o.Strayed, p.checks.Unchecked || o.Unchecked
+		p.checks.Recabled = p.checks.Recabled || o.Recabled
 		if o.Changed {
 			p.faults.changed.Add(p.net.Nodes[o.Switch].Info.GUID(), discovery.Poll)
 		}

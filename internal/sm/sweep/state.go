@@ -79,6 +79,8 @@ type Fabric struct {
 	// Strayed means that Sets may have reached the wrong devices, or come from another manager, so that all tables must
 	// be read back before anything more is done. Unchecked means that some could not be shown to have reached the right ones.
 	Strayed, Unchecked bool
+	// Recabled means that cables are known not to be as discovered, so that no sweep may go by them.
+	Recabled bool
 	// Applied is the last policy that every switch was given. One with other tenants goes only to the switches that they concern.
 	Applied *policy.Policy
 	// ReleaseOwed means that a reload has yet to apply the partition policy to the ports that kept other keys.

@@ -25,6 +25,8 @@ type Checks struct {
 	Strayed, Unchecked bool
 	// Changed means that a link of the switch has gone down or up since discovery.
 	Changed bool
+	// Recabled means that the directed route to the switch leads to another.
+	Recabled bool
 }
 
 const (
@@ -159,6 +161,7 @@ func (v *visit) check(ops []smp.Op, written, askHosts bool) error {
 		v.checked, v.broken = needed, v.checkSwitch(needed == identified)
 	}
 	err := v.broken
+	v.out.Recabled = errors.Is(err, smp.ErrElsewhere)
 	if err == nil && (askHosts || v.out.Changed || !v.node.IsSwitch()) {
 		v.checkHosts(ops, written)
 	}
