@@ -113,3 +113,16 @@ func TestAPatientSetIsRepeatedOnlyAfterTheWholeTimeout(t *testing.T) {
 		}
 	}
 }
+
+func TestASetThatIsRightOnlyOnceIsNotRepeated(t *testing.T) {
+	b := newBench()
+	op := &b.submit(1, Bulk, 1).Ops[0]
+	op.Patient, op.Once = true, true
+	sent := 0
+	for ; b.Busy(); b.tick() {
+		sent += len(b.sendable())
+	}
+	if sent != 1 || !op.Lost {
+		t.Errorf("it was sent %d times; lost: %t", sent, op.Lost)
+	}
+}

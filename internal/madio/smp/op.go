@@ -50,6 +50,8 @@ type Op struct {
 	Long bool
 	// Optional ends after Retries tries more, for a question that some devices ignore.
 	Optional bool
+	// Once allows no second try, for a Patient Set that is right only just after what was read before it.
+	Once bool
 
 	// Cause, if not nil, is why the op was not sent or its outcome does not count. It is then Lost.
 	Cause error

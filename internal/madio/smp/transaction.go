@@ -97,7 +97,7 @@ func (t *transaction) matches(m mad.MAD) bool {
 
 // exhausted reports whether the op has had all the tries and time that the settings promise.
 func (t *transaction) exhausted(s *Settings, now time.Time) bool {
-	return t.tries >= maxTries ||
+	return t.tries >= maxTries || t.op.Once ||
 		t.tries > s.Retries && (t.op.Optional || now.Sub(t.first) >= s.timeout(t.op)*time.Duration(s.Retries+1))
 }
 

@@ -112,9 +112,23 @@ func (in *installation) risksOtherTree() bool {
 		in.strangeTree = false
 		return false
 	case in.strangeTree:
-		return in.order.Waves() > 0 || in.UsesVLs || in.actors.ResetsVLs()
+		return in.order.Waves() > 0 || in.UsesVLs || in.actors.ResetsVLs() || in.routesOverIdleTrunk()
 	}
 	return used && in.settled != nil && (in.goal != Repair || in.excludes) && in.order.Waves() > 0
+}
+
+// routesOverIdleTrunk reports whether routes will come to life when a trunk is activated. If that cable has
+// been moved, they make turns that nobody has seen beside the tree.
+func (in *installation) routesOverIdleTrunk() bool {
+	for sw, n := range in.net.Switches() {
+		for number := range n.Ports {
+			e := subnet.End{Node: sw, Port: uint8(number)}
+			if in.net.IsTrunk(e) && n.Ports[number].Info.State() != mad.Active && bytes.IndexByte(in.net.Tables[sw].Bytes(), e.Port) >= 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (in *installation) writeWaves() bool {

@@ -44,7 +44,11 @@ func (s *start) set(state mad.PortState) smp.Op {
 	if s.LIDRequired {
 		want.SetLID(s.LID)
 	}
-	return s.target.Set(mad.AttrVPortInfo, mad.VPortModifier(s.VPort.Index, 0), want)
+	op := s.target.Set(mad.AttrVPortInfo, mad.VPortModifier(s.VPort.Index, 0), want)
+	if state == mad.Active { // by a second try the guest may have restarted, with other keys
+		op.Patient, op.Once = true, true
+	}
+	return op
 }
 
 // startVPorts gives virtual ports their LIDs, and activates them. A guest may restart at any time, with the keys

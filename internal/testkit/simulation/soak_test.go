@@ -134,6 +134,8 @@ func TestRareCourses(t *testing.T) {
 		"a master restarts on a torus with a silent switch":        {Seed: 9501, Only: []int{5, 7, 9, 11, 13, 14, 15, 16, 17}},
 		"a file comes into force while some ports keep their keys": {Seed: 9642, Only: []int{3, 6, 13, 14, 15, 16, 17}},
 		"a host moves to the port of one that has failed to leave": {Seed: 12560, Only: []int{1, 2, 3, 4, 5}},
+		"cables are moved while no manager runs":                   {Seed: 19256},
+		"a guest restarts while its activation is unanswered":      {Seed: 17832},
 		"an actor restarts in a step that is not needed again":     {Seed: 12972},
 		"a host is Active although the answer was lost":            {Seed: 13288, Only: []int{1, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}},
 	} {
