@@ -49,9 +49,6 @@ func (a *switchActor) Receive(ctx actor.Context) {
 		a.task = task.New(func(t *task.Task) { do(a.exchange(t, a.index, m.Job.Priority)) })
 		a.task.Resume()
 	}
-	if !a.task.Running() {
-		a.task = nil // it refers to a snapshot
-	}
 	a.flush(ctx)
 }
 

@@ -9,12 +9,13 @@ import (
 )
 
 // Between collections the heap may grow by mostGrowth percent. Go's default would double the memory of the forwarding
-// tables. They hold no pointers and cost the collector nothing, so beyond ampleGrowth bytes only the rest counts.
+// tables. They hold no pointers and cost the collector nothing, so beyond ampleGrowth bytes it grows by scannedGrowth percent of the rest.
 // What a bring-up has needed at its peak may be used again, so that few repairs meet a collection.
 const (
-	mostGrowth  = 40
-	leastGrowth = 10
-	ampleGrowth = 48 << 20
+	mostGrowth    = 40
+	scannedGrowth = 20
+	leastGrowth   = 10
+	ampleGrowth   = 48 << 20
 )
 
 // collector is the state of the process's one garbage collector.
@@ -57,6 +58,6 @@ func pace() {
 
 // growth returns a percentage in steps of five, since each change stops the world.
 func growth(live, scanned, peak uint64) uint64 {
-	percent := max(100*(peak-live+ampleGrowth), mostGrowth*scanned) / max(live, 1)
+	percent := max(100*(peak-live), 100*ampleGrowth, scannedGrowth*scanned) / max(live, 1)
 	return min(max(percent/5*5, leastGrowth), mostGrowth)
 }

@@ -15,7 +15,6 @@ type Task struct {
 	next  func() (struct{}, bool)
 	stop  func()
 	yield func(struct{}) bool
-	done  bool
 }
 
 // cancelled unwinds a task from the Wait in which it was cancelled.
@@ -26,7 +25,7 @@ func New(body func(*Task)) *Task {
 	t := &Task{}
 	t.next, t.stop = iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
-			t.done = true
+			*t = Task{} // the body may refer to a snapshot, and an actor keeps its last task
 			if cause := recover(); cause != nil && cause != (cancelled{}) {
 				// The panic continues on the actor's goroutine, which has another stack.
 				panic(fmt.Sprintf("%v\n%s", cause, debug.Stack()))
@@ -48,15 +47,19 @@ func (t *Task) Wait(ready func() bool) {
 }
 
 // Resume runs the task until it waits again or returns.
-func (t *Task) Resume() { t.next() }
+func (t *Task) Resume() {
+	if t.Running() {
+		t.next()
+	}
+}
 
 // Cancel ends a waiting task and runs its deferred calls. It accepts a nil or finished task.
 func (t *Task) Cancel() {
-	if t != nil {
+	if t.Running() {
 		t.stop()
-		t.done = true
+		*t = Task{}
 	}
 }
 
 // Running reports whether the task has work left. A nil task has none.
-func (t *Task) Running() bool { return t != nil && !t.done }
+func (t *Task) Running() bool { return t != nil && t.next != nil }

@@ -154,6 +154,9 @@ func (p *phase) run() Event {
 	case Activate:
 		p.publish() // the SA knows a port before its host can ask
 		p.each(switchstate.Arm)
+		if p.First { // every node changes in each step, and readers would keep a third copy alive
+			p.publish()
+		}
 		// A host asks the SA as soon as its port is Active, so the way there opens first.
 		p.each(switchstate.ActivateTrunks)
 		p.publish() // multicast may use them now
