@@ -104,7 +104,9 @@ func (w *sweeper) logSweep(record *status.Sweep) {
 func (w *sweeper) writeHostOrder(directory string) {
 	net := w.latest
 	w.supervisor.executor.Go(func() {
-		err := routefiles.WriteHostOrder(directory, net.Topology(), net.Plan)
+		err := routefiles.WriteHostOrder(directory, net.Plan, func(at subnet.End) (uint16, string) {
+			return net.Port(at).LID, net.Nodes[at.Node].Description
+		})
 		if err != nil {
 			w.log.Warn("the host order cannot be written", zap.Error(err))
 		}

@@ -40,7 +40,7 @@ func WriteDumps(dir string, f *topology.Fabric, tables routing.Tables, plan *rou
 		{"opensm.mcfdbs", multicast},
 	}
 	if plan.HostOrder() != nil {
-		files = append(files, dumpFile{hostOrderName, d.hostOrder})
+		files = append(files, hostOrder(plan, d.host))
 	}
 	if plan.VLs() > 1 {
 		files = append(files, dumpFile{"opensm-path-sl.dump", d.pathSLs}, dumpFile{"opensm-sl2vl.dump", d.slToVLs})
@@ -54,12 +54,15 @@ func WriteDumps(dir string, f *topology.Fabric, tables routing.Tables, plan *rou
 	return names, nil
 }
 
+// A Host gives the LID of an end port, and its node's description.
+type Host func(topology.End) (lid uint16, description string)
+
 // WriteHostOrder replaces the host order in a directory. It does nothing if the plan has none.
-func WriteHostOrder(dir string, f *topology.Fabric, plan *routing.Plan) error {
+func WriteHostOrder(dir string, plan *routing.Plan, host Host) error {
 	if plan.HostOrder() == nil {
 		return nil
 	}
-	return dumpFile{hostOrderName, dump{Fabric: f, plan: plan}.hostOrder}.replace(dir)
+	return hostOrder(plan, host).replace(dir)
 }
 
 // WriteTables writes tables that OpenSM's file engine, and weft's, can load.
@@ -190,14 +193,21 @@ func (d dump) cableEnd(at topology.End) string {
 		withoutBraces.Replace(plain.Text(node.Description)), d.Port(owner).LID, at.Port)
 }
 
-func (d dump) hostOrder(w *bufio.Writer) {
-	for _, at := range d.plan.HostOrder() {
-		if at.Port == 0 {
-			fmt.Fprintln(w, "0xFFFF\tDUMMY")
-		} else {
-			fmt.Fprintf(w, "0x%04x\t%s\n", d.Port(at).LID, plain.Text(d.Nodes[at.Node].Description))
+func (d dump) host(at topology.End) (lid uint16, description string) {
+	return d.Port(at).LID, d.Nodes[at.Node].Description
+}
+
+func hostOrder(plan *routing.Plan, host Host) dumpFile {
+	return dumpFile{hostOrderName, func(w *bufio.Writer) {
+		for _, at := range plan.HostOrder() {
+			if at.Port == 0 {
+				fmt.Fprintln(w, "0xFFFF\tDUMMY")
+				continue
+			}
+			lid, description := host(at)
+			fmt.Fprintf(w, "0x%04x\t%s\n", lid, plain.Text(description))
 		}
-	}
+	}}
 }
 
 func (d dump) pathSLs(w *bufio.Writer) {

@@ -78,7 +78,7 @@ func TestSavedTablesFollowTheirPortsToNewLIDs(t *testing.T) {
 func TestHostOrderMarksEmptyPositions(t *testing.T) {
 	f, dir := fabricOf(t, "fattree2:2,2,2", 0), t.TempDir()
 	f.Disconnect(topology.End{Node: f.Port(f.Origin).Peer.Node, Port: 2})
-	need(t, WriteHostOrder(dir, f, planFor(t, f, routing.Options{}, "ftree")))
+	need(t, WriteHostOrder(dir, planFor(t, f, routing.Options{}, "ftree"), dump{Fabric: f}.host))
 	text, err := os.ReadFile(filepath.Join(dir, hostOrderName))
 	if want := "0x0001\tnode00000 HCA-1\n0xFFFF\tDUMMY\n0x0003\tnode00002 HCA-1\n0x0004\tnode00003 HCA-1\n"; err != nil || string(text) != want {
 		t.Errorf("%q, %v", text, err)

@@ -108,15 +108,15 @@ func (s *Status) Keep(ctx context.Context, dir *statedir.Dir) {
 			faults, rest = []subnet.Fault{{Kind: "history", Message: fmt.Sprintf("the history cannot be saved in %s: %v", dir.Path(), statedir.Cause(err))}}, longRest
 		}
 		s.SetFaults("history", faults)
-		select {
-		case <-time.After(rest):
-		case <-ctx.Done():
-		}
 		if err == nil {
 			select {
 			case <-s.history.Added():
 			case <-ctx.Done():
 			}
+		}
+		select { // what has been added is most often the cause of a repair, which goes first
+		case <-time.After(rest):
+		case <-ctx.Done():
 		}
 	}
 }

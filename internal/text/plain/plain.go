@@ -11,6 +11,7 @@ import (
 // Text replaces whatever is not printable, line breaks included, by its escape in Go.
 func Text(s string) string {
 	var b strings.Builder
+	b.Grow(len(s))
 	for s != "" {
 		r, size := utf8.DecodeRuneInString(s)
 		switch {
