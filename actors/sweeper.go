@@ -243,10 +243,12 @@ func (w *sweeper) begin() {
 	w.announce(messages.SweepBegan{})
 }
 
-// arrange keeps other work away from the phase of a bring-up that waits for the processors, and gives it to one
-// that waits for the wire. At the sweep's end it would hold up the first repair.
+// arrange keeps other work away from a repair and from the phases of a bring-up that wait for the processors, and gives it
+// to one that waits for the wire. At the sweep's end it would hold up the first repair.
 func (w *sweeper) arrange(s *sweep.Sweep) {
-	process.PutOffCollection(s.First && s.Phase == sweep.Route)
+	if s.First && (s.Phase == sweep.Route || s.Phase == sweep.Report) || !s.Trapped.IsZero() && s.Phase == sweep.Discover {
+		process.PutOffCollection()
+	}
 	if s.First && s.Phase == sweep.Program {
 		w.Beside(w.status.SaveCabling)
 	}

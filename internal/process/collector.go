@@ -6,21 +6,26 @@ import (
 	"runtime/metrics"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Between collections the heap may grow by mostGrowth percent. Go's default would double the memory of the forwarding
-// tables. They hold no pointers and cost the collector nothing, so beyond ampleGrowth bytes it grows by scannedGrowth percent of the rest.
-// What a bring-up has needed at its peak may be used again, so that few repairs meet a collection.
+// tables. They hold no pointers and cost the collector nothing, so beyond ampleGrowth bytes it grows by scannedGrowth
+// percent of the rest. What a bring-up has needed at its peak may be used again, so that few repairs meet a collection.
 const (
 	mostGrowth    = 40
 	scannedGrowth = 20
 	leastGrowth   = 10
 	ampleGrowth   = 48 << 20
+	// putOffTime covers a repair, and the next of a burst of faults.
+	putOffTime = time.Second
 )
 
 // collector is the state of the process's one garbage collector.
 var collector struct {
-	paced, putOff atomic.Bool
+	paced atomic.Bool
+	// putOff counts the calls of PutOffCollection that are in force.
+	putOff        atomic.Int32
 	mu            sync.Mutex
 	percent, peak uint64
 }
@@ -32,11 +37,19 @@ func PaceCollector() {
 	runtime.AddCleanup(new(*byte), func(struct{}) { PaceCollector() }, struct{}{}) // after the next collection
 }
 
-// PutOffCollection doubles the growth for as long as the fabric waits for the processors. It needs PaceCollector.
-func PutOffCollection(on bool) {
-	if collector.paced.Load() && collector.putOff.Swap(on) != on {
+// PutOffCollection lets the heap grow further for a moment, while the fabric waits for the processors. It needs PaceCollector.
+func PutOffCollection() {
+	if !collector.paced.Load() {
+		return
+	}
+	if collector.putOff.Add(1) == 1 {
 		go pace() // which waits for a collection that has begun
 	}
+	time.AfterFunc(putOffTime, func() {
+		if collector.putOff.Add(-1) == 0 {
+			pace()
+		}
+	})
 }
 
 func pace() {
@@ -47,8 +60,8 @@ func pace() {
 	live := samples[0].Value.Uint64()
 	collector.peak = max(collector.peak, live)
 	percent := growth(live, samples[1].Value.Uint64(), collector.peak)
-	if collector.putOff.Load() {
-		percent *= 2
+	if collector.putOff.Load() > 0 {
+		percent += growth(live, 0, live)
 	}
 	if percent != collector.percent {
 		collector.percent = percent
