@@ -39,8 +39,8 @@ func WriteDumps(dir string, f *topology.Fabric, tables routing.Tables, plan *rou
 		{"opensm-lfts.dump", d.lfts}, {"opensm-subnet.lst", d.cables}, {"opensm.fdbs", d.fdbs},
 		{"opensm.mcfdbs", multicast},
 	}
-	if plan.HostOrder() != nil {
-		files = append(files, hostOrder(plan, d.host))
+	if order := plan.HostOrder(); order != nil {
+		files = append(files, hostOrder(order, d.host))
 	}
 	if plan.VLs() > 1 {
 		files = append(files, dumpFile{"opensm-path-sl.dump", d.pathSLs}, dumpFile{"opensm-sl2vl.dump", d.slToVLs})
@@ -59,10 +59,11 @@ type Host func(topology.End) (lid uint16, description string)
 
 // WriteHostOrder replaces the host order in a directory. It does nothing if the plan has none.
 func WriteHostOrder(dir string, plan *routing.Plan, host Host) error {
-	if plan.HostOrder() == nil {
+	order := plan.HostOrder()
+	if order == nil {
 		return nil
 	}
-	return hostOrder(plan, host).replace(dir)
+	return hostOrder(order, host).replace(dir)
 }
 
 // WriteTables writes tables that OpenSM's file engine, and weft's, can load.
@@ -197,9 +198,9 @@ func (d dump) host(at topology.End) (lid uint16, description string) {
 	return d.Port(at).LID, d.Nodes[at.Node].Description
 }
 
-func hostOrder(plan *routing.Plan, host Host) dumpFile {
+func hostOrder(order []topology.End, host Host) dumpFile {
 	return dumpFile{hostOrderName, func(w *bufio.Writer) {
-		for _, at := range plan.HostOrder() {
+		for _, at := range order {
 			if at.Port == 0 {
 				fmt.Fprintln(w, "0xFFFF\tDUMMY")
 				continue
