@@ -172,3 +172,15 @@ func TestAGuestHasItsShareOfTheSA(t *testing.T) {
 		must(t, errors.Join(err, registerService(guests[3], 1, guests[3].GID())))
 	})
 }
+
+func TestAGuestThatNeverGotItsKeysIsKnownToNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, guests := sharingALID(t)
+		c.SetVPortQuirks(c.host(5), sim.PKeySetsDropped)
+		c.AddVPort(c.host(5), 1, sim.VPort{GUID: firstGuest + 7, SharesLID: true})
+		pass(time.Minute)
+		if _, err := guests[2].Path(record.NewGID(record.LinkLocalPrefix, firstGuest+7), 0x7fff); !errors.Is(err, simhost.Refusal(record.NoRecords)) {
+			t.Errorf("another tenant's path to it gave %v", err)
+		}
+	})
+}

@@ -45,6 +45,9 @@ func appendGuests(list []endpoint, net *subnet.Subnet, host *endpoint, tables ma
 			e := endpoint{host.place, share(tables, v.PKeys)}
 			e.guid, e.lid, e.lmc, e.host, e.sharesLID = v.GUID, lid, 0, host.lid, !v.LIDRequired
 			e.inService = host.inService && v.State == mad.Active && v.PKeys != nil
+			if v.State != mad.Active && !v.Keyed { // a new function's keys would show it to every tenant
+				e.keys = nil
+			}
 			list = append(list, e)
 		}
 	}
