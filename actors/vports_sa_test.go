@@ -184,3 +184,18 @@ func TestAGuestThatNeverGotItsKeysIsKnownToNobody(t *testing.T) {
 		}
 	})
 }
+
+func TestAGuestLosesTheServicesThatItRegisteredForOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, guests := sharingALID(t)
+		rec := record.Service{7: 1, 24: red >> 8, 25: red & 0xff}
+		*rec.GID() = guests[5].GID()
+		_, err := guests[1].Ask(record.NewRequest(mad.Set, record.AttrService, record.ServiceID|record.ServiceGID, rec[:]), time.Second)
+		must(t, err)
+		c.RemoveVPort(c.host(1), 1)
+		c.settle()
+		if left := listed(t, guests[5], record.AttrService); left != 0 {
+			t.Errorf("%d services outlast the guest that is charged for them", left)
+		}
+	})
+}

@@ -204,6 +204,8 @@ func (s *Server) configureGroups(v *view, settings groups.Settings) {
 // followPorts announces the ports that came and went, and ends what they may no longer have.
 func (s *Server) followPorts(v, old *view, c change) {
 	gone := map[uint64]bool{} // whether each loses its services and subscriptions
+	// A guest's successor has a new allowance, so what it has registered for others goes too.
+	goneGuests := map[uint64]bool{}
 	if old == nil {
 		for _, port := range s.groups.Ports() { // restored ones
 			if v.byGUID(port) == nil {
@@ -213,7 +215,7 @@ func (s *Server) followPorts(v, old *view, c change) {
 	}
 	for _, e := range c.before {
 		if hasLeft(&e, v.byGUID(e.guid)) {
-			gone[e.guid] = e.isGuest() || v.config.DropEventSubscriptions
+			gone[e.guid], goneGuests[e.guid] = e.isGuest() || v.config.DropEventSubscriptions, e.isGuest()
 			s.groups.SetPKeys(e.guid, nil)
 			s.announce(record.TrapPortDown, v.gid(e.guid), event{subjects: []*endpoint{new(e)}})
 		}
@@ -238,7 +240,7 @@ func (s *Server) followPorts(v, old *view, c change) {
 	maps.DeleteFunc(gone, func(_ uint64, loses bool) bool { return !loses })
 	if len(gone) > 0 {
 		s.unsaved.Store(true)
-		s.services.removeIf(func(entry *service) bool { return gone[entry.provider] })
+		s.services.removeIf(func(entry *service) bool { return gone[entry.provider] || goneGuests[entry.registrant] })
 		for port := range gone {
 			s.subscriptions.removeIf(port, func(subscription) bool { return true })
 		}
