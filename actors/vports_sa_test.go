@@ -2,6 +2,7 @@ package actors_test
 
 import (
 	"errors"
+	"path/filepath"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -11,6 +12,7 @@ import (
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
 	"github.com/weft-sm/weft/internal/sa"
+	"github.com/weft-sm/weft/internal/sa/dump"
 	"github.com/weft-sm/weft/internal/sa/groups"
 	"github.com/weft-sm/weft/internal/sa/record"
 	"github.com/weft-sm/weft/internal/testkit/simhost"
@@ -196,6 +198,48 @@ func TestAGuestLosesTheServicesThatItRegisteredForOthers(t *testing.T) {
 		c.settle()
 		if left := listed(t, guests[5], record.AttrService); left != 0 {
 			t.Errorf("%d services outlast the guest that is charged for them", left)
+		}
+	})
+}
+
+func TestOnlyAGuestThatStayedUpGetsBackWhatTheDatabaseHas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		file := filepath.Join(dir, dump.FileName)
+		c := upVirtualized(t, "sa_db_dump TRUE", "dump_files_dir "+dir)
+		add := func(guest int) {
+			c.AddVPort(c.host(guest), 1, sim.VPort{GUID: firstGuest + uint64(guest), SharesLID: guest > 3})
+			pass(time.Second)
+		}
+		for _, guest := range []int{1, 3, 5, 7} {
+			add(guest)
+			client, err := simhost.DialVPort(c.Fabric.Fabric, c.host(guest), 1)
+			must(t, err)
+			_, err = client.JoinBroadcast(red)
+			must(t, errors.Join(err, registerService(client, 1, client.GID())))
+			client.Close()
+		}
+		c.Stop()
+		c.RemoveVPort(c.host(3), 1)
+		add(5)
+		c.options = append(c.options, "sa_db_file "+file)
+		c.start()
+		add(3)
+		c.settle()
+		c.Stop()
+		d, err := dump.Read(file)
+		must(t, err)
+		var members, providers []uint64
+		for _, g := range d.Groups {
+			for _, m := range g.Members {
+				members = append(members, m.GUID)
+			}
+		}
+		for _, s := range d.Services {
+			providers = append(providers, s.Record.GID().GUID())
+		}
+		if want := []uint64{firstGuest + 1, firstGuest + 7}; !slices.Equal(members, want) || !slices.Equal(providers, want) {
+			t.Errorf("%#x are in groups and %#x have services, where only %#x stayed up", members, providers, want)
 		}
 	})
 }

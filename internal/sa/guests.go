@@ -112,6 +112,15 @@ func hasLeft(before, now *endpoint) bool {
 	return now == nil || before.isGuest() != now.isGuest() || before.isGuest() && before.inService && (!now.inService || before.at != now.at && before.host != now.host)
 }
 
+// isStarting reports whether a port is a virtual one that is not yet Active.
+func (v *view) isStarting(e *endpoint) bool {
+	if !e.isGuest() {
+		return false
+	}
+	m, found := v.Net.MemberByGUID(e.guid)
+	return found && m.Index != 0 && v.Net.VPort(m).State != mad.Active
+}
+
 // isReached is false for a virtual port whose own LID the switches do not route, unless routes are still on their way.
 func (v *view) isReached(e *endpoint) bool {
 	return !e.isGuest() || e.lid == e.host || !v.Net.Routed || v.Net.VirtualLIDs.At(e.lid) == subnet.Follower{Of: e.host}

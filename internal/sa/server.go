@@ -224,6 +224,9 @@ func (s *Server) followPorts(v, old *view, c change) {
 		var before endpoint
 		if _, left := gone[e.guid]; !left && old != nil && old.byGUID(e.guid) != nil {
 			before = *old.byGUID(e.guid)
+		} else if v.isStarting(&e) { // the database may have what it registered before it went down
+			gone[e.guid] = true
+			s.groups.SetPKeys(e.guid, nil)
 		}
 		owner := s.aliases.revoke(e.guid)
 		if owner != 0 {
