@@ -11,6 +11,7 @@ import (
 	"github.com/weft-sm/weft/hw"
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
+	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sa/dump"
 	"github.com/weft-sm/weft/internal/sa/groups"
@@ -223,6 +224,11 @@ func TestOnlyAGuestThatStayedUpGetsBackWhatTheDatabaseHas(t *testing.T) {
 		c.RemoveVPort(c.host(3), 1)
 		add(5)
 		c.options = append(c.options, "sa_db_file "+file)
+		c.OnVPort(func(at topology.End, _ uint16) {
+			if at == c.host(1) || at == c.host(7) {
+				t.Error("a guest that stayed up was told to register again")
+			}
+		})
 		c.start()
 		add(3)
 		c.settle()

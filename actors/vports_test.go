@@ -368,3 +368,21 @@ func TestAPortThatNeverTellsOfItsGuestsHoldsUpNoPartitionForLong(t *testing.T) {
 		must(t, tenants{red: {1, 5}}.isUp(c.Fabric))
 	})
 }
+
+func TestGuestsInUseRegisterAgainWhenAReloadHasThemServed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := upVirtualized(t)
+		c.add(1, 1, 1)
+		c.settle()
+		told := 0
+		c.OnVPort(func(topology.End, uint16) { told++ })
+		for _, value := range []string{"0", "2"} {
+			c.Flags.Set("virt_enabled", value)
+			must(t, c.Reload(t.Context()))
+			pass(time.Second)
+		}
+		if c.settle(); told != 1 {
+			t.Errorf("the SA has forgotten its groups, and it was told %d times to register again", told)
+		}
+	})
+}

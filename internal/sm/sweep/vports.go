@@ -33,7 +33,7 @@ func (p *phase) readVPorts() (read VPortsRead) {
 		})
 	}
 	p.Switches, p.AllSwitches = slices.Concat(p.Switches, p.ownersOf(p.VPorts)), p.AllSwitches || p.Scope.All > 0
-	ask(p.switches(), switchstate.VPortScope{Poll: p.Scope.All > 0, Named: p.VPorts, Afresh: !p.Policy.SameFiles(p.Applied)})
+	ask(p.switches(), switchstate.VPortScope{Poll: p.Scope.All > 0, Named: p.VPorts, Afresh: !p.Policy.SameFiles(p.Applied), First: p.First})
 	if len(read.Switches) == 0 && !p.Found.Cabling {
 		return read
 	}

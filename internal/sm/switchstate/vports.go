@@ -23,6 +23,8 @@ type VPortScope struct {
 	Named []uint64
 	// Afresh reads all, and ends their refusals.
 	Afresh bool
+	// First means the first sweep of a term. Only then does the SA have a guest's registrations if it has its host's.
+	First bool
 }
 
 // virtual returns what this step will report of a port's virtual ports, to be changed.
@@ -119,6 +121,11 @@ func (v *visit) conclude(q *inquiry, found *subnet.Virtual, err error) {
 	virtual.Absent = found.Absent && q.info == mad.VirtualizationInfo{}
 	virtual.Epoch, virtual.StuckFlag = v.node.Epoch, q.stuck
 	virtual.SMLID = cmp.Or(virtual.SMLID, v.Net.Port(q.End).Info.SMLID())
+	if v.VPorts.First && q.known == nil && v.Net.Port(q.End).Registered {
+		for i := range virtual.Ports {
+			virtual.Ports[i].Registered = virtual.Ports[i].State == mad.Active
+		}
+	}
 	if v.VPorts.Afresh && virtual.Checked {
 		virtual.Refusal = ""
 	}

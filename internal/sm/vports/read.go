@@ -215,7 +215,6 @@ func (r *reading) recall(v *subnet.VPort, known *subnet.Virtual, allKeys bool) {
 	old, active := known.At(v.Index), v.State == mad.Active
 	if old == nil || old.GUID != v.GUID {
 		v.Inherited = active && (known == nil || known.Unread || !known.Checked && known.Refusal != "")
-		v.Registered = active && known == nil && r.port.Registered
 		return
 	}
 	v.LID, v.Barred = old.LID, old.Barred
