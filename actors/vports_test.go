@@ -386,3 +386,25 @@ func TestGuestsInUseRegisterAgainWhenAReloadHasThemServed(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLIDsOfGuestsWhoseHostsAreGoneAreTheLastToBeUsed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newVirtualized(t, sim.Options{Device: func(_ int32, d *sim.Device) { d.LinearCap = 128 }})
+		c.start()
+		had := map[uint16]bool{}
+		for host := 1; host <= 14; host++ {
+			for index := range 8 {
+				c.add(host, uint16(1+index), 100+8*host+index)
+			}
+			pass(2 * time.Second)
+			for _, v := range c.VPorts(c.host(host)) {
+				if v.State != mad.Active || had[v.LID] && len(had) < 128-1-22-8 {
+					t.Fatalf("after %d LIDs, host %d has %+v", len(had), host, v)
+				}
+				had[v.LID] = true
+			}
+			c.PowerOff(c.host(host).Node)
+			pass(2 * time.Second)
+		}
+	})
+}

@@ -158,7 +158,8 @@ func (a *virtualAssignment) allocate(waiting []*guest) {
 	}
 }
 
-// takeStock returns that of each port with a waiting virtual port, by GUID, all that have left, and the LIDs that anybody has or has had.
+// takeStock returns that of each port with a waiting virtual port, by GUID, all that have left and then those whose hosts
+// are away, and the LIDs that anybody has or has had.
 func (a *virtualAssignment) takeStock(waiting []*guest) (stocks map[uint64]*stock, left []uint64, roomy *space) {
 	stocks, roomy = map[uint64]*stock{}, new(a.taken)
 	byLID := map[uint16]*stock{}
@@ -174,10 +175,13 @@ func (a *virtualAssignment) takeStock(waiting []*guest) (stocks map[uint64]*stoc
 		}
 		stocks[g.host.GUID], byLID[g.host.LID] = s, s
 	}
+	var away []uint64
 	for guid, entry := range a.Book {
 		roomy.mark(entry.LID, int(entry.LID)+1<<a.LMC-1)
 		if entry.Left != 0 {
 			left = append(left, guid)
+		} else if _, present := a.net.ByGUID(uint64(entry.Host)); !present && entry.LID != 0 {
+			away = append(away, guid)
 		}
 	}
 	slices.SortFunc(left, func(x, y uint64) int { return cmp.Or(cmp.Compare(a.Book[x].Left, a.Book[y].Left), cmp.Compare(x, y)) })
@@ -192,7 +196,8 @@ func (a *virtualAssignment) takeStock(waiting []*guest) (stocks map[uint64]*stoc
 		}
 		roomy.mark(lid, int(lid)+1<<a.LMC-1)
 	}
-	return stocks, left, roomy
+	slices.Sort(away)
+	return stocks, append(left, away...), roomy
 }
 
 // record enters the LIDs that have changed, and takes them from whoever had them before.
