@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/internal/madio/task"
+	"github.com/weft-sm/weft/internal/policy/config"
 	"github.com/weft-sm/weft/internal/process"
 	"github.com/weft-sm/weft/internal/sa"
 	"github.com/weft-sm/weft/internal/sm/discovery"
@@ -310,7 +311,8 @@ func (w *sweeper) trapped(m messages.Trap) []sweep.Event {
 		w.sa.Forward(&notice)
 	}
 	noticed, matters := w.filter.Notice(w.latest, &notice, from, m.At)
-	if !matters || !w.config().SweepOnTrap {
+	ignored := notice.VPortTrap() != 0 && w.config().VirtEnabled == config.IgnoreVPorts
+	if !matters || ignored || !w.config().SweepOnTrap {
 		return nil
 	}
 	return []sweep.Event{noticed}

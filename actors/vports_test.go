@@ -408,3 +408,22 @@ func TestTheLIDsOfGuestsWhoseHostsAreGoneAreTheLastToBeUsed(t *testing.T) {
 		}
 	})
 }
+
+func TestATrapAboutVPortsStartsNoSweepByDefault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := upVirtualized(t, "sweep_interval 0")
+		c.add(1, 1, 1)
+		c.settle()
+		c.Stop()
+		c.options = append(c.options, "virt_enabled 0")
+		c.start()
+		before := c.Counts()
+		c.add(1, 2, 2)
+		pass(time.Second)
+		for kind, count := range c.Counts() {
+			if kind.Attr != mad.AttrNotice && count != before[kind] {
+				t.Errorf("%v was sent", kind)
+			}
+		}
+	})
+}
