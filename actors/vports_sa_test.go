@@ -188,17 +188,22 @@ func TestAGuestThatNeverGotItsKeysIsKnownToNobody(t *testing.T) {
 	})
 }
 
-func TestAGuestLosesTheServicesThatItRegisteredForOthers(t *testing.T) {
+func TestAGuestIsNoProxy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, guests := sharingALID(t)
-		rec := record.Service{7: 1, 24: red >> 8, 25: red & 0xff}
-		*rec.GID() = guests[5].GID()
-		_, err := guests[1].Ask(record.NewRequest(mad.Set, record.AttrService, record.ServiceID|record.ServiceGID, rec[:]), time.Second)
+		_, guests := sharingALID(t)
+		group, err := guests[1].JoinBroadcast(red)
 		must(t, err)
-		c.RemoveVPort(c.host(1), 1)
-		c.settle()
-		if left := listed(t, guests[5], record.AttrService); left != 0 {
-			t.Errorf("%d services outlast the guest that is charged for them", left)
+		for _, port := range []int{5, 3, 1} {
+			service, member := record.Service{7: 1, 24: red >> 8, 25: red & 0xff}, group
+			*service.GID(), *member.PortGID() = guests[port].GID(), guests[port].GID()
+			for _, request := range []record.Message{
+				record.NewRequest(mad.Set, record.AttrService, record.ServiceID|record.ServiceGID, service[:]),
+				record.NewRequest(mad.Set, record.AttrMember, record.ToJoin, member[:]),
+			} {
+				if _, err := guests[1].Ask(request, time.Second); (err == nil) != (port == 1) {
+					t.Errorf("its Set of %s for the guest %d gave %v", request.Attr(), port, err)
+				}
+			}
 		}
 	})
 }

@@ -204,8 +204,6 @@ func (s *Server) configureGroups(v *view, settings groups.Settings) {
 // followPorts announces the ports that came and went, and ends what they may no longer have.
 func (s *Server) followPorts(v, old *view, c change) {
 	gone := map[uint64]bool{} // whether each loses its services and subscriptions
-	// A guest's successor has a new allowance, so what it has registered for others goes too.
-	goneGuests := map[uint64]bool{}
 	if old == nil {
 		for _, port := range s.groups.Ports() { // restored ones
 			if v.byGUID(port) == nil {
@@ -215,7 +213,7 @@ func (s *Server) followPorts(v, old *view, c change) {
 	}
 	for _, e := range c.before {
 		if hasLeft(&e, v.byGUID(e.guid)) {
-			gone[e.guid], goneGuests[e.guid] = e.isGuest() || v.config.DropEventSubscriptions, e.isGuest()
+			gone[e.guid] = e.isGuest() || v.config.DropEventSubscriptions
 			s.groups.SetPKeys(e.guid, nil)
 			s.announce(record.TrapPortDown, v.gid(e.guid), event{subjects: []*endpoint{new(e)}})
 		}
@@ -243,7 +241,7 @@ func (s *Server) followPorts(v, old *view, c change) {
 	maps.DeleteFunc(gone, func(_ uint64, loses bool) bool { return !loses })
 	if len(gone) > 0 {
 		s.unsaved.Store(true)
-		s.services.removeIf(func(entry *service) bool { return gone[entry.provider] || goneGuests[entry.registrant] })
+		s.services.removeIf(func(entry *service) bool { return gone[entry.provider] })
 		for port := range gone {
 			s.subscriptions.removeIf(port, func(subscription) bool { return true })
 		}

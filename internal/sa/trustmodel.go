@@ -8,23 +8,29 @@ import (
 )
 
 // withinTrustModel reports whether sa_enhanced_trust_model lets a request be answered. Without a secret
-// key, it leaves a host only what it needs in order to work.
+// key, it leaves a host only what it needs in order to work. A guest is never a proxy, which would get it round its limits.
 func (q *query) withinTrustModel(attr mad.Attr) bool {
 	model := &q.config.TrustModel
-	if !model.On || q.trusted {
+	changes := changesState(q.method)
+	switch {
+	case q.trusted:
+		return true
+	case changes && (q.from.isGuest() || model.On && !model.AllowProxies) && q.isByProxy(attr):
+		return false
+	case !model.On:
 		return true
 	}
-	switch changes := changesState(q.method); attr {
+	switch attr {
 	case record.AttrClassPortInfo:
 		return q.method == mad.Get
 	case record.AttrPath:
 		return q.method == mad.Get || q.method == mad.GetTable && namesBothEnds(q.mask)
 	case record.AttrMember:
 		wish := (*record.Member)(q.template)
-		return q.method == mad.Get || changes && q.mayAskFor(wish.PortGID()) && (q.method == mad.Delete || q.hasRoomToJoin(wish))
+		return q.method == mad.Get || changes && (q.method == mad.Delete || q.hasRoomToJoin(wish))
 	case record.AttrService:
 		wish := (*record.Service)(q.template)
-		return q.method == mad.Get || changes && (wish.GID().Multicast() || q.mayAskFor(wish.GID())) && (q.method == mad.Delete || q.hasRoomToRegister(wish))
+		return q.method == mad.Get || changes && (q.method == mad.Delete || q.hasRoomToRegister(wish))
 	case record.AttrInformInfo:
 		wish := (*record.Inform)(q.template)
 		confidential := wish.Generic() && record.Confidential(wish.Trap())
@@ -39,10 +45,20 @@ func namesBothEnds(mask record.Mask) bool {
 	return mask&(record.PathSGID|record.PathSLID) != 0 && mask&(record.PathDGID|record.PathDLID) != 0
 }
 
-// mayAskFor reports whether a GID is the requester's own, or proxies are allowed.
-func (q *query) mayAskFor(gid *record.GID) bool {
+// isByProxy reports whether a request is about a membership or a service of another port than the requester.
+func (q *query) isByProxy(attr mad.Attr) bool {
+	var gid *record.GID
+	switch attr {
+	case record.AttrMember:
+		gid = (*record.Member)(q.template).PortGID()
+	case record.AttrService:
+		gid = (*record.Service)(q.template).GID()
+	}
+	if gid == nil || attr == record.AttrService && gid.Multicast() {
+		return false
+	}
 	e := q.byAnyGUID(gid.GUID())
-	return q.config.TrustModel.AllowProxies || e != nil && e.guid == q.from.guid
+	return e == nil || e.guid != q.from.guid
 }
 
 // within takes a limit of 0 for none.
