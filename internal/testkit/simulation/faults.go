@@ -104,7 +104,9 @@ func swapCables(w *world) func() {
 			w.change(func() { w.Cut(a); w.Cut(b) }, "unplug %s and %s", w.name(a), w.name(b))
 			w.pass(recabling)
 		}
-		w.routesSpoiled = w.routesSpoiled || atOnce
+		if atOnce {
+			w.routesSpoiled, w.misdirectsUntil = true, w.scheduler.now+recabling
+		}
 		w.change(func() { w.Connect(a, farOfA); w.Connect(b, farOfB) },
 			"cable %s to %s and %s to %s", w.name(a), w.name(farOfA), w.name(b), w.name(farOfB))
 	}

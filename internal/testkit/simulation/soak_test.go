@@ -136,6 +136,7 @@ func TestRareCourses(t *testing.T) {
 		"a host moves to the port of one that has failed to leave": {Seed: 12560, Only: []int{1, 2, 3, 4, 5}},
 		"cables are moved while no manager runs":                   {Seed: 19256},
 		"a guest restarts while its activation is unanswered":      {Seed: 17832},
+		"a guest's keys reach another host, and are taken back":    {Seed: 8154},
 		"an actor restarts in a step that is not needed again":     {Seed: 12972},
 		"a host is Active although the answer was lost":            {Seed: 13288, Only: []int{1, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}},
 	} {

@@ -40,6 +40,10 @@ type verdicts struct {
 	foreignWrite bool
 	// A fault has itself broken what is spoiled, until the next calm.
 	routesSpoiled, keysSpoiled bool
+	// identified holds the node that last answered NodeInfo by each manager's directed routes. After a swap
+	// of cables in no time, a Set that was checked before it may reach another until misdirectsUntil.
+	identified      map[directedRoute]int32
+	misdirectsUntil time.Duration
 	// treeMayLag means that since then a switch may have missed its writes, or had them from two masters, and so hold another multicast tree.
 	treeMayLag bool
 	// allowed holds the policies that an operator has put in force since the last calm, and nil for none.
@@ -51,6 +55,15 @@ type verdicts struct {
 	sls []uint8
 	// everUp means that the fabric has had a policy.
 	everUp bool
+}
+
+type directedRoute struct {
+	sender uint32
+	ports  string
+}
+
+func routeOf(m mad.MAD) directedRoute {
+	return directedRoute{uint32(m.TID() >> 32), string(m.InitialPath())}
 }
 
 func (w *world) disturb() { w.disturbed = w.began.Add(w.scheduler.now) }
@@ -84,6 +97,9 @@ func (w *world) observe(from end, m mad.MAD) {
 	if m.Method() == mad.GetResp && m.Attr() > mad.AttrVirtualizationInfo {
 		w.observeGuests(from, m, w.sets[m.TID()])
 	}
+	if m.Method() == mad.GetResp && m.Attr() == mad.AttrNodeInfo && m.Class() == mad.ClassDirected {
+		w.identified[routeOf(m)] = from.Node
+	}
 	if m.Method() != mad.GetResp || !w.sets[m.TID()] {
 		return
 	}
@@ -97,7 +113,12 @@ func (w *world) observe(from end, m mad.MAD) {
 	}
 	active = active || m.Attr() == mad.AttrVPortInfo
 	w.multicastWritten = w.multicastWritten || active || m.Attr() == mad.AttrMFT || m.Attr() == mad.AttrSwitchInfo
-	w.keysWritten = w.keysWritten || active || m.Attr() == mad.AttrPKeyTable || m.Attr() == mad.AttrVPortPKeyTable || m.Attr() == mad.AttrLFT
+	keys := m.Attr() == mad.AttrPKeyTable || m.Attr() == mad.AttrVPortPKeyTable
+	w.keysWritten = w.keysWritten || active || keys || m.Attr() == mad.AttrLFT
+	if keys && w.scheduler.now < w.misdirectsUntil {
+		meant, checked := w.identified[routeOf(m)]
+		w.keysSpoiled = w.keysSpoiled || checked && meant != from.Node
+	}
 }
 
 // watch is called after every piece of work, and reports whether all is still well.

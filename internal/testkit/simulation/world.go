@@ -94,7 +94,7 @@ func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
 func (r Run) Simulate() Result {
 	w := &world{Run: r, began: time.Now(), random: rand.New(rand.NewPCG(r.Seed, 0)), deaf: map[int32]mad.Attr{}, moved: map[end]bool{}}
 	w.scheduler = &scheduler{random: rand.New(rand.NewPCG(r.Seed, 1)), after: w.watch}
-	w.sets, w.written = map[uint64]bool{}, map[int32]bool{}
+	w.sets, w.written, w.identified = map[uint64]bool{}, map[int32]bool{}, map[directedRoute]int32{}
 	digest := xxhash.New()
 	w.build(func(from end, m mad.MAD) {
 		_, _ = digest.Write(m)
