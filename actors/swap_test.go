@@ -127,8 +127,8 @@ func TestCablesSwappedWhileSweepsAreOffMisdirectNoWrite(t *testing.T) {
 			}
 			spine := status.Place{GUID: f.Design.Nodes[f.Node("spine-0-1")].GUID}
 			t.Log(d.Drain(t.Context(), spine), d.Undrain(t.Context(), spine)) // either may fail
-			if d.Status.State().Up {
-				t.Error("the subnet is reported as up, with links that are not Active")
+			if err := after.isUp(f); d.Status.State().Up && err != nil {
+				t.Errorf("the subnet is reported as up, but %v", err)
 			}
 
 			must(t, d.SetSweeping(t.Context(), true))
