@@ -7,9 +7,14 @@ build:
 test:
 	go run gotest.tools/gotestsum@v1.13.0 -- ./...
 
+# Tests on a fake clock get one core. A synctest bubble has one race context for all its timers, and
+# the detector crashes when two threads fire timers at once (https://go.dev/issue/78156).
 RACE ?= ./...
+FAKE_CLOCK = $(patsubst %.test,%,$(filter %.test,$(shell go list -test -f '{{range .Deps}}{{if eq . "testing/synctest"}}{{$$.ImportPath}}{{end}}{{end}}' $(RACE))))
+REAL_CLOCK = $(filter-out $(FAKE_CLOCK),$(shell go list $(RACE)))
 race:
-	CGO_ENABLED=1 go test -race -short $(RACE)
+	$(if $(FAKE_CLOCK),CGO_ENABLED=1 go test -race -short -cpu 1 $(FAKE_CLOCK))
+	$(if $(REAL_CLOCK),CGO_ENABLED=1 go test -race -short $(REAL_CLOCK))
 
 lint:
 	go build ./...
