@@ -206,16 +206,17 @@ func (s *Store) Identify(belongs func(Reader) error) { s.steer(func() { s.belong
 // Lead says that this manager has just won the election.
 func (s *Store) Lead() {
 	s.mu.Lock()
-	if s.remote != nil && !s.leading {
-		s.term++
-	}
-	s.leading = true
-	s.mu.Unlock()
-	s.steer(func() {
+	if s.remote != nil {
+		if !s.leading {
+			s.term++
+		}
 		if !s.holds() || s.claimed != s.term {
 			s.elected = time.Now()
 		}
-	})
+	}
+	s.leading = true
+	s.mu.Unlock()
+	s.steer(func() {})
 	s.Changed()
 }
 
