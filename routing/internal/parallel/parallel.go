@@ -2,6 +2,7 @@
 package parallel
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -36,4 +37,33 @@ func Run(workers, tasks int, do func(worker, task int)) {
 		}
 	}()
 	work(0)
+}
+
+// Rounds is one Run of some tasks after another, for as long as next, which is called before each, says so.
+// A worker that has nothing to do stays awake, since waking it takes a good part of a short round.
+func Rounds(workers, tasks int, next func() bool, do func(task int)) {
+	if !next() {
+		return
+	}
+	// The tasks of all rounds are numbered in a row, and those below open may be taken.
+	var taken, done, open atomic.Int64
+	var ended atomic.Bool
+	open.Store(int64(tasks))
+	Run(workers, min(workers, tasks), func(_, _ int) {
+		defer ended.Store(true)
+		for !ended.Load() {
+			task := taken.Load()
+			if task == open.Load() || !taken.CompareAndSwap(task, task+1) {
+				runtime.Gosched()
+				continue
+			}
+			do(int(task) % tasks)
+			if done.Add(1)%int64(tasks) == 0 {
+				if !next() {
+					return
+				}
+				open.Add(int64(tasks))
+			}
+		}
+	})
 }

@@ -114,15 +114,19 @@ func (r *Routes) Pass() {
 	if r.loaded > 0 && r.batches[0].exits != nil {
 		routed = r.loaded
 	}
-	for first, tier := 0, 0; first < r.loaded; {
-		if first == r.tiers[tier] {
+	var first, end, tier int
+	parallel.Rounds(r.Workers, len(r.streams), func() bool {
+		if end > 0 {
+			r.settle(max(end, routed))
+		}
+		if first = end; first == r.loaded {
+			return false
+		} else if first == r.tiers[tier] {
 			tier++
 		}
-		end := min(first+batchesPerRound*len(r.streams), r.tiers[tier])
-		r.share(first, end)
-		r.settle(max(end, routed))
-		first = end
-	}
+		end = min(first+batchesPerRound*len(r.streams), r.tiers[tier])
+		return true
+	}, func(k int) { r.routeShare(k, first, end) })
 }
 
 func (r *Routes) addBatches(hosts bool) {
@@ -158,21 +162,19 @@ func (r *Routes) exit(s int32, lid uint16) uint8 {
 	return r.batches[r.places[lid]/Width].exits[s][r.places[lid]%Width]
 }
 
-// share deals a range of batches to the streams.
-func (r *Routes) share(first, end int) {
-	parallel.Run(r.Workers, len(r.streams), func(_, k int) {
-		s := &r.streams[k]
-		if s.search == nil {
-			s.search, s.flows = newSearch(r.Paths), newFlows(r.Paths, r.sources)
-			s.tariff = tariff{
-				settled: r.settled, cost: r.cost, added: make([]int32, len(r.cost)), idle: r.Paths.idle, keys: s.keys,
-				streams: float32(len(r.streams)), price: r.Price.times(r.Paths.unit), dearest: r.Paths.dearest,
-			}
+// routeShare has the k-th stream route its share of a range of batches.
+func (r *Routes) routeShare(k, first, end int) {
+	s := &r.streams[k]
+	if s.search == nil {
+		s.search, s.flows = newSearch(r.Paths), newFlows(r.Paths, r.sources)
+		s.tariff = tariff{
+			settled: r.settled, cost: r.cost, added: make([]int32, len(r.cost)), idle: r.Paths.idle, keys: s.keys,
+			streams: float32(len(r.streams)), price: r.Price.times(r.Paths.unit), dearest: r.Paths.dearest,
 		}
-		for number := first + k; number < end; number += len(r.streams) {
-			r.route(s, number)
-		}
-	})
+	}
+	for number := first + k; number < end; number += len(r.streams) {
+		r.route(s, number)
+	}
 }
 
 // settle gathers what the streams have added. By then some number of batches have routes.
@@ -229,7 +231,7 @@ func (r *Routes) Finish(visits int, all [][]byte) [][]byte {
 		}
 		for i, end := range r.tiers[1:] {
 			if first := r.tiers[i]; first >= r.loaded {
-				r.share(first, end)
+				parallel.Run(r.Workers, len(r.streams), func(_, k int) { r.routeShare(k, first, end) })
 			}
 		}
 	})
