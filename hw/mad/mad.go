@@ -26,6 +26,7 @@ const (
 	PermissiveLID     = 0xffff
 	NoRoute           = 0xff // an LFT entry that drops the packet
 	LFTBlockSize      = 64
+	PKeyBlockSize     = DataSize / 2
 	MaxHops           = 63 // in a directed route
 )
 

@@ -10,16 +10,14 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-const pKeysPerBlock = mad.DataSize / 2
-
 // readPKeys reads the tables of the end ports, and of the switch ports that check their packets.
 func (r *reading) readPKeys(draft *subnet.Draft) {
 	var questions []question
 	tables := map[subnet.End][]uint16{}
 	add := func(e subnet.End, port uint32) {
 		tables[e] = make([]uint16, r.net.PKeyCap(e))
-		for first := 0; first < r.net.PKeyCap(e); first += pKeysPerBlock {
-			questions = append(questions, question{r.net.EndPort(e), 0, mad.AttrPKeyTable, port<<16 | uint32(first/pKeysPerBlock)})
+		for first := 0; first < r.net.PKeyCap(e); first += mad.PKeyBlockSize {
+			questions = append(questions, question{r.net.EndPort(e), 0, mad.AttrPKeyTable, port<<16 | uint32(first/mad.PKeyBlockSize)})
 		}
 	}
 	for e := range r.net.EndPorts() {
@@ -29,11 +27,11 @@ func (r *reading) readPKeys(draft *subnet.Draft) {
 		}
 	}
 	r.get(questions, func(q question, op *smp.Op) {
-		e, first := subnet.End{Node: q.at.Node, Port: q.at.Port + uint8(q.modifier>>16)}, int(uint16(q.modifier))*pKeysPerBlock
+		e, first := subnet.End{Node: q.at.Node, Port: q.at.Port + uint8(q.modifier>>16)}, int(uint16(q.modifier))*mad.PKeyBlockSize
 		if !op.OK() {
 			delete(tables, e)
 		}
-		for i := first; i < min(first+pKeysPerBlock, len(tables[e])); i++ {
+		for i := first; i < min(first+mad.PKeyBlockSize, len(tables[e])); i++ {
 			tables[e][i] = binary.BigEndian.Uint16(op.Data[2*(i-first):])
 		}
 	})

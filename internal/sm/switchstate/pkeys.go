@@ -9,8 +9,6 @@ import (
 	"github.com/weft-sm/weft/internal/subnet"
 )
 
-const pkeysPerBlock = mad.DataSize / 2
-
 func isPKeyTable(attr mad.Attr) bool {
 	return attr == mad.AttrPKeyTable || attr == mad.AttrVPortPKeyTable
 }
@@ -25,12 +23,12 @@ type pkeyContents struct {
 	port uint32
 }
 
-func (c pkeyContents) blocks() int { return (c.capacity + pkeysPerBlock - 1) / pkeysPerBlock }
+func (c pkeyContents) blocks() int { return (c.capacity + mad.PKeyBlockSize - 1) / mad.PKeyBlockSize }
 
 func (c pkeyContents) block(number int) block {
-	first := number * pkeysPerBlock
-	b := block{attr: c.attr, modifier: c.port | uint32(number), size: 2 * min(c.capacity-first, pkeysPerBlock)}
-	for i, key := range c.keys[min(first, len(c.keys)):min(first+pkeysPerBlock, len(c.keys))] {
+	first := number * mad.PKeyBlockSize
+	b := block{attr: c.attr, modifier: c.port | uint32(number), size: 2 * min(c.capacity-first, mad.PKeyBlockSize)}
+	for i, key := range c.keys[min(first, len(c.keys)):min(first+mad.PKeyBlockSize, len(c.keys))] {
 		binary.BigEndian.PutUint16(b.data[2*i:], key)
 	}
 	return b
@@ -40,8 +38,8 @@ func (c pkeyContents) with(found []answer) pkeyContents {
 	keys := make([]uint16, c.capacity)
 	copy(keys, c.keys)
 	for _, a := range found {
-		for i := range min(pkeysPerBlock, c.capacity-a.number*pkeysPerBlock) {
-			keys[a.number*pkeysPerBlock+i] = binary.BigEndian.Uint16(a.data[2*i:])
+		for i := range min(mad.PKeyBlockSize, c.capacity-a.number*mad.PKeyBlockSize) {
+			keys[a.number*mad.PKeyBlockSize+i] = binary.BigEndian.Uint16(a.data[2*i:])
 		}
 	}
 	c.keys = slices.Clone(subnet.TrimPKeys(keys))

@@ -68,9 +68,9 @@ func (v *visit) writeVPortPKeys(writes []subnet.PKeyTable) {
 func (v *visit) checkPKeyIndex(m subnet.Member) {
 	virtual, physical := v.virtual(m.End), v.pkeyTable(m.End)
 	vport := virtual.At(m.Index)
-	marked := make([]uint16, max(len(vport.PKeys), min(vport.PKeyCap, pkeysPerBlock)))
+	marked := make([]uint16, max(len(vport.PKeys), min(vport.PKeyCap, mad.PKeyBlockSize)))
 	copy(marked, vport.PKeys)
-	slot := min(vport.PKeyCap, pkeysPerBlock) - 1
+	slot := min(vport.PKeyCap, mad.PKeyBlockSize) - 1
 	for slot >= 0 && marked[slot] != 0 {
 		slot--
 	}

@@ -24,8 +24,6 @@ const (
 	maxPKeyCap = 1024
 )
 
-const pkeysPerBlock = mad.DataSize / 2
-
 // Possible reports whether an end port shows that it has virtualization, or could show it in GeneralInfo.
 func Possible(net *subnet.Subnet, e subnet.End) bool {
 	n := net.Nodes[e.Node]
@@ -225,7 +223,7 @@ func (r *reading) recall(v *subnet.VPort, known *subnet.Virtual, allKeys bool) {
 }
 
 func (r *reading) tableGets(attr mad.Attr, index uint16, capacity int) (gets []smp.Op) {
-	for block := 0; block*pkeysPerBlock < capacity; block++ {
+	for block := 0; block*mad.PKeyBlockSize < capacity; block++ {
 		gets = append(gets, r.target.Get(attr, mad.VPortModifier(index, uint16(block))))
 	}
 	return gets
@@ -233,9 +231,9 @@ func (r *reading) tableGets(attr mad.Attr, index uint16, capacity int) (gets []s
 
 // tableIn returns a P_Key table without its trailing empty slots, which is not nil.
 func tableIn(answers []smp.Op, capacity int) []uint16 {
-	keys := make([]uint16, min(capacity, len(answers)*pkeysPerBlock))
+	keys := make([]uint16, min(capacity, len(answers)*mad.PKeyBlockSize))
 	for i := range keys {
-		if key := binary.BigEndian.Uint16(answers[i/pkeysPerBlock].Data[i%pkeysPerBlock*2:]); key != partition.Full {
+		if key := binary.BigEndian.Uint16(answers[i/mad.PKeyBlockSize].Data[i%mad.PKeyBlockSize*2:]); key != partition.Full {
 			keys[i] = key
 		}
 	}
@@ -285,7 +283,7 @@ func (r *reading) checkPKeyModifier() error {
 		return err
 	}
 	for i := range own {
-		if slots := capacity - i*pkeysPerBlock; own[i].OK() && !slices.Equal(tableIn(own[i:][:1], slots), tableIn(physical[i:][:1], slots)) {
+		if slots := capacity - i*mad.PKeyBlockSize; own[i].OK() && !slices.Equal(tableIn(own[i:][:1], slots), tableIn(physical[i:][:1], slots)) {
 			return errors.New("the VPortPKeyTable of index 0 is not the physical port's P_Key table")
 		}
 	}
