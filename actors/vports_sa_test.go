@@ -237,6 +237,13 @@ func TestOnlyAGuestThatStayedUpGetsBackWhatTheDatabaseHas(t *testing.T) {
 		c.start()
 		add(3)
 		c.settle()
+		for _, g := range c.Administrator().Groups().List() {
+			for _, m := range g.Members {
+				if want := c.PortInfo(c.host(int(m.GUID - firstGuest))).LID(); m.Host != want {
+					t.Errorf("%#x is charged to LID %d, and not to its host's, %d", m.GUID, m.Host, want)
+				}
+			}
+		}
 		c.Stop()
 		d, err := dump.Read(file)
 		must(t, err)
@@ -251,6 +258,41 @@ func TestOnlyAGuestThatStayedUpGetsBackWhatTheDatabaseHas(t *testing.T) {
 		}
 		if want := []uint64{firstGuest + 1, firstGuest + 7}; !slices.Equal(members, want) || !slices.Equal(providers, want) {
 			t.Errorf("%#x are in groups and %#x have services, where only %#x stayed up", members, providers, want)
+		}
+	})
+}
+
+func TestAGuestCannotAcknowledgeAnothersReport(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, guests := sharingALID(t)
+		toSA := hw.Address{LID: c.PortInfo(c.host(1)).SMLID(), QP: 1, GRH: hw.GRH{Present: true}}
+		answering := map[int]hw.Transport{}
+		var reports []mad.MAD
+		for _, guest := range []int{1, 2} {
+			guests[guest].Close()
+			port, err := c.AttachVPort(c.host(1), uint16(guest), func(p hw.Packet) {
+				if p.MAD.Method() == mad.Report {
+					reports = append(reports, slices.Clone(p.MAD))
+				}
+			})
+			must(t, err)
+			defer port.Close()
+			answering[guest] = port
+		}
+		inform := record.NewInform(record.TrapRepath, true)
+		must(t, answering[1].Send([]hw.Packet{{MAD: record.NewRequest(mad.Set, record.AttrInformInfo, 0, inform[:]).MAD, Peer: toSA, Timeout: time.Second}}))
+		for i, want := range []int{1, 4} {
+			guest := i + 1
+			pass(time.Second)
+			reports = nil
+			c.Administrator().Repath()
+			pass(10 * time.Millisecond)
+			answer := slices.Clone(reports[0])
+			answer.Respond(0)
+			must(t, answering[guest].Send([]hw.Packet{{MAD: answer, Peer: toSA}}))
+			if pass(10 * time.Second); len(reports) != want {
+				t.Errorf("the guest 1 got a Report %d times that the guest %d has answered", len(reports), guest)
+			}
 		}
 	})
 }

@@ -81,15 +81,21 @@ func (r *reports) raise(e *event) bool {
 	return true
 }
 
-// acknowledge reports whether a ReportResp was awaited.
-func (r *reports) acknowledge(p *hw.Packet) bool {
+// acknowledge reports whether a ReportResp was awaited. Of the guests that share a LID, only the subscriber may send it.
+func (s *Server) acknowledge(p *hw.Packet) bool {
+	r, v := &s.reports, s.view.Load()
+	if v == nil {
+		return false
+	}
+	from := s.sender(v, p.Peer)
 	r.inbox.Lock()
 	defer r.inbox.Unlock()
 	i := slices.IndexFunc(r.tries, func(t *try) bool { return t.tid == uint32(p.MAD.TID()) && t.lid == p.Peer.LID })
-	if i >= 0 {
-		r.tries[i].answered = true
+	if i < 0 || from == nil || from.isGuest() && from.guid != r.tries[i].to.port {
+		return false
 	}
-	return i >= 0
+	r.tries[i].answered = true
+	return true
 }
 
 // collect takes the new events and the tries that have ended, and lists those that go on.

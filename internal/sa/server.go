@@ -234,6 +234,9 @@ func (s *Server) followPorts(v, old *view, c change) {
 		if e.keys != nil && !slices.Equal(e.keys, before.keys) {
 			s.groups.SetPKeys(e.guid, e.keys)
 		}
+		if e.host != before.host {
+			s.groups.SetHost(e.guid, e.host)
+		}
 		if old != nil && e.inService && !before.inService {
 			s.announce(record.TrapPortUp, v.gid(e.guid), event{subjects: []*endpoint{new(e)}})
 		}

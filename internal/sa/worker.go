@@ -41,7 +41,7 @@ func (s *Server) Offer(p *hw.Packet) {
 	case !s.master.Load():
 		reason = dropNotMaster
 	case p.MAD.Method() == mad.ReportResp:
-		if s.reports.acknowledge(p) {
+		if s.acknowledge(p) {
 			s.Wake()
 		}
 	case p.MAD.Method().IsResponse():

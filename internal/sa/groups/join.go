@@ -1,7 +1,6 @@
 package groups
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -72,7 +71,7 @@ func (r *Registry) Join(req *Request) (record.Member, *Refusal) {
 	}
 	m, known := g.members[req.Record.PortGID().GUID()]
 	if !known {
-		m = Member{GUID: req.Record.PortGID().GUID(), Port: req.Port.GUID, Proxy: req.Requester.GUID != req.Port.GUID, Host: cmp.Or(req.Requester.Host, req.Port.Host)}
+		m = Member{GUID: req.Record.PortGID().GUID(), Port: req.Port.GUID, Proxy: req.Requester.GUID != req.Port.GUID, Host: req.Port.Host}
 	}
 	if refusal = admit(req, &g.record, m); refusal != nil {
 		return record.Member{}, refusal

@@ -30,7 +30,7 @@ type Registry struct {
 	// ports is keyed by a physical port's GUID, and total counts the memberships of all.
 	ports map[uint64]portGroups
 	total int
-	// guests counts the memberships that the virtual ports of each host have or have made.
+	// guests counts the memberships that the virtual ports of each host have.
 	guests map[uint16]int
 	// changed holds the ports whose memberships are newer than the last TakeChanges.
 	changed      map[uint64]struct{}
@@ -106,7 +106,7 @@ type Member struct {
 	Proxy      bool
 	// FullPKey means that the port is a full member of the group's partition.
 	FullPKey bool
-	// Host is as in a Port, if a virtual port is the member or has made it one.
+	// Host is as in a Port.
 	Host uint16
 }
 
@@ -190,6 +190,11 @@ func (r *Registry) SetPKeys(port uint64, keys record.PKeys) {
 			m.State = 0
 		}
 	})
+}
+
+// SetHost charges a virtual port's memberships to its host, which a stored group does not name.
+func (r *Registry) SetHost(port uint64, host uint16) {
+	r.revise(port, func(m *Member, _ uint16) { m.Host = host })
 }
 
 // ExpelAlias ends the memberships that a port has under one of its GUIDs.
@@ -356,8 +361,11 @@ func (r *Registry) update(g *group, m Member) {
 		r.total++
 		port.memberships = append(port.memberships, membership{g, m.GUID})
 	}
-	if host := cmp.Or(old.Host, m.Host); host != 0 {
-		r.guests[host] += step(old.State != 0, m.State != 0)
+	if old.Host != 0 {
+		r.guests[old.Host]--
+	}
+	if m.Host != 0 && m.State != 0 {
+		r.guests[m.Host]++
 	}
 	port.own += step(old.State != 0 && !old.Proxy, m.State != 0 && !m.Proxy)
 	r.ports[m.Port] = port
