@@ -16,11 +16,22 @@ import (
 // readVPorts makes the daemon's self-check at each Active port that has virtualization, and gives all those a Virtual.
 func (r *reading) readVPorts(draft *subnet.Draft) {
 	hosts := map[int32][]subnet.End{}
+	add := func(e subnet.End) { hosts[r.net.Owner(e)] = append(hosts[r.net.Owner(e)], e) }
+	var unshown []question
 	for e, p := range r.net.EndPorts() {
-		if p.Info.State() == mad.Active && vports.Possible(r.net, e) {
-			hosts[r.net.Owner(e)] = append(hosts[r.net.Owner(e)], e)
+		switch {
+		case p.Info.State() != mad.Active || !vports.Possible(r.net, e):
+		case p.Info.HasVirtualization():
+			add(e)
+		default:
+			unshown = append(unshown, question{e, 0, mad.AttrGeneralInfo, mad.GeneralInfoFeatures})
 		}
 	}
+	r.get(unshown, func(q question, op *smp.Op) {
+		if op.OK() && (*mad.GeneralInfo)(&op.Data).Has(mad.FeatureVirtualization) {
+			add(q.at)
+		}
+	})
 	r.virtualized = map[subnet.End]bool{}
 	r.wire.each(slices.Sorted(maps.Keys(hosts)), func(owner int32, x smp.Exchange) {
 		for _, e := range hosts[owner] {
@@ -32,22 +43,13 @@ func (r *reading) readVPorts(draft *subnet.Draft) {
 					}
 				}
 			}
-			if virtual := r.readVPortsAt(keeping, e); virtual != nil {
-				draft.SetVirtual(e, virtual)
-			}
+			draft.SetVirtual(e, r.readVPortsAt(keeping, e))
 		}
 	})
 }
 
 func (r *reading) readVPortsAt(x smp.Exchange, e subnet.End) *subnet.Virtual {
-	target := smp.To(r.net, e)
-	if !r.net.Port(e).Info.HasVirtualization() {
-		op := x.One(target.Inquire(mad.AttrGeneralInfo, mad.GeneralInfoFeatures))
-		if !op.OK() || !(*mad.GeneralInfo)(&op.Data).Has(mad.FeatureVirtualization) {
-			return nil
-		}
-	}
-	op := x.One(target.Inquire(mad.AttrVirtualizationInfo, 0))
+	op := x.One(smp.To(r.net, e).Inquire(mad.AttrVirtualizationInfo, 0))
 	info := (*mad.VirtualizationInfo)(&op.Data)
 	if !op.OK() {
 		return &subnet.Virtual{Refusal: op.Err().Error()}
