@@ -148,6 +148,24 @@ func TestATakeoverDoesNotJoinAPieceThatMissedAChangeOfPolicy(t *testing.T) {
 	}
 }
 
+func TestAStandbyWhoseCableIsOutDoesNotGiveItselfATenantsKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, master := partitioned(t)
+		standby := contend(f, 15, tenants{red: {1, 4, 8, 15}, blue: {9}}.save(t, f, ""))
+		standby.await(mad.SMStandby)
+		f.Cut(standby.at)
+		standby.await(mad.SMMaster)
+		master.Stop()
+		pass(time.Minute)
+		f.Restore(standby.at)
+		wantOneMaster(t, f, standby)
+		if reaches(f, 15, 1, 0x8000|red) {
+			t.Error("its host has joined a tenant by a file that the fabric shows to be wrong")
+		}
+		wantText(t, aboutHost(keptKeys(standby.Daemon), 15), "gets only 0xffff")
+	})
+}
+
 func TestAHostThatWasDownAtATakeoverDoesNotReturnToItsFormerTenant(t *testing.T) {
 	for name, policy := range map[string]tenants{"no file": nil, "an older file": {red: {1, 4, 8}, blue: {9, 10}}} {
 		onFakeClock(t, name, func(t *testing.T) {

@@ -89,6 +89,10 @@ func (pl *Planner) Plan(net *subnet.Draft, switches []int32, policy *partition.P
 	for _, sw := range switches {
 		ends := net.EndPortsOf(sw)
 		for _, e := range ends {
+			// Without its link the manager has seen nothing of the fabric, whose keys may show that the policy is wrong.
+			if e == net.Local && e.Port != 0 && net.Port(e).Info.State() == mad.Down {
+				continue
+			}
 			h := host{End: e, owner: sw}
 			for _, m := range net.MembersAt(e) {
 				p.Kept.meet(p, m)
