@@ -51,6 +51,22 @@ func (w *world) hasMKeys(m *manager) bool {
 	return c.MKey == w.mkeys.Key && c.MKeyPerPort == w.mkeys.PerPort
 }
 
+// clearStrayMKeys does an operator's work at the ports that a swap in no time has given another port's key.
+// A manager could find that only by showing them the keys of others.
+func (w *world) clearStrayMKeys() {
+	for _, e := range w.misaddressed {
+		if w.design.Nodes[e.Node].Type == mad.Switch {
+			e.Port = 0
+		}
+		info, guid := w.PortInfo(e).ForSet(), w.design.Port(e).GUID
+		if !slices.ContainsFunc(schemes, func(s mkeys.Scheme) bool { return s.For(guid) == info.MKey() }) {
+			info.SetMKey(0)
+			w.change(func() { w.Write(e, mad.AttrPortInfo, uint32(e.Port), info) }, "clear the M_Key of %s", w.name(e))
+		}
+	}
+	w.misaddressed = nil
+}
+
 // judgeMKeys returns a port that has not got its key.
 func (w *world) judgeMKeys() error {
 	ports := slices.Clone(w.hosts)

@@ -137,6 +137,8 @@ func TestRareCourses(t *testing.T) {
 		"cables are moved while no manager runs":                   {Seed: 19256},
 		"a guest restarts while its activation is unanswered":      {Seed: 17832},
 		"a guest's keys reach another host, and are taken back":    {Seed: 8154},
+		"a standby takes over while its own cable is out":          {Seed: 21417, Only: []int{0, 3, 4, 7, 8, 10, 12, 14, 15, 16, 17, 18, 19, 20}},
+		"ports are given each other's M_Keys":                      {Seed: 21602, Only: []int{0, 1, 2, 3, 4}},
 		"an actor restarts in a step that is not needed again":     {Seed: 12972},
 		"a host is Active although the answer was lost":            {Seed: 13288, Only: []int{1, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}},
 	} {

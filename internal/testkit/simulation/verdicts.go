@@ -44,6 +44,8 @@ type verdicts struct {
 	// of cables in no time, a Set that was checked before it may reach another until misdirectsUntil.
 	identified      map[directedRoute]int32
 	misdirectsUntil time.Duration
+	// misaddressed holds the ports at which such a PortInfo has arrived.
+	misaddressed []end
 	// treeMayLag means that since then a switch may have missed its writes, or had them from two masters, and so hold another multicast tree.
 	treeMayLag bool
 	// allowed holds the policies that an operator has put in force since the last calm, and nil for none.
@@ -115,9 +117,13 @@ func (w *world) observe(from end, m mad.MAD) {
 	w.multicastWritten = w.multicastWritten || active || m.Attr() == mad.AttrMFT || m.Attr() == mad.AttrSwitchInfo
 	keys := m.Attr() == mad.AttrPKeyTable || m.Attr() == mad.AttrVPortPKeyTable
 	w.keysWritten = w.keysWritten || active || keys || m.Attr() == mad.AttrLFT
-	if keys && w.scheduler.now < w.misdirectsUntil {
+	if w.scheduler.now < w.misdirectsUntil {
 		meant, checked := w.identified[routeOf(m)]
-		w.keysSpoiled = w.keysSpoiled || checked && meant != from.Node
+		misdirected := checked && meant != from.Node
+		w.keysSpoiled = w.keysSpoiled || misdirected && keys
+		if misdirected && m.Attr() == mad.AttrPortInfo {
+			w.misaddressed = append(w.misaddressed, from)
+		}
 	}
 }
 
@@ -302,6 +308,7 @@ func (w *world) calm() {
 	latest, began := w.policies[len(w.policies)-1], time.Now()
 	for good := 0; good < 2 && w.Err == nil; good++ {
 		w.pass(3 * time.Second)
+		w.clearStrayMKeys()
 		if slices.ContainsFunc(w.managers, func(m *manager) bool {
 			return m.daemon == nil || m.loaded != latest || m.applies != latest || !m.appliesItsPolicy() || !w.hasMKeys(m)
 		}) {
