@@ -217,15 +217,19 @@ func TestOnlyAGuestThatStayedUpGetsBackWhatTheDatabaseHas(t *testing.T) {
 			c.AddVPort(c.host(guest), 1, sim.VPort{GUID: firstGuest + uint64(guest), SharesLID: guest > 3})
 			pass(time.Second)
 		}
-		for _, guest := range []int{1, 3, 5, 7} {
+		inform := record.NewInform(record.TrapRepath, true)
+		for _, guest := range []int{1, 3, 5, 7, 9} {
 			add(guest)
 			client, err := simhost.DialVPort(c.Fabric.Fabric, c.host(guest), 1)
 			must(t, err)
 			_, err = client.JoinBroadcast(red)
 			must(t, errors.Join(err, registerService(client, 1, client.GID())))
+			_, err = client.Ask(record.NewRequest(mad.Set, record.AttrInformInfo, 0, inform[:]), time.Second)
+			must(t, err)
 			client.Close()
 		}
 		c.Stop()
+		c.RemoveVPort(c.host(9), 1) // for good
 		c.RemoveVPort(c.host(3), 1)
 		add(5)
 		c.options = append(c.options, "sa_db_file "+file)
@@ -247,7 +251,7 @@ func TestOnlyAGuestThatStayedUpGetsBackWhatTheDatabaseHas(t *testing.T) {
 		c.Stop()
 		d, err := dump.Read(file)
 		must(t, err)
-		var members, providers []uint64
+		var members, providers, subscribers []uint64
 		for _, g := range d.Groups {
 			for _, m := range g.Members {
 				members = append(members, m.GUID)
@@ -256,8 +260,11 @@ func TestOnlyAGuestThatStayedUpGetsBackWhatTheDatabaseHas(t *testing.T) {
 		for _, s := range d.Services {
 			providers = append(providers, s.Record.GID().GUID())
 		}
-		if want := []uint64{firstGuest + 1, firstGuest + 7}; !slices.Equal(members, want) || !slices.Equal(providers, want) {
-			t.Errorf("%#x are in groups and %#x have services, where only %#x stayed up", members, providers, want)
+		for _, s := range d.Subscriptions {
+			subscribers = append(subscribers, s.Record.Subscriber().GUID())
+		}
+		if want := []uint64{firstGuest + 1, firstGuest + 7}; !slices.Equal(members, want) || !slices.Equal(providers, want) || !slices.Equal(subscribers, want) {
+			t.Errorf("%#x are in groups, %#x have services and %#x subscriptions, where only %#x stayed up", members, providers, subscribers, want)
 		}
 	})
 }

@@ -43,6 +43,7 @@ func (s *Server) restore(p *policy.Policy) bool {
 		return false
 	}
 	s.restoreAliases(d.Aliases)
+	s.restoredPorts = map[uint64]bool{}
 	port := func(guid uint64) uint64 { return cmp.Or(s.aliases.owner(guid), guid) }
 	configured := standingGroups(p)
 	whole := !d.Running && len(d.Groups) > 0 // an empty file is more likely a failed copy
@@ -64,6 +65,7 @@ func (s *Server) restore(p *policy.Policy) bool {
 		} else if sub.Trusted && isSecret(p.Config.SAKey) {
 			whole = false
 		}
+		s.restoredPorts[restored.port] = sub.VPort
 		whole = s.subscriptions.add(restored, MaxSubscriptionsPerPort) && whole
 	}
 	s.services.mu.Lock()
@@ -73,6 +75,8 @@ func (s *Server) restore(p *policy.Policy) bool {
 		if entry.Provider == 0 && entry.Record.GID().Multicast() {
 			// The file does not say whose it is, so it counts as a limited member's.
 			provider, keys = 0, record.PKeys{record.Partition(cmp.Or(entry.Record.PKey(), record.DefaultPKey))}
+		} else {
+			s.restoredPorts[provider] = entry.VPort
 		}
 		whole = s.services.put(&service{entry.Record, provider, provider, keys, entry.Registered}, MaxServicesPerPort) && whole
 	}
@@ -121,11 +125,12 @@ func (s *Server) database() (*view, *dump.Database) {
 	}
 	s.unsaved.Store(false)
 	d := &dump.Database{Prefix: v.config.SubnetPrefix, KeyHash: keyHash(v.config.SAKey), Groups: s.groups.List()}
+	isVPort := func(guid uint64) bool { return v.guests[guid] != nil }
 	for _, entry := range s.services.list(func(*service) bool { return true }) {
-		d.Services = append(d.Services, dump.Service{Record: entry.record, Registered: entry.registered, Provider: entry.provider})
+		d.Services = append(d.Services, dump.Service{Record: entry.record, Registered: entry.registered, Provider: entry.provider, VPort: isVPort(entry.provider)})
 	}
 	for _, sub := range s.subscriptions.list(func(*subscription) bool { return true }) {
-		d.Subscriptions = append(d.Subscriptions, dump.Subscription{Record: v.subscriptionRecord(&sub), Address: sub.address, Trusted: v.isTrusted(sub.key)})
+		d.Subscriptions = append(d.Subscriptions, dump.Subscription{Record: v.subscriptionRecord(&sub), Address: sub.address, Trusted: v.isTrusted(sub.key), VPort: isVPort(sub.port)})
 	}
 	s.aliases.mu.RLock()
 	defer s.aliases.mu.RUnlock()

@@ -136,6 +136,26 @@ func TestServiceOfAGroupOutlivesARestart(t *testing.T) {
 	})
 }
 
+func TestPortThatLeftDuringARestartIsTreatedLikeAnyThatLeaves(t *testing.T) {
+	for drop, want := range map[string]int{"FALSE": 1, "TRUE": 0} {
+		bubble(t, tree, func(r *rig) {
+			file := r.saved(r.fleet(simhost.Options{}), func() {
+				r.must(r.client(5).register(r.service(5, 7, record.DefaultPKey), 0))
+				r.must(r.client(5).subscribe(record.TrapRepath, true))
+			})
+			r.Cut(r.leaf(5))
+			r.up("sa_db_file "+file, "drop_event_subscriptions "+drop).rest()
+			r.Restore(r.leaf(5))
+			r.rest()
+			for _, attr := range []mad.Attr{record.AttrService, record.AttrSubscription} {
+				if found := r.client(2).table(attr, 0, nil); len(found) != want {
+					t.Errorf("with drop_event_subscriptions %s, there are %d records of %#x", drop, len(found), uint16(attr))
+				}
+			}
+		})
+	}
+}
+
 func TestStandbyLoadsOnlyADatabaseThatTheMasterKeptCurrent(t *testing.T) {
 	for _, current := range []bool{false, true} {
 		bubble(t, tree, func(r *rig) {

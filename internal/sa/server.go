@@ -69,10 +69,12 @@ type Server struct {
 	// changing is shared by the requests that change something, and held alone while the view is
 	// replaced. So nothing is admitted on the word of a view whose successor has cleaned up.
 	changing sync.RWMutex
-	// hasServed, standbySince and what the groups were last given, are guarded by changing too.
+	// The fields down to configured, which is what the groups were last given, are guarded by changing too.
 	hasServed    bool
 	standbySince time.Time
-	configured   struct {
+	// restoredPorts holds, until the first view, the ports with restored services or subscriptions, and whether each was virtual.
+	restoredPorts map[uint64]bool
+	configured    struct {
 		settings groups.Settings
 		config   *config.Config
 		groups   []partition.Group
@@ -152,7 +154,7 @@ func (s *Server) Resign() {
 	s.master.Store(false)
 	s.view.Store(nil)
 	s.setWorkers(0)
-	s.configured.config, s.configured.warnings = nil, nil
+	s.configured.config, s.configured.warnings, s.restoredPorts = nil, nil, nil
 	s.groups.Clear()
 	s.services.clear()
 	s.subscriptions.clear()
@@ -210,6 +212,12 @@ func (s *Server) followPorts(v, old *view, c change) {
 				s.groups.SetPKeys(port, nil)
 			}
 		}
+		for port, wasGuest := range s.restoredPorts {
+			if e := v.byGUID(port); e == nil || e.isGuest() != wasGuest {
+				gone[port] = wasGuest || v.config.DropEventSubscriptions
+			}
+		}
+		s.restoredPorts = nil
 	}
 	for _, e := range c.before {
 		if hasLeft(&e, v.byGUID(e.guid)) {

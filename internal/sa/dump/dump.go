@@ -46,6 +46,8 @@ type Service struct {
 	Record     record.Service
 	Registered time.Time
 	Provider   uint64
+	// VPort marks one of a virtual port, which ends if that is gone.
+	VPort bool
 }
 
 // A Subscription is a record and where its Reports go.
@@ -53,6 +55,7 @@ type Subscription struct {
 	Record  record.Subscription
 	Address hw.Address
 	Trusted bool
+	VPort   bool
 }
 
 // Each kind of line fills a buffer that begins with the record, if there is one.
@@ -70,17 +73,17 @@ var (
 		{"pkey", 40, 2}, {"rate", 42, 1}, {"pkt_life", 43, 1}, {"sl_flow_hop", 44, 4}, {"scope_state", 48, 1}, {"proxy_join", 49, 1},
 	}}
 	memberLine  = kind{"mcm_port", 56, []field{{"port_gid", 16, 16}, {"scope_state", 48, 1}, {"proxy_join", 49, 1}}}
-	serviceLine = kind{"Service Record", 192, []field{
+	serviceLine = kind{"Service Record", 193, []field{
 		{"id", 0, 8}, {"gid", 8, 16}, {"pkey", 24, 2}, {"lease", 28, 4}, {"key", 32, 16}, {"name", 48, nameSize},
 		{"data8", 112, 16}, {"data16", 128, 16}, {"data32", 144, 16}, {"data64", 160, 16},
-		{"modified_time", 176, 4}, {"lease_period", 180, 4}, {"provider", 184, 8},
+		{"modified_time", 176, 4}, {"lease_period", 180, 4}, {"provider", 184, 8}, {"vport", 192, 1},
 	}}
-	subscriptionLine = kind{"InformInfo Record", 80, []field{
+	subscriptionLine = kind{"InformInfo Record", 81, []field{
 		{"subscriber_gid", 0, 16}, {"subscriber_enum", 16, 2}, {"InformInfo: gid", 24, 16},
 		{"lid_range_begin", 40, 2}, {"lid_range_end", 42, 2}, {"is_generic", 46, 1}, {"subscribe", 47, 1},
 		{"trap_type", 48, 2}, {"trap_num", 50, 2}, {"qpn_resp_time_val", 52, 4}, {"node_type", 57, 3},
 		{"rep_addr: lid", 64, 2}, {"path_bits", 66, 1}, {"static_rate", 67, 1}, {"remote_qp", 68, 4},
-		{"remote_qkey", 72, 4}, {"pkey_ix", 76, 2}, {"sl", 78, 1}, {"trusted", 79, 1},
+		{"remote_qkey", 72, 4}, {"pkey_ix", 76, 2}, {"sl", 78, 1}, {"trusted", 79, 1}, {"vport", 80, 1},
 	}}
 )
 
@@ -114,11 +117,11 @@ func (d *Database) Encode() []byte {
 		to := &s.Address
 		b := append(be.AppendUint16(s.Record[:], to.LID), to.PathBits, 0)
 		b = be.AppendUint16(be.AppendUint32(be.AppendUint32(b, to.QP), gsiQKey), to.PKeyIndex)
-		out = subscriptionLine.encode(out, "", append(b, to.SL, flag(s.Trusted)))
+		out = subscriptionLine.encode(out, "", append(b, to.SL, flag(s.Trusted), flag(s.VPort)))
 	}
 	for _, s := range d.Services {
 		b := be.AppendUint32(be.AppendUint32(s.Record[:], uint32(s.Registered.Unix())), s.Record.Lease())
-		out = serviceLine.encode(out, "", be.AppendUint64(b, s.Provider))
+		out = serviceLine.encode(out, "", append(be.AppendUint64(b, s.Provider), flag(s.VPort)))
 	}
 	return out
 }
@@ -161,13 +164,13 @@ func (d *Database) add(text string) error {
 		g.Members = append(g.Members, groups.Member{GUID: guid, Port: guid, State: rec.State(), Proxy: b[49] != 0})
 	case &serviceLine:
 		// The file has what was left of the lease at a given time.
-		s := Service{record.Service(b), time.Unix(int64(be.Uint32(b[176:])), 0), be.Uint64(b[184:])}
+		s := Service{record.Service(b), time.Unix(int64(be.Uint32(b[176:])), 0), be.Uint64(b[184:]), b[192] != 0}
 		s.Registered = s.Registered.Add((time.Duration(be.Uint32(b[180:])) - time.Duration(s.Record.Lease())) * time.Second)
 		d.Services = append(d.Services, s)
 	case &subscriptionLine:
 		to := hw.Address{LID: be.Uint16(b[64:]), PathBits: b[66], QP: be.Uint32(b[68:]), PKeyIndex: be.Uint16(b[76:]), SL: b[78]}
 		rec := record.Subscription(b)
-		d.Subscriptions = append(d.Subscriptions, Subscription{rec, to, b[79] != 0 || record.Confidential(rec.Inform().Trap())})
+		d.Subscriptions = append(d.Subscriptions, Subscription{rec, to, b[79] != 0 || record.Confidential(rec.Inform().Trap()), b[80] != 0})
 	}
 	return nil
 }

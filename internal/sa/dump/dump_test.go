@@ -21,7 +21,7 @@ func sample() *Database {
 	group.SetMLID(0xc001)
 	group.SetMTU(record.Exactly | 4)
 	group.SetRate(record.Exactly | 3)
-	service := Service{Registered: time.Unix(1_700_000_000, 0), Provider: 7}
+	service := Service{Registered: time.Unix(1_700_000_000, 0), Provider: 7, VPort: true}
 	service.Record.SetLease(60)
 	service.Record.Key()[15] = 0x5e
 	copy(service.Record.Name(), "it's \"#1\"\n\\x41 id=3 \xff")
@@ -35,7 +35,7 @@ func sample() *Database {
 			{GUID: 7, Port: 7, State: record.JoinFull}, {GUID: 8, Port: 8, State: record.JoinSendOnly, Proxy: true},
 		}}},
 		Services:      []Service{service},
-		Subscriptions: []Subscription{{watcher, hw.Address{LID: 3, QP: 0x48, SL: 2, PKeyIndex: 1}, true}},
+		Subscriptions: []Subscription{{watcher, hw.Address{LID: 3, QP: 0x48, SL: 2, PKeyIndex: 1}, true, true}},
 	}
 }
 
@@ -82,8 +82,9 @@ func TestBadFileNamesTheLineAndNoKey(t *testing.T) {
 
 func TestFileOfTheLastReleaseLacksOnlyWhatItDidNotKnow(t *testing.T) {
 	want := sample()
-	got, err := read(t, regexp.MustCompile(` (sa_key_hash|provider)=\w+`).ReplaceAllString(string(want.Encode()), ""))
+	got, err := read(t, regexp.MustCompile(` (sa_key_hash|provider|vport)=\w+`).ReplaceAllString(string(want.Encode()), ""))
 	want.KeyHash, want.Services[0].Provider = 0, 0
+	want.Services[0].VPort, want.Subscriptions[0].VPort = false, false
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
 	}

@@ -20,7 +20,7 @@ const (
 )
 
 // optional names the fields that OpenSM's files lack. They end their lines, where OpenSM ignores them.
-var optional = []string{"trusted", "sa_key_hash", "provider"}
+var optional = []string{"trusted", "sa_key_hash", "provider", "vport"}
 
 // A kind of line is a title and then NAME=VALUE for some of the bytes of a buffer.
 type kind struct {
