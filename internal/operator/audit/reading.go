@@ -77,10 +77,8 @@ func (r *reading) read(keys discovery.Keys, fdr10 bool) (err error) {
 		}
 	}
 	r.readStrangers(keys)
-	r.readPKeys(draft)
-	r.readVPorts(draft)
+	r.wire.together(func() { r.readVPorts(draft) }, func() { r.readPKeys(draft) }, func() { r.readLFTs() })
 	r.net = draft.Snapshot()
-	r.readLFTs()
 	r.readManagers()
 	return nil
 }

@@ -9,7 +9,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/weft-sm/weft/hw/mad"
 	"github.com/weft-sm/weft/hw/sim"
+	"github.com/weft-sm/weft/hw/topology"
 	"github.com/weft-sm/weft/internal/operator/api"
 	"github.com/weft-sm/weft/internal/operator/audit"
 	"github.com/weft-sm/weft/internal/operator/saved"
@@ -66,6 +68,27 @@ func TestTheAuditMakesTheSelfCheck(t *testing.T) {
 			if !strings.HasPrefix(aboutVPorts(r)[0], "error vports_refused 12 ") || kinds(r.Findings) != "vports_refused m_key_weak" {
 				t.Errorf("quirk %#x:\n%s", quirk, text(r))
 			}
+		}
+	})
+}
+
+func TestAHostThatIsSilentAboutVPortsHoldsUpNoOtherSwitch(t *testing.T) {
+	onFakeClock(t, "", func(t *testing.T) {
+		f, _ := withGuests(t)
+		silent, leaf := host(f, 5), f.Design.Nodes[host(f, 5).Node].Ports[1].Peer.Node
+		asked, late := 0, 0
+		f.Filter(func(at topology.End, m mad.MAD) bool {
+			if at == silent && m.Attr() == mad.AttrVirtualizationInfo {
+				asked++
+				return true
+			}
+			if asked > 1 && at.Node != leaf && m.Attr() == mad.AttrLFT {
+				late++
+			}
+			return false
+		})
+		if runAt(t, f, host(f, 9), optionsOf(t)); asked < 2 || late > 0 {
+			t.Errorf("the host was asked %d times, and %d MADs for LFTs waited for its timeout", asked, late)
 		}
 	})
 }

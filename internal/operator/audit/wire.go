@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/weft-sm/weft/hw"
@@ -24,7 +25,9 @@ type wire struct {
 	pipeline *smp.Pipeline
 	courier  smp.Courier
 	batch    int
-	tick     *time.Ticker
+	// job is the one of together's that is running.
+	job  *task.Task
+	tick *time.Ticker
 	// The reader fills the lots that it finds in spare, and closes arrived when it has set ended.
 	arrived, spare chan []hw.Packet
 	ended          error
@@ -70,8 +73,21 @@ func (w *wire) close() {
 
 // each is an smp.Fanout.
 func (w *wire) each(switches []int32, visit func(int32, smp.Exchange)) {
-	t := task.New(func(t *task.Task) { w.courier.Fanout(t, smp.Bulk, w.batch)(switches, visit) })
-	for t.Resume(); t.Running(); t.Resume() {
+	fanout := func() { w.courier.Fanout(w.job, smp.Bulk, w.batch)(switches, visit) }
+	if w.job != nil {
+		fanout()
+	} else {
+		w.together(fanout)
+	}
+}
+
+// together interleaves jobs at their calls of each, so that one which waits for a silent device holds up no other.
+func (w *wire) together(jobs ...func()) {
+	var tasks []*task.Task
+	for _, job := range jobs {
+		tasks = append(tasks, task.New(func(*task.Task) { job() }))
+	}
+	for w.resume(tasks) {
 		for _, b := range w.courier.Outgoing() {
 			w.pipeline.Submit(w, b)
 		}
@@ -87,6 +103,15 @@ func (w *wire) each(switches []int32, visit func(int32, smp.Exchange)) {
 			w.pipeline.Expire(time.Now())
 		}
 	}
+}
+
+// resume reports whether any of the tasks has work left.
+func (w *wire) resume(tasks []*task.Task) bool {
+	for _, w.job = range tasks {
+		w.job.Resume()
+	}
+	w.job = nil
+	return slices.ContainsFunc(tasks, (*task.Task).Running)
 }
 
 // send leaves the packets that a device refuses to their deadlines.
